@@ -1,0 +1,3 @@
+from skyfauna.cli.main import main
+
+main()

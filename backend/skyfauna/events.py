@@ -1,0 +1,37 @@
+"""How a running stage talks to whoever started it."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_NAMED_IN_A_WARNING = 3
+
+
+class Reporter:
+    """Ignores progress and passes warnings to Python's `warnings`. Subclass it to show them."""
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        """`done` of `total` steps of the named stage are finished."""
+
+    def warning(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)
+
+
+QUIET = Reporter()
+
+
+def track(items: Iterable[T], total: int, stage: str, reporter: Reporter) -> Iterator[T]:
+    """Yield `items`, reporting each as done once the caller has dealt with it."""
+    reporter.progress(stage, 0, total)
+    for done, item in enumerate(items, 1):
+        yield item
+        reporter.progress(stage, done, total)
+
+
+def some(names: Sequence[object]) -> str:
+    """The first few of a list that may hold thousands, for a message."""
+    shown = ", ".join(str(name) for name in names[:_NAMED_IN_A_WARNING])
+    rest = len(names) - _NAMED_IN_A_WARNING
+    return f"{shown} and {rest} more" if rest > 0 else shown

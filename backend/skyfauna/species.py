@@ -1,0 +1,88 @@
+"""What a user's words say about an animal's size, pace and look from above.
+
+The figures in models/species.csv are model-written approximations. They need only be good enough
+to choose a zoom and to doubt a box of the wrong size.
+"""
+
+import csv
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from skyfauna.errors import UserError
+from skyfauna.hub import MODELS
+
+MAX_SPECIES, MAX_NAME_LENGTH = 100, 200
+_SPREAD_OF_A_GIVEN_LENGTH = 1.28
+
+
+@dataclass(frozen=True)
+class Species:
+    label: str
+    """As the user typed it."""
+    shortest_m: float
+    longest_m: float
+    speed_m_s: float
+    looks_like: tuple[str, ...]
+    """Words that a model trained on everyday photos matches to this animal seen from above."""
+    sized: bool = True
+    """False if the lengths are only those of an animal in general."""
+
+    @property
+    def length_m(self) -> float:
+        return float((self.shortest_m * self.longest_m) ** 0.5)
+
+
+@cache
+def _table() -> dict[str, Species]:
+    with (MODELS / "species.csv").open(encoding="utf-8", newline="") as file:
+        return {
+            name: Species(
+                name,
+                float(row["shortest_m"]),
+                float(row["longest_m"]),
+                float(row["speed_m_s"]),
+                tuple(row["looks_like"].split(";")),
+            )
+            for row in csv.DictReader(file)
+            for name in filter(None, [row["name"], *row["also"].split(";")])
+        }
+
+
+def look_up(label: str) -> Species:
+    """The entry named last in the text, since English puts the noun there: an elephant seal."""
+    words = " ".join(re.findall(r"\w+", label.lower()))
+    words = re.split(r" (?:on|in|at|with|near|among|under|from) ", words)[0]
+    found = [
+        (match.end(), len(name), name)
+        for name in _table()
+        for match in re.finditer(rf"\b{name}s?\b", words)
+    ]
+    if not found:
+        return replace(_table()["animal"], label=label, looks_like=(), sized=False)
+    return replace(_table()[max(found)[2]], label=label)
+
+
+def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> list[Species]:
+    labels = list(dict.fromkeys(label for text in find for label in _listed(text)))
+    if not labels or not all(re.search(r"\w", label) for label in labels):
+        raise UserError("The species to find is empty. Give one, as in --find 'harbor seal'.")
+    if len(labels) > MAX_SPECIES or max(map(len, labels)) > MAX_NAME_LENGTH:
+        raise UserError(f"Give at most {MAX_SPECIES} species of {MAX_NAME_LENGTH} characters each.")
+    species = [look_up(label) for label in labels]
+    if not lengths_m:
+        return species
+    if len(lengths_m) not in (1, len(species)):
+        raise UserError(f"Give one --length, or one for each of the {len(species)} species.")
+    spread = _SPREAD_OF_A_GIVEN_LENGTH
+    return [
+        replace(one, shortest_m=length / spread, longest_m=length * spread, sized=True)
+        for one, length in zip(species, [*lengths_m] * len(species), strict=False)
+    ]
+
+
+def _listed(text: str) -> list[str]:
+    """Two species for `zebra, wildebeest`, but one label for `seal, adult`."""
+    parts = [part.strip() for part in re.split(r"[,;]| and ", text)]
+    return parts if all(look_up(part).sized for part in parts) else [text.strip()]

@@ -1,0 +1,200 @@
+"""Text tables as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TypeVar
+
+import charset_normalizer
+import dateutil.parser
+
+from skyfauna.errors import UserError
+from skyfauna.files import within_limit
+
+T = TypeVar("T")
+
+MAX_TABLE_MB = 200
+_HEADER_WITHIN_ROWS = 100
+_BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)(m|ft|feet|°|deg)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+_UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z])")
+_DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}")
+_SPREADSHEET_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
+FOOT_M = 0.3048
+
+
+@dataclass(frozen=True)
+class Table:
+    """Cells as text, under the names that the caller knows the columns by."""
+
+    path: Path
+    headers: dict[str, str]
+    cells: dict[str, list[str]]
+    lines: list[int]
+    decimal_mark: str | None
+
+    def parsed(self, column: str, parse: Callable[[str], T], kind: str) -> list[T | None]:
+        """The column's values, None where a cell is blank or the column is absent."""
+        values: list[T | None] = []
+        for line, cell in zip(self.lines, self.cells.get(column) or [""] * len(self), strict=True):
+            try:
+                values.append(None if cell.lower() in _BLANK else parse(cell))
+            except (ValueError, OverflowError) as error:
+                where = f"{self.path}, line {line}, column {self.headers[column]!r}"
+                raise UserError(f"{where}: {cell!r} is not {kind}.") from error
+        return values
+
+    def number(self, cell: str) -> float:
+        """A cell's number, without its unit."""
+        match = _NUMBER.fullmatch(re.sub(r"[\s'\u2019]", "", cell))
+        if not match:
+            raise ValueError(cell)
+        digits = match[1]
+        mark = _decimal_mark(digits) or self.decimal_mark
+        if not mark and "," in digits:
+            raise UserError(
+                f"{self.path}: the comma in {cell!r} may mark decimals or thousands. Save the "
+                "file without thousands separators and with decimal points."
+            )
+        return float(digits.replace("." if mark == "," else ",", "").replace(",", "."))
+
+    def metres(self, column: str) -> list[float | None]:
+        def parse(cell: str) -> float:
+            units = re.findall("[a-z]+", f"{self.headers[column]} {cell}".lower())
+            return self.number(cell) * (FOOT_M if {"ft", "feet"} & set(units) else 1)
+
+        return self.parsed(column, parse, "a length")
+
+    def degrees(self, column: str) -> list[float | None]:
+        """Decimal degrees, or degrees, minutes and seconds, with a sign or a compass letter."""
+
+        def parse(cell: str) -> float:
+            text = re.sub(r"deg(rees?)?|min|sec", " ", cell.lower())
+            parts = [float(part.replace(",", ".")) for part in re.findall(r"\d[\d.,]*", text)]
+            letters = "".join(re.findall("[a-z]+", text))
+            if not re.fullmatch("|[nsew]|north|south|east|west", letters) or not 0 < len(parts) < 4:
+                return self.number(cell)
+            sign = -1 if "-" in text or letters[:1] in ("s", "w") else 1
+            return sign * sum(part / 60**place for place, part in enumerate(parts))
+
+        return self.parsed(column, parse, "an angle in degrees")
+
+    def times(self, column: str, likely: Collection[date]) -> list[datetime | None]:
+        """Dates with times. `likely` dates settle 02/10/2025, and supply a missing date."""
+        default = datetime.combine(min(likely, default=_UNIX_EPOCH.date()), datetime.min.time())
+        readings = [
+            self.parsed(column, partial(_time, day_first=first, default=default), "a time")
+            for first in self._day_first(column)
+        ]
+        if readings[0] == readings[-1]:
+            return readings[0]
+        fitting = [times for times in readings if any(t and t.date() in likely for t in times)]
+        if len(fitting) != 1:
+            example = next(cell for cell in self.cells[column] if cell)
+            raise UserError(
+                f"{self.path}: {example!r} may put the day or the month first. Save dates as "
+                "year-month-day."
+            )
+        return fitting[0]
+
+    def _day_first(self, column: str) -> list[bool]:
+        """The orders of day and month that the column allows."""
+        found = filter(None, map(_DAY_OR_MONTH_FIRST.match, self.cells.get(column, ())))
+        starts = [[int(part) for part in re.split("[./-]", match[0])[:2]] for match in found]
+        if not starts or any(second > 12 for _, second in starts):
+            return [False]
+        return [True] if any(first > 12 for first, _ in starts) else [False, True]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+
+def read_table(path: Path, names: Mapping[str, str], required: Collection[str]) -> Table:
+    """Read the columns that `names` knows, each by a list of spellings, best first.
+
+    Spellings are compared without case, punctuation or units. The header is the first row, under
+    any usual separator, that names every required column.
+    """
+    data = within_limit(path, MAX_TABLE_MB).read_bytes()
+    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise UserError(f"{path} is not a text table. Save it as CSV.")
+    try:
+        for separator in ",;\t| ":
+            stream = io.StringIO(str(text), newline=None)
+            reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+            for header in islice(reader, _HEADER_WITHIN_ROWS):
+                places = _places(header, names)
+                if set(required) <= set(places):
+                    rows = [(reader.line_num, row) for row in reader if row != header]
+                    return _table(path, header, places, rows)
+    except csv.Error as error:
+        raise UserError(f"{path} is not a readable table: {error}.") from error
+    raise UserError(f"{path} has no header row with columns for {' and '.join(required)}.")
+
+
+def _places(header: list[str], names: Mapping[str, str]) -> dict[str, int]:
+    bare = [_UNITS.sub("", re.sub(r"^\w+:", "", cell.lower())) or cell.lower() for cell in header]
+    keys = [re.sub(r"[^a-z0-9]|degrees?$", "", cell) for cell in bare]
+    return {
+        name: keys.index(spelling)
+        for name, spellings in names.items()
+        for spelling in reversed(spellings.split())
+        if spelling in keys
+    }
+
+
+def _table(
+    path: Path, header: list[str], places: dict[str, int], rows: list[tuple[int, list[str]]]
+) -> Table:
+    # A row with one cell is a note or a footer.
+    rows = [(line, row) for line, row in rows if sum(bool(cell.strip()) for cell in row) > 1]
+    for line, row in rows:
+        if any(cell.strip() for cell in row[len(header) :]):
+            raise UserError(f"{path}, line {line} has more cells than the header has columns.")
+    cells = {
+        name: [_clean(row[place]) if place < len(row) else "" for _, row in rows]
+        for name, place in places.items()
+    }
+    marks = Counter(
+        _decimal_mark(cell)
+        for column in cells.values()
+        for cell in column
+        if _NUMBER.fullmatch(cell)
+    )
+    del marks[None]
+    headers = {name: header[place].strip() for name, place in places.items()}
+    mark = marks.most_common(1)[0][0] if marks else None
+    return Table(path, headers, cells, [line for line, _ in rows], mark)
+
+
+def _time(cell: str, day_first: bool, default: datetime) -> datetime:
+    if re.fullmatch(r"\d{5}[.,]\d+|\d{10}([.,]\d+)?|\d{13}", cell):
+        count = float(cell.replace(",", "."))
+        if count < 1e5:
+            return _SPREADSHEET_EPOCH + timedelta(seconds=round(count * 86400, 2))
+        return _UNIX_EPOCH + timedelta(seconds=count / 1000 if count > 1e11 else count)
+    text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", cell)
+    day_first = day_first and bool(_DAY_OR_MONTH_FIRST.match(text))
+    return dateutil.parser.parse(text, default=default, dayfirst=day_first)
+
+
+def _clean(cell: str) -> str:
+    """Without padding, or the apostrophe or formula by which a spreadsheet keeps text as text."""
+    return re.sub(r"""^="(.*)"$|^'""", r"\1", cell.strip()).replace("\u2212", "-")
+
+
+def _decimal_mark(digits: str) -> str | None:
+    """The decimal mark, if this number alone shows it: 1,5 and 1,234.5 do, and 1,234 does not."""
+    marks = re.findall("[.,]", digits)
+    if len(set(marks)) == 2 or (len(marks) == 1 and not _THOUSANDS.fullmatch(digits)):
+        return marks[-1]
+    return None
