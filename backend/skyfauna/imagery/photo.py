@@ -1,0 +1,120 @@
+"""A photo as a camera wrote it: decoded whole, and turned upright."""
+
+import hashlib
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+from PIL import ExifTags, ImageOps
+
+from skyfauna.errors import ImageError
+from skyfauna.geometry import Array
+from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
+from skyfauna.imagery.stretch import Stretch
+
+MAX_MEGAPIXELS = 300
+_BLACK = 12  # of 255: nothing in a photo taken through a lens cap is brighter
+_THERMAL_NAME = re.compile(r"^(DJI_.*_[TR]|IRX_\d+)$", re.IGNORECASE)
+_THERMAL_TAG = re.compile(rb"InfraredCamera|LWIR")
+
+PIL.Image.MAX_IMAGE_PIXELS = MAX_MEGAPIXELS * 1_000_000
+
+
+@contextmanager
+def open_picture(path: str) -> Iterator[PIL.Image.Image]:
+    """Pillow's image, with every way that a damaged file fails turned into an ImageError."""
+    try:
+        if not Path(path).stat().st_size:
+            raise ImageError(path, "the file is empty")
+        with PIL.Image.open(path) as picture:
+            if picture.width * picture.height > MAX_MEGAPIXELS * 1_000_000:
+                raise PIL.Image.DecompressionBombError
+            yield picture
+    except PIL.Image.DecompressionBombError as error:
+        cause = f"it is over {MAX_MEGAPIXELS} megapixels. Save it as a GeoTIFF"
+        raise ImageError(path, cause) from error
+    except PIL.UnidentifiedImageError as error:
+        raise ImageError(path, "it is not an image, or is damaged") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise ImageError(path, f"it cannot be read ({cause})") from error
+
+
+warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
+
+
+def orientation(picture: PIL.Image.Image) -> int:
+    """The EXIF orientation, 1 to 8."""
+    value = picture.getexif().get(ExifTags.Base.Orientation)
+    return int(value) if value and value in range(1, 9) else 1
+
+
+def upright_size(picture: PIL.Image.Image) -> tuple[int, int]:
+    turned = orientation(picture) > 4 and picture.format != "TIFF"  # Pillow turns TIFFs itself
+    return picture.size[::-1] if turned else picture.size
+
+
+def xmp_packet(picture: PIL.Image.Image) -> bytes:
+    """From its own segment or, where FLIR's cameras put it, from inside the EXIF."""
+    packet = picture.info.get("xmp") or picture.getexif().get(ExifTags.Base.XMLPacket) or b""
+    return packet.encode() if isinstance(packet, str) else bytes(packet)
+
+
+def is_thermal(path: str, picture: PIL.Image.Image) -> bool:
+    return bool(
+        picture.mode in ("I;16", "I;16B", "I", "F")
+        or _THERMAL_NAME.match(Path(path).stem)
+        or _THERMAL_TAG.search(xmp_packet(picture))
+    )
+
+
+class Photo(Image):
+    def __init__(
+        self, location: str, georeference: Georeference | None = None, thermal: bool | None = None
+    ) -> None:
+        self.location = location
+        self.georeference = georeference
+        with open_picture(location) as picture:
+            self.width, self.height = upright_size(picture)
+            self.orientation = orientation(picture)
+            self.thermal = is_thermal(location, picture) if thermal is None else thermal
+            self._black_hot = "BlackHot" in str(
+                picture.getexif().get(ExifTags.Base.ImageDescription)
+            )
+
+    def decode(self, at_least_px: int | None = None) -> Array:
+        """The upright picture as RGB. With `at_least_px`, a JPEG may come smaller, and sooner."""
+        with open_picture(self.location) as picture:
+            if at_least_px:
+                shrink = max(max(picture.size) // at_least_px, 1)
+                picture.draft("RGB", (picture.width // shrink, picture.height // shrink))
+            ImageOps.exif_transpose(picture, in_place=True)
+            if picture.mode[0] in "IF":
+                values = np.asarray(picture)
+                rgb = np.dstack([Stretch.of(values[np.isfinite(values)], self.thermal)(values)] * 3)
+            else:
+                rgb = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+        return 255 - rgb if self._black_hot else rgb
+
+    @contextmanager
+    def opened(self) -> Iterator[Reader]:
+        rgb = self.decode()
+        if rgb.max() <= _BLACK:
+            raise ImageError(self.location, "the picture is black, as through a lens cap")
+
+        def read(window: Window, size: tuple[int, int]) -> Pixels:
+            part = resized(rgb[window.y0 : window.y1, window.x0 : window.x1], size)
+            return Pixels(part, np.ones(size[::-1], bool), window, self.georeference, self.thermal)
+
+        yield read
+
+    def content_hash(self) -> str:
+        try:
+            with Path(self.location).open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise ImageError(self.location, f"it cannot be read ({error.strerror})") from error

@@ -1,0 +1,107 @@
+"""The types that carry imagery through every stage.
+
+Pixel coordinates run right (x) and down (y) from the top-left corner of the upright image, so the
+first pixel's centre is (0.5, 0.5). Ground coordinates are WGS 84 longitude and latitude.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from pyproj import CRS
+
+from skyfauna.geometry import Array, offsets_m
+
+
+class Window(NamedTuple):
+    """A rectangle of source pixels."""
+
+    x0: int
+    y0: int
+    x1: int
+    y1: int
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.x1 - self.x0, self.y1 - self.y0
+
+
+class Georeference(ABC):
+    """Where an image's pixels lie on the Earth."""
+
+    crs: CRS | None = None
+    """The system that the image's own map coordinates use, if it suits a layer."""
+
+    @abstractmethod
+    def lonlat(self, pixels: Array) -> Array:
+        """The ground under each (..., xy) pixel."""
+
+    def in_range(self, pixels: Array) -> Array:
+        """Which pixels show ground near enough to be surveyed."""
+        return np.ones(pixels.shape[:-1], bool)
+
+    def pixel_size_m(self, pixels: Array) -> Array:
+        """True metres covered by one step in x and one in y, at each pixel."""
+        places = self.lonlat(pixels[..., None, :] + np.array([[0, 0], [1, 0], [0, 1]]))
+        return np.linalg.norm(offsets_m(places[..., :1, :], places[..., 1:, :]), axis=-1)
+
+    def gsd_m(self, pixels: Array) -> Array:
+        return np.sqrt(self.pixel_size_m(pixels).prod(-1))
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """One window of an image, resampled to the size that its reader asked for."""
+
+    rgb: Array
+    """(row, column, 3) of uint8. Thermal imagery is white-hot."""
+    valid: Array
+    """(row, column), false where there is no data."""
+    window: Window
+    georeference: Georeference | None = None
+    thermal: bool = False
+    gsd_m: float | None = None
+    """Metres a pixel of `rgb`, not of the source."""
+
+    @property
+    def zoom(self) -> Array:
+        """Pixels of `rgb` a source pixel, in x and y."""
+        return np.divide(self.rgb.shape[1::-1], self.window.size)
+
+    def to_source(self, boxes: Array) -> Array:
+        """Boxes on `rgb` as boxes on the whole image."""
+        return boxes / np.tile(self.zoom, 2) + np.tile(self.window[:2], 2)
+
+
+Reader = Callable[[Window, tuple[int, int]], Pixels]
+"""Reads a window at a (width, height). Raises ImageError if that part cannot be read."""
+
+
+class Image(ABC):
+    """A photo or a raster. Making one reads its header only."""
+
+    location: str
+    width: int
+    height: int
+    thermal: bool
+    georeference: Georeference | None
+
+    @abstractmethod
+    def opened(self) -> AbstractContextManager[Reader]: ...
+
+    @abstractmethod
+    def content_hash(self) -> str:
+        """Identifies the picture whatever its name, so that reviews can find it again."""
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, self.width, self.height)
+
+
+def resized(picture: Array, size: tuple[int, int]) -> Array:
+    shrinks = size[0] * size[1] < picture.shape[0] * picture.shape[1]
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

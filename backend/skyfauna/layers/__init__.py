@@ -1,0 +1,1 @@
+"""The layers that stages hand to each other, and the files that hold them."""

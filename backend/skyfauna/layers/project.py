@@ -1,0 +1,64 @@
+"""A QGIS project file, written without QGIS."""
+
+from collections.abc import Collection
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement
+
+from geopandas import GeoDataFrame
+from pyproj import CRS
+
+from skyfauna.files import relative, replacing
+from skyfauna.layers import schema
+from skyfauna.layers.reading import Layers
+from skyfauna.layers.styles import style
+
+
+def write_project(
+    output: Path, title: str, layers: Layers, geopackage: Path, raster: Path, shown: Collection[str]
+) -> None:
+    """The GeoPackage's layers over a raster of the same CRS."""
+    frames = {
+        name: frame
+        for name in schema.GEOMETRY_TYPES
+        if isinstance(frame := layers.frames.get(name), GeoDataFrame)
+    }
+    extent = frames["coverage"]
+    root = Element("qgis", version="3.22.0", projectname=title)
+    SubElement(root, "title").text = title
+    _crs(root, "projectCrs", extent.crs)
+    switches = SubElement(SubElement(root, "properties"), "SpatialRefSys")
+    SubElement(switches, "ProjectionsEnabled", type="int").text = "1"
+    canvas = SubElement(root, "mapcanvas", name="theMapCanvas")
+    bounds = SubElement(canvas, "extent")
+    for side, value in zip(("xmin", "ymin", "xmax", "ymax"), extent.total_bounds, strict=True):
+        SubElement(bounds, side).text = str(value)
+    _crs(canvas, "destinationsrs", extent.crs)
+    tree, listed = SubElement(root, "layer-tree-group"), SubElement(root, "projectlayers")
+
+    def add(name: str, file: Path, suffix: str, kind: str, provider: str) -> Element:
+        checked = "Qt::Checked" if name in shown or kind == "raster" else "Qt::Unchecked"
+        SubElement(tree, "layer-tree-layer", id=f"skyfauna_{name}", name=name, checked=checked)
+        layer = SubElement(listed, "maplayer", type=kind)
+        source = f"./{relative(str(file.resolve()), output.resolve().parent)}{suffix}"
+        texts = {
+            "id": f"skyfauna_{name}",
+            "datasource": source,
+            "layername": name,
+            "provider": provider,
+        }
+        for tag, text in texts.items():
+            SubElement(layer, tag).text = text
+        _crs(layer, "srs", extent.crs)
+        return layer
+
+    for name, frame in frames.items():
+        add(name, geopackage, f"|layername={name}", "vector", "ogr").extend(style(name, frame))
+    add(raster.stem, raster, "", "raster", "gdal")
+    with replacing(output) as scratch:
+        ElementTree(root).write(scratch, "utf-8", xml_declaration=True)
+
+
+def _crs(parent: Element, tag: str, crs: CRS) -> None:
+    system = SubElement(SubElement(parent, tag), "spatialrefsys")
+    SubElement(system, "wkt").text = crs.to_wkt()
+    SubElement(system, "authid").text = ":".join(crs.to_authority() or ())

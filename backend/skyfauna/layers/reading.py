@@ -1,0 +1,134 @@
+"""Layers from files: Skyfauna's own, and other tools'."""
+
+import json
+import warnings
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyogrio
+from geopandas import GeoDataFrame
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from skyfauna.errors import UserError
+from skyfauna.files import Location, absolute, existing
+from skyfauna.layers import schema
+
+LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
+STYLES_TABLE = "layer_styles"
+_LAYER_MARK = "|layername="
+
+
+@dataclass
+class Layers:
+    """What a stage returns and a file holds. The first layer is the main one."""
+
+    frames: dict[str, pd.DataFrame]
+    record: dict[str, Any] = field(default_factory=dict)
+    """How they were made: each stage's settings, and the model."""
+
+
+def split_source(source: Location) -> tuple[Path, str | None]:
+    """A file and, where it is written as QGIS does (`survey.gpkg|layername=x`), a layer."""
+    path, _, layer = str(source).partition(_LAYER_MARK)
+    return Path(path), layer or None
+
+
+def layer_names(path: Path) -> list[str]:
+    try:
+        return [name for name, _ in pyogrio.list_layers(existing(path)) if name != STYLES_TABLE]
+    except DataSourceError as error:
+        raise UserError(f"{path} is not a layer that can be read, or is damaged.") from error
+
+
+def read_layers(source: Location, main: str) -> Layers:
+    """The layer that plays the part `main`, and every Skyfauna layer that travels with it."""
+    path, chosen = split_source(source)
+    names = layer_names(path)
+    record = _record(path, names[0]) if names else {}
+    ours = [name for name in names if name in schema.GEOMETRY_TYPES] if record else []
+    chosen = chosen or (main if main in names else names[0] if len(names) == 1 else None)
+    if chosen not in names or (chosen in ours and main in schema.GEOMETRY_TYPES and chosen != main):
+        raise UserError(f"{path} has no {main} layer. It holds: {', '.join(names) or 'nothing'}.")
+    frames = {main: _frame(path, chosen)}
+    frames |= {name: _frame(path, name) for name in ours if name != main}
+    for name in schema.GEOMETRY_TYPES if not record else ():
+        if (beside := side_file(path, name)).exists():
+            frames.setdefault(name, _frame(beside, None))
+    return Layers(frames, record)
+
+
+def read_footprints(source: Location) -> GeoDataFrame:
+    return as_footprints(read_layers(source, "footprints").frames["footprints"], source)
+
+
+def as_footprints(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
+    require(frame, source, "image")
+    if "time" in frame:
+        try:
+            times = pd.to_datetime(frame["time"], format="ISO8601", utc=True)
+        except ValueError as error:
+            raise UserError(f"{source}: write the field 'time' as 2025-10-02 12:08:47.") from error
+        frame = frame.assign(time=times.dt.tz_localize(None).dt.round("ms"))
+    if (repeated := frame["image"].duplicated()).any():
+        raise UserError(f"{source} has several rows for {frame['image'][repeated].iloc[0]}.")
+    frame = typed(frame, schema.FOOTPRINTS, source)
+    return frame.assign(occasion=frame["occasion"].fillna(1))
+
+
+def as_detections(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
+    """Another tool's layer needs only geometry and `image`. Its ids are kept as they are."""
+    require(frame, source, "image")
+    ids = frame["id"] if "id" in frame else pd.Series(range(1, len(frame) + 1), frame.index)
+    if pd.api.types.is_numeric_dtype(ids):  # rows that were drawn in QGIS have none
+        ids = ids.fillna(ids.isna().cumsum() + ids.fillna(0).max()).convert_dtypes()
+    if ids.isna().any() or ids.duplicated().any():
+        raise UserError(f"{source}: each row needs an 'id' of its own, or remove that field.")
+    frame = typed(frame.drop(columns="id", errors="ignore"), schema.DETECTIONS, source)
+    status = frame["status"].str.strip().str.lower().replace("", None).fillna(schema.UNREVIEWED)
+    return frame.assign(id=ids, status=status, label=frame["label"].fillna("animal"))
+
+
+def require(frame: pd.DataFrame, source: Location, name: str) -> None:
+    if not isinstance(frame, GeoDataFrame):
+        raise UserError(f"{source} has no geometry.")
+    if len(frame) and (name not in frame or frame[name].isna().any()):
+        raise UserError(f"{source} needs a field {name!r}, filled in every row.")
+
+
+def typed(frame: pd.DataFrame, fields: schema.Fields, source: Location) -> GeoDataFrame:
+    try:
+        return schema.conform(frame, fields)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{source} has a field of the wrong type: {error}.") from error
+
+
+def side_file(path: Path, layer: str) -> Path:
+    """Where a format that holds one layer keeps the others."""
+    return path.with_name(f"{path.stem}.{layer}{path.suffix}")
+
+
+def _record(path: Path, layer: str) -> dict[str, Any]:
+    if path.suffix.lower() != ".gpkg":
+        return {}
+    metadata = pyogrio.read_info(path, layer)["dataset_metadata"] or {}
+    if int(metadata.get("SKYFAUNA_FORMAT", 0)) > schema.FORMAT_VERSION:
+        version = metadata.get("SKYFAUNA_VERSION")
+        raise UserError(f"{path} was written by a newer Skyfauna ({version}). Upgrade to open it.")
+    return dict(json.loads(metadata.get("SKYFAUNA_RECORD", "{}")))
+
+
+def _frame(path: Path, layer: str | None) -> pd.DataFrame:
+    try:
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            frame = pyogrio.read_dataframe(path, layer=layer)
+    except (DataSourceError, DataLayerError) as error:
+        raise UserError(f"{path} is damaged: {error}") from error
+    known = {*schema.FOOTPRINTS, *schema.DETECTIONS}
+    frame = frame.rename(columns=lambda n: n.lower() if n.lower() in known - {*frame} else n)
+    resolve = cache(lambda name: absolute(str(name).replace("\\", "/"), path.parent))
+    for name in frame.columns.intersection(schema.PATH_FIELDS):
+        frame[name] = frame[name].map(resolve, na_action="ignore").astype("str")
+    return frame

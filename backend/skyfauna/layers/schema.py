@@ -1,0 +1,112 @@
+"""The fields of each layer. docs/layers.md says what they mean."""
+
+from typing import TypeVar
+
+import pandas as pd
+from pyproj import CRS
+
+FORMAT_VERSION = 1
+
+Frame = TypeVar("Frame", bound=pd.DataFrame)
+Fields = dict[str, str]
+
+BOX = ["x0", "y0", "x1", "y1"]
+PATH_FIELDS = ("image", "other_image", "same_as", "dem")
+"""Absolute in memory, and relative to the file on disk."""
+
+PIXEL_SPACE = CRS(
+    'ENGCRS["Image pixels, y up",EDATUM["Image"],CS[Cartesian,2],'
+    'AXIS["x",east],AXIS["y",north],LENGTHUNIT["unknown",1]]'
+)
+
+PROCESSED, FAILED, SKIPPED = "processed", "failed", "skipped"
+UNREVIEWED, ACCEPTED, REJECTED = "unreviewed", "accepted", "rejected"
+
+_TEXT, _WHOLE, _REAL, _FLAG, _TIME = "str", "Int64", "float64", "boolean", "datetime64[ms]"
+
+
+def _reals(*names: str) -> Fields:
+    return dict.fromkeys(names, _REAL)
+
+
+FOOTPRINTS: Fields = {
+    "image": _TEXT,
+    "time": _TIME,
+    "occasion": _WHOLE,
+    "line": _WHOLE,
+    **_reals("gsd_m", "error_m"),
+    "problem": _TEXT,
+    "same_as": _TEXT,
+    "thermal": _FLAG,
+    "block": _WHOLE,
+    **_reals("block_error_m", "lon", "lat", "height_m", "yaw_deg", "pitch_deg", "roll_deg"),
+    "height_from": _TEXT,
+    "dem": _TEXT,
+    "width": _WHOLE,
+    "height": _WHOLE,
+    **_reals("range_m", "focal_px", "cx", "cy", "k1", "k2", "k3", "p1", "p2"),
+}
+SEARCH: Fields = {"visit": _WHOLE, "found": _WHOLE, "phase": _TEXT}
+COVERAGE: Fields = {
+    "image": _TEXT,
+    "state": _TEXT,
+    "selected": _TEXT,
+    "problem": _TEXT,
+    "area_m2": _REAL,
+    "found": _WHOLE,
+    "saturated": _FLAG,
+    **_reals(*BOX),
+    "image_hash": _TEXT,
+}
+DETECTIONS: Fields = {
+    "id": _WHOLE,
+    "image": _TEXT,
+    "label": _TEXT,
+    "score": _REAL,
+    "status": _TEXT,
+    **_reals(*BOX, "length_m"),
+}
+REVIEWS: Fields = {
+    "time": _TIME,
+    "verdict": _TEXT,
+    "label": _TEXT,
+    "image": _TEXT,
+    "image_hash": _TEXT,
+    **_reals(*BOX),
+    "other_image": _TEXT,
+    "other_image_hash": _TEXT,
+    **_reals(*(f"other_{name}" for name in BOX)),
+}
+INDIVIDUALS: Fields = {
+    "individual": _WHOLE,
+    "label": _TEXT,
+    "sightings": _WHOLE,
+    "lines": _WHOLE,
+    "confidence": _REAL,
+    "occasion": _WHOLE,
+}
+LINKS: Fields = {
+    "from_id": _WHOLE,
+    "to_id": _WHOLE,
+    "individual": _WHOLE,
+    **_reals("seconds", "metres", "probability"),
+    "status": _TEXT,
+}
+
+GEOMETRY_TYPES = {
+    "individuals": "Point",
+    "links": "LineString",
+    "detections": "Polygon",
+    "route": "LineString",
+    "gaps": "Polygon",
+    "footprints": "Polygon",
+    "coverage": "Polygon",
+    "reviews": None,
+}
+"""Every layer that Skyfauna writes, top of the map first, and its type when it is empty."""
+
+
+def conform(frame: Frame, fields: Fields) -> Frame:
+    """The frame with these fields first, each present and of its type. Other columns are kept."""
+    others = [name for name in frame.columns if name not in fields]
+    return frame.reindex(columns=[*fields, *others]).astype(fields)

@@ -1,0 +1,159 @@
+"""QGIS styles, stored in the GeoPackage so that they come with it however it is opened.
+
+Colours are from the Okabe-Ito palette, which colour-blind readers can tell apart.
+"""
+
+from collections.abc import Mapping
+from xml.etree.ElementTree import Element, SubElement, tostring
+
+import pandas as pd
+
+from skyfauna.layers import schema
+
+_YELLOW, _GREEN, _RED, _ORANGE = "240,228,66", "0,158,115", "213,94,0", "230,159,0"
+_BLUE, _SKY, _PINK, _GREY = "0,114,178", "86,180,233", "204,121,167", "120,120,120"
+_STATUSES = {schema.UNREVIEWED: _YELLOW, schema.ACCEPTED: _GREEN, schema.REJECTED: _RED}
+_FIRST_IS_BRIGHTEST = (
+    "set_color_part(ramp_color('Viridis', 1 - \"visit\" / {last}), 'alpha', if(\"found\", 110, 35))"
+)
+# Rasters are left out: the form would try to load a whole mosaic.
+_PHOTO = (
+    r"""if(regexp_match(lower("image"), '\\.(jpe?g|png|webp|bmp)$'), """
+    r"""if(regexp_match("image", '^(/|[A-Za-z]:)'), '', """
+    r"""file_path(layer_property(@layer, 'path')) || '/') || "image", NULL)"""
+)
+
+
+def styles_table(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """The table from which QGIS takes each layer's default style."""
+    rows = [
+        {
+            "f_table_catalog": "",
+            "f_table_schema": "",
+            "f_table_name": name,
+            "f_geometry_column": "geom",
+            "styleName": name,
+            "styleQML": tostring(style(name, frame), "unicode"),
+            "styleSLD": "",
+            "useAsDefault": True,
+            "description": "Skyfauna",
+            "owner": "",
+            "ui": "",
+            "update_time": pd.Timestamp.now("UTC").floor("s"),
+        }
+        for name, frame in frames.items()
+        if schema.GEOMETRY_TYPES[name]
+    ]
+    return pd.DataFrame(rows)
+
+
+def style(name: str, frame: pd.DataFrame) -> Element:
+    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Fields|Forms")
+    root.append(_renderer(name, frame))
+    if "image" in frame:
+        _photo_in_form(root)
+    if name == "detections":
+        _widget(root, "status", "ValueMap", {"map": {status: status for status in _STATUSES}})
+    return root
+
+
+def _renderer(name: str, frame: pd.DataFrame) -> Element:
+    if name == "detections":
+        draw = _marker if "Point" in set(frame.geom_type) else _box
+        return _by("status", {status: draw(colour) for status, colour in _STATUSES.items()})
+    if name == "coverage":
+        states = {
+            schema.PROCESSED: _area(_GREEN, 18, 0.1),
+            schema.FAILED: _area(_RED, 255, 0.4, "diagonal_x"),
+            schema.SKIPPED: _area(_GREY, 255, 0.1, "b_diagonal"),
+        }
+        return _by("state", states)
+    if name == "footprints" and "visit" in frame and frame["visit"].notna().any():
+        visited = _area(_BLUE, 35, 0.15)
+        colour = {"active": "true", "type": "3"}
+        colour["expression"] = _FIRST_IS_BRIGHTEST.format(last=int(frame["visit"].max()))
+        properties = SubElement(visited[0], "data_defined_properties")
+        _options(properties, {"type": "collection", "properties": {"fillColor": colour}})
+        classes = {"visited (yellow first)": visited, "not visited": _area(_GREY, 0, 0.15)}
+        return _by("if(\"visit\" IS NULL, '{1}', '{0}')".format(*classes), classes)
+    plain = {
+        "footprints": _area(_BLUE, 15, 0.2),
+        "gaps": _area(_ORANGE, 130, 0.3),
+        "individuals": _marker(_PINK, 2.6),
+        "links": _line(_SKY, 0.45, "solid"),
+        "route": _line(_GREY, 0.15, "dot"),
+    }
+    renderer = Element("renderer-v2", type="singleSymbol")
+    SubElement(renderer, "symbols").append(plain[name])
+    return renderer
+
+
+def _by(expression: str, symbols: dict[str, Element]) -> Element:
+    renderer = Element("renderer-v2", type="categorizedSymbol", attr=expression)
+    categories, drawn = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
+    for number, (value, symbol) in enumerate(symbols.items()):
+        symbol.set("name", str(number))
+        SubElement(
+            categories, "category", value=value, label=value, symbol=str(number), render="true"
+        )
+        drawn.append(symbol)
+    return renderer
+
+
+def _symbol(kind: str, *layers: tuple[str, dict[str, object]]) -> Element:
+    symbol = Element("symbol", type=kind, name="0", alpha="1")
+    for layer_class, options in layers:
+        _options(SubElement(symbol, "layer", {"class": layer_class, "enabled": "1"}), options)
+    return symbol
+
+
+def _fill(colour: str, alpha: int, width_mm: float, pattern: str) -> tuple[str, dict[str, object]]:
+    outline = {"outline_color": f"{colour},255", "outline_width": width_mm, "joinstyle": "miter"}
+    return "SimpleFill", {"color": f"{colour},{alpha}", "style": pattern, **outline}
+
+
+def _area(colour: str, alpha: int, width_mm: float, pattern: str = "solid") -> Element:
+    return _symbol("fill", _fill(colour, alpha, width_mm, pattern))
+
+
+def _box(colour: str) -> Element:
+    """Cased in black, so that it shows on snow as well as on water."""
+    return _symbol("fill", _fill("0,0,0", 0, 0.7, "no"), _fill(colour, 0, 0.4, "no"))
+
+
+def _marker(colour: str, size_mm: float = 2.0) -> Element:
+    options = {"color": f"{colour},255", "outline_color": "0,0,0,255", "size": size_mm}
+    return _symbol("marker", ("SimpleMarker", options))
+
+
+def _line(colour: str, width_mm: float, dashes: str) -> Element:
+    options = {"line_color": f"{colour},255", "line_width": width_mm, "line_style": dashes}
+    return _symbol("line", ("SimpleLine", options))
+
+
+def _photo_in_form(root: Element) -> None:
+    virtual = {"name": "photo", "type": "10", "typeName": "string", "expression": _PHOTO}
+    SubElement(SubElement(root, "expressionfields"), "field", virtual)
+    viewer = {
+        "DocumentViewer": 1,
+        "DocumentViewerWidth": 480,
+        "UseLink": "true",
+        "FileWidget": "true",
+    }
+    _widget(root, "photo", "ExternalResource", viewer)
+
+
+def _widget(root: Element, field: str, kind: str, options: Mapping[str, object]) -> None:
+    if (fields := root.find("fieldConfiguration")) is None:
+        fields = SubElement(root, "fieldConfiguration")
+    widget = SubElement(SubElement(fields, "field", name=field), "editWidget", type=kind)
+    _options(SubElement(widget, "config"), options)
+
+
+def _options(parent: Element, values: Mapping[str, object], **name: str) -> None:
+    group = SubElement(parent, "Option", {"type": "Map", **name})
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            _options(group, value, name=key)
+        else:
+            SubElement(group, "Option", type="QString", name=key, value=str(value))

@@ -1,0 +1,114 @@
+"""Layers to files. The extension picks the format."""
+
+import json
+import warnings
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+import pyogrio
+from geopandas import GeoDataFrame
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from skyfauna import __version__
+from skyfauna.errors import UserError
+from skyfauna.files import Location, check_output, relative, replacing
+from skyfauna.geometry import WGS84, centres_lonlat
+from skyfauna.layers import schema
+from skyfauna.layers.reading import (
+    STYLES_TABLE,
+    Layers,
+    layer_names,
+    side_file,
+    split_source,
+)
+from skyfauna.layers.styles import styles_table
+
+FORMATS = (".gpkg", ".geojson", ".csv")
+_GPKG = {"VERSION": "1.2"}  # the GDAL in QGIS 3.22 warns about newer versions
+
+
+def check_layers_output(
+    output: Path, inputs: Iterable[Location | None], formats: tuple[str, ...] = FORMATS
+) -> None:
+    if output.suffix.lower() not in formats:
+        raise UserError(f"{output}: the output's name must end in {', '.join(formats)}.")
+    check_output(output, [split_source(source)[0] for source in inputs if source])
+    if foreign := set(layers_at(output)) - set(schema.GEOMETRY_TYPES):
+        raise UserError(
+            f"{output} holds other layers ({', '.join(sorted(foreign))}), which would be lost. "
+            "Choose another name."
+        )
+
+
+def layers_at(output: Path) -> list[str]:
+    """The layers of the GeoPackage that writing to `output` would replace."""
+    try:
+        return layer_names(output) if output.suffix.lower() == ".gpkg" else []
+    except UserError:
+        return []
+
+
+def write_layers(layers: Layers, output: Path) -> None:
+    """All of the layers or, on any failure, none."""
+    folder = output.resolve().parent
+    frames = {name: _portable(frame, folder) for name, frame in layers.frames.items()}
+    with replacing(output) as scratch:
+        try:
+            if output.suffix.lower() == ".gpkg":
+                _geopackage(frames, layers, scratch)
+                return
+            for place, (name, frame) in enumerate(frames.items()):
+                if place == 0 or len(frame) or side_file(output, name).exists():
+                    write = _csv if output.suffix.lower() == ".csv" else _geojson
+                    write(frame, side_file(scratch, name) if place else scratch)
+        except (DataSourceError, DataLayerError) as error:
+            raise UserError(f"{output} cannot be written: {error}") from error
+
+
+def _portable(frame: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    shorten = cache(lambda location: relative(location, folder))
+    names = frame.columns.intersection(schema.PATH_FIELDS)
+    return frame.assign(
+        **{n: frame[n].map(shorten, na_action="ignore").astype("str") for n in names}
+    )
+
+
+def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: Path) -> None:
+    metadata = {
+        "SKYFAUNA_FORMAT": str(schema.FORMAT_VERSION),
+        "SKYFAUNA_VERSION": __version__,
+        "SKYFAUNA_RECORD": json.dumps(layers.record),
+    }
+    for name, frame in (frames | {STYLES_TABLE: styles_table(frames)}).items():
+        types = set(frame.geom_type.dropna()) if isinstance(frame, GeoDataFrame) else None
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            pyogrio.write_dataframe(
+                frame,
+                path,
+                layer=name,
+                geometry_type=schema.GEOMETRY_TYPES[name] if types == set() else None,
+                promote_to_multi=bool(types and "MultiPolygon" in types),
+                dataset_options=_GPKG,
+                dataset_metadata=metadata,
+            )
+
+
+def _geojson(frame: pd.DataFrame, path: Path) -> None:
+    if isinstance(frame, GeoDataFrame) and frame.crs and frame.crs.geodetic_crs:
+        frame = frame.to_crs(WGS84)
+    pyogrio.write_dataframe(frame, path, driver="GeoJSON")
+
+
+def _csv(frame: pd.DataFrame, path: Path) -> None:
+    table = pd.DataFrame(frame)
+    if isinstance(frame, GeoDataFrame):
+        centres = centres_lonlat(frame.geometry)
+        table = table.drop(columns="geometry").assign(
+            centre_lon=centres[:, 0], centre_lat=centres[:, 1]
+        )
+    for name in table.select_dtypes("str"):  # a spreadsheet would run these as formulas
+        table[name] = table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    table.to_csv(path, index=False, encoding="utf-8-sig")
