@@ -1,0 +1,199 @@
+"""Correcting the tags' poses by making overlapping photos agree."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from skyfauna.errors import ImageError
+from skyfauna.events import Reporter, track
+from skyfauna.footprints import adjustment
+from skyfauna.footprints.adjustment import Priors, Solution, Ties
+from skyfauna.footprints.camera import Pose
+from skyfauna.footprints.matching import Features, features_of, ties
+from skyfauna.footprints.shot import Shot
+from skyfauna.footprints.view import View
+from skyfauna.geometry import Array, flatten, offsets_m, travel
+
+_CANDIDATES, _ON_OWN_LINE, _ON_OTHER_LINES = 40, 3, 4
+_FEATURES_KEPT = 600
+_LEAST_TIES = 5
+_WORST_MISFIT = 0.03  # of the height
+_GREATEST_RESCALING = 3.0
+_OWN_HEIGHT_ERROR = 0.03
+_SHARED_GPS_ERROR = 0.65  # the share of GPS error that drifts too slowly to average out
+
+
+@dataclass(frozen=True)
+class _Pair:
+    photos: tuple[int, int]
+    tangents: Array
+    landings: Array
+    """(tie, end, east north down) from each camera, by the tags."""
+    apart_m: Array
+
+
+def align(shots: list[Shot], reporter: Reporter) -> None:
+    """Improve each `view` and `error_m` in place. A photo that matches nothing keeps its tags."""
+    placed = [(shot, shot.view) for shot in shots if shot.view and Path(shot.image).exists()]
+    if len(placed) < 2:
+        return
+    shots, views = map(list, zip(*placed, strict=True))
+    pairs = _matched(shots, views, reporter)
+    # A pair that the rest contradicts matched waves, drifting ice or a repeated pattern.
+    for last_round in (False, False, True):
+        if not pairs:
+            return
+        blocks = _blocks(len(shots), pairs)
+        solution = adjustment.adjust(_ties(views, pairs), _priors(shots, views, blocks))
+        ends = np.cumsum([len(pair.tangents) for pair in pairs])[:-1]
+        misfits = [float(np.median(part)) for part in np.split(solution.misfit_m, ends)]
+        good = [
+            pair
+            for pair, misfit in zip(pairs, misfits, strict=True)
+            if misfit < _WORST_MISFIT * views[pair.photos[0]].pose.height_m
+        ]
+        if last_round or len(good) == len(pairs):
+            break
+        pairs = good
+    _apply(
+        shots, views, solution, blocks, dict(zip((p.photos for p in pairs), misfits, strict=True))
+    )
+
+
+def _neighbours(shots: list[Shot], views: list[View]) -> list[tuple[int, int]]:
+    """A few pairs a photo, so that the work is linear in photos."""
+    grid = np.array([[1, 1], [0, 0], [2, 0], [0, 2], [2, 2]])
+    landed = np.array([view.landing(view.centre_px * grid)[0][:, :2] for view in views])
+    centres = flatten(np.array([(view.pose.lon, view.pose.lat) for view in views])) + landed[:, 0]
+    radii = np.linalg.norm(landed[:, 1:] - landed[:, :1], axis=-1).mean(1)
+    pairs = set()
+    occasions = np.array([shot.occasion for shot in shots])
+    points = np.column_stack([centres, 1e7 * occasions])
+    metres, nearest = KDTree(points).query(points, min(_CANDIDATES, len(points)))
+    for a, shot in enumerate(shots):
+        near = [
+            b
+            for b, m in zip(nearest[a], metres[a], strict=True)
+            if b != a and m < 0.8 * (radii[a] + radii[b])
+        ]
+        own = [b for b in near if shots[b].line == shot.line]
+        other = [b for b in near if shots[b].line != shot.line]
+        pairs |= {(min(a, b), max(a, b)) for b in own[:_ON_OWN_LINE] + other[:_ON_OTHER_LINES]}
+    return sorted(pairs)
+
+
+def _matched(shots: list[Shot], views: list[View], reporter: Reporter) -> list[_Pair]:
+    @lru_cache(_FEATURES_KEPT)
+    def features(photo: int) -> Features | None:
+        shot = shots[photo]
+        try:
+            return features_of(shot.image)
+        except ImageError as error:
+            shot.problem, shot.view, shot.error_m = error.cause, None, None
+            return None
+
+    pairs, candidates = [], _neighbours(shots, views)
+    for photos in track(candidates, len(candidates), "Aligning photos", reporter):
+        a, b = map(features, photos)
+        if not (a and b and (shared := ties(a, b))):
+            continue
+        ends = list(zip((views[photo] for photo in photos), shared, strict=True))
+        landings, in_range = (
+            np.stack(part, 1) for part in zip(*(v.landing(px) for v, px in ends), strict=True)
+        )
+        tangents = np.stack([view.lens.tangents(pixels) for view, pixels in ends], 1)
+        places = np.array([(view.pose.lon, view.pose.lat) for view, _ in ends])
+        near = in_range.all(1)
+        pair = _Pair(photos, tangents[near], landings[near], offsets_m(*places))
+        if near.sum() >= _LEAST_TIES and _plausible(pair, shots[photos[0]], views[photos[0]]):
+            pairs.append(pair)
+    return pairs
+
+
+def _plausible(pair: _Pair, shot: Shot, view: View) -> bool:
+    """Whether the photos show a move about as long as GPS says, in any direction."""
+    here, there = (pair.landings[..., :2] @ (1, 1j)).T
+    factor, shift = np.linalg.lstsq(np.column_stack([there, np.ones(len(there))]), here)[0]
+    slack = 3 * np.hypot(shot.gps_error_m, np.radians(shot.tilt_error_deg) * view.pose.height_m)
+    flown = np.linalg.norm(pair.apart_m)
+    most = _GREATEST_RESCALING**0.5
+    return bool(
+        1 / most < abs(factor) < most and flown / most - slack < abs(shift) < flown * most + slack
+    )
+
+
+def _blocks(count: int, pairs: list[_Pair]) -> Array:
+    ends = np.array([pair.photos for pair in pairs]).T
+    graph = sparse.coo_array((np.ones(len(pairs)), tuple(ends)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _ties(views: list[View], pairs: list[_Pair]) -> Ties:
+    counts = [len(pair.tangents) for pair in pairs]
+    photos = np.repeat([pair.photos for pair in pairs], counts, axis=0)
+    drops = np.concatenate([pair.landings[..., 2] for pair in pairs])
+    return Ties(
+        photos,
+        np.concatenate([pair.tangents for pair in pairs]),
+        drops - np.array([view.pose.height_m for view in views])[photos],
+        np.repeat([pair.apart_m for pair in pairs], counts, axis=0),
+    )
+
+
+def _priors(shots: list[Shot], views: list[View], blocks: Array) -> Priors:
+    heights = np.array([view.pose.height_m for view in views])
+    errors = [
+        (
+            *[max(s.gps_error_m, 0.1)] * 2,
+            _OWN_HEIGHT_ERROR,
+            s.yaw_error_deg,
+            *[s.tilt_error_deg] * 2,
+        )
+        for s in shots
+    ]
+    groups = pd.Series(list(zip(blocks, (view.lens for view in views), strict=True))).factorize()[0]
+    height_errors = np.hypot([shot.height_error_m for shot in shots] / heights, 0.05)
+    angles = np.array([view.pose.angles_deg for view in views])
+    return Priors(heights, angles, np.array(errors), groups, height_errors)
+
+
+def _apply(
+    shots: list[Shot],
+    views: list[View],
+    solution: Solution,
+    blocks: Array,
+    misfits_m: dict[tuple[int, int], float],
+) -> None:
+    by_photo = defaultdict(list)
+    for photos, misfit in misfits_m.items():
+        for photo in photos:
+            by_photo[photo].append(misfit)
+    sizes = np.bincount(blocks)
+    numbers = np.cumsum(sizes > 1)
+    for photo, misfits in by_photo.items():
+        shot, view, change = shots[photo], views[photo], solution.changes[photo]
+        if not shot.view or shot.error_m is None:
+            continue
+        lon, lat = travel(view.pose.lon, view.pose.lat, change[adjustment.EAST_NORTH])
+        yaw, roll, pitch = view.pose.angles_deg + change[adjustment.ANGLES]
+        height = view.pose.height_m * np.exp(change[adjustment.LOG_HEIGHT])
+        if view.terrain and np.isnan(view.terrain.elevation_m(np.array([lon, lat]))):
+            continue
+        pose = Pose(lon, lat, height, (yaw + 180) % 360 - 180, pitch, roll)
+        lens = replace(view.lens, k1=view.lens.k1 + solution.distortion[photo])
+        shot.view = replace(view, pose=pose, lens=lens)
+        shot.block = int(numbers[blocks[photo]])
+        # Ties lie on the plane that fits best, so they flatter. Half a percent of the height allows
+        # for ground, and animals' backs, that stand off it.
+        shot.block_error_m = float(np.hypot(np.mean(misfits), 0.005 * height))
+        # Matching cannot see an error that all photos share: GPS drift, or a tilted mount.
+        shared = np.hypot(_SHARED_GPS_ERROR * shot.gps_error_m, 0.01 * height)
+        averaged = shot.error_m / np.sqrt(sizes[blocks[photo]])
+        shot.error_m = float(np.linalg.norm([shared, averaged, shot.block_error_m]))

@@ -1,0 +1,150 @@
+"""The footprints stage: from photos, and perhaps a log, to placed Shots."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+import numpy as np
+
+from skyfauna.errors import ImageError
+from skyfauna.events import Reporter, some, track
+from skyfauna.footprints.camera import Pose, from_airframe, from_gimbal
+from skyfauna.footprints.flightlog import read_log
+from skyfauna.footprints.heights import height_of
+from skyfauna.footprints.joining import join, shots_of
+from skyfauna.footprints.pairs import set_aside_repeats
+from skyfauna.footprints.shot import Shot
+from skyfauna.footprints.tags import read_shot
+from skyfauna.footprints.terrain import Terrain
+from skyfauna.footprints.track import follow_tracks, number_occasions
+from skyfauna.footprints.view import View
+from skyfauna.settings import FootprintSettings
+
+RANGE_IN_HEIGHTS = 4
+_FLATTEST_PITCH_DEG = -10
+_FISHEYE_FOCAL = 0.3  # in picture widths: about 11 mm on full frame
+# Standard deviations of (yaw, tilt) in degrees, by where the angles came from.
+_GIMBAL_ERROR, _AIRFRAME_ERROR, _COURSE_ERROR = (4.0, 1.5), (5.0, 4.0), (12.0, 5.0)
+
+
+def place_photos(
+    photos: Sequence[str], settings: FootprintSettings, reporter: Reporter
+) -> list[Shot]:
+    """A Shot a photo, in order of time. Each has either a `view` or a `problem`."""
+    log = read_log(settings.log) if settings.log else None
+    terrain = Terrain(settings.dem) if settings.dem else None
+    shots = [
+        read_shot(photo, settings) for photo in track(photos, len(photos), "Reading tags", reporter)
+    ]
+    if log and shots:
+        join(shots, log, settings, reporter)
+    elif log:
+        shots = shots_of(log, settings)
+    shots.sort(key=lambda shot: (shot.time or datetime.max, shot.image))
+    number_occasions(shots, settings.occasion_gap)
+    set_aside_repeats(shots, settings.pair)
+    for shot in shots:
+        shot.problem = shot.problem or _position_problem(shot)
+    follow_tracks(shots)
+    for shot in track(shots, len(shots), "Placing photos", reporter):
+        try:
+            if shot.usable:
+                _place(shot, settings, terrain)
+        except ImageError as error:
+            shot.problem, shot.line = error.cause, None
+    _say_what_was_assumed([shot for shot in shots if shot.usable], settings, reporter)
+    if settings.align:
+        from skyfauna.footprints.alignment import align
+
+        align(shots, reporter)
+    return shots
+
+
+def _position_problem(shot: Shot) -> str | None:
+    if shot.lat is None or shot.lon is None:
+        return shot.no_position
+    if shot.lat == shot.lon == 0:
+        return "its GPS position is 0°, 0°, so the receiver had no fix. Give a flight log"
+    if abs(shot.lat) > 90 or not -180 <= shot.lon <= 360:
+        return f"its GPS position (latitude {shot.lat:g}°, longitude {shot.lon:g}°) is impossible"
+    return None
+
+
+def _place(shot: Shot, settings: FootprintSettings, terrain: Terrain | None) -> None:
+    if shot.lens is None or shot.lon is None or shot.lat is None:
+        raise ImageError(shot.image, shot.no_lens)
+    if shot.lens.focal_px < _FISHEYE_FOCAL * max(shot.lens.width, shot.lens.height):
+        raise ImageError(shot.image, "it was taken through a fisheye lens, which is not supported")
+    if shot.gimbal_pitch is not None:
+        _check_pitch(shot, from_gimbal(0, shot.gimbal_pitch, shot.gimbal_roll or 0)[1])
+    height = height_of(shot, settings, terrain)
+    (yaw, pitch, roll), (shot.yaw_error_deg, shot.tilt_error_deg) = _attitude(shot, settings)
+    pose = Pose(shot.lon, shot.lat, height.metres, yaw, pitch, roll)
+    view = View(shot.lens, pose, settings.max_range or RANGE_IN_HEIGHTS * height.metres, terrain)
+    landed, in_range = view.landing(view.centre_px * np.array([[1, 1], [0.4, 0.4], [1.6, 1.6]]))
+    if not in_range[0]:
+        raise ImageError(
+            shot.image,
+            f"it looks at ground more than {view.range_m:.0f} m away (pitch {pitch:.0f}°). "
+            "Give --max-range to use it",
+        )
+    shot.view, shot.height_from, shot.height_error_m = view, height.source, height.error_m
+    # Each error of the pose, as it moves a typical point of the picture, shared over two axes.
+    reach_m = np.sqrt(np.mean(np.sum(landed[1:, :2] ** 2, 1)))
+    shot.error_m = float(
+        np.linalg.norm([
+            shot.gps_error_m,
+            np.radians(shot.tilt_error_deg) * (height.metres + reach_m**2 / height.metres / 2),
+            np.radians(shot.yaw_error_deg) * reach_m / np.sqrt(2),
+            height.error_m / height.metres * reach_m / np.sqrt(2),
+        ])
+    )  # fmt: skip
+
+
+def _check_pitch(shot: Shot, pitch: float) -> None:
+    if not -180 - _FLATTEST_PITCH_DEG <= pitch <= _FLATTEST_PITCH_DEG:
+        raise ImageError(
+            shot.image, f"the camera points at the horizon or sky (pitch {pitch:.0f}°)"
+        )
+
+
+def _attitude(
+    shot: Shot, settings: FootprintSettings
+) -> tuple[tuple[float, float, float], tuple[float, float]]:
+    """(yaw, pitch, roll), and the errors of yaw and of tilt."""
+    pitch = settings.pitch if shot.gimbal_pitch is None else shot.gimbal_pitch
+    if shot.gimbal_yaw is not None:
+        return from_gimbal(shot.gimbal_yaw, pitch, shot.gimbal_roll or 0), _GIMBAL_ERROR
+    heading = shot.course if shot.heading is None else shot.heading
+    if heading is None:
+        cause = "its heading is not recorded, and no neighbouring photo shows it. Give a flight log"
+        raise ImageError(shot.image, cause)
+    errors = _COURSE_ERROR if shot.heading is None else _AIRFRAME_ERROR
+    if shot.gimbal_pitch is not None:
+        angles = from_gimbal(heading + settings.mount_yaw, pitch, shot.gimbal_roll or 0)
+        return angles, (errors[0], _GIMBAL_ERROR[1])
+    # A camera that faces down sets its orientation tag by chance, so the mount holds for the
+    # sensor and not for the upright picture. A tilted camera's upright picture has the sky on top.
+    turn = settings.mount_yaw + (shot.turn_deg if pitch == -90 else 0)
+    tilt = shot.aircraft_pitch or 0, shot.aircraft_roll or 0
+    return from_airframe(heading, *tilt, turn, pitch), errors
+
+
+def _say_what_was_assumed(
+    shots: list[Shot], settings: FootprintSettings, reporter: Reporter
+) -> None:
+    assumptions = {
+        f"have no recorded pitch, so {settings.pitch:g}° was taken (see --pitch)": [
+            s for s in shots if s.gimbal_pitch is None and s.aircraft_pitch is None
+        ],
+        "have no recorded heading, so the direction of travel was taken (see --mount-yaw)": [
+            s for s in shots if s.gimbal_yaw is None and s.heading is None
+        ],
+        "take their height from the drone's altitude, which can be tens of metres out "
+        "(--takeoff-elevation is safer)": [
+            s for s in shots if s.height_from == "altitude" and s.above_takeoff_m is not None
+        ],
+    }
+    for assumption, affected in assumptions.items():
+        if affected:
+            names = some([shot.image.replace("\\", "/").rpartition("/")[2] for shot in affected])
+            reporter.warning(f"These photos {assumption}: {names}.")
