@@ -1,0 +1,1 @@
+"""Finding animals in imagery of any size, through one detector interface."""

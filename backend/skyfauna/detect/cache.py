@@ -1,0 +1,111 @@
+"""A detector's results, kept by what it was shown.
+
+The key is the tile's own pixels with the model and species, so a moved file still hits, an edited
+one misses, and no threshold is part of it. A row is committed as soon as its tile is done.
+"""
+
+import hashlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import platformdirs
+import safetensors.numpy
+
+from skyfauna import __version__
+from skyfauna.detect.interface import Boxes, Detector
+from skyfauna.events import Reporter
+from skyfauna.imagery.pixels import Pixels
+
+_WAIT_S = 30
+
+
+def cache_file() -> Path:
+    folder = os.environ.get("SKYFAUNA_CACHE") or platformdirs.user_cache_dir("skyfauna")
+    return Path(folder, "results.sqlite")
+
+
+def cache_bytes() -> int:
+    return sum(file.stat().st_size for file in _files())
+
+
+def clear_cache() -> None:
+    for file in _files():
+        file.unlink()
+
+
+def _files() -> list[Path]:
+    return list(cache_file().parent.glob(f"{cache_file().name}*"))
+
+
+def key_of(tile: Pixels, detector: Detector) -> bytes:
+    gsd = tile.gsd_m and f"{tile.gsd_m:.4g}"
+    shown = tile.rgb.shape, tile.window.size, tile.thermal, gsd
+    digest = hashlib.sha256(
+        repr((__version__, detector.model_hash, detector.species, shown)).encode()
+    )
+    digest.update(np.ascontiguousarray(tile.rgb).data)
+    return digest.digest()
+
+
+class ResultCache:
+    """A cache that fails turns itself off with a warning. It never stops a survey."""
+
+    def __init__(self, limit_mb: float, reporter: Reporter, enabled: bool = True) -> None:
+        self._limit_bytes, self._reporter = limit_mb * 1e6, reporter
+        self._database: sqlite3.Connection | None = None
+        if enabled:
+            with self._guard():
+                cache_file().parent.mkdir(parents=True, exist_ok=True)
+                self._database = sqlite3.connect(cache_file(), _WAIT_S, isolation_level=None)
+                self._database.executescript(
+                    "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = 1;"
+                    "CREATE TABLE IF NOT EXISTS results "
+                    "(key BLOB PRIMARY KEY, used REAL, boxes BLOB);"
+                    "CREATE INDEX IF NOT EXISTS by_use ON results (used);"
+                )
+
+    def get(self, key: bytes) -> Boxes | None:
+        if self._database:
+            with self._guard():
+                query = "UPDATE results SET used = ? WHERE key = ? RETURNING boxes"
+                for (stored,) in self._database.execute(query, (time.time(), key)).fetchall():
+                    arrays = safetensors.numpy.load(stored)
+                    saturated = bool(arrays.pop("saturated"))
+                    return Boxes(**arrays, saturated=saturated)
+        return None
+
+    def put(self, key: bytes, boxes: Boxes) -> None:
+        if not (database := self._database):
+            return
+        arrays = {name: np.array(v, order="C") for name, v in vars(boxes).items() if v is not None}
+        with self._guard():
+            row = key, time.time(), safetensors.numpy.save(arrays)
+            database.execute("INSERT OR REPLACE INTO results VALUES (?, ?, ?)", row)
+            size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            oldest = (
+                "DELETE FROM results WHERE key = (SELECT key FROM results ORDER BY used LIMIT 1)"
+            )
+            while database.execute(size).fetchone()[0] > self._limit_bytes:
+                if not database.execute(oldest).rowcount:
+                    break
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, safetensors.SafetensorError) as error:
+            self.close()
+            self._reporter.warning(
+                f"The result cache {cache_file()} is not in use ({error}), so this run cannot be "
+                "resumed. `skyfauna cache --clear` resets it."
+            )

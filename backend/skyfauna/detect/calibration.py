@@ -1,0 +1,109 @@
+"""From a text model's raw logits to the chance that a box holds an animal.
+
+The logits rank boxes but are no probabilities: the best box of a tile may score 0.001 or 0.2. A
+logistic model over a few kinds of evidence, none of them particular to a species, makes one
+threshold serve. benchmarks/calibrate.py fits its weights.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy.special import expit
+
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.suppression import suppress
+from skyfauna.geometry import Array, centres, iou
+from skyfauna.imagery.pixels import Pixels
+from skyfauna.species import Species
+
+Weights = Mapping[str, float]
+Evidence = dict[str, Array]
+
+MOST_BOXES = 250
+_BOX_OF_LENGTH = 0.88  # a box's longer side over the body length, averaged over headings
+_SIZE_SPREAD = 0.35
+_UNKNOWN_SIZE_SPREAD = 0.5
+_SHARP_ZOOM = 1.6
+_EDGE_PX = 3
+_AGREEING_IOU, _VOTING_IOU, _VOTE_SHARPNESS = 0.6, 0.5, 0.5
+_CONTRAST_STEP = 8.0  # grey levels
+_SATURATED_SCORE = 0.2
+
+
+@dataclass(frozen=True)
+class Logits:
+    """A text model's opinion of each of its boxes in one tile."""
+
+    xyxy: Array
+    name: Array
+    """(box, species): the species' own name."""
+    body: Array
+    """(box, species): its name, or anything that it looks like from above."""
+    background: Array
+    """The things that are mistaken for animals, together."""
+
+
+def evidence(
+    logits: Logits, tile: Pixels, species: Sequence[Species], animal_px: float
+) -> tuple[Evidence, Array]:
+    """The terms of the logistic model, and each box's likeliest species."""
+    boxes = logits.xyxy
+    sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
+    if tile.gsd_m:
+        expected = np.array([_BOX_OF_LENGTH * one.length_m / tile.gsd_m for one in species])
+        ranges = np.log([one.longest_m / one.shortest_m for one in species]) / 2
+        spread = np.hypot(_SIZE_SPREAD, ranges)
+    else:
+        expected, spread = np.full(len(species), animal_px * 0.95), np.array(_UNKNOWN_SIZE_SPREAD)
+    # Heavy-tailed, so that a wrong length in the table weakens a detection and does not erase it.
+    odd_size = np.log1p((np.log(sides.max(1)[:, None] / expected) / spread) ** 2)
+    labels = (logits.name - 2 * odd_size).argmax(1)
+    own = np.arange(len(boxes)), labels
+    inner = np.subtract(tile.rgb.shape[1::-1], _EDGE_PX)
+    terms = {
+        "constant": np.ones(len(boxes)),
+        "body": logits.body[own],
+        "background": logits.background,
+        "odd_size": odd_size[own],
+        "elongation": np.abs(np.log(sides[:, 0] / sides[:, 1])).clip(max=1),
+        "at_edge": ((boxes[:, :2] < _EDGE_PX) | (boxes[:, 2:] > inner)).any(1) * 1.0,
+        "agreement": np.log((iou(boxes[:, None], boxes) > _AGREEING_IOU).sum(1).clip(1)),
+        "blur": np.full(len(boxes), np.log(np.clip(tile.zoom.mean() / _SHARP_ZOOM, 1, 2.5))),
+    }
+    if tile.thermal:
+        terms["warmth"] = _warmth(tile.rgb[..., 0], boxes)
+    return terms, labels
+
+
+def log_odds(terms: Evidence, weights: Weights) -> Array:
+    return np.sum([weight * terms[name] for name, weight in weights.items()], axis=0)
+
+
+def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:
+    """One box an animal, averaged with those that agree with it, and the rows they came from."""
+    rows = suppress(boxes, odds)
+    kept = rows[:MOST_BOXES]
+    lead = (odds - odds[kept, None]).clip(max=0)
+    votes = (iou(boxes[kept, None], boxes) > _VOTING_IOU) * np.exp(_VOTE_SHARPNESS * lead)
+    votes[np.arange(len(kept)), kept] = 1
+    voted, scores = votes @ boxes / votes.sum(1, keepdims=True), expit(odds[kept])
+    saturated = len(rows) > MOST_BOXES and scores[-1] > _SATURATED_SCORE
+    return Boxes(voted, scores, labels[kept], saturated=bool(saturated)), kept
+
+
+def _warmth(grey: Array, boxes: Array) -> Array:
+    """How much brighter the middle of each box is than a ring around it."""
+    sums = cv2.integral(np.ascontiguousarray(grey), sdepth=cv2.CV_64F)
+    middle, half, size = centres(boxes), (boxes[:, 2:] - boxes[:, :2]) / 2, grey.shape[::-1]
+
+    def total(scale: float) -> Array:
+        x0, y0 = np.floor(middle - half * scale).clip(0, np.subtract(size, 1)).astype(int).T
+        x1, y1 = (np.floor(middle + half * scale) + 1).clip(1, size).astype(int).T
+        return np.array(
+            [sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0], (x1 - x0) * (y1 - y0)]
+        )
+
+    core, ring = total(0.5), total(2) - total(1.1)
+    return np.arcsinh((core[0] / core[1] - ring[0] / np.maximum(ring[1], 1)) / _CONTRAST_STEP)

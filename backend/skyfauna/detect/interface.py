@@ -1,0 +1,74 @@
+"""All that tiling, seams, caching and search know about a detector."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from skyfauna.geometry import Array
+from skyfauna.imagery.pixels import Pixels
+from skyfauna.species import Species
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Candidate animals, a row each."""
+
+    xyxy: Array = field(default_factory=lambda: np.empty((0, 4)))
+    scores: Array = field(default_factory=lambda: np.empty(0))
+    """The calibrated chance that the box holds one animal."""
+    labels: Array = field(default_factory=lambda: np.empty(0, int))
+    """Places in the detector's `species`."""
+    features: Array | None = None
+    saturated: bool = False
+    """Whether the detector ran out of boxes, so that more animals may be there."""
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: Array) -> "Boxes":
+        return replace(
+            self,
+            xyxy=self.xyxy[rows],
+            scores=self.scores[rows],
+            labels=self.labels[rows],
+            features=None if self.features is None else self.features[rows],
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence["Boxes"]) -> "Boxes":
+        saturated = any(part.saturated for part in parts)
+        if not (parts := [part for part in parts if len(part)]):
+            return cls(saturated=saturated)
+        features = [part.features for part in parts if part.features is not None]
+        return cls(
+            np.concatenate([part.xyxy for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate(features) if features else None,
+            saturated,
+        )
+
+
+class Detector(Protocol):
+    """Making one is quick: weights load at the first tile, which a cached run never reaches."""
+
+    name: str
+    model_hash: str
+    """Of the weights and the calibration. With `species`, it decides every result."""
+    species: Sequence[Species]
+    threshold: float
+    tile_px: int
+    """The side of the largest picture that it takes."""
+    animal_px: float
+    """The body length, in that picture, at which it works best."""
+    pixel_scale: float
+    """The zoom to use when the ground resolution is unknown."""
+
+    @property
+    def batch_size(self) -> int: ...
+
+    def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
+        """For each tile, one box an animal in the tile's own pixels, down to very low scores."""
+        ...

@@ -1,0 +1,137 @@
+"""Scans as the detections and coverage layers."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+from pyproj import CRS
+
+from skyfauna.detect.area import Area
+from skyfauna.detect.scanning import Part, Scan
+from skyfauna.footprints.layer import simple_polygon
+from skyfauna.footprints.view import View
+from skyfauna.geometry import Array, centres, corners, map_crs, on_map, true_areas_m2
+from skyfauna.imagery.pixels import Image
+from skyfauna.imagery.raster import Raster
+from skyfauna.layers import schema
+from skyfauna.layers.schema import BOX, FAILED, PROCESSED, conform
+
+
+@dataclass(frozen=True)
+class Unused:
+    """An image that the detector was not run on."""
+
+    location: str
+    state: str
+    problem: str
+    image: Image | None = None
+
+
+def layer_crs(images: Iterable[Image]) -> CRS:
+    """The rasters' own CRS if they share one, or else the local UTM zone."""
+    placed = [(image, image.georeference) for image in images if image.georeference]
+    if not placed:
+        return schema.PIXEL_SPACE
+    if (own := placed[0][1].crs) and all(place.crs == own for _, place in placed):
+        return own
+    return map_crs(
+        np.array([place.lonlat(np.array(image.whole[2:]) / 2) for image, place in placed])
+    )
+
+
+def boxes_on_map(image: Image | None, xyxy: Array, crs: CRS, points: bool = False) -> pd.DataFrame:
+    """The pixel boxes with their geometry and length. A box with no place gets neither."""
+    frame = pd.DataFrame(xyxy.round(2), columns=BOX).assign(length_m=np.nan, geometry=None)
+    pixels = centres(xyxy) if points else corners(xyxy)
+    shapes = shapely.points if points else shapely.polygons
+    if not len(xyxy):
+        return frame
+    if crs == schema.PIXEL_SPACE:
+        return frame.assign(geometry=shapes(pixels * (1, -1)))
+    if not (image and (place := image.georeference)):
+        return frame
+    near = place.in_range(centres(xyxy))
+    sides_m = (xyxy[:, 2:] - xyxy[:, :2]) * place.pixel_size_m(centres(xyxy))
+    return frame.assign(
+        length_m=np.where(near, sides_m.max(1), np.nan).round(3),
+        geometry=np.where(near, shapes(on_map(place.lonlat(pixels), crs)), None),
+    )
+
+
+def detections_layer(parts: Sequence[pd.DataFrame], crs: CRS) -> GeoDataFrame:
+    rows = pd.concat([pd.DataFrame({"geometry": []}, dtype=object), *parts], ignore_index=True)
+    rows["id"] = np.arange(1, len(rows) + 1)
+    layer = conform(GeoDataFrame(rows, geometry="geometry", crs=crs), schema.DETECTIONS)
+    return layer.assign(status=layer["status"].fillna(schema.UNREVIEWED))
+
+
+def scan_rows(scan: Scan, labels: Sequence[str], crs: CRS, points: bool) -> pd.DataFrame:
+    return boxes_on_map(scan.image, scan.boxes.xyxy, crs, points).assign(
+        image=scan.image.location,
+        label=[labels[label] for label in scan.boxes.labels],
+        score=scan.boxes.scores.astype(float),
+    )
+
+
+def coverage_layer(
+    scans: Sequence[Scan],
+    unused: Sequence[Unused],
+    crs: CRS,
+    selected: Mapping[str, str],
+    area: Area | None = None,
+) -> GeoDataFrame:
+    """A row a photo, and a row a window of a raster. `selected` says why each was looked at."""
+    rows = []
+    for scan in scans:
+        image = scan.image
+        parts = scan.parts if isinstance(image, Raster) else [_as_one(scan)]
+        cores = np.array([part.core for part in parts], float)
+        why = selected.get(image.location, "all")
+        shapes, found = _outlines(image, cores, crs), _found_in(cores, scan.boxes.xyxy)
+        for part, shape, count in zip(parts, shapes, found, strict=True):
+            looked = part.state == PROCESSED
+            rows.append({
+                "image": image.location,
+                "state": part.state,
+                "selected": why,
+                "problem": part.problem,
+                "area_m2": part.valid_share,
+                "found": count if looked else None,
+                "saturated": part.saturated,
+                **dict(zip(BOX, part.core, strict=True)),
+                "image_hash": scan.content_hash,
+                "geometry": shape,
+            })  # fmt: skip
+    for one in unused:
+        shape = one.image and _outlines(one.image, np.array([one.image.whole], float), crs)[0]
+        row = {"image": one.location, "state": one.state, "problem": one.problem, "area_m2": 0.0}
+        rows.append(row | {"geometry": shape})
+    layer = conform(GeoDataFrame(rows, crs=crs), schema.COVERAGE)
+    if area:
+        layer.geometry = area.clip(layer.geometry).where(
+            layer["state"] == PROCESSED, layer.geometry
+        )
+    return layer.assign(area_m2=layer["area_m2"] * true_areas_m2(layer.geometry))
+
+
+def _as_one(scan: Scan) -> Part:
+    """A photo is processed or not as a whole. Its footprint already ends at its range."""
+    states = {part.state: part for part in scan.parts}
+    part = states.get(FAILED) or states.get(PROCESSED) or scan.parts[0]
+    saturated = any(part.saturated for part in scan.parts)
+    return Part(scan.image.whole, part.state, part.problem, part.state == PROCESSED, saturated)
+
+
+def _outlines(image: Image, cores: Array, crs: CRS) -> Sequence[shapely.Polygon | None]:
+    if isinstance(image.georeference, View):
+        return [simple_polygon(on_map(image.georeference.outline(), crs))]
+    return list(boxes_on_map(image, cores, crs)["geometry"])
+
+
+def _found_in(cores: Array, boxes: Array) -> Array:
+    """How many boxes have their centre in each core. One on a border goes to the first."""
+    box, core = shapely.STRtree(shapely.box(*cores.T)).query(shapely.points(centres(boxes)))
+    return np.bincount(core[np.unique(box, return_index=True)[1]], minlength=len(cores))

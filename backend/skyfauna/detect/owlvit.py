@@ -1,0 +1,69 @@
+"""The `owlvit` detector: OWL-ViT's boxes, with calibrated scores."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
+from skyfauna.detect.interface import Boxes
+from skyfauna.events import Reporter
+from skyfauna.hub import MODELS, fetch, registry
+from skyfauna.imagery.pixels import Pixels
+from skyfauna.species import Species
+
+if TYPE_CHECKING:
+    from skyfauna.detect.owlvit_network import Network
+
+
+class OwlVit:
+    def __init__(
+        self,
+        species: Sequence[Species],
+        device: str,
+        reporter: Reporter,
+        folder: Path | None = None,
+    ) -> None:
+        """`folder` holds other weights of this architecture. They take the same calibration."""
+        entry = registry()["owlvit"]
+        calibration = (MODELS / entry["calibration"]).read_bytes()
+        self._weights = json.loads(calibration)
+        self._folder, self._device, self._reporter = folder, device, reporter
+        self.species = species
+        self.name = folder.name if folder else "owlvit"
+        self.threshold: float = entry["threshold"]
+        self.tile_px: int = entry["tile_px"]
+        self.animal_px: float = entry["animal_px"]
+        self.pixel_scale: float = entry["pixel_scale"]
+        digest = hashlib.sha256(calibration + entry["revision"].encode())
+        for file in sorted(folder.glob("*.safetensors")) if folder else ():
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        self.model_hash = digest.hexdigest()
+
+    @property
+    def batch_size(self) -> int:
+        return self.network.batch_size
+
+    @cached_property
+    def network(self) -> "Network":
+        folder = self._folder or fetch("owlvit", self._reporter)
+        from skyfauna.detect.owlvit_network import Network
+
+        return Network(folder, self.species, self.tile_px, self._device)
+
+    def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
+        opinions = self.network.run([tile.rgb for tile in tiles])
+        return [self._boxes(logits, tile) for logits, tile in zip(opinions, tiles, strict=True)]
+
+    def _boxes(self, logits: Logits, tile: Pixels) -> Boxes:
+        terms, labels = evidence(logits, tile, self.species, self.animal_px)
+        odds = log_odds(terms, self._weights["colour"])
+        if tile.thermal:
+            # One band may be panchromatic after all, so a plain likeness still counts.
+            odds = np.maximum(odds, log_odds(terms, self._weights["thermal"]))
+        return best_boxes(logits.xyxy, odds, labels)[0]

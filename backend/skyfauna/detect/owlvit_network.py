@@ -1,0 +1,127 @@
+"""OWL-ViT itself: prompts encoded once, then batches of tiles through the image tower."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+import transformers
+from safetensors import SafetensorError
+from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+from skyfauna.detect.calibration import Logits
+from skyfauna.errors import UserError
+from skyfauna.geometry import Array
+from skyfauna.hub import runtime
+from skyfauna.species import Species
+
+TEMPLATES = ("{}", "a photo of a {}", "an aerial photo of a {}", "a photo of a small {}")
+BACKGROUND = (
+    *("rock", "stone", "boulder", "pebble", "sand", "ground", "hole", "shadow"),
+    *("ice", "ice floe", "iceberg", "snow", "water", "wave", "foam", "seaweed"),
+    *("grass", "tree", "bush", "leaf", "log", "driftwood"),
+    *("car", "boat", "roof", "building", "road", "bench", "person"),
+)
+_NAME_HANDICAP = 1.5  # templates raise a logit by about this much over a bare word
+_TOKENS = 16
+
+
+def _attention_by_tile(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    scaling: float,
+    **_: Any,
+) -> tuple[torch.Tensor, None]:
+    """Plain attention, a tile at a time. In bf16 on a CPU, twice the fused kernel's speed."""
+    tiles = zip(query * scaling, key, value, strict=True)
+    return torch.stack([((q @ k.mT).softmax(-1) @ v).transpose(0, 1) for q, k, v in tiles]), None
+
+
+transformers.AttentionInterface.register("by_tile", _attention_by_tile)
+
+
+class Network:
+    @torch.no_grad()
+    def __init__(self, folder: Path, species: Sequence[Species], tile_px: int, device: str) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            self._model = transformers.OwlViTForObjectDetection.from_pretrained(
+                folder, use_safetensors=True, local_files_only=True, dtype=torch.float32
+            ).eval()
+            self._tokenizer = transformers.CLIPTokenizer.from_pretrained(
+                folder, local_files_only=True
+            )
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+            raise UserError(f"The model in {folder} cannot be loaded: {error}") from error
+        self._tile_px = tile_px
+        self._device, self._dtype = runtime(device)
+        self.batch_size = 2 if self._device.type == "cpu" else 8
+
+        names = [self._encode(self._prompts(one.label)) for one in species]
+        likes = sorted({word for one in species for word in one.looks_like})
+        # What the user looks for cannot also count against a box.
+        asked = {one.label.lower().removesuffix("s") for one in species}
+        background = [word for word in BACKGROUND if word not in asked]
+        queries = torch.cat(
+            [torch.stack([n.mean(0) for n in names]), self._encode(likes + background)]
+        )
+        self._queries = queries.to(self._device)
+        self._sections = [len(species), len(likes), len(background)]
+        alike = torch.tensor([[word in one.looks_like for word in likes] for one in species])
+        self._unlike = torch.where(alike.bool(), 0.0, -torch.inf)
+
+        del self._model.owlvit.text_model
+        self._model.to(self._device)
+        self._tower = self._model.owlvit.vision_model.to(self._dtype)
+        if (self._device.type, self._dtype) == ("cpu", torch.bfloat16):
+            self._tower.config._attn_implementation = "by_tile"
+
+    def _prompts(self, label: str) -> list[str]:
+        """The templates that fit the text tower whole. A prompt is never cut."""
+        prompts = [template.format(label) for template in TEMPLATES]
+        if fitting := [p for p in prompts if len(self._tokenizer(p)["input_ids"]) <= _TOKENS]:
+            return fitting
+        raise UserError(f"{label!r} is too long for this model, which reads about a dozen words.")
+
+    def _encode(self, texts: list[str]) -> torch.Tensor:
+        tokens = self._tokenizer(
+            texts, padding="max_length", max_length=_TOKENS, return_tensors="pt"
+        )
+        text_model = self._model.owlvit.text_model
+        pooled = text_model(tokens["input_ids"], tokens["attention_mask"]).pooler_output
+        return torch.nn.functional.normalize(self._model.owlvit.text_projection(pooled), dim=-1)
+
+    @torch.inference_mode()
+    def run(self, pictures: Sequence[Array]) -> list[Logits]:
+        model, side = self._model, self._model.config.vision_config.image_size
+        batch = torch.from_numpy(np.stack([self._square(picture, side) for picture in pictures]))
+        mean, spread = torch.tensor([OPENAI_CLIP_MEAN, OPENAI_CLIP_STD], device=self._device)
+        values = ((batch.to(self._device) / 255 - mean) / spread).permute(0, 3, 1, 2)
+        hidden = self._tower.post_layernorm(self._tower(values.to(self._dtype))[0]).float()
+        features = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
+        middle, size = (model.box_predictor(features, features).cpu() * self._tile_px).split(2, -1)
+        boxes = torch.cat([middle - size / 2, middle + size / 2], -1).double().numpy()
+        logits = model.class_predictor(features, self._queries[None])[0].cpu()
+        name, likes, background = logits.split(self._sections, -1)
+        resemblances = [name[..., None] - _NAME_HANDICAP, likes[:, :, None] + self._unlike]
+        body = torch.cat(resemblances, -1).logsumexp(-1)
+        results = []
+        for tile, picture in enumerate(pictures):
+            limit = picture.shape[1::-1]
+            shown = (middle[tile].numpy() <= limit).all(1)
+            parts = (part[tile].numpy()[shown] for part in (name, body, background.logsumexp(-1)))
+            results.append(Logits(boxes[tile, shown].clip(0, limit * 2), *parts))
+        return results
+
+    def _square(self, picture: Array, side: int) -> Array:
+        """The picture in the top-left corner of a tile of its own mean colour."""
+        below, right = (self._tile_px - length for length in picture.shape[:2])
+        colour = cv2.mean(picture)
+        square = cv2.copyMakeBorder(picture, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour)
+        return cv2.resize(square, (side, side))

@@ -1,0 +1,34 @@
+"""One box an animal, out of many that overlap."""
+
+import numpy as np
+import shapely
+
+from skyfauna.geometry import Array, iou
+
+SAME_ANIMAL_IOU = 0.4
+
+
+def touching_pairs(boxes: Array) -> tuple[Array, Array]:
+    """Every ordered pair of different boxes that meet, from a spatial index."""
+    shapes = shapely.box(*boxes.T)
+    a, b = shapely.STRtree(shapes).query(shapes)
+    return a[a != b], b[a != b]
+
+
+def survivors(scores: Array, a: Array, b: Array) -> Array:
+    """Rows, best first, that no better survivor stands for. Row a[i] stands for row b[i]."""
+    order = a.argsort(kind="stable")
+    rivals, starts = b[order], np.searchsorted(a[order], np.arange(len(scores) + 1))
+    beaten, kept = np.zeros(len(scores), bool), []
+    for row in np.argsort(-scores, kind="stable"):
+        if not beaten[row]:
+            kept.append(row)
+            beaten[rivals[starts[row] : starts[row + 1]]] = True
+    return np.array(kept, int)
+
+
+def suppress(boxes: Array, scores: Array) -> Array:
+    """Non-maximum suppression, whatever the labels: an animal is of one species."""
+    a, b = touching_pairs(boxes)
+    same = iou(boxes[a], boxes[b]) > SAME_ANIMAL_IOU
+    return survivors(scores, a[same], b[same])

@@ -1,0 +1,1 @@
+"""Scoring detections against true labels."""

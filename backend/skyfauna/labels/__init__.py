@@ -1,0 +1,1 @@
+"""Boxes that people drew, in the formats they keep them in."""

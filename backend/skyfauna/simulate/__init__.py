@@ -1,0 +1,1 @@
+"""Simulated imagery with known truth. Nothing else in Skyfauna knows that truth."""
