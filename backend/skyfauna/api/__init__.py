@@ -1,0 +1,23 @@
+"""Each command as a function: it reads its inputs, runs a stage, writes, and returns a Result."""
+
+from skyfauna.api.demo import demo, simulate
+from skyfauna.api.detecting import detect, search
+from skyfauna.api.labelling import evaluate, import_labels
+from skyfauna.api.linking import link
+from skyfauna.api.placing import footprints
+from skyfauna.api.results import Result, cache
+from skyfauna.api.surveying import survey
+
+__all__ = [
+    "Result",
+    "cache",
+    "demo",
+    "detect",
+    "evaluate",
+    "footprints",
+    "import_labels",
+    "link",
+    "search",
+    "simulate",
+    "survey",
+]

@@ -1,0 +1,62 @@
+"""The simulate and demo commands."""
+
+from pathlib import Path
+
+from skyfauna.api.detecting import detect
+from skyfauna.api.labelling import evaluate
+from skyfauna.api.results import Result
+from skyfauna.api.surveying import survey
+from skyfauna.errors import UserError
+from skyfauna.events import QUIET, Reporter
+from skyfauna.files import Location, check_output
+from skyfauna.layers.project import write_project
+from skyfauna.layers.reading import read_layers
+from skyfauna.settings import DetectSettings, SimulateSettings
+from skyfauna.simulate import flight
+
+
+def simulate(
+    output: Location, simulation: SimulateSettings = SimulateSettings(), reporter: Reporter = QUIET
+) -> Result:
+    """Write a small simulated survey, with its truth, into the folder `output`."""
+    folder = Path(output)
+    check_output(folder / flight.TRUTH, ())
+    real = [file for file in folder.glob(f"{flight.PHOTOS}/*") if not file.match("SIM_*")]
+    if real or ((folder / flight.ORTHOMOSAIC).exists() and not (folder / flight.TRUTH).exists()):
+        raise UserError(f"{folder} already holds imagery. Choose another folder.")
+    seen = flight.simulate(folder, simulation, reporter)
+    summary = f"Simulated {simulation.animals} {flight.SPECIES}. The photos show {seen} of them."
+    return Result([summary], {"animals": simulation.animals, "photographed": seen}, folder)
+
+
+def demo(
+    output: Location, simulation: SimulateSettings = SimulateSettings(), reporter: Reporter = QUIET
+) -> Result:
+    """Run the real chain on a simulated survey, and leave a QGIS project and a map picture."""
+    from skyfauna.report.picture import save_map
+
+    folder, wanted = Path(output), DetectSettings(find=(flight.SPECIES,))
+    true = simulate(folder, simulation, reporter).figures
+    mosaic, geopackage = folder / flight.ORTHOMOSAIC, folder / "survey.gpkg"
+    found = survey([folder / flight.PHOTOS], folder, wanted, reporter=reporter).figures
+    in_mosaic = detect([mosaic], folder / "orthomosaic.gpkg", wanted, reporter=reporter).figures
+    scored = evaluate(geopackage, folder / flight.TRUTH, reporter=reporter).figures
+    counts = f"{found['individuals']} found, {true['photographed']} true"
+    title, layers = (
+        f"Simulated survey of {flight.SPECIES}: {counts}",
+        read_layers(geopackage, "detections"),
+    )
+    shown = ("individuals", "links", "detections", "footprints")
+    write_project(folder / "demo.qgs", title, layers, geopackage, mosaic, shown)
+    save_map(folder / "map.png", title, layers, mosaic)
+    summary = [
+        "This survey is simulated. The model and every stage run on it are the real ones.",
+        f"Sightings in the photos:  {found['sightings']} found, {scored['true']} true",
+        f"Individuals, once linked: {counts}",
+        f"In the orthomosaic:       {in_mosaic['detections']} found, {true['animals']} true",
+        f"Open {folder / 'demo.qgs'} in QGIS, or look at {folder / 'map.png'}.",
+    ]
+    figures = {"simulated": True, "found": found["individuals"], "true": true["photographed"]}
+    return Result(
+        summary, figures | {"in_mosaic": in_mosaic["detections"], "f1": scored["f1"]}, folder
+    )

@@ -1,0 +1,109 @@
+"""The link command."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.api.results import Result, by_label, counted, save
+from skyfauna.errors import ImageError, UserError
+from skyfauna.events import QUIET, Reporter, track
+from skyfauna.files import Location, match_images
+from skyfauna.geometry import Array
+from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.photo import Photo
+from skyfauna.layers.reading import (
+    Layers,
+    as_detections,
+    as_footprints,
+    read_footprints,
+    read_layers,
+)
+from skyfauna.layers.reviews import reviews_at, with_reviews
+from skyfauna.layers.schema import BOX
+from skyfauna.layers.writing import check_layers_output
+from skyfauna.link.embedding import Embedder, level_crop
+from skyfauna.link.linking import link_sightings
+from skyfauna.settings import LinkSettings
+
+
+def link(
+    detections: Location,
+    output: Location,
+    footprints: Location | None = None,
+    linking: LinkSettings = LinkSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """Join the sightings of each animal, in overlapping photos and across lines."""
+    output = Path(output)
+    check_layers_output(output, [detections, footprints])
+    layers = read_layers(detections, "detections")
+    found = as_detections(layers.frames["detections"], detections)
+    if found.crs is None:
+        raise UserError(f"{detections} has no CRS, so its distances are unknown. Assign one.")
+    if footprints:
+        layers.frames["footprints"] = read_footprints(footprints)
+    if "footprints" in layers.frames:
+        photos = as_footprints(layers.frames["footprints"], footprints or detections)
+        known = match_images(found["image"], photos["image"])
+        if len(found) and not known and footprints:
+            raise UserError(f"{footprints} has none of the images in {detections}.")
+        renamed = {theirs: ours for ours, theirs in known.items()}
+        layers.frames["footprints"] = photos.assign(image=photos["image"].replace(renamed))
+    layers.frames["detections"] = found
+    layers = linked(layers, output, linking, "auto", reporter)
+    return Result(*count_of(layers.frames), output, save(layers, output))
+
+
+def linked(
+    layers: Layers, output: Path, settings: LinkSettings, device: str, reporter: Reporter
+) -> Layers:
+    """Verdicts in the file to be replaced apply first, so that rejected boxes stay out."""
+    frames = with_reviews(layers, reviews_at(output)).frames
+    embed = (
+        partial(_embedded, Embedder(device, reporter), reporter) if settings.appearance else None
+    )
+    made = link_sightings(frames["detections"], frames.get("footprints"), settings, embed, reporter)
+    return Layers(frames | made, layers.record | {"link": settings.record()})
+
+
+def count_of(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, Any]]:
+    individuals = frames["individuals"]
+    sightings, across = int(individuals["sightings"].sum()), int((individuals["lines"] > 1).sum())
+    summary = [
+        f"{by_label(individuals, 'individual')} from {counted(sightings, 'sighting')}; "
+        f"{across:,} seen on more than one line."
+    ]
+    occasions = individuals.groupby("occasion").size()
+    if len(occasions) > 1:
+        each = ", ".join(f"{count:,} on occasion {number}" for number, count in occasions.items())
+        summary.append(f"That adds up separate occasions, which may hold the same animals: {each}.")
+    figures = {
+        "individuals": len(individuals),
+        "sightings": sightings,
+        "across_lines": across,
+        "by_label": individuals["label"].value_counts().to_dict(),
+        "by_occasion": {str(number): count for number, count in occasions.items()},
+    }
+    return summary, figures
+
+
+def _embedded(embedder: Embedder, reporter: Reporter, rows: pd.DataFrame) -> Array:
+    """NaN for a sighting whose photo or pixel box is not at hand."""
+    rows = rows.reset_index(drop=True)
+    photos = rows.dropna(subset=BOX).groupby("image")
+    vectors: dict[int, Array] = {}
+    for image, sightings in track(photos, photos.ngroups, "Comparing appearance", reporter):
+        if not is_photo(image):
+            continue
+        try:
+            with (photo := Photo(image)).opened() as read:
+                crops = [level_crop(photo, read, box) for box in sightings[BOX].to_numpy()]
+        except ImageError:
+            continue
+        vectors |= dict(zip(sightings.index, embedder(crops), strict=True))
+    missing = np.full_like(next(iter(vectors.values()), np.zeros(1)), np.nan)
+    return np.array([vectors.get(row, missing) for row in rows.index])

@@ -1,0 +1,163 @@
+"""One run of a detector over some imagery: the part that detect, search and survey share."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.api.inputs import Imagery, gather, nothing_usable
+from skyfauna.api.placing import warn_of_problems
+from skyfauna.api.results import by_label, counted
+from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.layer import Unused, coverage_layer, detections_layer, scan_rows
+from skyfauna.detect.loading import load_detector
+from skyfauna.detect.scanning import Scan, Scanner
+from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, pixel_size_m
+from skyfauna.errors import UserError
+from skyfauna.events import Reporter, some
+from skyfauna.files import Location
+from skyfauna.imagery.pixels import Image
+from skyfauna.layers import schema
+from skyfauna.layers.reading import Layers
+from skyfauna.settings import DetectSettings, FootprintSettings
+
+NOT_VISITED = "not visited"
+
+
+class Looking:
+    def __init__(
+        self, scanner: Scanner, imagery: Imagery, record: dict[str, Any], reporter: Reporter
+    ) -> None:
+        self.imagery, self.record = imagery, record
+        self._scanner, self._reporter = scanner, reporter
+        self._scans: list[Scan] = []
+        self._done, self._total = 0, 0
+
+    def expect(self, images: Sequence[Image], share: float = 1.0) -> None:
+        """Count this share of the images' tiles into the progress."""
+        self._total += round(share * sum(map(self._scanner.tiles_in, images)))
+        self._reporter.progress("Detecting", self._done, self._total)
+
+    def at(self, images: Sequence[Image]) -> list[int | None]:
+        """How many animals each image holds. None for one that could not be processed."""
+        scans = list(self._scanner.scan(images, self._tile_done))
+        self._scans += scans
+        return [len(scan.boxes) if scan.processed else None for scan in scans]
+
+    def _tile_done(self) -> None:
+        self._done += 1
+        self._reporter.progress("Detecting", self._done, max(self._total, self._done))
+
+    def layers(self, selected: Mapping[str, str], left_out: Sequence[Unused] = ()) -> Layers:
+        """`selected` says why an image was looked at, where that was not because all were."""
+        crs, scanner = self.imagery.crs, self._scanner
+        unused = [*self.imagery.unused, *left_out]
+        coverage = coverage_layer(self._scans, unused, crs, selected, scanner.area)
+        if not (coverage["state"] == schema.PROCESSED).any():
+            first = coverage.sort_values("state").drop_duplicates("image")
+            raise nothing_usable(list(zip(first["image"], first["problem"], strict=True)))
+        self._reporter.progress("Detecting", self._done, self._done)
+        warn_of_problems(
+            coverage[coverage["state"] == schema.FAILED], "could not be processed", self._reporter
+        )
+        if crowded := sorted(set(coverage["image"][coverage["saturated"].fillna(False)])):
+            self._reporter.warning(
+                f"The model ran out of boxes in {some(crowded)}, so the count there is too low. "
+                "Give a smaller --tile."
+            )
+        labels = [one.label for one in scanner.detector.species]
+        rows = [
+            scan_rows(scan, labels, crs, scanner.settings.points)
+            for scan in self._scans
+            if len(scan.boxes)
+        ]
+        frames = {"detections": detections_layer(rows, crs), "coverage": coverage}
+        return Layers(frames | self.imagery.layers(), self.record)
+
+
+@contextmanager
+def looking(
+    inputs: Sequence[Location],
+    detection: DetectSettings,
+    placement: FootprintSettings,
+    reporter: Reporter,
+) -> Iterator[Looking]:
+    detector = load_detector(detection, reporter)
+    with closing(ResultCache(detection.cache_mb, reporter, detection.cache)) as cache:
+        scanner = Scanner(detector, detection, cache)
+        imagery = gather(inputs, detection, placement, reporter)
+        _check_scale(imagery, scanner, reporter)
+        model = {"name": detector.name, "hash": detector.model_hash, "threshold": scanner.threshold}
+        settings = detection.record() | {"model": detector.name}
+        record = {"footprints": placement.record(), "detect": settings, "model": model}
+        yield Looking(scanner, imagery, record, reporter)
+
+
+def _check_scale(imagery: Imagery, scanner: Scanner, reporter: Reporter) -> None:
+    settings, detector = scanner.settings, scanner.detector
+    loose = [Path(image.location).name for image in imagery.images if not image.georeference]
+    if loose and scanner.area:
+        raise UserError(f"--area needs georeferenced images, and these are not: {some(loose)}.")
+    if loose:
+        where = "are in pixel space" if imagery.crs == schema.PIXEL_SPACE else "have no geometry"
+        reporter.warning(
+            f"No georeference for {some(loose)}{_why(imagery)}. Their detections {where}."
+        )
+    if loose and not (settings.gsd or settings.tile):
+        reporter.warning(
+            "With no ground resolution the model works at its own pixel scale, which suits "
+            f"animals of about {detector.animal_px / detector.pixel_scale:.0f} pixels. Give --gsd "
+            "or --tile for others."
+        )
+    sizes = [pixel_size_m(image, image.whole, settings) for image in imagery.images]
+    if not (known := [np.sqrt(size.prod()) for size in sizes if size is not None]):
+        return
+    for one in detector.species:
+        if not one.sized:
+            reporter.warning(
+                f"{one.label!r} is not in the species table, so it is taken to be "
+                f"{one.shortest_m:g} to {one.longest_m:g} m long. Give --length."
+            )
+        if (pixels := one.length_m / np.median(known)) < SMALLEST_ANIMAL_PX:
+            reporter.warning(
+                f"At {np.median(known):.2g} m a pixel, {one.label!r} spans about {pixels:.1f} "
+                "pixels. That is too few to recognise, so finding none is no evidence of absence."
+            )
+
+
+def _why(imagery: Imagery) -> str:
+    rows = imagery.footprints
+    causes = (
+        []
+        if rows is None
+        else rows["problem"][rows["image"].isin([i.location for i in imagery.images])].dropna()
+    )
+    return f" ({next(iter(causes))})" if len(causes) else ""
+
+
+def looked_at(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, Any]]:
+    """The summary and figures of a run."""
+    coverage, detections = frames["coverage"], frames["detections"]
+    failed = set(coverage["image"][coverage["state"] == schema.FAILED])
+    processed = set(coverage["image"][coverage["state"] == schema.PROCESSED]) - failed
+    unvisited = int((coverage["problem"] == NOT_VISITED).sum())
+    figures = {
+        "detections": len(detections),
+        "images": coverage["image"].nunique(),
+        "processed": len(processed),
+        "failed": len(failed),
+        "unvisited": unvisited,
+        "partial": bool(failed or unvisited),
+    }
+    summary = [
+        f"{by_label(detections, 'detection')} in {len(processed):,} of "
+        f"{counted(figures['images'], 'image')}."
+    ]
+    if figures["partial"]:
+        summary.append(
+            f"The count is partial. Images not visited: {unvisited:,}. Failed: {len(failed):,}."
+        )
+    return summary, figures

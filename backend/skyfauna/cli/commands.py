@@ -1,0 +1,132 @@
+"""The commands as data, from which the CLI, the plugin's schema and the reference are made."""
+
+from dataclasses import Field, dataclass, field, fields
+from typing import Any
+
+from skyfauna.settings import (
+    DetectSettings,
+    EvaluateSettings,
+    FootprintSettings,
+    LinkSettings,
+    SearchSettings,
+    Settings,
+    SimulateSettings,
+)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An argument of the API function that is not a setting."""
+
+    name: str
+    help: str
+    annotation: Any = str
+    flags: tuple[str, ...] = ()
+    """Empty for a positional argument."""
+    default: Any = ...
+
+
+@dataclass(frozen=True)
+class Command:
+    """It calls the function of the same name in `skyfauna.api`."""
+
+    name: str
+    help: str
+    parameters: tuple[Parameter, ...]
+    settings: dict[str, type[Settings]] = field(default_factory=dict)
+    """By the name of the argument that takes each."""
+
+    @property
+    def options(self) -> list[Field[Any]]:
+        return [option for kind in self.settings.values() for option in fields(kind)]
+
+
+def _output(help: str, default: Any = ...) -> Parameter:
+    return Parameter("output", help, str | None, ("--output", "-o"), default)
+
+
+_INPUTS = Parameter(
+    "inputs",
+    "Rasters (files or URLs), photos, folders, a footprints layer or a COCO file.",
+    list[str],
+)
+_LAYERS = _output("The file to write: .gpkg, .geojson or .csv.")
+_FOLDER = _output("The folder to write into.")
+_FOOTPRINTS = Parameter(
+    "footprints", "The photos' footprints layer.", str | None, ("--footprints",), None
+)
+
+COMMANDS = (
+    Command(
+        "survey",
+        "Count a species in a flight or an orthomosaic: place, search, detect and link.",
+        (_INPUTS, _FOLDER),
+        {
+            "detection": DetectSettings,
+            "searching": SearchSettings,
+            "linking": LinkSettings,
+            "placement": FootprintSettings,
+        },
+    ),
+    Command(
+        "footprints",
+        "Place photos on the ground from their tags or a flight log, and find the flight lines.",
+        (Parameter("photos", "Photos or folders of them.", list[str], default=()), _LAYERS),
+        {"placement": FootprintSettings},
+    ),
+    Command(
+        "detect",
+        "Find animals in every image. An animal in overlapping photos is found in each.",
+        (_INPUTS, _output("The file to write: .gpkg, .geojson, .csv, or .json for COCO results.")),
+        {"detection": DetectSettings, "placement": FootprintSettings},
+    ),
+    Command(
+        "search",
+        "Find animals in photos in the order of Social Target Search, up to a budget.",
+        (Parameter("inputs", "A footprints layer, or photos.", list[str]), _LAYERS),
+        {"detection": DetectSettings, "searching": SearchSettings, "placement": FootprintSettings},
+    ),
+    Command(
+        "link",
+        "Join the sightings of each animal, in overlapping photos and across flight lines.",
+        (
+            Parameter("detections", "A layer of points or polygons with an `image` field."),
+            _LAYERS,
+            _FOOTPRINTS,
+        ),
+        {"linking": LinkSettings},
+    ),
+    Command(
+        "import-labels",
+        "Put the boxes of a COCO file on the map, as a detections layer.",
+        (Parameter("labels", "A COCO file."), _LAYERS, _FOOTPRINTS),
+        {"placement": FootprintSettings},
+    ),
+    Command(
+        "evaluate",
+        "Score detections against true labels: AP50, precision, recall, F1 and count RMSE.",
+        (
+            Parameter("detections", "A detections layer or a COCO results list."),
+            Parameter("labels", "A COCO file or a reviewed detections layer."),
+            _output("A JSON file for the figures.", None),
+        ),
+        {"matching": EvaluateSettings},
+    ),
+    Command(
+        "simulate",
+        "Write a small simulated drone survey with known truth.",
+        (_FOLDER,),
+        {"simulation": SimulateSettings},
+    ),
+    Command(
+        "demo",
+        "Run the whole chain on a simulated survey, and compare the count with the truth.",
+        (_output("The folder to write into.", "demo"),),
+        {"simulation": SimulateSettings},
+    ),
+    Command(
+        "cache",
+        "Show the size of the result cache, or empty it.",
+        (Parameter("clear", "Delete every cached result.", bool, ("--clear",), False),),
+    ),
+)

@@ -1,0 +1,118 @@
+"""The `skyfauna` program. It exits with 0, with 2 for the user's mistake, or with 1 for ours."""
+
+import inspect
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import Field, fields
+from typing import Annotated, Any, get_args, get_origin
+
+import typer
+
+from skyfauna import __version__
+from skyfauna.cli.commands import COMMANDS, Command, Parameter
+from skyfauna.cli.output import JsonLines, Output, Terminal
+from skyfauna.errors import UserError
+
+_STOPPED = 130
+_JSON = Parameter("json", "Print JSON lines on standard output.", bool, ("--json",), False)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    output = JsonLines() if "--json" in arguments else Terminal()
+    app = typer.Typer(
+        add_completion=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(help="Count wildlife in aerial photos and orthomosaics.")(_program)
+    for command in COMMANDS:
+        app.command(command.name, help=command.help)(_function(command, output))
+    try:
+        words = [word for word in arguments if word != "--json"] or ["--help"]
+        status = typer.main.get_command(app).main(words, "skyfauna", standalone_mode=False)
+    except (UserError, typer.TyperException) as error:
+        message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
+        output.error(" ".join(message.splitlines()))
+        return 2
+    except Exception as error:
+        traceback.print_exc()
+        output.error(f"Skyfauna has a fault. Please report it: {error!r}")
+        return 1
+    if status == _STOPPED:
+        output.error("Stopped. Run the same command again to resume.")
+    return status or 0
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+def _program(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_version)
+    ] = False,
+) -> None:
+    pass
+
+
+def _function(command: Command, output: Output) -> Callable[..., None]:
+    """A function with the signature from which Typer builds the command."""
+
+    def call(**values: Any) -> None:
+        arguments = {parameter.name: values[parameter.name] for parameter in command.parameters}
+        for name, kind in command.settings.items():
+            given = {option.name: values[option.name] for option in fields(kind)}
+            arguments[name] = kind(
+                **{
+                    k: tuple(v) if isinstance(v, list) else v
+                    for k, v in given.items()
+                    if v is not None
+                }
+            )
+        from skyfauna import api
+
+        output.result(getattr(api, command.name.replace("-", "_"))(**arguments, reporter=output))
+
+    parameters = [*map(_parameter, (*command.parameters, _JSON)), *map(_option, command.options)]
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return call
+
+
+def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=annotation
+    )
+
+
+def _parameter(parameter: Parameter) -> inspect.Parameter:
+    if parameter.flags:
+        default = typer.Option(
+            parameter.default,
+            *parameter.flags,
+            help=parameter.help,
+            metavar=None if parameter.annotation is bool else "PATH",
+        )
+    else:
+        default = typer.Argument(parameter.default, help=parameter.help, show_default=False)
+    return _keyword(parameter.name, parameter.annotation, default)
+
+
+def _option(setting: Field[Any]) -> inspect.Parameter:
+    option, annotation, default = setting.metadata["option"], setting.type, setting.default
+    if get_origin(annotation) is tuple:
+        annotation, default = list[get_args(annotation)[0]] | None, None  # type: ignore[misc]
+    details: dict[str, Any] = {
+        "help": f"{option.label}. {option.help}",
+        "metavar": "|".join(option.choices) or None,
+    }
+    return _keyword(setting.name, annotation, typer.Option(default, **details))

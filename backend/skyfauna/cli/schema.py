@@ -1,0 +1,44 @@
+"""The commands' settings, for readers that cannot import them: the plugin and the manual."""
+
+from dataclasses import Field, asdict, fields
+from pathlib import Path
+from typing import Any, get_args, get_origin
+
+from skyfauna import __version__
+from skyfauna.cli.commands import COMMANDS
+from skyfauna.settings import flag
+
+_TYPES: dict[object, str] = {
+    bool: "flag",
+    int: "integer",
+    float: "number",
+    str: "text",
+    Path: "file",
+}
+
+
+def schema() -> dict[str, Any]:
+    commands = {
+        command.name: {
+            "help": command.help,
+            "settings": [k.__name__ for k in command.settings.values()],
+        }
+        for command in COMMANDS
+    }
+    settings = {
+        kind.__name__: {option.name: _described(option) for option in fields(kind)}
+        for command in COMMANDS
+        for kind in command.settings.values()
+    }
+    return {"version": __version__, "commands": commands, "settings": settings}
+
+
+def _described(setting: Field[Any]) -> dict[str, Any]:
+    many = get_origin(setting.type) is tuple
+    return {
+        "flag": flag(setting.name),
+        "type": _TYPES[(get_args(setting.type) or [setting.type])[0]],
+        "many": many,
+        "default": None if many else setting.default,
+        **asdict(setting.metadata["option"]),
+    }

@@ -1,0 +1,1 @@
+"""From sightings in overlapping photos to individuals."""

@@ -1,0 +1,1 @@
+"""Choosing which images to look at next."""
