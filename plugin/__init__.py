@@ -1,0 +1,1 @@
+"""The QGIS side of Skyfauna. It imports only the standard library and `qgis`."""

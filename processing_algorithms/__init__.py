@@ -1,0 +1,12 @@
+"""One file an algorithm: its parameters, the command they make, and the layers that come back."""
+
+from .clear_cache import ClearCache
+from .detect import Detect
+from .evaluate import Evaluate
+from .footprints import Footprints
+from .import_labels import ImportLabels
+from .link import Link
+from .search import Search
+from .survey import Survey
+
+ALGORITHMS = (Survey, Footprints, Detect, Search, Link, ImportLabels, Evaluate, ClearCache)

@@ -1,0 +1,133 @@
+"""What the algorithms share: settings from the schema, one backend run, and styled layers back."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputVectorLayer,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterFileDestination,
+    QgsVectorLayer,
+)
+
+from ..plugin import launcher
+from . import options
+from .sources import as_path, is_blank
+
+Values = dict[str, Any]
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    """A subclass adds its inputs, and turns them into the command's arguments."""
+
+    command: str
+    title: str
+    advice = ""
+    layers: ClassVar[tuple[str, ...]] = ()
+    figures: ClassVar[dict[str, str]] = {}
+    """The result's numbers that a model can use, with their labels."""
+
+    def add_inputs(self) -> None:
+        raise NotImplementedError
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        """Options, and positional arguments. It runs on the main thread, where layers live."""
+        raise NotImplementedError
+
+    def add_destination(self) -> None:
+        parameter = QgsProcessingParameterFileDestination("OUTPUT", "Output", "GeoPackage (*.gpkg)")
+        self.add(parameter, "Holds every layer, with its style. Verdicts already in it are kept.")
+
+    def add(self, parameter: QgsProcessingParameterDefinition, help: str) -> None:
+        parameter.setHelp(help)
+        self.addParameter(parameter)
+
+    def name(self) -> str:
+        return self.command.replace("-", "_")
+
+    def displayName(self) -> str:
+        return self.title
+
+    def shortDescription(self) -> str:
+        return str(launcher.SCHEMA["commands"][self.command]["help"])
+
+    def shortHelpString(self) -> str:
+        return f"{self.shortDescription()}\n\n{self.advice}"
+
+    def icon(self) -> Any:
+        return self.provider().icon() if self.provider() else super().icon()
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def initAlgorithm(self, configuration: Values | None = None) -> None:
+        self.add_inputs()
+        for name, option in options.options_of(self.command).items():
+            self.addParameter(options.parameter(name, option))
+        self.add_destination()
+        for layer in self.layers:
+            self.addOutput(QgsProcessingOutputVectorLayer(layer.upper(), layer.capitalize()))
+        for figure, label in self.figures.items():
+            self.addOutput(QgsProcessingOutputNumber(self._output_name(figure), label))
+
+    def checkParameterValues(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[bool, str]:
+        """Files are the backend's to judge: it reads folders and COCO, which QGIS cannot load."""
+        for parameter in self.parameterDefinitions():
+            value = values.get(parameter.name())
+            if not as_path(value) and not parameter.checkValueIsAcceptable(value, context):
+                wrong = "is missing" if is_blank(value) else f"cannot be {value}"
+                return False, f"{parameter.description()} ({parameter.name()}) {wrong}."
+        return True, ""
+
+    def prepareAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        self._options, self._positional = self.input_arguments(values, context)
+        for name, option in options.options_of(self.command).items():
+            self._options += options.arguments(self, name, option, values, context)
+        wanted = not is_blank(values.get("OUTPUT")) or bool(self.layers)
+        self._output = self.parameterAsFileOutput(values, "OUTPUT", context) if wanted else ""
+        self._to_load: dict[str, str] = {}
+        return True
+
+    def processAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        output = [f"--output={self._output}"] if self._output else []
+        result = launcher.run(
+            [self.command, *self._options, *output, "--", *self._positional], feedback
+        )
+        for sentence in result["summary"]:
+            feedback.pushInfo(sentence)
+        outputs = {self._output_name(figure): result[figure] for figure in self.figures}
+        if result["output"] and Path(result["output"]).suffix.lower() == ".gpkg":
+            source = f"{result['output']}|layername="
+            outputs.update({layer.upper(): source + layer for layer in self.layers})
+            self._to_load = {layer: source + layer for layer in result["layers"]}
+        return {**outputs, "OUTPUT": self._output} if self._output else outputs
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        """Layers that Processing opens by path lose their stored style, so they are opened here."""
+        for place, (name, source) in enumerate(reversed(self._to_load.items())):
+            layer = QgsVectorLayer(source, name, "ogr")
+            context.temporaryLayerStore().addMapLayer(layer)
+            details = QgsProcessingContext.LayerDetails(name, context.project(), name.upper())
+            details.forceName = True
+            details.layerSortKey = place
+            context.addLayerToLoadOnCompletion(layer.id(), details)
+        return {}
+
+    def _output_name(self, figure: str) -> str:
+        return f"{figure}_count".upper() if figure in self.layers else figure.upper()

@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+from typing import ClassVar
+
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterVectorLayer,
+)
+
+from .base import Algorithm, Values
+from .sources import vector_source
+
+
+class Evaluate(Algorithm):
+    command = "evaluate"
+    title = "Evaluate detections"
+    advice = "For a fair AP50, detect with a threshold of 0 and give the working threshold here."
+    figures: ClassVar = {
+        "ap50": "AP50, whatever the label",
+        "map50": "mAP50 by label",
+        "precision": "Precision",
+        "recall": "Recall",
+        "f1": "F1",
+        "count_rmse": "Count RMSE an image",
+    }
+
+    def add_inputs(self) -> None:
+        self.add(
+            QgsProcessingParameterVectorLayer("DETECTIONS", "Detections"), "The layer to score."
+        )
+        self.add(
+            QgsProcessingParameterFile(
+                "LABELS", "True labels", fileFilter="Labels (*.json *.gpkg)"
+            ),
+            "A COCO file, or a GeoPackage of reviewed detections.",
+        )
+
+    def add_destination(self) -> None:
+        parameter = QgsProcessingParameterFileDestination(
+            "OUTPUT", "Figures", "JSON (*.json)", optional=True, createByDefault=False
+        )
+        self.add(parameter, "Every figure, as JSON.")
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        labels = self.parameterAsFile(values, "LABELS", context)
+        return [], [vector_source(self, values, "DETECTIONS", context), labels]

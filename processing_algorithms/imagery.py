@@ -1,0 +1,86 @@
+"""The base of the algorithms that take imagery: a folder of photos, or a layer."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from qgis.core import (
+    QgsMultiBandColorRenderer,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterMapLayer,
+    QgsRasterLayer,
+)
+
+from ..plugin.export import Export, needs_export
+from .base import Algorithm, Values
+from .sources import as_path, is_blank, vector_source
+
+
+class ImageryAlgorithm(Algorithm):
+    layer_label = "Or a raster, footprints layer or COCO file"
+
+    def add_inputs(self) -> None:
+        folder = QgsProcessingParameterFile.Behavior.Folder
+        self.add(
+            QgsProcessingParameterFile("PHOTOS", "Folder of photos", folder, optional=True),
+            "Its subfolders are read too.",
+        )
+        self.add(
+            QgsProcessingParameterMapLayer("INPUT", self.layer_label, optional=True),
+            "A raster that only QGIS can read (WMS, ECW) is copied beside the output.",
+        )
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        self._export = None
+        photos = (
+            []
+            if is_blank(values.get("PHOTOS"))
+            else [self.parameterAsFile(values, "PHOTOS", context)]
+        )
+        if is_blank(values.get("INPUT")):
+            if not photos:
+                raise QgsProcessingException("Choose a folder of photos, or a layer.")
+            return [], photos
+        path = as_path(values["INPUT"])
+        if path and not path.lower().endswith((".ecw", ".sid")):
+            return [], [*photos, path]
+        layer = self.parameterAsLayer(values, "INPUT", context)
+        if layer is None:
+            raise QgsProcessingException(f"{values['INPUT']} cannot be opened by this QGIS.")
+        if not isinstance(layer, QgsRasterLayer):
+            return [], [*photos, vector_source(self, values, "INPUT", context)]
+        if needs_export(layer):
+            area = self.parameterAsVectorLayer(values, "AREA", context)
+            self._export = Export(
+                layer, area, self.parameterAsDouble(values, "GSD", context), context
+            )
+            return (["--sensor=thermal"] if _one_grey_band(layer) else []), photos
+        return _bands_as_shown(layer), [*photos, layer.source().removeprefix("/vsicurl/")]
+
+    def processAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        if self._export:
+            output = Path(self._output)
+            self._positional.append(
+                self._export.write(output if output.suffix else output / "survey", feedback)
+            )
+        return super().processAlgorithm(values, context, feedback)
+
+
+def _one_grey_band(layer: QgsRasterLayer) -> bool:
+    return bool(layer.bandCount() == 1 and layer.renderer().type() == "singlebandgray")
+
+
+def _bands_as_shown(layer: QgsRasterLayer) -> list[str]:
+    """It comes before the user's own choice of bands, and so yields to it."""
+    shown = layer.renderer()
+    if not isinstance(shown, QgsMultiBandColorRenderer):
+        return []
+    bands = shown.redBand(), shown.greenBand(), shown.blueBand()
+    return ["--bands={},{},{}".format(*bands)] if min(bands) > 0 else []

@@ -1,0 +1,36 @@
+from __future__ import annotations
+
+from typing import ClassVar
+
+from qgis.core import QgsProcessingContext, QgsProcessingParameterVectorLayer
+
+from .base import Algorithm, Values
+from .sources import footprints_option, vector_source
+
+
+class Link(Algorithm):
+    command = "link"
+    title = "Link sightings"
+    advice = (
+        "It uses position, time and appearance. Two sightings in one photo are never one animal, "
+        "and rejected detections are left out."
+    )
+    layers = ("individuals", "links", "detections")
+    figures: ClassVar = {"individuals": "Individuals counted", "sightings": "Sightings"}
+
+    def add_inputs(self) -> None:
+        self.add(
+            QgsProcessingParameterVectorLayer("DETECTIONS", "Detections"),
+            "Skyfauna's, or any layer of points or polygons with an image field.",
+        )
+        self.add(
+            QgsProcessingParameterVectorLayer("FOOTPRINTS", "Footprints", optional=True),
+            "Needed only if they are not in the same GeoPackage as the detections.",
+        )
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        return footprints_option(self, values, context), [
+            vector_source(self, values, "DETECTIONS", context)
+        ]

@@ -1,0 +1,83 @@
+"""The backend's settings, from its schema, as Processing parameters and back as arguments."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+    QgsProcessingParameterVectorLayer,
+)
+
+from ..plugin.launcher import SCHEMA
+from .sources import is_blank, raster_file, vector_source
+
+_LAYER_PARAMETERS = {
+    "DEM": QgsProcessingParameterRasterLayer,
+    "AREA": QgsProcessingParameterVectorLayer,
+}
+
+
+def options_of(command: str) -> dict[str, dict[str, Any]]:
+    """By parameter name."""
+    groups = (SCHEMA["settings"][group] for group in SCHEMA["commands"][command]["settings"])
+    return {name.upper(): option for group in groups for name, option in group.items()}
+
+
+def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefinition:
+    label, default, kind = option["label"], option["default"], option["type"]
+    optional = default is None and name != "FIND"
+    if option["choices"]:
+        made = QgsProcessingParameterEnum(
+            name, label, option["choices"], defaultValue=default, usesStaticStrings=True
+        )
+    elif kind == "flag":
+        made = QgsProcessingParameterBoolean(name, label, default)
+    elif kind == "file":
+        made = _LAYER_PARAMETERS.get(name, QgsProcessingParameterFile)(name, label, optional=True)
+    elif kind == "text" or option["many"]:
+        made = QgsProcessingParameterString(name, label, default, optional=optional)
+    else:
+        types = QgsProcessingParameterNumber.Type
+        made = QgsProcessingParameterNumber(
+            name, label, types.Integer if kind == "integer" else types.Double, default, optional
+        )
+        if option["low"] is not None:
+            made.setMinimum(option["low"])
+        if option["high"] is not None:
+            made.setMaximum(option["high"])
+    made.setHelp(option["help"] + (" Separate them with semicolons." if option["many"] else ""))
+    if option["advanced"]:
+        made.setFlags(made.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
+    return made
+
+
+def arguments(
+    algorithm: QgsProcessingAlgorithm,
+    name: str,
+    option: dict[str, Any],
+    values: dict[str, Any],
+    context: QgsProcessingContext,
+) -> list[str]:
+    flag, kind, given = option["flag"], option["type"], (values, name, context)
+    if is_blank(values.get(name)):
+        return []
+    if kind == "flag":
+        return [flag if algorithm.parameterAsBoolean(*given) else f"--no-{flag[2:]}"]
+    if option["many"]:
+        items = [item.strip() for item in re.split("[;\n]", algorithm.parameterAsString(*given))]
+        items = [item.replace(",", ".") if kind == "number" else item for item in items]
+        return [f"{flag}={item}" for item in items if item]
+    if name in _LAYER_PARAMETERS:
+        return [f"{flag}={(raster_file if name == 'DEM' else vector_source)(algorithm, *given)}"]
+    readers = {"integer": algorithm.parameterAsInt, "number": algorithm.parameterAsDouble}
+    return [f"{flag}={readers.get(kind, algorithm.parameterAsString)(*given)}"]
