@@ -1,0 +1,49 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from helpers import ROOT, RedBlobs
+from skyfauna import api
+from skyfauna.species import species_to_find
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """One result cache for the run, so that real inference on a tile happens once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SKYFAUNA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("SKYFAUNA_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"The public data is not at {folder}. Set SKYFAUNA_DATA.")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated") / "relevé aérien"
+    api.simulate(folder)
+    return folder
+
+
+@pytest.fixture
+def blobs(monkeypatch, tmp_path):
+    """Stands a detector with exactly known answers in for the model, with a cache of its own."""
+    detector = RedBlobs()
+
+    def load(settings, reporter):
+        detector.species = species_to_find(settings.find, settings.length)
+        return detector
+
+    monkeypatch.setattr("skyfauna.api.looking.load_detector", load)
+    monkeypatch.setenv("SKYFAUNA_CACHE", str(tmp_path / "cache"))
+    return detector

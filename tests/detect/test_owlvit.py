@@ -1,0 +1,94 @@
+"""The real model, with its real weights."""
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+import transformers
+from rasterio import Affine
+
+from helpers import Heard, detect, raster, seal_mosaic
+from skyfauna import api
+from skyfauna.detect.owlvit import OwlVit
+from skyfauna.errors import UserError
+from skyfauna.events import QUIET
+from skyfauna.geometry import iou
+from skyfauna.hub import fetch
+from skyfauna.imagery.pixels import resized
+from skyfauna.simulate.drawing import animal, paint, pasture
+from skyfauna.simulate.thermal import thermal_scene
+from skyfauna.species import look_up
+
+GRID = Affine(0.025, 0, 5e5, 0, -0.025, 5e6)
+
+
+def test_our_forward_pass_agrees_with_the_stock_model(simulated):
+    rgb = resized(np.asarray(PIL.Image.open(simulated / "photos" / "SIM_0012.JPG")), (768, 768))
+    (ours,) = OwlVit([look_up("cattle")], "cpu", QUIET).network.run([rgb])
+    folder = fetch("owlvit", QUIET)
+    prompts = [
+        "cattle",
+        "a photo of a cattle",
+        "an aerial photo of a cattle",
+        "a photo of a small cattle",
+    ]
+    tokens = transformers.CLIPTokenizer.from_pretrained(folder)(
+        prompts, padding=True, return_tensors="pt"
+    )
+    pixels = transformers.OwlViTImageProcessor()(rgb, return_tensors="pt")
+    with torch.no_grad():
+        stock = transformers.OwlViTForObjectDetection.from_pretrained(folder)(**tokens, **pixels)
+    logits = stock.logits[0].mean(1).numpy()
+    middle, size = np.split(stock.pred_boxes[0].numpy() * 768, 2, axis=1)
+    boxes = np.hstack([middle - size / 2, middle + size / 2]).clip(0, 768)
+    best = logits.argsort()[-5:]
+    assert np.corrcoef(ours.name[:, 0], logits)[0, 1] > 0.99
+    assert iou(ours.xyxy[best], boxes[best]).min() > 0.95
+
+
+def test_two_species_are_told_apart_in_one_run_and_bare_ground_stays_empty(tmp_path):
+    rng = np.random.default_rng(1)
+    rgb = pasture(rng, (560, 1000), 0.025)
+    paint(rgb, animal(rng), (150, 200), 105, 0.2, (6, 8))
+    paint(rgb, animal(rng), (330, 400), 42, 1.4, (3, 4))
+    path = raster(tmp_path / "a.tif", rgb, transform=GRID)
+    found = detect(path, tmp_path / "a.gpkg", find=("cattle", "goat")).sort_values("x0")
+    assert list(found["label"]) == ["cattle", "goat"]
+
+
+def test_a_one_band_thermal_raster_gives_its_warm_bodies(tmp_path):
+    rng = np.random.default_rng(5)
+    rgb, true = thermal_scene(rng, pasture(rng, (284, 284), 0.045), 4, 28)
+    celsius = rgb[..., 0].astype("float32") / 10
+    path = raster(tmp_path / "a.tif", celsius, transform=Affine(0.045, 0, 5e5, 0, -0.045, 5e6))
+    assert len(detect(path, tmp_path / "a.gpkg", find=("sheep",))) == len(true) > 1
+
+
+def test_boxes_sit_on_real_seals_in_a_mosaic(data, tmp_path):
+    mosaic, labels = seal_mosaic(data, tmp_path)
+    detect(mosaic, tmp_path / "a.gpkg", find=("harbor seal",))
+    figures = api.evaluate(tmp_path / "a.gpkg", labels).figures
+    assert figures["recall"] > 0.8
+    assert figures["precision"] > 0.6
+
+
+def test_a_word_that_is_no_animal_does_not_find_the_seals(data, tmp_path):
+    tile = sorted((data / "detection" / "harbor-seals" / "images").glob("12HS8745-*"))[0]
+    assert len(detect(tile, tmp_path / "a.gpkg", find=("harbor seal",))) > 0
+    assert len(detect(tile, tmp_path / "a.gpkg", find=("airplane",))) == 0
+
+
+def test_a_transformers_folder_serves_as_the_model(simulated, tmp_path):
+    image, folder = simulated / "photos" / "SIM_0012.JPG", str(fetch("owlvit", QUIET))
+    named = detect(image, tmp_path / "a.gpkg", find=("cattle",))
+    assert len(detect(image, tmp_path / "a.gpkg", find=("cattle",), model=folder)) == len(named) > 0
+
+
+def test_a_prompt_is_refused_rather_than_cut(simulated, tmp_path):
+    with pytest.raises(UserError, match="too long"):
+        detect(
+            simulated / "photos" / "SIM_0012.JPG",
+            tmp_path / "a.gpkg",
+            Heard(),
+            find=("very " * 20 + "cow",),
+        )

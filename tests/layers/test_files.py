@@ -1,0 +1,153 @@
+import csv
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import geopandas
+import numpy as np
+import pyogrio
+import pytest
+
+from helpers import Heard, centres, coco, detect, field, photo, pixel_boxes, read
+from skyfauna import __version__, api
+from skyfauna.errors import UserError
+from skyfauna.settings import DetectSettings
+
+BOXES = [(100, 100, 130, 116), (400, 300, 430, 316)]
+
+
+@pytest.fixture
+def folder(tmp_path, blobs):
+    photo(tmp_path / "survey" / "photos" / "a.jpg", boxes=BOXES)
+    return tmp_path / "survey"
+
+
+def edit(path, statement):
+    """As QGIS would. The spatial index's triggers need functions that plain SQLite lacks."""
+    with closing(sqlite3.connect(path)) as database, database:
+        for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
+            database.create_function(name, 1, lambda geometry: 0)
+        database.execute(statement)
+
+
+def test_a_geopackage_records_how_it_was_made(folder):
+    detect(folder / "photos", folder / "a.gpkg", threshold=0.6)
+    record = {
+        key: json.loads(value) for key, value in read(folder / "a.gpkg", "skyfauna").to_numpy()
+    }
+    assert (record["format"], record["version"]) == (1, __version__)
+    assert record["model"] == {"name": "red blobs", "hash": "red blobs", "threshold": 0.6}
+    layers = ["detections", "coverage", "footprints", "reviews", "skyfauna", "layer_styles"]
+    assert sorted(pyogrio.list_layers(folder / "a.gpkg")[:, 0]) == sorted(layers)
+
+
+def test_a_moved_survey_folder_still_finds_its_photos(folder, tmp_path):
+    api.footprints([folder / "photos"], folder / "f.gpkg")
+    moved = shutil.move(folder, tmp_path / "elsewhere")
+    assert (
+        list(detect(moved / "f.gpkg", moved / "out" / "a.gpkg")["image"]) == ["../photos/a.jpg"] * 2
+    )
+
+
+def test_verdicts_survive_reruns_even_one_that_finds_nothing(folder):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    edit(output, "UPDATE detections SET status = 'rejected' WHERE x0 < 200")
+    edit(output, "UPDATE detections SET status = 'accepted', label = 'pup' WHERE x0 > 200")
+    assert detect(folder / "photos", output, threshold=1).empty
+    (folder / "photos" / "a.jpg").rename(folder / "photos" / "renamed.jpg")
+    again = detect(folder / "photos", output, tile=150).sort_values("x0")
+    assert again[["status", "label"]].to_numpy().tolist() == [
+        ["rejected", "seal"],
+        ["accepted", "pup"],
+    ]
+    assert set(read(output, "reviews")["verdict"]) == {"accept", "reject"}
+
+
+def test_a_rejected_box_stays_out_of_a_rerun_surveys_count(folder):
+    def count():
+        return api.survey([folder / "photos"], folder, DetectSettings(find=("seal",))).figures[
+            "individuals"
+        ]
+
+    assert count() == 2
+    edit(folder / "survey.gpkg", "UPDATE detections SET status = 'rejected' WHERE id = 1")
+    assert count() == 1
+
+
+def test_a_label_stays_text(folder):
+    label = "=cmd|' \"<b>seal, é"
+    assert set(detect(folder / "photos", folder / "a.gpkg", find=(label,))["label"]) == {label}
+    api.detect([folder / "photos"], folder / "a.csv", DetectSettings(find=(label,)))
+    with (folder / "a.csv").open(encoding="utf-8-sig") as file:
+        assert {row["label"] for row in csv.DictReader(file)} == {f"'{label}"}
+
+
+def test_geojson_keeps_coverage_beside_it_and_can_be_linked(folder):
+    api.detect(
+        [folder / "photos"], folder / "a.geojson", DetectSettings(find=("seal",), points=True)
+    )
+    assert set(geopandas.read_file(folder / "a.geojson").geom_type) == {"Point"}
+    api.link(folder / "a.geojson", folder / "b.gpkg")
+    assert list(read(folder / "b.gpkg", "coverage")["state"]) == ["processed"]
+
+
+def test_an_output_never_replaces_an_input_foreign_layers_or_an_open_file(folder):
+    found = detect(folder / "photos", output := folder / "a.gpkg")
+    with pytest.raises(UserError, match="also an input"):
+        api.link(output, output)
+    with closing(sqlite3.connect(output)) as editing:
+        editing.executescript("PRAGMA journal_mode = WAL; CREATE TABLE t (x); DROP TABLE t")
+        with pytest.raises(UserError, match="open in another program"):
+            detect(folder / "photos", output)
+    found.to_file(output, layer="my notes")
+    with pytest.raises(UserError, match=r"other layers \(my notes\)"):
+        detect(folder / "photos", output)
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_litter(folder, monkeypatch):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    before, write = output.read_bytes(), pyogrio.write_dataframe
+
+    def disk_fills(frame, path, layer, **options):
+        if layer == "coverage":
+            raise OSError(28, "No space left on device")
+        write(frame, path, layer, **options)
+
+    monkeypatch.setattr(pyogrio, "write_dataframe", disk_fills)
+    with pytest.raises(UserError, match="No space left"):
+        detect(folder / "photos", output)
+    assert output.read_bytes() == before
+    assert sorted(path.name for path in folder.iterdir()) == ["a.gpkg", "photos"]
+
+
+def test_a_newer_format_is_refused(folder):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    edit(output, "UPDATE skyfauna SET value = '99' WHERE key = 'format'")
+    with pytest.raises(UserError, match="newer Skyfauna"):
+        api.link(output, folder / "b.gpkg")
+
+
+def test_coco_results_use_the_inputs_ids(folder):
+    labels = coco(folder / "labels.json", {"photos/a.jpg": BOXES}, label="Seal")
+    api.detect([labels], folder / "out.json", DetectSettings(find=("seal",)))
+    results = json.loads((folder / "out.json").read_text())
+    assert [(one["image_id"], one["category_id"]) for one in results] == [(10, 7)] * 2
+    assert min(one["bbox"] for one in results) == pytest.approx([100, 100, 30, 16], abs=1)
+    assert api.evaluate(folder / "out.json", labels).figures["map50"] == 1
+
+
+def test_coco_results_are_refused_if_an_image_failed(folder):
+    labels = coco(folder / "labels.json", {"photos/a.jpg": [], "photos/gone.jpg": []})
+    with pytest.raises(UserError, match=r"gone\.jpg.*would look like an image with no animals"):
+        api.detect([labels], folder / "out.json", DetectSettings(find=("seal",)), reporter=Heard())
+
+
+def test_labels_drawn_on_the_unturned_picture_land_on_the_animal(tmp_path):
+    photo(tmp_path / "a.jpg", rgb=np.rot90(field(600, 400)).copy(), orientation=6)
+    labels = coco(tmp_path / "labels.json", {"a.jpg": [(92, 85, 108, 115)]}, width=400, height=600)
+    api.import_labels(labels, tmp_path / "a.gpkg")
+    found = read(tmp_path / "a.gpkg", "detections")
+    assert pixel_boxes(found).tolist() == [[485, 92, 515, 108]]
+    assert centres(found)[0] == pytest.approx((10, 5), abs=0.01)
+    assert set(read(tmp_path / "a.gpkg", "reviews")["verdict"]) == {"accept", "complete"}

@@ -1,0 +1,37 @@
+"""What a user sees after a survey: the layers, the map, a detection's form and the demo project."""
+
+import sys
+
+from qgis.core import QgsApplication, QgsProject
+from qgis.gui import QgsAttributeForm, QgsExternalResourceWidget, QgsGui
+from qgis.PyQt.QtWidgets import QLabel
+from session import render, report, run
+
+demo, output = sys.argv[1:]
+outputs, layers = run("survey", PHOTOS=f"{demo}/photos", FIND="cattle", OUTPUT=output)
+picture, to_pixel = render([layers["individuals"]], layers["coverage"].extent())
+spot = to_pixel.transform(next(layers["individuals"].getFeatures()).geometry().asPoint())
+
+QgsGui.editorWidgetRegistry().initEditors()
+sighting = next(layers["detections"].getFeatures())
+form = QgsAttributeForm(layers["detections"], sighting)
+labels = form.findChild(QgsExternalResourceWidget).findChildren(QLabel)
+
+project = QgsProject()
+project.read(f"{demo}/demo.qgs")
+algorithms = QgsApplication.processingRegistry().providerById("skyfauna").algorithms()
+report(
+    counted=outputs["INDIVIDUALS_COUNT"],
+    renderers={name: layer.renderer().type() for name, layer in layers.items()},
+    marker=picture.pixelColor(int(spot.x()), int(spot.y())).name(),
+    photo=sighting["photo"],
+    photo_shown=any(label.pixmap() and not label.pixmap().isNull() for label in labels),
+    project={layer.name(): layer.isValid() for layer in project.mapLayers().values()},
+    project_crs=project.crs().authid(),
+    without_help=[
+        parameter.name()
+        for algorithm in algorithms
+        for parameter in algorithm.parameterDefinitions()
+        if not parameter.help()
+    ],
+)
