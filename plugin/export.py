@@ -99,11 +99,11 @@ class Export:
         feedback.setProgressText(f"Copying {self._name}, which only QGIS can read")
         beside.parent.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=f"{beside.stem}-imagery-", dir=beside.parent))
-        writer = QgsRasterFileWriter(str(folder))
-        writer.setTiledMode(True)
+        writer = QgsRasterFileWriter(str(copy := folder / "mosaic.tif"))
         writer.setMaxTileWidth(_WINDOW_PX)
         writer.setMaxTileHeight(_WINDOW_PX)
-        writer.setCreateOptions(["COMPRESS=DEFLATE", "TILED=YES"])
+        set_options = getattr(writer, "setCreationOptions", None) or writer.setCreateOptions  # 3.44
+        set_options(["COMPRESS=DEFLATE", "TILED=YES", "BIGTIFF=IF_SAFER"])
         progress = QgsRasterBlockFeedback()
         direct = Qt.ConnectionType.DirectConnection
         feedback.canceled.connect(progress.cancel, direct)
@@ -118,4 +118,4 @@ class Export:
                 "cancelled" if feedback.isCanceled() else "; ".join(progress.errors()[:3]) or status
             )
             raise QgsProcessingException(f"{self._name} could not be copied: {cause}")
-        return str(next(folder.glob("*.vrt")))
+        return str(copy)

@@ -11,6 +11,7 @@ import numpy as np
 
 from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
 from skyfauna.detect.interface import Boxes
+from skyfauna.detect.suppression import suppress_nested
 from skyfauna.events import Reporter
 from skyfauna.hub import MODELS, fetch, registry
 from skyfauna.imagery.pixels import Pixels
@@ -63,7 +64,10 @@ class OwlVit:
     def _boxes(self, logits: Logits, tile: Pixels) -> Boxes:
         terms, labels = evidence(logits, tile, self.species, self.animal_px)
         odds = log_odds(terms, self._weights["colour"])
-        if tile.thermal:
-            # One band may be panchromatic after all, so a plain likeness still counts.
-            odds = np.maximum(odds, log_odds(terms, self._weights["thermal"]))
-        return best_boxes(logits.xyxy, odds, labels)[0]
+        if not tile.thermal:
+            return best_boxes(logits.xyxy, odds, labels)[0]
+        # One band may be panchromatic after all, so a plain likeness still counts.
+        odds = np.maximum(odds, log_odds(terms, self._weights["thermal"]))
+        boxes = best_boxes(logits.xyxy, odds, labels)[0]
+        # In colour a box within a box is often a pup by its mother. Here it is a warm head.
+        return boxes[suppress_nested(boxes.xyxy, boxes.scores)]

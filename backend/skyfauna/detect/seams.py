@@ -14,11 +14,12 @@ from skyfauna.geometry import Array, areas, centres, iou, shared_areas
 
 _CUT_WITHIN = 0.006  # of a tile's side
 _CORE_SLACK = 0.2  # of a box's side
+_CENTRED = 0.15
 _PART_INSIDE, _SEAM_SHARED = 0.7, 0.5
 
 
 def merge(found: Sequence[tuple[Tile, Boxes]], image_size: tuple[int, int]) -> Boxes:
-    """Boxes are in source pixels. Those of one tile are already apart, and stay so.
+    """Boxes are in source pixels. Those of one tile and species are already apart, and stay so.
 
     A tile speaks only for its core, so that an animal in an overlap does not get two chances to
     pass the threshold. A box cut by a seam yields to a whole one, or joins its other parts.
@@ -51,7 +52,14 @@ def merge(found: Sequence[tuple[Tile, Boxes]], image_size: tuple[int, int]) -> B
     boxes, tile = boxes[keep], tile[keep]
     a, b = touching_pairs(boxes.xyxy)
     same = (tile[a] != tile[b]) & (iou(boxes.xyxy[a], boxes.xyxy[b]) > SAME_ANIMAL_IOU)
+    same |= (boxes.labels[a] != boxes.labels[b]) & _concentric(boxes.xyxy[a], boxes.xyxy[b])
     return boxes[survivors(boxes.scores, a[same], b[same])]
+
+
+def _concentric(a: Array, b: Array) -> Array:
+    """A loose box around a small animal can pass for a larger species."""
+    larger = np.maximum(a[:, 2:] - a[:, :2], b[:, 2:] - b[:, :2])
+    return (np.abs(centres(a) - centres(b)) < _CENTRED * larger).all(1)
 
 
 def _continue(xyxy: Array, windows: Array, cut: Array, a: Array, b: Array) -> Array:

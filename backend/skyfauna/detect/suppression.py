@@ -3,9 +3,10 @@
 import numpy as np
 import shapely
 
-from skyfauna.geometry import Array, iou
+from skyfauna.geometry import Array, areas, iou, shared_areas
 
 SAME_ANIMAL_IOU = 0.4
+_NESTED = 0.8
 
 
 def touching_pairs(boxes: Array) -> tuple[Array, Array]:
@@ -32,3 +33,11 @@ def suppress(boxes: Array, scores: Array) -> Array:
     a, b = touching_pairs(boxes)
     same = iou(boxes[a], boxes[b]) > SAME_ANIMAL_IOU
     return survivors(scores, a[same], b[same])
+
+
+def suppress_nested(boxes: Array, scores: Array) -> Array:
+    """Of two boxes, one inside the other, keep the better."""
+    a, b = touching_pairs(boxes)
+    smaller = np.minimum(areas(boxes[a]), areas(boxes[b]))
+    nested = shared_areas(boxes[a], boxes[b]) > _NESTED * smaller
+    return survivors(scores, a[nested], b[nested])

@@ -1,9 +1,9 @@
 """One sparse, robust least-squares adjustment of many poses, with the tags as the prior.
 
 Two photos' rays through a shared point should land on the same ground. A photo has six unknowns:
-east, north, log height, yaw, roll and pitch. Photos of one block and lens share two more: an error
-of log height (take-off was not level with the ground, or the focal length is off) and radial
-distortion.
+east, north, log height, yaw, roll and pitch. Photos of one block and lens share three more: an
+error of log height (take-off was not level with the ground, or the focal length is off), radial
+distortion, and the compass's bias.
 """
 
 from dataclasses import dataclass
@@ -16,9 +16,10 @@ from skyfauna.footprints.camera import axes, rays
 from skyfauna.geometry import Array
 
 EAST_NORTH, LOG_HEIGHT, ANGLES, YAW = slice(0, 2), 2, slice(3, 6), 3
-_OWN, _SHARED = 6, 2
+_OWN, _SHARED = 6, 3
+_SHARED_HEIGHT, _DISTORTION, _COMPASS = range(_OWN, _OWN + _SHARED)
 _TIE_ERROR = 0.003  # as a share of the height: relief matters more than the feature's position
-_DISTORTION_ERROR = 0.03
+_DISTORTION_ERROR, _COMPASS_ERROR_DEG = 0.03, 6.0
 _PRIOR_TAIL = 3.0
 _ROBUST_SCALES = (30, 10, 5, 3, 2, 1.5, 1, 1, 1, 1, 1, 1)
 _STEP = 1e-5
@@ -68,7 +69,11 @@ def adjust(ties: Ties, priors: Priors) -> Solution:
     ])  # fmt: skip
     errors = np.empty_like(unknowns)
     errors[places] = np.column_stack(
-        [priors.errors, priors.shared_height_error, np.full(count, _DISTORTION_ERROR)]
+        [
+            priors.errors,
+            priors.shared_height_error,
+            np.full((count, 2), (_DISTORTION_ERROR, _COMPASS_ERROR_DEG)),
+        ]
     )
     turns = _rough_turns(ties, priors)
     unknowns[places[:, YAW]] = turns
@@ -91,20 +96,21 @@ def adjust(ties: Ties, priors: Priors) -> Solution:
     values = unknowns[places]
     landed = _landings(ties, priors, values)
     changes = values[:, :_OWN].copy()
-    changes[:, LOG_HEIGHT] += values[:, _OWN]
+    changes[:, [LOG_HEIGHT, YAW]] += values[:, [_SHARED_HEIGHT, _COMPASS]]
     misfit_m = np.linalg.norm(landed[:, 0] - landed[:, 1] - ties.apart_m, axis=1)
-    return Solution(changes, values[:, _OWN + 1], misfit_m)
+    return Solution(changes, values[:, _DISTORTION], misfit_m)
 
 
 def _heights(priors: Priors, values: Array) -> Array:
-    return priors.height_m * np.exp((values[:, LOG_HEIGHT] + values[:, _OWN]).clip(-2, 2))
+    return priors.height_m * np.exp((values[:, LOG_HEIGHT] + values[:, _SHARED_HEIGHT]).clip(-2, 2))
 
 
 def _landings(ties: Ties, priors: Priors, values: Array) -> Array:
     """(tie, end, east north) from each camera's tagged position."""
     radius2 = (ties.tangents**2).sum(-1, keepdims=True)
-    tangents = ties.tangents * (1 - values[ties.photos, _OWN + 1, None] * radius2)
-    directions = rays(axes(priors.angles_deg + values[:, ANGLES])[ties.photos], tangents)
+    tangents = ties.tangents * (1 - values[ties.photos, _DISTORTION, None] * radius2)
+    angles = priors.angles_deg + values[:, ANGLES] + values[:, [_COMPASS]] * (1, 0, 0)
+    directions = rays(axes(angles)[ties.photos], tangents)
     drop = _heights(priors, values)[ties.photos] + ties.relief_m
     reach = drop / np.maximum(directions[..., 2], 0.05)
     return values[ties.photos, EAST_NORTH] + directions[..., :2] * reach[..., None]
@@ -123,7 +129,7 @@ def _linearised(ties: Ties, priors: Priors, values: Array) -> tuple[Array, Array
         moved = (_landings(ties, priors, values + nudge) - landed) / _STEP / unit[:, None, None]
         slopes[..., unknown] = moved.transpose(0, 2, 1) * (1, -1)
     share = heights / heights.sum(1, keepdims=True)
-    slopes[..., [LOG_HEIGHT, _OWN]] -= (misfit[:, :, None] * share[:, None, :])[..., None]
+    slopes[..., [LOG_HEIGHT, _SHARED_HEIGHT]] -= (misfit[:, :, None] * share[:, None, :])[..., None]
     return misfit, slopes
 
 

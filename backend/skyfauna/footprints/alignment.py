@@ -80,7 +80,7 @@ def _neighbours(shots: list[Shot], views: list[View]) -> list[tuple[int, int]]:
     for a, shot in enumerate(shots):
         near = [
             b
-            for b, m in zip(nearest[a], metres[a], strict=True)
+            for b, m in zip(nearest[a].tolist(), metres[a], strict=True)
             if b != a and m < 0.8 * (radii[a] + radii[b])
         ]
         own = [b for b in near if shots[b].line == shot.line]

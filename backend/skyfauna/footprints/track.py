@@ -107,7 +107,7 @@ def _courses_and_lines(track: list[Shot], numbers: "count[int]") -> None:
             continue
         members = [track[index] for index in range(start, end + 1) if owner[index] == leg]
         beside = min(lengths[max(leg - 1, 0)], lengths[min(leg + 1, len(legs) - 1)])
-        is_line = len(legs) == 1 or (end - start >= _LEAST_STEPS and lengths[leg] > beside / 3)
+        is_line = len(legs) == 1 or (end - start >= _LEAST_STEPS and lengths[leg] > beside / 2)
         line = next(numbers) if is_line and members else None
         course = np.degrees(np.arctan2(*offsets_m(*_places([track[start], track[end]]))))
         for shot in members:

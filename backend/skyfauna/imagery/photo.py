@@ -60,7 +60,8 @@ def upright_size(picture: PIL.Image.Image) -> tuple[int, int]:
 
 def xmp_packet(picture: PIL.Image.Image) -> bytes:
     """From its own segment or, where FLIR's cameras put it, from inside the EXIF."""
-    packet = picture.info.get("xmp") or picture.getexif().get(ExifTags.Base.XMLPacket) or b""
+    details = picture.getexif().get_ifd(ExifTags.IFD.Exif)
+    packet = picture.info.get("xmp") or details.get(ExifTags.Base.XMLPacket) or b""
     return packet.encode() if isinstance(packet, str) else bytes(packet)
 
 

@@ -18,6 +18,8 @@ from skyfauna.layers import schema
 
 LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 STYLES_TABLE = "layer_styles"
+# A table, because GDAL leaves a side file wherever it has read a GeoPackage's own metadata.
+RECORD_TABLE = "skyfauna"
 _LAYER_MARK = "|layername="
 
 
@@ -37,8 +39,12 @@ def split_source(source: Location) -> tuple[Path, str | None]:
 
 
 def layer_names(path: Path) -> list[str]:
+    return [name for name in _tables(path) if name not in (STYLES_TABLE, RECORD_TABLE)]
+
+
+def _tables(path: Path) -> list[str]:
     try:
-        return [name for name, _ in pyogrio.list_layers(existing(path)) if name != STYLES_TABLE]
+        return [name for name, _ in pyogrio.list_layers(existing(path))]
     except DataSourceError as error:
         raise UserError(f"{path} is not a layer that can be read, or is damaged.") from error
 
@@ -47,7 +53,7 @@ def read_layers(source: Location, main: str) -> Layers:
     """The layer that plays the part `main`, and every Skyfauna layer that travels with it."""
     path, chosen = split_source(source)
     names = layer_names(path)
-    record = _record(path, names[0]) if names else {}
+    record = _record(path)
     ours = [name for name in names if name in schema.GEOMETRY_TYPES] if record else []
     chosen = chosen or (main if main in names else names[0] if len(names) == 1 else None)
     if chosen not in names or (chosen in ours and main in schema.GEOMETRY_TYPES and chosen != main):
@@ -110,14 +116,19 @@ def side_file(path: Path, layer: str) -> Path:
     return path.with_name(f"{path.stem}.{layer}{path.suffix}")
 
 
-def _record(path: Path, layer: str) -> dict[str, Any]:
-    if path.suffix.lower() != ".gpkg":
+def _record(path: Path) -> dict[str, Any]:
+    if path.suffix.lower() != ".gpkg" or RECORD_TABLE not in _tables(path):
         return {}
-    metadata = pyogrio.read_info(path, layer)["dataset_metadata"] or {}
-    if int(metadata.get("SKYFAUNA_FORMAT", 0)) > schema.FORMAT_VERSION:
-        version = metadata.get("SKYFAUNA_VERSION")
+    try:
+        rows = _frame(path, RECORD_TABLE)
+        record = dict(zip(rows["key"], map(json.loads, rows["value"]), strict=True))
+        newer = record["format"] > schema.FORMAT_VERSION
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{path}: its table {RECORD_TABLE!r} is damaged.") from error
+    if newer:
+        version = record.get("version")
         raise UserError(f"{path} was written by a newer Skyfauna ({version}). Upgrade to open it.")
-    return dict(json.loads(metadata.get("SKYFAUNA_RECORD", "{}")))
+    return record
 
 
 def _frame(path: Path, layer: str | None) -> pd.DataFrame:

@@ -17,6 +17,7 @@ from skyfauna.files import Location, check_output, relative, replacing
 from skyfauna.geometry import WGS84, centres_lonlat
 from skyfauna.layers import schema
 from skyfauna.layers.reading import (
+    RECORD_TABLE,
     STYLES_TABLE,
     Layers,
     layer_names,
@@ -76,12 +77,14 @@ def _portable(frame: pd.DataFrame, folder: Path) -> pd.DataFrame:
 
 
 def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: Path) -> None:
-    metadata = {
-        "SKYFAUNA_FORMAT": str(schema.FORMAT_VERSION),
-        "SKYFAUNA_VERSION": __version__,
-        "SKYFAUNA_RECORD": json.dumps(layers.record),
+    record = layers.record | {"format": schema.FORMAT_VERSION, "version": __version__}
+    tables = {
+        RECORD_TABLE: pd.DataFrame(
+            {"key": list(record), "value": map(json.dumps, record.values())}
+        ),
+        STYLES_TABLE: styles_table(frames),
     }
-    for name, frame in (frames | {STYLES_TABLE: styles_table(frames)}).items():
+    for name, frame in (frames | tables).items():
         types = set(frame.geom_type.dropna()) if isinstance(frame, GeoDataFrame) else None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "'crs' was not provided")
@@ -92,7 +95,6 @@ def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: Path) -> 
                 geometry_type=schema.GEOMETRY_TYPES[name] if types == set() else None,
                 promote_to_multi=bool(types and "MultiPolygon" in types),
                 dataset_options=_GPKG,
-                dataset_metadata=metadata,
             )
 
 

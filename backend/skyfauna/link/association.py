@@ -17,11 +17,12 @@ from scipy.spatial import KDTree
 from skyfauna.geometry import Array
 from skyfauna.link.marginals import Marginals, chosen_pairs, marginals
 
-_DETECTED = 0.85
+_DETECTED = 0.85  # in one photo
+_ALWAYS_MISSED = 0.01  # hidden, however many photos there are
 _PERSISTENCE_S = 60
 _COMMON_SHARE, _OWN_SHARE = 0.8, 0.6  # of the motion; their squares sum to one
 _ACTIVITY = (1.0, 0.3, 0.05)  # a group may be walking, grazing or lying still
-_BOX_ERROR_M = 0.25
+_BOX_ERROR_M = 0.15
 _TAIL = 4  # degrees of freedom of an animal's step
 _GATE, _CANDIDATES, _ANCHORS, _ANCHOR_CANDIDATES = 5, 24, 40, 250
 _GROUP_RADIUS_M = 4
@@ -40,7 +41,8 @@ class Look:
     seconds: Array
     error_m: float
     """Of all the positions together, an axis."""
-    covered: shapely.Geometry | None
+    covered: Array
+    """The footprints of the photos that it took in, where they are known."""
 
     def __getitem__(self, rows: Array) -> "Look":
         return Look(self.ids[rows], self.xy_m[rows], self.seconds[rows], self.error_m, self.covered)
@@ -104,9 +106,7 @@ def _match(old: Look, new: Look, speed_m_s: float, likeness: Likeness) -> Match 
         ranks = range(1, min(_CANDIDATES, len(old.ids)) + 1)
         metres, i = (part.ravel() for part in tree.query(new.xy_m - shift_m, list(ranks)))
         j = np.repeat(np.arange(len(new.ids)), len(ranks))
-        step_m = _own_step_m(
-            moved_m(new.seconds[j] - old.seconds[i], speed_m_s * activity), error_m
-        )
+        step_m = _own_step_m(moved_m(new.seconds[j] - old.seconds[i], speed_m_s), error_m, activity)
         near = metres < 2 * _GATE * step_m
         metres, step_m, i, j = metres[near], step_m[near], i[near], j[near]
         there = (1 + (metres / step_m) ** 2 / _TAIL) ** (-_TAIL / 2 - 1) / (2 * np.pi * step_m**2)
@@ -114,8 +114,8 @@ def _match(old: Look, new: Look, speed_m_s: float, likeness: Likeness) -> Match 
         return marginals(i, j, odds)
 
     best: tuple[float, Marginals, Array] | None = None
-    for activity in _ACTIVITY if moved > 2 * _BOX_ERROR_M else _ACTIVITY[:1]:
-        own_m = float(_own_step_m(np.array(moved * activity), error_m))
+    for activity in _ACTIVITY:
+        own_m = float(_own_step_m(np.array(moved), error_m, activity))
         common_m = max(np.hypot(error_m, _COMMON_SHARE * moved * activity**0.5), 1e-3)
         for shift_m in _likely_shifts(tree, new.xy_m, common_m, own_m):
             found = under(shift_m, activity)
@@ -138,17 +138,24 @@ def _match(old: Look, new: Look, speed_m_s: float, likeness: Likeness) -> Match 
     return Match(old.ids[found.old[pairs]], new.ids[found.new[pairs]], chance.clip(0, 1), shift_m)
 
 
-def _own_step_m(moved: Array, error_m: float) -> Array:
+def _own_step_m(moved: Array, error_m: float, activity: float) -> Array:
     """A photo's error is mostly a shift, but yaw and scale move each animal differently."""
-    return np.sqrt((_OWN_SHARE * moved) ** 2 + _BOX_ERROR_M**2 + (0.12 * error_m) ** 2)
+    return np.hypot(_BOX_ERROR_M, activity * np.hypot(_OWN_SHARE * moved, 0.15 * error_m))
 
 
-def _unseen(xy_m: Array, covered: shapely.Geometry | None, spread_m: float) -> Array:
+def _unseen(xy_m: Array, covered: Array, spread_m: float) -> Array:
     """The chance that the other look would have missed an animal that is now at each place."""
-    if covered is None:
+    if not len(covered):
         return np.full(len(xy_m), 1 - _DETECTED / 2)
-    places = (xy_m @ (1, 1j))[:, None] + spread_m * _SPOKES
-    return 1 - _DETECTED * shapely.contains_xy(covered, places.real, places.imag).mean(1)
+    places = ((xy_m @ (1, 1j))[:, None] + spread_m * _SPOKES).ravel()
+    near = covered[shapely.intersects(covered, shapely.box(*_bounds(places)))]
+    chances = sum(shapely.contains_xy(photo, places.real, places.imag) for photo in near)
+    missed = np.maximum((1 - _DETECTED) ** (chances + np.zeros(len(places))), _ALWAYS_MISSED)
+    return missed.reshape(len(xy_m), -1).mean(1)
+
+
+def _bounds(places: Array) -> tuple[float, ...]:
+    return places.real.min(), places.imag.min(), places.real.max(), places.imag.max()
 
 
 def _likely_shifts(old: KDTree, new_xy_m: Array, common_m: float, own_m: float) -> list[Array]:

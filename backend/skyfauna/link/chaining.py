@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import shapely
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 from skyfauna.geometry import Array
 from skyfauna.link.association import Likeness, Look, associate
 
 _OTHER_LABEL_LOG_ODDS = -4.5
+_SHIFTS_PULL = 0.05  # towards no shift: just enough to pin the frame
 _LONGEST_UNKNOWN_PASS = 8  # photos
 
 Link = tuple[int, int, float]
@@ -82,21 +85,25 @@ def _along_pass(
 ) -> Look:
     """Fill in each sighting's track, each track's last sighting, and the links between them."""
     track, last, links = results
-    seconds, errors, covers = (photos[name].to_dict() for name in ("seconds", "error_m", "covered"))
+    seconds, errors = photos["seconds"].to_dict(), photos["error_m"].to_dict()
+    covers = photos["covered"].dropna()
+    shapely.prepare(covers.to_numpy())
     # `xy_m` follows each animal in the frame of the latest photo.
-    known = Look(np.empty(0, int), np.empty((0, 2)), np.empty(0), 0, None)
+    known = Look(np.empty(0, int), np.empty((0, 2)), np.empty(0), 0, np.empty(0))
     for photo, here in pd.Series(rows).groupby(sightings.photo[rows]):
         ids = here.to_numpy()
         times = np.full(len(ids), seconds[photo])
-        new = Look(ids, sightings.xy_m[ids], times, errors[photo], covers[photo])
-        old = replace(known, covered=covers.get(photo - 1, known.covered))
+        new = Look(
+            ids, sightings.xy_m[ids], times, errors[photo], covers.loc[photo:photo].to_numpy()
+        )
+        old = replace(known, covered=covers.loc[: photo - 1].to_numpy())
         xy_m, stays = known.xy_m.copy(), np.ones(len(known.ids), bool)
         for match in associate(old, new, speed_m_s, likeness):
             links += zip(last[match.old], match.new, match.probability, strict=True)
             track[match.new], last[match.old] = match.old, match.new
             stays &= ~np.isin(known.ids, match.old)
-            if len(match.new) and new.covered is not None:
-                missed = shapely.contains_xy(new.covered, *(known.xy_m + match.shift_m).T)
+            if len(match.new) and len(new.covered):
+                missed = shapely.contains_xy(new.covered[0], *(known.xy_m + match.shift_m).T)
                 xy_m[missed] = known.xy_m[missed] + match.shift_m
         known = Look(
             np.concatenate([known.ids[stays], track[ids]]),
@@ -105,19 +112,17 @@ def _along_pass(
             new.error_m,
             new.covered,
         )
-    # Across passes, the mean of a track's sightings averages out its photos' errors.
-    table = pd.DataFrame(sightings.xy_m[rows]).assign(
-        seconds=[seconds[p] for p in sightings.photo[rows]]
-    )
-    means = table.groupby(track[rows]).mean()
-    covered = (
-        shapely.union_all(photos["covered"].to_numpy()) if photos["covered"].notna().any() else None
-    )
-    shapely.prepare(covered)
-    return Look(
-        means.index.to_numpy(),
-        means[[0, 1]].to_numpy(),
-        means["seconds"].to_numpy(),
-        float(photos["error_m"].median()),
-        covered,
-    )
+    tracks, of_track = np.unique(track[rows], return_inverse=True)
+    times = np.bincount(of_track, [seconds[photo] for photo in sightings.photo[rows]])
+    xy_m = _in_one_frame(sightings.xy_m[rows], of_track, sightings.photo[rows] - photos.index[0])
+    error_m = float(photos["error_m"].median())
+    return Look(tracks, xy_m, times / np.bincount(of_track), error_m, covers.to_numpy())
+
+
+def _in_one_frame(xy_m: Array, track: Array, photo: Array) -> Array:
+    """Each track's place once each photo's own shift is taken out, which keeps a herd's shape."""
+    rows, ones = np.arange(len(track)), np.ones(len(track))
+    design = sparse.hstack([sparse.coo_array((ones, (rows, of))) for of in (track, photo)])
+    pull = np.repeat([0, _SHIFTS_PULL], [track.max() + 1, photo.max() + 1])
+    normal = (design.T @ design + sparse.diags_array(pull)).tocsc()
+    return spsolve(normal, design.T @ xy_m)[: track.max() + 1]
