@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
+from rasterio import Affine
 
-from helpers import Heard, photo, read
+from helpers import UTM, Heard, field, photo, raster, read
 from skyfauna import api
 from skyfauna.settings import DetectSettings, SearchSettings
 
@@ -59,3 +61,15 @@ def test_a_survey_with_no_animals_has_every_layer(tmp_path, blobs):
     assert result.figures["individuals"] == 0
     assert read(result.output, "individuals").empty
     assert read(result.output, "coverage")["found"].tolist() == [0]
+
+
+@pytest.mark.parametrize("overlap_px", [0, 200])
+def test_a_colony_over_two_rasters_is_counted_once(overlap_px, tmp_path, blobs):
+    rng = np.random.default_rng(0)
+    starts = np.argwhere(rng.random((20, 10)) < 0.6) * 40 + 2
+    starts += rng.integers(0, 8, starts.shape)
+    rgb = field(800, 400, np.hstack([starts, starts + np.array([28, 14])]))
+    west = raster(tmp_path / "west.tif", rgb[:, : 400 + overlap_px])
+    east = raster(tmp_path / "east.tif", rgb[:, 400:], transform=UTM @ Affine.translation(400, 0))
+    result = api.survey([west, east], tmp_path / "out", DetectSettings(find=("cattle",)))
+    assert result.figures["individuals"] == len(starts)

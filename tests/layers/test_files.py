@@ -54,7 +54,7 @@ def test_verdicts_survive_reruns_even_one_that_finds_nothing(folder):
     detect(folder / "photos", output := folder / "a.gpkg")
     edit(output, "UPDATE detections SET status = 'rejected' WHERE x0 < 200")
     edit(output, "UPDATE detections SET status = 'accepted', label = 'pup' WHERE x0 > 200")
-    assert detect(folder / "photos", output, threshold=1).empty
+    assert list(detect(folder / "photos", output, threshold=1)["label"]) == ["pup"]
     (folder / "photos" / "a.jpg").rename(folder / "photos" / "renamed.jpg")
     again = detect(folder / "photos", output, tile=150).sort_values("x0")
     assert again[["status", "label"]].to_numpy().tolist() == [
@@ -151,3 +151,23 @@ def test_labels_drawn_on_the_unturned_picture_land_on_the_animal(tmp_path):
     assert pixel_boxes(found).tolist() == [[485, 92, 515, 108]]
     assert centres(found)[0] == pytest.approx((10, 5), abs=0.01)
     assert set(read(tmp_path / "a.gpkg", "reviews")["verdict"]) == {"accept", "complete"}
+
+
+def test_a_drawn_animal_and_a_complete_image_survive_reruns(folder):
+    found = detect(folder / "photos", output := folder / "a.gpkg")
+    drawn = found.iloc[:1][["geometry"]].set_geometry(found.geometry.iloc[:1].translate(5, -3))
+    drawn.to_file(output, layer="detections", mode="a")
+    edit(output, "UPDATE coverage SET complete = 1")
+    for _ in range(2):
+        again = detect(folder / "photos", output)
+        assert again["status"].tolist() == ["unreviewed", "unreviewed", "accepted"]
+        assert again.geometry.iloc[2].equals_exact(drawn.geometry.iloc[0], 0.001)
+        assert read(output, "coverage")["complete"].all()
+        assert sorted(read(output, "reviews")["verdict"]) == ["add", "complete"]
+
+
+def test_a_changed_mind_holds(folder):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    for status in ("accepted", "rejected", "accepted", "rejected"):
+        edit(output, f"UPDATE detections SET status = '{status}' WHERE x0 < 200")
+        assert detect(folder / "photos", output).sort_values("x0")["status"].iloc[0] == status

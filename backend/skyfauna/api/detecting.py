@@ -45,7 +45,7 @@ def detect(
         _refuse_gaps(layers, output)
         write_results(layers.frames["detections"], run.imagery.coco, output)
     else:
-        shown = save(layers, output)
+        shown = save(layers, output, put_back=True)
     return Result(*looked_at(layers.frames), output, shown)
 
 
@@ -74,7 +74,7 @@ def search(
             raise UserError(f"{inputs[0]}: a search needs photos that can be placed on the ground.")
         layers = searched(run, searching)
     layers.frames = {"footprints": layers.frames["footprints"]} | layers.frames
-    return Result(*looked_at(layers.frames), output, save(layers, output))
+    return Result(*looked_at(layers.frames), output, save(layers, output, put_back=True))
 
 
 def searched(run: Looking, settings: SearchSettings) -> Layers:

@@ -65,13 +65,14 @@ def gather(
         else:
             files += image_files(source)
     listed = {image for layer in given for image in layer["image"]}
+    listed |= {absolute(placement.dem)} if placement.dem else set()  # it may lie among the photos
     kinds = {file: is_photo(file) for file in files if file not in listed}
     if photos := [file for file, photo in kinds.items() if photo]:
         given.append(footprints_layer(place_photos(photos, placement, reporter)))
     thermal = None if detection.sensor == "auto" else detection.sensor == "thermal"
     if given:
         imagery.footprints = _together(given)
-        _add_photos(imagery, imagery.footprints, thermal)
+        add_photos(imagery, imagery.footprints, thermal)
     for file in (file for file, photo in kinds.items() if not photo):
         try:
             imagery.images.append(Raster(file, detection.bands, thermal))
@@ -117,7 +118,7 @@ def _together(layers: list[GeoDataFrame]) -> GeoDataFrame:
     return joined.drop_duplicates("image")
 
 
-def _add_photos(imagery: Imagery, footprints: GeoDataFrame, thermal: bool | None) -> None:
+def add_photos(imagery: Imagery, footprints: GeoDataFrame, thermal: bool | None) -> None:
     views = views_of(footprints)
     for row in footprints.itertuples():
         if pd.notna(row.same_as) and not imagery.coco:

@@ -28,12 +28,11 @@ from skyfauna.labels.reviewed import read_labels
 from skyfauna.layers import schema
 from skyfauna.layers.reading import (
     Layers,
-    as_detections,
+    read_detections,
     read_footprints,
-    read_layers,
     split_source,
 )
-from skyfauna.layers.schema import BOX, conform
+from skyfauna.layers.schema import BOX
 from skyfauna.layers.writing import check_layers_output
 from skyfauna.settings import EvaluateSettings, FootprintSettings
 
@@ -101,9 +100,7 @@ def import_labels(
     detections = detections_layer(rows, crs)
     coverage = coverage_layer(scans, [], crs, {scan.image.location: "labelled" for scan in scans})
     frames = {"detections": detections, "coverage": coverage}
-    if coco.boxes["score"].isna().all():
-        complete = coverage[["image", "image_hash"]].assign(verdict="complete")
-        frames["reviews"] = conform(complete, schema.REVIEWS)
+    coverage["complete"] = coco.boxes["score"].isna().all()
     if views:
         frames["footprints"] = placed
     summary = f"{by_label(detections, 'detection')} in {counted(len(images), 'image')}."
@@ -130,7 +127,9 @@ def evaluate(
         check_output(Path(output), [split_source(source)[0] for source in (detections, labels)])
     truth = read_labels(labels)
     if not truth.complete:
-        raise UserError(f"{labels} has no image that is fully reviewed.")
+        raise UserError(f"{labels} has no image that is marked complete.")
+    if truth.boxes[BOX].isna().any(axis=None):
+        raise UserError(f"{labels} has shapes drawn on the map. Scoring needs pixel boxes.")
     if Path(detections).suffix.lower() == ".json":
         found = read_results(Path(detections), read_coco(Path(labels)))
         processed = [*truth.complete, *found["image"]]
@@ -168,8 +167,8 @@ def evaluate(
 
 def _from_layer(source: Location, labelled: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """The detections that stand and the images that were processed, by the labels' names."""
-    frames = read_layers(source, "detections").frames
-    found = as_detections(frames["detections"], source)
+    frames = read_detections(source).frames
+    found = frames["detections"]
     found = found[found["status"] != schema.REJECTED]
     if found[BOX].isna().any(axis=None):
         raise UserError(f"{source} needs pixel boxes in the fields {', '.join(BOX)}.")

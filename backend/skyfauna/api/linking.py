@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from geopandas import GeoDataFrame
 
 from skyfauna.api.results import Result, by_label, counted, save
 from skyfauna.errors import ImageError, UserError
@@ -15,12 +16,12 @@ from skyfauna.files import Location, match_images
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
+from skyfauna.layers import schema
 from skyfauna.layers.reading import (
     Layers,
-    as_detections,
     as_footprints,
+    read_detections,
     read_footprints,
-    read_layers,
 )
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.schema import BOX
@@ -28,6 +29,8 @@ from skyfauna.layers.writing import check_layers_output
 from skyfauna.link.embedding import Embedder, level_crop
 from skyfauna.link.linking import link_sightings
 from skyfauna.settings import LinkSettings
+
+_RASTER_ERROR_M = 0.2
 
 
 def link(
@@ -40,8 +43,8 @@ def link(
     """Join the sightings of each animal, in overlapping photos and across lines."""
     output = Path(output)
     check_layers_output(output, [detections, footprints])
-    layers = read_layers(detections, "detections")
-    found = as_detections(layers.frames["detections"], detections)
+    layers = read_detections(detections)
+    found = layers.frames["detections"]
     if found.crs is None:
         raise UserError(f"{detections} has no CRS, so its distances are unknown. Assign one.")
     if footprints:
@@ -53,21 +56,32 @@ def link(
             raise UserError(f"{footprints} has none of the images in {detections}.")
         renamed = {theirs: ours for ours, theirs in known.items()}
         layers.frames["footprints"] = photos.assign(image=photos["image"].replace(renamed))
-    layers.frames["detections"] = found
-    layers = linked(layers, output, linking, "auto", reporter)
+    # Verdicts in the file to be replaced apply first, so that rejected boxes stay out.
+    layers = linked(with_reviews(layers, reviews_at(output)), linking, "auto", reporter)
     return Result(*count_of(layers.frames), output, save(layers, output))
 
 
-def linked(
-    layers: Layers, output: Path, settings: LinkSettings, device: str, reporter: Reporter
-) -> Layers:
-    """Verdicts in the file to be replaced apply first, so that rejected boxes stay out."""
-    frames = with_reviews(layers, reviews_at(output)).frames
+def linked(layers: Layers, settings: LinkSettings, device: str, reporter: Reporter) -> Layers:
+    frames = layers.frames
     embed = (
         partial(_embedded, Embedder(device, reporter), reporter) if settings.appearance else None
     )
-    made = link_sightings(frames["detections"], frames.get("footprints"), settings, embed, reporter)
+    made = link_sightings(frames["detections"], _extents(frames), settings, embed, reporter)
     return Layers(frames | made, layers.record | {"link": settings.record()})
+
+
+def _extents(frames: Mapping[str, pd.DataFrame]) -> GeoDataFrame | None:
+    """The footprints, and a row for each raster, so that animals across its border stay apart."""
+    footprints, coverage = frames.get("footprints"), frames.get("coverage")
+    if not isinstance(coverage, GeoDataFrame):
+        return footprints
+    rasters = coverage[(coverage["state"] == schema.PROCESSED) & coverage.geometry.notna()]
+    rasters = rasters[~rasters["image"].isin([*filter(is_photo, set(rasters["image"]))])]
+    if rasters["image"].nunique() + (footprints is not None) < 2:
+        return footprints
+    rows = rasters[["image", "geometry"]].dissolve("image", as_index=False)
+    rows = as_footprints(rows.assign(error_m=_RASTER_ERROR_M), "coverage")
+    return rows if footprints is None else pd.concat([footprints, rows.to_crs(footprints.crs)])
 
 
 def count_of(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, Any]]:

@@ -26,11 +26,11 @@ class Result:
     """The output's layers that are worth putting on a map, the topmost first."""
 
 
-def save(layers: Layers, output: Path) -> list[str]:
+def save(layers: Layers, output: Path, put_back: bool = False) -> list[str]:
     """Write the layers, with the verdicts of the file they replace. Returns `Result.layers`."""
     earlier = reviews_at(output)
     if len(earlier) or "detections" in layers.frames:
-        layers = with_reviews(layers, earlier)
+        layers = with_reviews(layers, earlier, put_back)
     write_layers(layers, output)
     main = next(iter(layers.frames))
     return [

@@ -10,6 +10,7 @@ from skyfauna.api.results import Result, save
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.footprints.extent import extent_of
+from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.writing import check_layers_output
 from skyfauna.settings import DetectSettings, FootprintSettings, LinkSettings, SearchSettings
 
@@ -30,7 +31,8 @@ def survey(
         layers = searched(run, searching)
     if "footprints" in layers.frames:
         layers.frames["gaps"] = extent_of(layers.frames["footprints"]).gaps
-    layers = linked(layers, geopackage, linking, detection.device, reporter)
+    layers = with_reviews(layers, reviews_at(geopackage), put_back=True)
+    layers = linked(layers, linking, detection.device, reporter)
     (looked, of_looking), (counted, of_counting) = looked_at(layers.frames), count_of(layers.frames)
     figures = of_looking | of_counting
     layers.record |= {"partial": figures["partial"]}

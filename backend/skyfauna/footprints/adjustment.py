@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.sparse.linalg import splu
 
 from skyfauna.footprints.camera import axes, rays
 from skyfauna.geometry import Array
@@ -91,7 +91,7 @@ def adjust(ties: Ties, priors: Priors) -> Solution:
         pull = 1 / (errors**2 + (unknowns / _PRIOR_TAIL) ** 2)
         normal = design.T @ (design * weights[:, None]) + sparse.diags_array(pull)
         gradient = design.T @ (weights * misfit.ravel()) + pull * unknowns
-        unknowns -= spsolve(normal.tocsc(), gradient, permc_spec="MMD_AT_PLUS_A")
+        unknowns -= _solve(normal, gradient)
 
     values = unknowns[places]
     landed = _landings(ties, priors, values)
@@ -99,6 +99,12 @@ def adjust(ties: Ties, priors: Priors) -> Solution:
     changes[:, [LOG_HEIGHT, YAW]] += values[:, [_SHARED_HEIGHT, _COMPASS]]
     misfit_m = np.linalg.norm(landed[:, 0] - landed[:, 1] - ties.apart_m, axis=1)
     return Solution(changes, values[:, _DISTORTION], misfit_m)
+
+
+def _solve(normal: sparse.sparray, right: Array) -> Array:
+    """Normal equations need no pivoting, which would undo the ordering that keeps them sparse."""
+    options = {"SymmetricMode": True}
+    return splu(normal.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve(right)
 
 
 def _heights(priors: Priors, values: Array) -> Array:
@@ -152,7 +158,7 @@ def _rough_turns(ties: Ties, priors: Priors) -> Array:
     weights = 1 / unit**2
     for _ in range(6):
         weighted = design.conj().T * weights
-        normal = (weighted @ design + sparse.diags_array(pull)).tocsc()
-        solved = spsolve(normal, weighted @ target + pull * start, permc_spec="MMD_AT_PLUS_A")
+        normal = weighted @ design + sparse.diags_array(pull)
+        solved = _solve(normal, weighted @ target + pull * start)
         weights = 1 / (unit**2 + np.abs(design @ solved - target) ** 2)
     return -np.angle(solved[:count], deg=True)

@@ -13,7 +13,7 @@ from skyfauna.imagery.photo import Photo
 
 _DJI_LENS = re.compile(r"^DJI_(?:\d{14}_)?(\d+)_([TWVZS])(?![A-Za-z])", re.IGNORECASE)
 _PREFERRED = "WVZTS"  # wide, visible, zoom, thermal, then the controller's screen
-_TOGETHER_S = 1.5
+_TOGETHER_S, _NUMBERED_S = 1.5, 5  # a shared number is evidence too
 _DARK = 30  # mean of 255
 
 
@@ -52,14 +52,15 @@ def _lens(shot: Shot) -> tuple[str, str]:
 
 def _moments(shots: list[Shot]) -> list[list[Shot]]:
     """Runs of photos from one aircraft at one time, each through a different lens."""
-    by_source: defaultdict[tuple[str, str], list[list[Shot]]] = defaultdict(list)
+    by_source: defaultdict[str, list[list[Shot]]] = defaultdict(list)
     for shot in shots:
         number, letter = _lens(shot)
-        groups = by_source[shot.camera, number]
+        groups = by_source[number or shot.camera]
         last = groups[-1] if groups else []
         if (
             last
-            and (shot.time - last[0].time).total_seconds() <= _TOGETHER_S  # type: ignore[operator]
+            and (shot.time - last[0].time).total_seconds()
+            <= (_NUMBERED_S if number else _TOGETHER_S)  # type: ignore[operator]
             and letter not in [_lens(other)[1] for other in last]
         ):
             last.append(shot)

@@ -84,6 +84,26 @@ def as_footprints(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
     return frame.assign(occasion=frame["occasion"].fillna(1))
 
 
+def read_detections(source: Location) -> Layers:
+    """A detections layer and those with it. A row drawn by hand in our own layer is accepted."""
+    layers = read_layers(source, "detections")
+    rows, coverage = layers.frames["detections"], layers.frames.get("coverage")
+    if (
+        isinstance(rows, GeoDataFrame)
+        and isinstance(coverage, GeoDataFrame)
+        and {"image", "status"} <= {*rows}
+    ):
+        # It need not name its image, if only one covers the place.
+        under = rows[rows["image"].isna()][["geometry"]].sjoin(coverage[["image", "geometry"]])
+        images = under.groupby(level=0)["image"]
+        image = rows["image"].fillna(images.first()[images.nunique() == 1])
+        rows = rows.assign(image=image, status=rows["status"].astype("str").fillna(schema.ACCEPTED))
+        if len(labels := rows["label"].dropna().unique()) == 1:
+            rows["label"] = labels[0]
+    layers.frames["detections"] = as_detections(rows, source)
+    return layers
+
+
 def as_detections(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
     """Another tool's layer needs only geometry and `image`. Its ids are kept as they are."""
     require(frame, source, "image")

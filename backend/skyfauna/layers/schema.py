@@ -55,6 +55,7 @@ COVERAGE: Fields = {
     "area_m2": _REAL,
     "found": _WHOLE,
     "saturated": _FLAG,
+    "complete": _FLAG,
     **_reals(*BOX),
     "image_hash": _TEXT,
 }
@@ -73,6 +74,7 @@ REVIEWS: Fields = {
     "image": _TEXT,
     "image_hash": _TEXT,
     **_reals(*BOX),
+    "shape": _TEXT,
     "other_image": _TEXT,
     "other_image_hash": _TEXT,
     **_reals(*(f"other_{name}" for name in BOX)),

@@ -1,6 +1,7 @@
 """QGIS styles, stored in the GeoPackage so that they come with it however it is opened.
 
-Colours are from the Okabe-Ito palette, which colour-blind readers can tell apart.
+Colours are from the Okabe-Ito palette, which colour-blind readers can tell apart. Footprints
+are not filled, since dozens overlap and would hide the map.
 """
 
 from collections.abc import Mapping
@@ -13,9 +14,7 @@ from skyfauna.layers import schema
 _YELLOW, _GREEN, _RED, _ORANGE = "240,228,66", "0,158,115", "213,94,0", "230,159,0"
 _BLUE, _SKY, _PINK, _GREY = "0,114,178", "86,180,233", "204,121,167", "120,120,120"
 _STATUSES = {schema.UNREVIEWED: _YELLOW, schema.ACCEPTED: _GREEN, schema.REJECTED: _RED}
-_FIRST_IS_BRIGHTEST = (
-    "set_color_part(ramp_color('Viridis', 1 - \"visit\" / {last}), 'alpha', if(\"found\", 110, 35))"
-)
+_FIRST_IS_DARKEST = "set_color_part(ramp_color('Viridis', \"visit\" / {last}), 'alpha', 150)"
 # Rasters are left out: the form would try to load a whole mosaic.
 _PHOTO = (
     r"""if(regexp_match(lower("image"), '\\.(jpe?g|png|webp|bmp)$'), """
@@ -54,6 +53,8 @@ def style(name: str, frame: pd.DataFrame) -> Element:
         _photo_in_form(root)
     if name == "detections":
         _widget(root, "status", "ValueMap", {"map": {status: status for status in _STATUSES}})
+        drawn = {"field": "status", "expression": f"'{schema.ACCEPTED}'"}
+        SubElement(SubElement(root, "defaults"), "default", drawn)
     return root
 
 
@@ -63,21 +64,24 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         return _by("status", {status: draw(colour) for status, colour in _STATUSES.items()})
     if name == "coverage":
         states = {
-            schema.PROCESSED: _area(_GREEN, 18, 0.1),
+            schema.PROCESSED: _area(_GREEN, 0, 0.08),
             schema.FAILED: _area(_RED, 255, 0.4, "diagonal_x"),
             schema.SKIPPED: _area(_GREY, 255, 0.1, "b_diagonal"),
         }
         return _by("state", states)
     if name == "footprints" and "visit" in frame and frame["visit"].notna().any():
-        visited = _area(_BLUE, 35, 0.15)
+        visited = _area(_BLUE, 0, 0.15)
         colour = {"active": "true", "type": "3"}
-        colour["expression"] = _FIRST_IS_BRIGHTEST.format(last=int(frame["visit"].max()))
+        colour["expression"] = _FIRST_IS_DARKEST.format(last=int(frame["visit"].max()))
         properties = SubElement(visited[0], "data_defined_properties")
-        _options(properties, {"type": "collection", "properties": {"fillColor": colour}})
-        classes = {"visited (yellow first)": visited, "not visited": _area(_GREY, 0, 0.15)}
+        _options(properties, {"type": "collection", "properties": {"outlineColor": colour}})
+        classes = {
+            "visited (purple first, yellow last)": visited,
+            "not visited": _area(_GREY, 90, 0.1, "b_diagonal"),
+        }
         return _by("if(\"visit\" IS NULL, '{1}', '{0}')".format(*classes), classes)
     plain = {
-        "footprints": _area(_BLUE, 15, 0.2),
+        "footprints": _area(_BLUE, 0, 0.2),
         "gaps": _area(_ORANGE, 130, 0.3),
         "individuals": _marker(_PINK, 2.6),
         "links": _line(_SKY, 0.45, "solid"),

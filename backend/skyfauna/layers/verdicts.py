@@ -1,0 +1,110 @@
+"""A person's edits to the layers, as rows of the reviews table.
+
+A verdict is keyed by the image's content hash and a pixel box. Rows are only ever appended, and the
+last one on a box holds.
+"""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame, GeoSeries
+
+from skyfauna.geometry import WGS84, Array, centres, iou
+from skyfauna.layers import schema
+from skyfauna.layers.reading import Layers
+from skyfauna.layers.schema import BOX, REVIEWS, conform
+
+STATUS_OF = {
+    "accept": schema.ACCEPTED,
+    "relabel": schema.ACCEPTED,
+    "add": schema.ACCEPTED,
+    "reject": schema.REJECTED,
+}
+_SAME_BOX_IOU = 0.5
+
+
+def reviews_of(layers: Layers) -> pd.DataFrame:
+    """The reviews table, and a new row for each edit that it does not yet record."""
+    reviews = conform(layers.frames.get("reviews", pd.DataFrame()), REVIEWS)
+    if not {"detections", "coverage"} <= set(layers.frames):
+        return reviews
+    detections, coverage = hashed(layers), conform(layers.frames["coverage"], schema.COVERAGE)
+    known = standing(reviews).reindex(verdict_on(detections, reviews)).set_axis(detections.index)
+    recorded = (known["verdict"].map(STATUS_OF) == detections["status"]) & (
+        known["label"] == detections["label"]
+    )
+    edits = detections[detections["status"].isin(STATUS_OF.values()) & ~recorded]
+    verdicts = np.select(
+        [edits["status"] == schema.REJECTED, edits["score"].isna()], ["reject", "add"], "accept"
+    )
+    edits = pd.DataFrame(edits).assign(verdict=verdicts, shape=_as_text(edits.geometry))
+    ticked = coverage[coverage["complete"].fillna(False)].drop_duplicates("image")
+    ticked = ticked[~ticked["image_hash"].isin(completed(reviews))][["image", "image_hash"]]
+    new = pd.concat([edits, ticked.assign(verdict="complete")]).reindex(columns=list(REVIEWS))
+    new["time"] = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+    return pd.concat(
+        [reviews, conform(new.dropna(subset="image_hash"), REVIEWS)], ignore_index=True
+    )
+
+
+def completed(reviews: pd.DataFrame) -> set[str]:
+    return set(reviews["image_hash"][reviews["verdict"] == "complete"].dropna())
+
+
+def standing(reviews: pd.DataFrame) -> pd.DataFrame:
+    """The last verdict on each box, or on each shape that was drawn."""
+    on_boxes = reviews[reviews["verdict"].isin(STATUS_OF)]
+    drawn = on_boxes["shape"].where(on_boxes["x0"].isna())
+    return on_boxes[~on_boxes[["image_hash", *BOX]].assign(drawn=drawn).duplicated(keep="last")]
+
+
+def hashed(layers: Layers) -> GeoDataFrame:
+    hashes = layers.frames["coverage"].groupby("image")["image_hash"].first()
+    detections = layers.frames["detections"].reset_index(drop=True)
+    return detections.assign(image_hash=detections["image"].map(hashes).astype("str"))
+
+
+def verdict_on(detections: GeoDataFrame, reviews: pd.DataFrame) -> Array:
+    """The row of `reviews` that speaks of each detection, or -1. A verdict fits one box at most."""
+    verdicts, found = standing(reviews), np.full(len(detections), -1)
+    given = verdicts.groupby("image_hash").indices
+    for image_hash, rows in detections.groupby("image_hash").indices.items():
+        if image_hash not in given:
+            continue
+        own, new = verdicts.iloc[given[image_hash]], detections.iloc[rows]
+        drawn = own["x0"].isna().to_numpy()
+        by_box = _fits(new[BOX].to_numpy(), own[BOX].to_numpy(), by_overlap=True)
+        bounds = np.where(drawn[:, None], shapes_of(own, detections).bounds, np.nan)
+        pairs = pd.concat([by_box, _fits(new.bounds.to_numpy(), bounds, by_overlap=False)])
+        best = pairs.sort_values("fit").drop_duplicates("verdict", keep="last")
+        last = best.groupby("row")["verdict"].max()
+        found[rows[last.index]] = own.index[last]
+    return found
+
+
+def _fits(new: Array, old: Array, by_overlap: bool) -> pd.DataFrame:
+    """A drawn shape may be a point, so it fits any box that holds its centre."""
+    targets = shapely.box(*old.T) if by_overlap else shapely.points(centres(old))
+    row, verdict = shapely.STRtree(np.where(np.isnan(old[:, 0]), None, targets)).query(
+        shapely.box(*new.T)
+    )
+    same = (new[row] == old[verdict]).all(1)
+    fit = iou(new[row], old[verdict]) + same
+    pairs = pd.DataFrame({"row": row, "verdict": verdict, "fit": fit})
+    return pairs[fit >= _SAME_BOX_IOU] if by_overlap else pairs
+
+
+def _as_text(shapes: GeoSeries) -> Array:
+    on_earth = shapes.crs and shapes.crs.geodetic_crs
+    return shapely.to_wkt(
+        (shapes.to_crs(WGS84) if on_earth else shapes).to_numpy(), rounding_precision=9
+    )
+
+
+def shapes_of(reviews: pd.DataFrame, like: GeoDataFrame) -> GeoSeries:
+    """The verdicts' shapes in a layer's CRS."""
+    shapes = GeoSeries.from_wkt(reviews["shape"].to_numpy(object, na_value=None), reviews.index)
+    on_earth = like.crs and like.crs.geodetic_crs
+    return shapes.set_crs(WGS84).to_crs(like.crs) if on_earth else shapes.set_crs(like.crs)
