@@ -8,5 +8,6 @@ from .import_labels import ImportLabels
 from .link import Link
 from .search import Search
 from .survey import Survey
+from .teach import Teach
 
-ALGORITHMS = (Survey, Footprints, Detect, Search, Link, ImportLabels, Evaluate, ClearCache)
+ALGORITHMS = (Survey, Footprints, Detect, Search, Link, Teach, ImportLabels, Evaluate, ClearCache)

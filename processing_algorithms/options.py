@@ -35,7 +35,7 @@ def options_of(command: str) -> dict[str, dict[str, Any]]:
 
 def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefinition:
     label, default, kind = option["label"], option["default"], option["type"]
-    optional = default is None and name != "FIND"
+    optional = default is None
     if option["choices"]:
         made = QgsProcessingParameterEnum(
             name, label, option["choices"], defaultValue=default, usesStaticStrings=True
@@ -51,6 +51,8 @@ def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefini
         made = QgsProcessingParameterNumber(
             name, label, types.Integer if kind == "integer" else types.Double, default, optional
         )
+        if kind == "number" and default is not None:
+            made.setMetadata({"widget_wrapper": {"decimals": 4}})
         if option["low"] is not None:
             made.setMinimum(option["low"])
         if option["high"] is not None:

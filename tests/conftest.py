@@ -42,6 +42,8 @@ def blobs(monkeypatch, tmp_path):
 
     def load(settings, reporter):
         detector.species = species_to_find(settings.find, settings.length)
+        detector.labels = [one.label for one in detector.species]
+        detector.cache_key = repr(detector.species)
         return detector
 
     monkeypatch.setattr("skyfauna.api.looking.load_detector", load)

@@ -11,7 +11,7 @@ import rasterio
 from pyproj import Geod
 
 from skyfauna import api
-from skyfauna.detect.interface import Boxes
+from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.events import Reporter
 from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.simulate.tagging import save_photo
@@ -25,7 +25,7 @@ NADIR = {"RelativeAltitude": 30, "GimbalYawDegree": 0, "GimbalPitchDegree": -90}
 RED, GRASS = (230, 20, 20), (70, 130, 60)
 
 
-class RedBlobs:
+class RedBlobs(Detector):
     """A detector that finds each patch of red."""
 
     name = model_hash = "red blobs"

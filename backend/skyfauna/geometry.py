@@ -25,6 +25,10 @@ def centres(boxes: Array) -> Array:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def centred_in(boxes: Array, region: Array) -> Array:
+    return np.asarray(((centres(boxes) >= region[:2]) & (centres(boxes) < region[2:])).all(1))
+
+
 def corners(boxes: Array) -> Array:
     """The four corners of each box, as (box, corner, xy)."""
     return boxes[:, [[0, 1], [0, 3], [2, 3], [2, 1]]]

@@ -33,6 +33,18 @@ def option(default: Any, label: str, help: str, **details: Any) -> Any:
     return field(default=default, metadata={"option": Option(label, help, **details)})
 
 
+def _device() -> Any:
+    help = "Where models run. auto prefers an NVIDIA or Apple GPU."
+    return option("auto", "Device", help, choices=("auto", "cpu", "cuda", "mps"))
+
+
+def _start() -> Any:
+    help = (
+        "spotter (shipped, and trained on seals), imagenet (no aerial imagery), or a model folder."
+    )
+    return option("spotter", "Starting weights", help)
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -175,7 +187,13 @@ class DetectSettings(Settings):
         "What to look for, in English, such as 'harbor seal'. Several may be given.",
         advanced=False,
     )
-    model: str = option("owlvit", "Model", "A model's name, or a model folder.")
+    model: str = option(
+        "owlvit",
+        "Model",
+        "owlvit finds what you type. spotter is fast, and knows only seals. Or a folder from "
+        "teach or train, which needs no species.",
+        advanced=False,
+    )
     threshold: float | None = option(
         None,
         "Score threshold",
@@ -227,12 +245,7 @@ class DetectSettings(Settings):
         None, "Area of interest", "A polygon layer. Only animals inside it are reported."
     )
     points: bool = option(False, "Points, not boxes", "Give each detection as its centre point.")
-    device: str = option(
-        "auto",
-        "Device",
-        "Where models run. auto prefers an NVIDIA or Apple GPU.",
-        choices=("auto", "cpu", "cuda", "mps"),
-    )
+    device: str = _device()
     cache: bool = option(
         True,
         "Use the result cache",
@@ -257,7 +270,7 @@ class SearchSettings(Settings):
         1.0,
         "Budget",
         "Share of the images to look at. Below 1 the count is partial.",
-        low=0.000001,
+        low=0.0001,
         high=1,
         advanced=False,
     )
@@ -316,6 +329,69 @@ class EvaluateSettings(Settings):
     )
     distance: float = option(
         20.0, "Matching distance (pixels)", "For matching by distance.", low=0, advanced=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelSettings(Settings):
+    """What `teach` and `train` both need beside the labels."""
+
+    gsd: float | None = option(
+        None,
+        "Ground resolution (m)",
+        "Metres a pixel of the labelled images, if they do not record it. With it, the model "
+        "adapts its zoom to imagery of other resolutions.",
+        low=0.0001,
+        high=100,
+    )
+    box_size: float | None = option(
+        None,
+        "Box size for points (pixels)",
+        "An animal's length, for labels that are all points. Default: from the species table.",
+        low=4,
+        high=2000,
+    )
+    device: str = _device()
+    seed: int = option(0, "Random seed", "Decides which crops are drawn.", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeachSettings(Settings):
+    """How a model is made from a few labels."""
+
+    method: str = option(
+        "auto",
+        "Method",
+        "probe re-scores the text model's cached boxes, in seconds. spotter fine-tunes the small "
+        "fast network. auto fits both, and picks or combines them by how they do on held-out "
+        "labels.",
+        choices=("auto", "probe", "spotter", "combined"),
+        advanced=False,
+    )
+    find: str | None = option(
+        None,
+        "Species",
+        "The text prompt whose boxes the probe re-scores. Default: the reviewed survey's, or else "
+        "the commonest label.",
+    )
+    start: str = _start()
+    seconds: float = option(
+        110.0, "Time allowed (s)", "Work is sampled and stopped to fit, downloads aside.", low=5
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(Settings):
+    """How a model is made from full data sets."""
+
+    kind: str = option("spotter", "Kind of model", "What to train.", choices=("spotter",))
+    start: str = _start()
+    steps: int = option(3000, "Steps", "Batches of 16 crops.", low=1, advanced=False)
+    patience: int = option(
+        6,
+        "Patience",
+        "Stop after so many validations, of twenty in all, without a better result.",
+        low=1,
     )
 
 

@@ -117,11 +117,14 @@ class Table:
         return len(self.lines)
 
 
-def read_table(path: Path, names: Mapping[str, str], required: Collection[str]) -> Table:
+def read_table(
+    path: Path, names: Mapping[str, str], required: Collection[str], least_cells: int = 2
+) -> Table:
     """Read the columns that `names` knows, each by a list of spellings, best first.
 
     Spellings are compared without case, punctuation or units. The header is the first row, under
-    any usual separator, that names every required column.
+    any usual separator, that names every required column. A row with fewer than `least_cells`
+    filled is a note or a footer.
     """
     data = within_limit(path, MAX_TABLE_MB).read_bytes()
     text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
@@ -135,7 +138,10 @@ def read_table(path: Path, names: Mapping[str, str], required: Collection[str]) 
                 places = _places(header, names)
                 if set(required) <= set(places):
                     rows = [(reader.line_num, row) for row in reader if row != header]
-                    return _table(path, header, places, rows)
+                    filled = [
+                        r for r in rows if sum(map(bool, map(str.strip, r[1]))) >= least_cells
+                    ]
+                    return _table(path, header, places, filled)
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}.") from error
     raise UserError(f"{path} has no header row with columns for {' and '.join(required)}.")
@@ -155,8 +161,6 @@ def _places(header: list[str], names: Mapping[str, str]) -> dict[str, int]:
 def _table(
     path: Path, header: list[str], places: dict[str, int], rows: list[tuple[int, list[str]]]
 ) -> Table:
-    # A row with one cell is a note or a footer.
-    rows = [(line, row) for line, row in rows if sum(bool(cell.strip()) for cell in row) > 1]
     for line, row in rows:
         if any(cell.strip() for cell in row[len(header) :]):
             raise UserError(f"{path}, line {line} has more cells than the header has columns.")

@@ -7,6 +7,8 @@ from skyfauna.api.linking import link
 from skyfauna.api.placing import footprints
 from skyfauna.api.results import Result, cache
 from skyfauna.api.surveying import survey
+from skyfauna.api.teaching import teach
+from skyfauna.api.training import train
 
 __all__ = [
     "Result",
@@ -20,4 +22,6 @@ __all__ = [
     "search",
     "simulate",
     "survey",
+    "teach",
+    "train",
 ]

@@ -15,6 +15,7 @@ from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.layer import Unused, coverage_layer, detections_layer, scan_rows
 from skyfauna.detect.loading import load_detector
 from skyfauna.detect.scanning import Scan, Scanner
+from skyfauna.detect.suggesting import review_order
 from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, pixel_size_m
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
@@ -68,13 +69,15 @@ class Looking:
                 f"The model ran out of boxes in {some(crowded)}, so the count there is too low. "
                 "Give a smaller --tile."
             )
-        labels = [one.label for one in scanner.detector.species]
+        labels = scanner.detector.labels
         rows = [
             scan_rows(scan, labels, crs, scanner.settings.points)
             for scan in self._scans
             if len(scan.boxes)
         ]
-        frames = {"detections": detections_layer(rows, crs), "coverage": coverage}
+        detections = detections_layer(rows, crs)
+        detections["review_order"] = review_order(detections)
+        frames = {"detections": detections, "coverage": coverage}
         return Layers(frames | self.imagery.layers(), self.record)
 
 
@@ -106,16 +109,16 @@ def _check_scale(imagery: Imagery, scanner: Scanner, reporter: Reporter) -> None
         reporter.warning(
             f"No georeference for {some(loose)}{_why(imagery)}. Their detections {where}."
         )
-    if loose and not (settings.gsd or settings.tile):
+    if not settings.tile and (not detector.knows_size or (loose and not settings.gsd)):
         reporter.warning(
-            "With no ground resolution the model works at its own pixel scale, which suits "
-            f"animals of about {detector.animal_px / detector.pixel_scale:.0f} pixels. Give --gsd "
-            "or --tile for others."
+            "Without a ground resolution for both the imagery and the model, the model works at "
+            "its own pixel scale, which suits animals of about "
+            f"{detector.animal_px / detector.pixel_scale:.0f} pixels."
         )
     sizes = [pixel_size_m(image, image.whole, settings) for image in imagery.images]
     if not (known := [np.sqrt(size.prod()) for size in sizes if size is not None]):
         return
-    for one in detector.species:
+    for one in detector.species if detector.knows_size else ():
         if not one.sized:
             reporter.warning(
                 f"{one.label!r} is not in the species table, so it is taken to be "

@@ -7,10 +7,13 @@ from skyfauna.settings import (
     DetectSettings,
     EvaluateSettings,
     FootprintSettings,
+    LabelSettings,
     LinkSettings,
     SearchSettings,
     Settings,
     SimulateSettings,
+    TeachSettings,
+    TrainSettings,
 )
 
 
@@ -111,6 +114,34 @@ COMMANDS = (
             _output("A JSON file for the figures.", None),
         ),
         {"matching": EvaluateSettings},
+    ),
+    Command(
+        "teach",
+        "Make a detector for your species and site from a few dozen labels, in two minutes.",
+        (
+            Parameter("labels", "A reviewed detections layer, or labels as for train.", list[str]),
+            _FOLDER,
+        ),
+        {"teaching": TeachSettings, "labelling": LabelSettings},
+    ),
+    Command(
+        "train",
+        "Train a spotter on full data sets. Run it again to continue a stopped run.",
+        (
+            Parameter("labels", "COCO files, YOLO or VOC folders, or CSVs of points.", list[str]),
+            _FOLDER,
+            Parameter(
+                "validation",
+                "Labels to validate on. A data set with none in its folder is split by flight.",
+                list[str] | None,
+                ("--validation",),
+                None,
+            ),
+            Parameter(
+                "background", "Imagery with no animals.", list[str] | None, ("--background",), None
+            ),
+        ),
+        {"training": TrainSettings, "labelling": LabelSettings},
     ),
     Command(
         "simulate",

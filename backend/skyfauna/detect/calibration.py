@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.suppression import suppress
@@ -43,6 +43,8 @@ class Logits:
     """(box, species): its name, or anything that it looks like from above."""
     background: Array
     """The things that are mistaken for animals, together."""
+    features: Array
+    """(box, 768) in half precision: what a probe learns from."""
 
 
 def evidence(
@@ -79,6 +81,10 @@ def evidence(
 
 def log_odds(terms: Evidence, weights: Weights) -> Array:
     return np.sum([weight * terms[name] for name, weight in weights.items()], axis=0)
+
+
+def as_log_odds(scores: Array) -> Array:
+    return logit(scores.clip(1e-6, 1 - 1e-6))
 
 
 def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:

@@ -1,8 +1,8 @@
 """All that tiling, seams, caching and search know about a detector."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class Boxes:
     scores: Array = field(default_factory=lambda: np.empty(0))
     """The calibrated chance that the box holds one animal."""
     labels: Array = field(default_factory=lambda: np.empty(0, int))
-    """Places in the detector's `species`."""
+    """Places in the detector's `labels`."""
     features: Array | None = None
     saturated: bool = False
     """Whether the detector ran out of boxes, so that more animals may be there."""
@@ -51,24 +51,32 @@ class Boxes:
         )
 
 
-class Detector(Protocol):
+class Detector(ABC):
     """Making one is quick: weights load at the first tile, which a cached run never reaches."""
 
     name: str
     model_hash: str
-    """Of the weights and the calibration. With `species`, it decides every result."""
-    species: Sequence[Species]
+    cache_key: str
+    """Everything beside the tile that decides what `detect` returns."""
+    labels: Sequence[str]
     threshold: float
+    species: Sequence[Species]
+    """The sizes of the animals, from which the zoom follows."""
+    knows_size = True
+    """False for a model that was taught at an unknown ground resolution."""
     tile_px: int
     """The side of the largest picture that it takes."""
     animal_px: float
     """The body length, in that picture, at which it works best."""
     pixel_scale: float
-    """The zoom to use when the ground resolution is unknown."""
+    """The zoom to use when sizes on the ground are unknown."""
+    batch_size: int
+    needs_features = False
 
-    @property
-    def batch_size(self) -> int: ...
-
+    @abstractmethod
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         """For each tile, one box an animal in the tile's own pixels, down to very low scores."""
-        ...
+
+    def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        """A cheap last step, taken after the cache."""
+        return replace(boxes, features=None)

@@ -110,6 +110,7 @@ def coverage_layer(
         row = {"image": one.location, "state": one.state, "problem": one.problem, "area_m2": 0.0}
         rows.append(row | {"geometry": shape})
     layer = conform(GeoDataFrame(rows, crs=crs), schema.COVERAGE)
+    layer["complete"] = layer["complete"].fillna(False)
     if area:
         layer.geometry = area.clip(layer.geometry).where(
             layer["state"] == PROCESSED, layer.geometry

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
-from skyfauna.detect.interface import Boxes
+from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.suppression import suppress_nested
 from skyfauna.events import Reporter
 from skyfauna.hub import MODELS, fetch, registry
@@ -20,8 +21,11 @@ from skyfauna.species import Species
 if TYPE_CHECKING:
     from skyfauna.detect.owlvit_network import Network
 
+# Features are large, so only the likelier boxes are kept.
+_LEAST_KEPT, _FAINTEST = 48, 0.001
 
-class OwlVit:
+
+class OwlVit(Detector):
     def __init__(
         self,
         species: Sequence[Species],
@@ -34,7 +38,7 @@ class OwlVit:
         calibration = (MODELS / entry["calibration"]).read_bytes()
         self._weights = json.loads(calibration)
         self._folder, self._device, self._reporter = folder, device, reporter
-        self.species = species
+        self.species, self.labels = species, [one.label for one in species]
         self.name = folder.name if folder else "owlvit"
         self.threshold: float = entry["threshold"]
         self.tile_px: int = entry["tile_px"]
@@ -45,9 +49,10 @@ class OwlVit:
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         self.model_hash = digest.hexdigest()
+        self.cache_key = repr((self.model_hash, species))
 
     @property
-    def batch_size(self) -> int:
+    def batch_size(self) -> int:  # type: ignore[override]
         return self.network.batch_size
 
     @cached_property
@@ -64,10 +69,12 @@ class OwlVit:
     def _boxes(self, logits: Logits, tile: Pixels) -> Boxes:
         terms, labels = evidence(logits, tile, self.species, self.animal_px)
         odds = log_odds(terms, self._weights["colour"])
-        if not tile.thermal:
-            return best_boxes(logits.xyxy, odds, labels)[0]
-        # One band may be panchromatic after all, so a plain likeness still counts.
-        odds = np.maximum(odds, log_odds(terms, self._weights["thermal"]))
-        boxes = best_boxes(logits.xyxy, odds, labels)[0]
-        # In colour a box within a box is often a pup by its mother. Here it is a warm head.
-        return boxes[suppress_nested(boxes.xyxy, boxes.scores)]
+        if tile.thermal:
+            # One band may be panchromatic after all, so a plain likeness still counts.
+            odds = np.maximum(odds, log_odds(terms, self._weights["thermal"]))
+        boxes, rows = best_boxes(logits.xyxy, odds, labels)
+        boxes = replace(boxes, features=logits.features[rows])
+        if tile.thermal:
+            # In colour a box within a box is often a pup by its mother. Here it is a warm head.
+            boxes = boxes[suppress_nested(boxes.xyxy, boxes.scores)]
+        return boxes[(np.arange(len(boxes)) < _LEAST_KEPT) | (boxes.scores > _FAINTEST)]

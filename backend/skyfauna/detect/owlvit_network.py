@@ -111,11 +111,14 @@ class Network:
         name, likes, background = logits.split(self._sections, -1)
         resemblances = [name[..., None] - _NAME_HANDICAP, likes[:, :, None] + self._unlike]
         body = torch.cat(resemblances, -1).logsumexp(-1)
-        results = []
+        results, features = [], features.half().cpu()
         for tile, picture in enumerate(pictures):
             limit = picture.shape[1::-1]
             shown = (middle[tile].numpy() <= limit).all(1)
-            parts = (part[tile].numpy()[shown] for part in (name, body, background.logsumexp(-1)))
+            parts = (
+                part[tile].numpy()[shown]
+                for part in (name, body, background.logsumexp(-1), features)
+            )
             results.append(Logits(boxes[tile, shown].clip(0, limit * 2), *parts))
         return results
 

@@ -74,6 +74,12 @@ class Scanner:
         self.detector, self.settings, self._cache = detector, settings, cache
         self.threshold = detector.threshold if settings.threshold is None else settings.threshold
         self.area = Area(settings.area) if settings.area else None
+        # A model with classes of its own reports them all, unless only some of them are asked for.
+        asked, known = (
+            [name.strip().casefold() for name in names]
+            for names in (settings.find, detector.labels)
+        )
+        self._wanted = np.isin(known, asked) | (not asked or not set(asked) <= set(known))
 
     def tiles_in(self, image: Image) -> int:
         return sum(map(len, tilings(image, self.detector, self.settings)))
@@ -98,6 +104,16 @@ class Scanner:
                 image, boxes[self._surveyed(image, centres(boxes.xyxy))], parts, step.content_hash
             )
 
+    def candidates(self, pixels: Pixels) -> Boxes:
+        """What the detector proposes for one tile, through the cache."""
+        if (boxes := self._cached(key := key_of(pixels, self.detector))) is None:
+            (boxes,) = self.detector.detect([pixels])
+            self._cache.put(key, boxes)
+        return boxes
+
+    def _cached(self, key: bytes) -> Boxes | None:
+        return self._cache.get(key, self.detector.needs_features)
+
     def _surveyed(self, image: Image, pixels: Array) -> Array:
         if not image.georeference or not len(pixels):
             return np.ones(len(pixels), bool)
@@ -110,14 +126,14 @@ class Scanner:
             with image.opened() as read:
                 for number, tiling in enumerate(tilings(image, self.detector, self.settings)):
                     for tile in tiling:
-                        part, pixels = self._read_tile(image, tile, read)
+                        part, pixels = self.read_tile(image, tile, read)
                         key = key_of(pixels, self.detector) if pixels else b""
                         yield _Step(image, tile, part, number == 0, content_hash, pixels, key)
         except ImageError as error:
             whole = Tile(image.whole, image.whole, (1, 1))
             yield _Step(image, whole, Part(image.whole, FAILED, error.cause), True, None)
 
-    def _read_tile(self, image: Image, tile: Tile, read: Reader) -> tuple[Part, Pixels | None]:
+    def read_tile(self, image: Image, tile: Tile, read: Reader) -> tuple[Part, Pixels | None]:
         if place := image.georeference:
             ring = corners(np.array([tile.window], float))[0]
             if not place.in_range(np.vstack([ring, ring.mean(0)])).any():
@@ -139,7 +155,7 @@ class Scanner:
         """The steps in order, each with its boxes and without its pixels."""
         waiting: list[_Step] = []
         for step in steps:
-            if step.pixels and (known := self._cache.get(step.key)) is not None:
+            if step.pixels and (known := self._cached(step.key)) is not None:
                 self._finish(step, step.pixels, known)
             waiting.append(step)
             unseen = sum(step.pixels is not None for step in waiting)
@@ -157,7 +173,10 @@ class Scanner:
         return steps
 
     def _finish(self, step: _Step, pixels: Pixels, boxes: Boxes) -> None:
-        boxes = boxes[(boxes.scores >= self.threshold) & (areas(boxes.xyxy) >= 1)]
+        boxes = self.detector.refine(boxes, pixels)
+        boxes = boxes[
+            self._wanted[boxes.labels] & (boxes.scores >= self.threshold) & (areas(boxes.xyxy) >= 1)
+        ]
         boxes = boxes[_valid_shares(pixels, boxes.xyxy) >= _LEAST_VALID_BOX]
         step.boxes, step.pixels = replace(boxes, xyxy=pixels.to_source(boxes.xyxy)), None
 

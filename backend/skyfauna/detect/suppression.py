@@ -28,10 +28,10 @@ def survivors(scores: Array, a: Array, b: Array) -> Array:
     return np.array(kept, int)
 
 
-def suppress(boxes: Array, scores: Array) -> Array:
+def suppress(boxes: Array, scores: Array, same_iou: float = SAME_ANIMAL_IOU) -> Array:
     """Non-maximum suppression, whatever the labels: an animal is of one species."""
     a, b = touching_pairs(boxes)
-    same = iou(boxes[a], boxes[b]) > SAME_ANIMAL_IOU
+    same = iou(boxes[a], boxes[b]) > same_iou
     return survivors(scores, a[same], b[same])
 
 

@@ -73,7 +73,7 @@ def pixel_size_m(image: Image, at: Window, settings: DetectSettings) -> Array | 
 def tilings(image: Image, detector: Detector, settings: DetectSettings) -> list[Tiling]:
     """One pass over the image for each group of species of like size, the finest first."""
     size = image.width, image.height
-    pixel_m = pixel_size_m(image, image.whole, settings)
+    pixel_m = pixel_size_m(image, image.whole, settings) if detector.knows_size else None
     gsd_m = None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
     groups = _size_groups(detector) if gsd_m and not settings.tile else [list(detector.species)]
     passes = []
@@ -88,7 +88,7 @@ def tilings(image: Image, detector: Detector, settings: DetectSettings) -> list[
         # An image of about one tile is looked at whole, and so has no seams.
         if not settings.tile and _ONE_TILE_WITHIN[0] <= max(size / tile) <= _ONE_TILE_WITHIN[1]:
             tile *= max(size / tile)
-        overlap = _BLIND_OVERLAP
+        overlap = min(_BLIND_OVERLAP, 3 * detector.animal_px / detector.tile_px)
         if gsd_m:
             longest_px = max(one.longest_m for one in group) / gsd_m
             overlap = np.clip(_OVERLAP_OF_LONGEST * longest_px / np.sqrt(tile.prod()), *_OVERLAPS)

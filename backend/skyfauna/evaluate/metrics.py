@@ -27,9 +27,9 @@ def best_f1(scores: Array, hit: Array, positives: int) -> tuple[float, float | N
     if not len(scores):
         return 0.0, None
     order = np.argsort(-scores, kind="stable")
-    f1: Array = 2 * np.cumsum(hit[order]) / (np.arange(1, len(order) + 1) + positives)
+    f1 = 2 * np.cumsum(hit[order], dtype=float) / (np.arange(1, len(order) + 1) + positives)
     f1[:-1][np.diff(scores[order]) == 0] = 0  # a threshold cannot split equal scores
-    return float(f1.max()), float(scores[order][f1.argmax()])
+    return float(np.max(f1)), float(scores[order][f1.argmax()])
 
 
 def hits_in_images(found: pd.DataFrame, true: pd.DataFrame, settings: EvaluateSettings) -> Array:

@@ -14,7 +14,11 @@ import cv2
 import numpy as np
 from pyproj import CRS
 
+from skyfauna.errors import ImageError
 from skyfauna.geometry import Array, offsets_m
+
+_STEPS = np.array([[0, 0], [1, 0], [0, 1]])
+_NEWTON_STEPS = 8
 
 
 class Window(NamedTuple):
@@ -46,7 +50,7 @@ class Georeference(ABC):
 
     def pixel_size_m(self, pixels: Array) -> Array:
         """True metres covered by one step in x and one in y, at each pixel."""
-        places = self.lonlat(pixels[..., None, :] + np.array([[0, 0], [1, 0], [0, 1]]))
+        places = self.lonlat(pixels[..., None, :] + _STEPS)
         return np.linalg.norm(offsets_m(places[..., :1, :], places[..., 1:, :]), axis=-1)
 
     def gsd_m(self, pixels: Array) -> Array:
@@ -100,6 +104,17 @@ class Image(ABC):
     @property
     def whole(self) -> Window:
         return Window(0, 0, self.width, self.height)
+
+    def pixels_at(self, lonlat: Array) -> Array:
+        """The pixels that show these places, by Newton's method from the middle."""
+        if not self.georeference:
+            raise ImageError(self.location, "it has no georeference")
+        pixels = np.zeros(lonlat.shape) + np.divide(self.whole.size, 2)
+        for _ in range(_NEWTON_STEPS):
+            off = offsets_m(lonlat[:, None], self.georeference.lonlat(pixels[:, None] + _STEPS))
+            slopes = (off[:, 1:] - off[:, :1]).transpose(0, 2, 1)
+            pixels = pixels - (np.linalg.pinv(slopes) @ off[:, 0, :, None])[..., 0]
+        return pixels
 
 
 def resized(picture: Array, size: tuple[int, int]) -> Array:

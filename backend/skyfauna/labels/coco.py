@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.errors import ImageError, UserError
-from skyfauna.files import absolute, replacing, within_limit
+from skyfauna.files import replacing, within_limit
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
+from skyfauna.labels.formats import locate
 from skyfauna.layers.schema import BOX
 
 MAX_COCO_MB = 1000
@@ -41,7 +42,7 @@ def read_coco(path: Path) -> Coco:
     if not isinstance(data, dict) or not data.get("images"):
         raise UserError(f"{path} is not a COCO data set: it lists no images.")
     try:
-        places = [(_locate(image["file_name"], path.parent), image) for image in data["images"]]
+        places = [(locate(image["file_name"], path.parent), image) for image in data["images"]]
         ids = {place: image["id"] for place, image in places}
         matrices = {
             place: matrix
@@ -92,13 +93,6 @@ def _json(path: Path) -> Any:
         return json.loads(within_limit(path, MAX_COCO_MB).read_bytes())
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}.") from error
-
-
-def _locate(name: str, folder: Path) -> str:
-    """Beside the file or, as most exporters lay a data set out, in an `images` folder."""
-    name = name.replace("\\", "/")
-    bases = folder, folder / "images", folder / ".." / "images"
-    return absolute(name, next((base for base in bases if (base / name).exists()), folder))
 
 
 def _to_upright(image: str, width: Any, height: Any) -> Array | None:

@@ -1,35 +1,61 @@
-"""True boxes, from a COCO file or from a detections layer that a person has reviewed."""
+"""A person's labels, from any format or from a detections layer that they have reviewed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
+from skyfauna.errors import UserError
 from skyfauna.files import Location
+from skyfauna.labels import formats
 from skyfauna.labels.coco import read_coco
 from skyfauna.layers import schema
-from skyfauna.layers.reading import as_detections, read_layers
-from skyfauna.layers.reviews import reviews_of
+from skyfauna.layers.reading import Layers, read_detections
 from skyfauna.layers.schema import BOX
+from skyfauna.layers.verdicts import completed, reviews_of
 
 
 @dataclass(frozen=True)
 class Labels:
     boxes: pd.DataFrame
-    """`image`, `label` and the pixel box of each animal."""
+    """`image`, `label` and the pixel box of each animal. A drawn one has only `geometry`."""
     complete: list[str]
     """The images in which every animal has a box."""
+    rejected: pd.DataFrame = field(default_factory=lambda: formats.as_table([]))
+    layers: Layers | None = None
+    """The file that was reviewed."""
 
 
 def read_labels(source: Location) -> Labels:
-    """A layer's complete images are those marked so or, if none is, those with each box judged."""
-    if Path(source).suffix.lower() == ".json":
-        coco = read_coco(Path(source))
+    path = Path(source)
+    if path.suffix.lower() == ".json":
+        coco = read_coco(path)
         return Labels(coco.boxes, list(coco.image_ids))
-    layers = read_layers(source, "detections")
-    rows = layers.frames["detections"] = as_detections(layers.frames["detections"], source)
-    reviews = reviews_of(layers)
-    complete = set(reviews["image"][reviews["verdict"] == "complete"])
-    judged = set(rows["image"]) - set(rows["image"][rows["status"] == schema.UNREVIEWED])
-    accepted = pd.DataFrame(rows[rows["status"] == schema.ACCEPTED].dropna(subset=BOX))
-    return Labels(accepted[["image", "label", *BOX]], sorted(complete or judged))
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        rows, images = formats.read_points(path)
+    elif path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
+        folder = path if path.is_dir() else path.parent
+        rows, images = formats.read_voc(folder)
+        if not images:
+            rows, images = formats.read_yolo(folder)
+        if not images:
+            raise UserError(f"{folder} holds no YOLO or VOC labels.")
+    else:
+        return _reviewed(source)
+    return Labels(formats.as_table(rows), images)
+
+
+def _reviewed(source: Location) -> Labels:
+    layers = read_detections(source)
+    rows, complete = layers.frames["detections"], []
+    if (coverage := layers.frames.get("coverage")) is not None:
+        coverage = schema.conform(coverage, schema.COVERAGE)
+        ticked = coverage["complete"].fillna(False) | coverage["image_hash"].isin(
+            completed(reviews_of(layers))
+        )
+        complete = sorted(set(coverage["image"][ticked]))
+    # Another tool's layer, with no scores, is a person's work as it stands.
+    by_hand = rows["score"].isna() & (rows["status"] == schema.UNREVIEWED)
+    columns = ["image", "label", *BOX, "geometry"]
+    accepted, rejected = (rows["status"] == status for status in (schema.ACCEPTED, schema.REJECTED))
+    return Labels(rows[accepted | by_hand][columns], complete, rows[rejected][columns], layers)

@@ -1,0 +1,129 @@
+"""From label files to the examples that `teach` and `train` learn from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from skyfauna.api.inputs import Imagery, add_photos, gather
+from skyfauna.errors import ImageError, UserError
+from skyfauna.events import Reporter
+from skyfauna.files import Location
+from skyfauna.geometry import WGS84, Array, areas, centres
+from skyfauna.imagery.pixels import Image
+from skyfauna.labels.reviewed import Labels, read_labels
+from skyfauna.layers.reading import as_footprints
+from skyfauna.layers.schema import BOX, FAILED
+from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
+from skyfauna.species import look_up
+from skyfauna.teach.patches import Example, Lesson, resolution, typical_length_px
+
+_POINT_BOX_OF_LENGTH = 0.8
+
+
+class _Silent(Reporter):
+    """How photos were placed does not matter here: only their resolution is used."""
+
+    def warning(self, message: str) -> None:
+        pass
+
+
+def lesson_of(sources: Sequence[Location], settings: LabelSettings) -> Lesson:
+    all_labels = [read_labels(source) for source in sources]
+    names = pd.concat([labels.boxes["label"] for labels in all_labels]).str.strip()
+    if names.empty:
+        raise UserError(f"{sources[0]} marks no animals. Accept some detections, or draw boxes.")
+    classes = names[~names.str.casefold().duplicated()].tolist()
+    numbers = {name.casefold(): number for number, name in enumerate(classes)}
+    examples = [
+        one
+        for source, labels in enumerate(all_labels)
+        for one in _examples(labels, numbers, source)
+    ]
+    known = [resolution(one.image) for one in examples if len(one.boxes)]
+    gsd_m = settings.gsd or (float(np.median(known)) if all(known) else None)  # type: ignore[arg-type]
+    boxes = np.vstack([one.boxes for one in examples])
+    points = areas(boxes) == 0
+    length_px = (
+        _point_length_px(classes[0], gsd_m, settings) if points.all() else typical_length_px(boxes)
+    )
+    reach = np.array([-1, -1, 1, 1]) * length_px / 2
+    examples = [
+        replace(
+            one,
+            boxes=np.where(
+                areas(one.boxes)[:, None], one.boxes, np.tile(centres(one.boxes), 2) + reach
+            ),
+        )
+        for one in examples
+    ]
+    surveys = (labels.layers.record.get("detect", {}) for labels in all_labels if labels.layers)
+    match = "centre" if points.any() else "iou"
+    return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}))
+
+
+def _point_length_px(label: str, gsd_m: float | None, settings: LabelSettings) -> float:
+    if settings.box_size:
+        return settings.box_size
+    if gsd_m and (species := look_up(label)).sized:
+        return _POINT_BOX_OF_LENGTH * species.length_m / gsd_m
+    raise UserError("The labels are points, which have no size. Give --box-size in pixels.")
+
+
+def images_of(locations: Sequence[Location], labels: Labels | None = None) -> list[Image]:
+    """Raises if any cannot be read: a model must not quietly learn from less than it was given."""
+    imagery, frames = Imagery(), labels.layers.frames if labels and labels.layers else {}
+    if "footprints" in frames:
+        footprints = as_footprints(frames["footprints"], "footprints")
+        add_photos(imagery, footprints[footprints["image"].isin(locations)], None)
+    done = {image.location for image in imagery.images}
+    if rest := [location for location in locations if location not in done]:
+        bands = (
+            labels.layers.record.get("detect", {}).get("bands")
+            if labels and labels.layers
+            else None
+        )
+        more = gather(rest, DetectSettings(bands=bands), FootprintSettings(align=False), _Silent())
+        imagery.images += more.images
+        imagery.unused += more.unused
+    for one in imagery.unused:
+        if one.state == FAILED:
+            raise ImageError(one.location, one.problem)
+    return imagery.images
+
+
+def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Example]:
+    marked, rejected = (
+        dict(list(rows.groupby("image"))) for rows in (labels.boxes, labels.rejected)
+    )
+    examples, nothing, complete = [], labels.boxes.iloc[:0], set(labels.complete)
+    for image in images_of(sorted({*marked, *rejected, *complete}), labels):
+        rows = marked.get(image.location, nothing)
+        classes = rows["label"].str.strip().str.casefold().map(numbers).to_numpy(int)
+        wrong = _pixel_boxes(rejected.get(image.location, nothing), image)
+        boxes = _pixel_boxes(rows, image)
+        if ((centres(boxes) < 0) | (centres(boxes) > image.whole.size)).any():
+            raise ImageError(
+                image.location, f"a label lies outside its {image.width} x {image.height} pixels"
+            )
+        examples.append(Example(image, boxes, classes, wrong, image.location in complete, source))
+    return examples
+
+
+def _pixel_boxes(rows: pd.DataFrame, image: Image) -> Array:
+    """Shapes that were drawn on the map are carried back into the image."""
+    boxes = rows[BOX].to_numpy(float, copy=True)
+    for row in np.flatnonzero(np.isnan(boxes).any(1)):
+        shape = rows.geometry.iloc[[row]]
+        if image.georeference and shape.crs and shape.crs.geodetic_crs:
+            pixels = image.pixels_at(shapely.get_coordinates(shape.to_crs(WGS84).to_numpy()))
+        else:
+            pixels = shapely.get_coordinates(shape.to_numpy()) * (1, -1)
+        if not len(pixels):
+            raise ImageError(
+                image.location, "one of its labels has neither a pixel box nor a shape"
+            )
+        boxes[row] = *pixels.min(0), *pixels.max(0)
+    return boxes

@@ -1,0 +1,62 @@
+"""A taught model's folder: model.json, safetensors weights and a card. Nothing in it can run."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from skyfauna.errors import UserError
+from skyfauna.files import within_limit
+
+FORMAT_VERSION = 1
+DESCRIPTION, CARD = "model.json", "README.md"
+SPOTTER_WEIGHTS, PROBE_WEIGHTS = "spotter.safetensors", "probe.safetensors"
+KINDS = {
+    "spotter": (SPOTTER_WEIGHTS,),
+    "probe": (PROBE_WEIGHTS,),
+    "combined": (SPOTTER_WEIGHTS, PROBE_WEIGHTS),
+}
+SPOTTER_ANIMAL_PX = 30
+
+
+@dataclass(frozen=True)
+class Description:
+    kind: str
+    classes: list[str]
+    length_px: float
+    """The typical box's longer side in the labelled imagery."""
+    gsd_m: float | None
+    """That imagery's ground resolution, if it was known."""
+    threshold: float
+    calibration: tuple[float, float]
+    """Slope and offset, on the log odds of the raw score."""
+    expected: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Figures on held-out labels, by data set."""
+    base: dict[str, Any] | None = None
+    """For a probe: how the text model is asked for its boxes."""
+
+    def text(self) -> str:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+
+
+def read_description(folder: Path) -> Description:
+    try:
+        values = json.loads(within_limit(folder / DESCRIPTION, 1).read_bytes())
+        if values.pop("format") > FORMAT_VERSION:
+            raise UserError(f"{folder} was written by a newer Skyfauna. Upgrade to use it.")
+        description = Description(**values)
+        slope, _ = map(float, description.calibration)
+        sizes = slope, description.length_px, description.gsd_m or 1
+        if description.kind not in KINDS or not description.classes or min(sizes) <= 0:
+            raise ValueError("a value is out of range")
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise UserError(f"{folder / DESCRIPTION} is damaged: {error}.") from error
+    return description
+
+
+def hash_of(folder: Path, description: Description) -> str:
+    digest = hashlib.sha256(description.text().encode())
+    for name in KINDS[description.kind]:
+        digest.update(within_limit(folder / name, 200).read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,67 @@
+"""A spotter as a detector: the shipped one, or one that was taught or trained."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import expit
+
+from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.folder import SPOTTER_ANIMAL_PX, SPOTTER_WEIGHTS, Description, hash_of
+from skyfauna.detect.interface import Boxes, Detector
+from skyfauna.geometry import Array
+from skyfauna.hub import runtime
+from skyfauna.imagery.pixels import Pixels
+from skyfauna.species import Species
+
+if TYPE_CHECKING:
+    from skyfauna.detect.spotter_network import SpotterNetwork
+
+_SIZE_RANGE = 2.0  # either side of the typical animal
+
+
+def calibrated(boxes: Boxes, calibration: Sequence[float]) -> Boxes:
+    slope, offset = calibration
+    return replace(boxes, scores=expit(slope * as_log_odds(boxes.scores) + offset))
+
+
+class Spotter(Detector):
+    tile_px, animal_px, batch_size = 640, SPOTTER_ANIMAL_PX, 2
+
+    def __init__(
+        self, folder: Path, description: Description, device: str, length_m: float | None
+    ) -> None:
+        """`length_m` replaces the typical length that it was taught on."""
+        self._folder, self._description, self._device = folder, description, device
+        self.name, self.labels, self.threshold = (
+            folder.name,
+            description.classes,
+            description.threshold,
+        )
+        self.model_hash = self.cache_key = hash_of(folder, description)
+        self.pixel_scale = SPOTTER_ANIMAL_PX / description.length_px
+        length_m = length_m or description.length_px * (description.gsd_m or 0)
+        self.knows_size = length_m > 0
+        sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
+        self.species = [Species(description.classes[0], *sizes, speed_m_s=0, looks_like=())]
+
+    @cached_property
+    def _network(self) -> "SpotterNetwork":
+        import torch
+
+        from skyfauna.detect.spotter_network import SpotterNetwork
+
+        network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, len(self.labels))
+        return network.to(runtime(self._device)[0], memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def spot(self, pictures: Sequence[Array]) -> list[Boxes]:
+        return self._network.spot(pictures, runtime(self._device)[1])
+
+    def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
+        return self.spot([np.ascontiguousarray(tile.rgb) for tile in tiles])
+
+    def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        return calibrated(boxes, self._description.calibration)

@@ -1,0 +1,129 @@
+"""The spotter: a small network that marks animals' centres, with a box and a class for each.
+
+ResNet-18 as far as stride 16, and a pyramid back down to stride 4.
+"""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.nn import functional
+from torchvision.models import resnet18
+
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.suppression import suppress
+from skyfauna.errors import UserError
+from skyfauna.geometry import Array
+
+STRIDE = 4
+_WIDTH = 64
+_TYPICAL_REACH_PX = 12
+_FAINTEST = 0.01
+_SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
+
+
+class Maps(NamedTuple):
+    """(picture, channel, row, column) at a quarter of the picture's size."""
+
+    heat: Tensor
+    """Log odds of a centre."""
+    reach: Tensor
+    """Pixels from the cell's middle to the box's left, top, right and bottom."""
+    classes: Tensor
+
+
+def _block(inputs: int, side: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, _WIDTH, side, padding=side // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(_WIDTH), nn.ReLU(inplace=True))
+
+
+class SpotterNetwork(nn.Module):
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.backbone = resnet18()
+        del self.backbone.layer4, self.backbone.fc
+        self.lateral = nn.ModuleList(_block(inputs, 1) for inputs in (64, 128, 256))
+        self.mix = nn.ModuleList(_block(_WIDTH, 3) for _ in range(3))
+        self.place = nn.Conv2d(_WIDTH, 5, 3, padding=1)
+        self.classify = nn.Conv2d(_WIDTH, classes, 1)
+        nn.init.normal_(self.place.weight, std=0.005)
+        self.place.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 0, 0]))
+
+    def forward(self, rgb: Tensor) -> Maps:
+        """`rgb` is (picture, row, column, 3) of uint8."""
+        net = self.backbone
+        values = (rgb.permute(0, 3, 1, 2) - 115.0) / 58
+        fine = net.layer1(net.maxpool(net.relu(net.bn1(net.conv1(values)))))
+        middle = net.layer2(fine)
+        merged = self.mix[2](self.lateral[2](net.layer3(middle)))
+        for level, features in ((1, middle), (0, fine)):
+            above = functional.interpolate(merged, size=features.shape[2:])
+            merged = self.mix[level](self.lateral[level](features) + above)
+        heat, reach = self.place(merged).float().split([1, 4], 1)
+        return Maps(
+            heat, reach.clamp(max=4).exp() * _TYPICAL_REACH_PX, self.classify(merged).float()
+        )
+
+    def take(self, weights: Mapping[str, Tensor]) -> None:
+        """Start from a backbone's weights, or from a spotter's without its classes."""
+        own = self.state_dict()
+        named = {name if name in own else f"backbone.{name}": v for name, v in weights.items()}
+        fitting = {n: v for n, v in named.items() if n in own and not n.startswith("classify")}
+        self.load_state_dict(fitting, strict=False)
+
+    def save(self, path: Path) -> None:
+        state = self.state_dict().items()
+        # Variances can pass half precision's range.
+        save_file({n: (v.half() if v.ndim > 1 else v).cpu().contiguous() for n, v in state}, path)
+
+    @classmethod
+    def load(cls, path: Path, classes: int) -> "SpotterNetwork":
+        network = cls(classes)
+        try:
+            network.load_state_dict(load_file(path))
+        except (OSError, RuntimeError, SafetensorError) as error:
+            raise UserError(
+                f"{path} is missing or damaged, or is not a spotter's weights."
+            ) from error
+        return network.eval()
+
+    @torch.inference_mode()
+    def spot(self, pictures: Sequence[Array], dtype: torch.dtype) -> list[Boxes]:
+        """Raw scores, before calibration. Pictures of one size go through together."""
+        device = self.place.weight.device
+        found: dict[int, Boxes] = {}
+        for shape in {picture.shape for picture in pictures}:
+            alike = [number for number, picture in enumerate(pictures) if picture.shape == shape]
+            batch = torch.from_numpy(np.stack([pictures[number] for number in alike])).to(device)
+            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+                maps = self(batch)
+            for number, *own in zip(alike, *maps, strict=True):
+                found[number] = _decoded(Maps(*(part.cpu() for part in own)), shape[1::-1])
+        return [found[number] for number in range(len(pictures))]
+
+
+def cell_boxes(reach: Tensor) -> Tensor:
+    """Each cell's box in pixels, as (..., x0 y0 x1 y1, row, column)."""
+    rows, columns = (torch.arange(side, device=reach.device) for side in reach.shape[-2:])
+    x, y = ((cells + 0.5) * STRIDE for cells in torch.meshgrid(columns, rows, indexing="xy"))
+    left, top, right, bottom = reach.unbind(-3)
+    return torch.stack([x - left, y - top, x + right, y + bottom], -3)
+
+
+def _decoded(maps: Maps, size: tuple[int, ...]) -> Boxes:
+    heat = maps.heat.sigmoid()
+    peaks = ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > _FAINTEST))[0]
+    # A peak's box and class are those of the cells around it, weighted by their heat.
+    votes = torch.cat([cell_boxes(maps.reach), maps.classes.softmax(0), torch.ones_like(heat)])
+    around = functional.avg_pool2d(votes * heat, 3, 1, 1)[:, peaks].T.double().numpy()
+    boxes = Boxes(
+        (around[:, :4] / around[:, -1:]).clip(0, size * 2),
+        heat[0, peaks].double().numpy(),
+        around[:, 4:-1].argmax(1),
+    )
+    return boxes[suppress(boxes.xyxy, boxes.scores, _SAME_BOX_IOU)]

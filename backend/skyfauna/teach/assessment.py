@@ -1,0 +1,93 @@
+"""How well a model did on labels that it was not fitted to, and the threshold that follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.interface import Boxes
+from skyfauna.evaluate.matching import hits
+from skyfauna.evaluate.metrics import average_precision
+from skyfauna.geometry import Array
+from skyfauna.settings import EvaluateSettings
+from skyfauna.teach.patches import Example
+
+_THRESHOLDS = np.arange(0.1, 0.9, 0.01)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    scores: Array
+    right: Array
+    animals: int
+
+    @classmethod
+    def of(cls, found: Boxes, example: Example, animals: int, match: str) -> "Outcome":
+        """`animals` is how many of the example's boxes lie in the part that was looked at.
+
+        In an image that is not complete, only a box on something rejected is known to be wrong.
+        """
+        settings = EvaluateSettings(match=match)
+        right = hits(found.xyxy, found.scores, example.boxes, settings)
+        judged = (
+            right | example.complete | hits(found.xyxy, found.scores, example.rejected, settings)
+        )
+        return cls(found.scores[judged], right[judged], animals)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
+        return cls(
+            np.concatenate([[], *(part.scores for part in parts)]),
+            np.concatenate([[], *(part.right for part in parts)]).astype(bool),
+            sum(part.animals for part in parts),
+        )
+
+    @property
+    def average_precision(self) -> float:
+        return average_precision(self.scores, self.right, self.animals) or 0.0
+
+    def calibrated(self, calibration: Sequence[float]) -> "Outcome":
+        slope, offset = calibration
+        return Outcome(expit(slope * as_log_odds(self.scores) + offset), self.right, self.animals)
+
+    def at(self, threshold: float) -> dict[str, float]:
+        kept = self.scores >= threshold
+        right, found = int(self.right[kept].sum()), int(kept.sum())
+        return {
+            "animals": self.animals,
+            "found": found,
+            "ap": round(self.average_precision, 3),
+            "precision": round(right / max(found, 1), 3),
+            "recall": round(right / max(self.animals, 1), 3),
+        }
+
+
+def fit_calibration(outcome: Outcome, expected: tuple[float, float]) -> tuple[float, float]:
+    """Platt's slope and offset. With few boxes they stay near what is `expected`."""
+    terms = np.column_stack([as_log_odds(outcome.scores), np.ones(len(outcome.scores))])
+
+    def loss(values: Array) -> float:
+        odds = terms @ values
+        return float(
+            (np.logaddexp(0, odds) - outcome.right * odds).sum() + ((values - expected) ** 2).sum()
+        )
+
+    slope, offset = minimize(loss, expected, bounds=[(0.2, None), (None, None)]).x.round(3)
+    return float(slope), float(offset)
+
+
+def counting_threshold(outcomes: Sequence[Outcome]) -> float:
+    """The threshold at which false boxes make up for missed animals, in the worst data set.
+
+    Among thresholds that few labels cannot tell apart, the one nearest a half.
+    """
+    errors = [
+        np.abs((one.scores >= _THRESHOLDS[:, None]).sum(1) - one.animals) / (one.animals + 20)
+        for one in outcomes
+        if one.animals
+    ]
+    cost = np.max([np.zeros(len(_THRESHOLDS)), *errors], 0) + 0.3 * (_THRESHOLDS - 0.5) ** 2
+    return round(float(_THRESHOLDS[cost.argmin()]), 2)

@@ -1,0 +1,137 @@
+"""Labelled imagery of any size, cut into small patches that fit in memory."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import shapely
+
+from skyfauna.detect.folder import SPOTTER_ANIMAL_PX
+from skyfauna.detect.tiling import Tile, Tiling
+from skyfauna.events import Reporter, track
+from skyfauna.geometry import Array, areas, centred_in, centres
+from skyfauna.imagery.pixels import Image, Pixels
+
+_PATCH_PX, _OVERLAP = 512, 0.2
+_SHARPER = 1.5  # than the network's scale, so that zooming in for variety has detail to show
+
+
+@dataclass(frozen=True)
+class Example:
+    """One image and what a person said of it, in source pixels."""
+
+    image: Image
+    boxes: Array
+    labels: Array
+    rejected: Array
+    complete: bool
+    """Whether every animal has a box. If not, unmarked ground proves nothing."""
+    source: int = 0
+    """Which data set it is from."""
+    unknown: Array = field(default_factory=lambda: np.empty((0, 4)))
+    """Boxes that are neither background nor marked animals: held out, or suspected."""
+    cleared: Array | None = None
+    """If given, the only ground that may serve as background."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    examples: list[Example]
+    classes: list[str]
+    length_px: float
+    gsd_m: float | None
+    match: str
+    """Points have no true size, so detections are matched to them by centre."""
+    survey: dict[str, Any]
+    """The detect settings of the reviewed layer, if there was one."""
+
+    def zoom(self, example: Example) -> float:
+        """The spotter's pixels a source pixel."""
+        own = resolution(example.image)
+        return SPOTTER_ANIMAL_PX / self.length_px * (own / self.gsd_m if own and self.gsd_m else 1)
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr(self.classes).encode())
+        for one in self.examples:
+            digest.update(one.image.location.encode() + one.boxes.tobytes() + one.labels.tobytes())
+        return digest.hexdigest()
+
+
+def resolution(image: Image) -> float | None:
+    place = image.georeference
+    return float(place.gsd_m(np.array(image.whole.size) / 2)) if place else None
+
+
+@dataclass(frozen=True)
+class Patch:
+    pixels: Pixels
+    example: Example
+    core: Array
+    """In source pixels. Each of the image's animals has its centre in one patch's core."""
+    scale: float
+    """From the patch's pixels to the network's."""
+
+    def own(self, boxes: Array) -> Array:
+        """Source boxes in the patch's pixels."""
+        return (boxes - np.tile(self.pixels.window[:2], 2)) * np.tile(self.pixels.zoom, 2)
+
+    def holds(self, boxes: Array) -> Array:
+        return centred_in(boxes, self.core)
+
+
+def marks_in(tiles: Sequence[Tile], example: Example) -> Array:
+    """How many of the person's boxes, accepted or rejected, have their centre in each core."""
+    cores = shapely.box(*np.array([tile.core for tile in tiles]).T)
+    marks = shapely.points(centres(np.vstack([example.boxes, example.rejected])))
+    return np.bincount(shapely.STRtree(cores).query(marks)[1], minlength=len(tiles))
+
+
+def sampled(
+    examples: Sequence[Example], tiles: Sequence[list[Tile]], most: int, rng: np.random.Generator
+) -> list[list[Tile]]:
+    """At most so many tiles in all: those with marks, and up to a third of bare ground."""
+    pairs = [(number, tile) for number, own in enumerate(tiles) for tile in own]
+    marks = np.concatenate([marks_in(own, one) for one, own in zip(examples, tiles, strict=True)])
+    known = np.array([examples[number].complete for number, _ in pairs])
+    marked, bare = (rng.permutation(np.flatnonzero(kind)) for kind in (marks, known & (marks == 0)))
+    marked = marked[: max(most - min(len(bare), most // 3), 1)]
+    chosen: list[list[Tile]] = [[] for _ in examples]
+    for index in np.sort(np.concatenate([marked, bare[: max(most - len(marked), 0)]])):
+        chosen[pairs[index][0]].append(pairs[index][1])
+    return chosen
+
+
+def cut_patches(
+    examples: Sequence[Example],
+    zooms: Sequence[float],
+    most: int,
+    rng: np.random.Generator,
+    reporter: Reporter,
+) -> list[Patch]:
+    """`zooms` are the network's pixels a source pixel. Raises if an image cannot be read."""
+    kept = [min(_SHARPER * zoom, 1) for zoom in zooms]
+    tiles = [
+        list(Tiling(one.image.whole.size, (round(_PATCH_PX / zoom),) * 2, _OVERLAP, _PATCH_PX))
+        for one, zoom in zip(examples, kept, strict=True)
+    ]
+    work = [
+        row
+        for row in zip(examples, zooms, sampled(examples, tiles, most, rng), strict=True)
+        if row[2]
+    ]
+    patches = []
+    for example, zoom, own in track(work, len(work), "Reading labelled images", reporter):
+        with example.image.opened() as read:
+            for tile in own:
+                pixels = read(tile.window, tile.size)
+                if pixels.valid.any():
+                    scale = zoom / float(pixels.zoom.mean())
+                    patches.append(Patch(pixels, example, np.array(tile.core), scale))
+    return patches
+
+
+def typical_length_px(boxes: Array) -> float:
+    sized = boxes[areas(boxes) > 0]
+    return float(np.median((sized[:, 2:] - sized[:, :2]).max(1)))

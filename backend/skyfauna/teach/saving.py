@@ -1,0 +1,58 @@
+"""Writing a taught model's folder, with a card that says what it is and how well it did."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from skyfauna import __version__
+from skyfauna.detect.folder import CARD, DESCRIPTION, KINDS, Description
+from skyfauna.errors import UserError
+from skyfauna.files import check_output, replacing
+
+
+def check_model_output(folder: Path) -> None:
+    check_output(folder / DESCRIPTION, ())
+    if (folder / CARD).exists() and not (folder / DESCRIPTION).exists():
+        raise UserError(
+            f"{folder} has a {CARD} of its own, which would be lost. Choose another folder."
+        )
+
+
+def expectation(description: Description) -> list[str]:
+    return [
+        f"On {figures['animals']:,} held-out animals of {name}: AP {figures['ap']:.2f}, precision "
+        f"{figures['precision']:.2f}, recall {figures['recall']:.2f}, {figures['found']:,} counted."
+        for name, figures in description.expected.items()
+    ]
+
+
+def save_model(
+    folder: Path,
+    description: Description,
+    weights: Mapping[str, Callable[[Path], None]],
+    history: Sequence[str],
+) -> None:
+    """`weights` writes each file by name. `history` is sentences for the card."""
+    scale = (
+        f"{description.gsd_m:.3g} m a pixel"
+        if description.gsd_m
+        else "an unknown ground resolution"
+    )
+    card = [
+        f"# A Skyfauna model ({description.kind})",
+        "",
+        f"Made with Skyfauna {__version__}. Use it as `--model FOLDER`.",
+        "",
+        f"- Classes: {', '.join(f'`{name}`' for name in description.classes)}.",
+        f"- Taught on animals of about {description.length_px:.0f} pixels, at {scale}.",
+        f"- Default threshold: {description.threshold}.",
+        *(f"- {sentence}" for sentence in (*history, *expectation(description))),
+        "",
+        "It has seen only the labelled imagery. Check it before you rely on it elsewhere.",
+    ]
+    with replacing(folder / DESCRIPTION) as scratch:
+        scratch.write_text(description.text(), encoding="utf-8")
+        scratch.with_name(CARD).write_text("\n".join(card) + "\n", encoding="utf-8")
+        for name in KINDS[description.kind]:
+            weights[name](scratch.with_name(name))
+    for name in set(KINDS["combined"]) - set(KINDS[description.kind]):
+        (folder / name).unlink(missing_ok=True)

@@ -1,0 +1,61 @@
+"""Holding images out by flight, because neighbouring frames show the same animals."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from skyfauna.geometry import Array, centres
+from skyfauna.teach.patches import Example
+
+_HELD_OUT = 0.15
+_ENOUGH_FLIGHTS = 4
+
+
+def flight_of(image: str) -> str:
+    """The folder, and the name up to its frame number: `Flight_01` of `Flight_01_00350_0_640`."""
+    path = Path(image)
+    return str(path.parent / re.sub(r"\d{4,}([-_]\d+)*\D{0,3}$|([-_]?\d+)$", "", path.stem))
+
+
+def held_out(images: Sequence[str]) -> set[str]:
+    """Whole flights if there are several, and otherwise the last frames of each."""
+    flights = defaultdict(list)
+    for image in sorted(images):
+        flights[flight_of(image)].append(image)
+    held: list[str] = []
+    if len(flights) >= _ENOUGH_FLIGHTS:
+        for frames in sorted(flights.values(), key=len)[:-1]:
+            if len(held) + len(frames) <= 2 * _HELD_OUT * len(images) and len(
+                held
+            ) < _HELD_OUT * len(images):
+                held += frames
+    if not held:
+        held = [
+            f for frames in flights.values() for f in frames[round(len(frames) * (1 - _HELD_OUT)) :]
+        ]
+    return set(held or sorted(images)[1:][-1:])
+
+
+def folds_of(examples: Sequence[Example], count: int) -> dict[str, Array]:
+    """For each image, the part of it in each fold, as (fold, box). Folds share the marks equally.
+
+    They are runs of the images in order of name, cut down the picture where a run ends within one.
+    """
+    ordered = sorted(examples, key=lambda one: one.image.location)
+    places = [
+        number + centres(one.boxes)[:, 0] / (one.image.width + 1)
+        for number, one in enumerate(ordered)
+    ]
+    cuts = np.quantile(np.concatenate(places), np.linspace(0, 1, count + 1), method="midpoint")
+    cuts[[0, -1]] = 0, len(ordered)
+    folds = {}
+    for number, one in enumerate(ordered):
+        x = (cuts - number).clip(0, 1) * (one.image.width + 1)
+        folds[one.image.location] = np.array(
+            [(a, 0, b, one.image.height + 1) for a, b in pairwise(x)]
+        )
+    return folds

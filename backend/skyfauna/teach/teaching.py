@@ -1,0 +1,182 @@
+"""A detector from a few labels, in the time allowed: a probe, a short fine-tune, or both."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.probe import SPOTTER_CALIBRATION, Probe, combined
+from skyfauna.errors import UserError
+from skyfauna.events import Reporter
+from skyfauna.geometry import Array, centred_in
+from skyfauna.teach.assessment import Outcome
+from skyfauna.teach.augment import Variety
+from skyfauna.teach.patches import Example, Lesson, Patch, cut_patches
+from skyfauna.teach.probing import Sighted, fit_probe
+from skyfauna.teach.splitting import folds_of
+
+if TYPE_CHECKING:
+    from skyfauna.teach.trainer import Trainer
+
+_FOLDS = 4
+_VARIETY = Variety(side_px=112, zoom=(0.8, 1.25), colour=0.6, any_angle=0.4)
+_CROPS, _MOST_STEPS, _MOST_PATCHES = 8, 2000, 300
+_RATE_FROM_SPOTTER, _RATE_FROM_IMAGENET = 7e-4, 2e-3
+_HELD_OUT_UNTIL = 0.7  # of the fine-tune. The rest uses every label
+_MAYBE_AN_ANIMAL = 0.05
+_CLEARLY_BETTER = 0.04
+
+
+@dataclass(frozen=True)
+class Taught:
+    kind: str
+    outcome: Outcome
+    """On held-out labels, with raw scores."""
+    rivals: dict[str, float]
+    """Each kind's AP on the labels that were held out from all of them."""
+    writers: Mapping[str, Callable[[Path], None]]
+
+    @property
+    def expected_calibration(self) -> tuple[float, float]:
+        return SPOTTER_CALIBRATION if self.kind == "spotter" else (1.0, 0.0)
+
+
+class Teaching:
+    """The cheap probe is cross-validated over every fold. The spotter holds out the first."""
+
+    def __init__(self, lesson: Lesson, sighted: Sequence[Sighted], reporter: Reporter) -> None:
+        self._lesson, self._sighted, self._reporter = lesson, sighted, reporter
+        self._plain = [one for one in sighted if not one.turned]
+        self._folds = folds_of(lesson.examples, _FOLDS)
+        self.probe = self._probe_without(None) if sighted else None
+
+    def _region(self, example: Example, fold: int) -> Array:
+        return self._folds[example.image.location][fold]
+
+    def _without(self, example: Example, fold: int | None) -> Example:
+        if fold is None:
+            return example
+        region = self._region(example, fold)
+        kept, still = (~centred_in(boxes, region) for boxes in (example.boxes, example.rejected))
+        return replace(
+            example,
+            boxes=example.boxes[kept],
+            labels=example.labels[kept],
+            rejected=example.rejected[still],
+            unknown=region[None],
+        )
+
+    def _probe_without(self, fold: int | None) -> Probe | None:
+        examples = [self._without(one.patch.example, fold) for one in self._sighted]
+        return fit_probe(self._sighted, examples, len(self._lesson.classes), self._lesson.match)
+
+    def _outcome(self, found: Sequence[tuple[Patch, Boxes]], fold: int) -> Outcome:
+        parts = []
+        for patch, boxes in found:
+            example, region = patch.example, self._region(patch.example, fold)
+            own = boxes[patch.holds(boxes.xyxy) & centred_in(boxes.xyxy, region)]
+            animals = (patch.holds(example.boxes) & centred_in(example.boxes, region)).sum()
+            parts.append(Outcome.of(own, example, int(animals), self._lesson.match))
+        return Outcome.joined(parts)
+
+    def _probed(self, fold: int) -> list[tuple[Patch, Boxes]]:
+        probe = self._probe_without(fold)
+        return [(one.patch, probe(one.boxes) if probe else one.boxes) for one in self._plain]
+
+    def probe_alone(self) -> Taught:
+        if not self.probe:
+            raise UserError(
+                "The text model proposes no box on any marked animal, so there is nothing for a "
+                "probe to learn. Use --method spotter."
+            )
+        outcome = Outcome.joined(
+            [self._outcome(self._probed(fold), fold) for fold in range(_FOLDS)]
+        )
+        return Taught("probe", outcome, {}, {"probe": self.probe.save})
+
+    def with_spotter(
+        self,
+        trainer: "Trainer",
+        method: str,
+        from_scratch: bool,
+        deadline: float,
+        rng: np.random.Generator,
+    ) -> Taught:
+        lesson = self._lesson
+        patches = cut_patches(
+            lesson.examples,
+            [*map(lesson.zoom, lesson.examples)],
+            _MOST_PATCHES,
+            rng,
+            self._reporter,
+        )
+        probed = self._probed(0) if self.probe else []
+        rate = _RATE_FROM_IMAGENET if from_scratch else _RATE_FROM_SPOTTER
+        fitting = [replace(patch, example=self._without(patch.example, 0)) for patch in patches]
+        # With very few labels, holding some out may leave nothing to learn from.
+        fitting = fitting if any(len(patch.example.boxes) for patch in fitting) else patches
+        start = time.monotonic()
+
+        def fine_tune(on: Sequence[Patch], until: float) -> None:
+            trainer.use([replace(patch, example=self._masked(patch)) for patch in on])
+            while True:
+                spent = (time.monotonic() - start) / max(deadline - start, 1)
+                if (progress := max(spent, trainer.steps / _MOST_STEPS)) >= until:
+                    return
+                self._reporter.progress("Fine-tuning the spotter", int(100 * progress), 100)
+                trainer.step(_CROPS, _VARIETY, rate, progress)
+
+        fine_tune(fitting, _HELD_OUT_UNTIL)
+        windows = [patch for patch, _ in probed] or patches
+        held = [number for number, patch in enumerate(windows) if self._meets(patch, 0)]
+        spotted = [
+            (
+                patch,
+                trainer.spot(
+                    replace(patch, scale=lesson.zoom(patch.example) / patch.pixels.zoom.mean())
+                ),
+            )
+            for patch in (windows[number] for number in held)
+        ]
+        outcomes = {"spotter": self._outcome(spotted, 0)}
+        if probed:
+            both = [
+                (patch, combined(probed[n][1], boxes))
+                for n, (patch, boxes) in zip(held, spotted, strict=True)
+            ]
+            outcomes |= {"combined": self._outcome(both, 0), "probe": self._outcome(probed, 0)}
+        fine_tune(patches, 1)
+
+        rivals = {kind: outcome.average_precision for kind, outcome in outcomes.items()}
+        # A few held-out animals cannot show a small lead. The spotter alone is tens of times
+        # faster, but one that began with no aerial imagery is rarely good enough.
+        favoured = "combined" if from_scratch and probed else "spotter"
+        best = max(rivals, key=lambda kind: rivals[kind] + _CLEARLY_BETTER * (kind == favoured))
+        kind = method if method in rivals else best
+        writers = {"spotter": trainer.network.save} | (
+            {"probe": self.probe.save} if self.probe else {}
+        )
+        return Taught(kind, outcomes[kind], rivals, writers)
+
+    def _meets(self, patch: Patch, fold: int) -> bool:
+        region = self._region(patch.example, fold)
+        return bool(
+            (np.maximum(region[:2], patch.core[:2]) < np.minimum(region[2:], patch.core[2:])).all()
+        )
+
+    def _masked(self, patch: Patch) -> Example:
+        """In an image that is not complete, background is only what the probe is sure of."""
+        example = patch.example
+        if example.complete:
+            return example
+        seen = [one for one in self._plain if one.patch.example.image is example.image]
+        if not (self.probe and seen):
+            return replace(example, cleared=np.vstack([example.boxes, example.rejected]))
+        found = Boxes.joined([self.probe(one.boxes) for one in seen])
+        maybe = found.xyxy[found.scores > _MAYBE_AN_ANIMAL]
+        cleared = np.array([one.patch.pixels.window for one in seen], float)
+        return replace(example, cleared=cleared, unknown=np.vstack([example.unknown, maybe]))

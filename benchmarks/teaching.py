@@ -1,0 +1,82 @@
+"""What `teach` makes of a few labels with its default settings, and how long it takes.
+
+Usage: teaching.py [sheep] [ice-seals] [elephant-seals]
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import data, machine
+
+from skyfauna import api
+from skyfauna.settings import DetectSettings, EvaluateSettings
+
+DRAWS, MOST_BOXES = 5, 40
+
+
+def subset(labels: Path, images: Sequence[dict[str, Any]], output: Path) -> Path:
+    content, ids = json.loads(labels.read_bytes()), {image["id"] for image in images}
+    content["images"] = [
+        image | {"file_name": str(labels.parent.resolve() / image["file_name"])} for image in images
+    ]
+    content["annotations"] = [one for one in content["annotations"] if one["image_id"] in ids]
+    output.write_text(json.dumps(content))
+    return output
+
+
+def draw(labels: Path, seed: int) -> list[dict[str, Any]]:
+    """Whole images at random, for as long as their boxes fit the allowance."""
+    content, chosen, boxes = json.loads(labels.read_bytes()), [], 0
+    for image in np.random.default_rng(seed).permutation(content["images"]):
+        own = sum(one["image_id"] == image["id"] for one in content["annotations"])
+        if boxes + own <= MOST_BOXES and own:
+            chosen, boxes = [*chosen, image], boxes + own
+    return chosen
+
+
+def taught_ap(few: Path, test: Path, match: str, *options: str) -> float:
+    model, found, start = few.with_name("model"), few.with_name("found.json"), time.perf_counter()
+    command = [sys.executable, "-m", "skyfauna", "teach", few, "-o", model, "--json", *options]
+    result = json.loads(
+        subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1]
+    )
+    seconds = time.perf_counter() - start
+    api.detect([test], found, DetectSettings(model=str(model), threshold=0))
+    got = api.evaluate(
+        found, test, matching=EvaluateSettings(match=match, threshold=result["threshold"])
+    ).figures
+    print(
+        f"{result['kind']}, {seconds:.0f} s, expected AP {result['ap']:.2f}:",
+        "AP {ap50:.3f}, {found} found of {true}".format(**got),
+        flush=True,
+    )
+    return float(got["ap50"])
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", UserWarning)
+    print(machine())
+    with tempfile.TemporaryDirectory() as folder:
+        few = Path(folder, "few.json")
+        for name in sys.argv[1:] or ("sheep", "ice-seals", "elephant-seals"):
+            print(name, flush=True)
+            if name == "sheep":
+                labels = data("flights", "thermal-sheep", "labels.json")
+                frames = json.loads(labels.read_bytes())["images"]
+                later = subset(labels, frames[12:], Path(folder, "later.json"))
+                taught_ap(subset(labels, frames[:3], few), later, "centre")
+                continue
+            train, test = (data("detection", name, f"{split}.json") for split in ("train", "test"))
+            aps = [
+                taught_ap(subset(train, draw(train, seed), few), test, "iou", "--start=imagenet")
+                for seed in range(DRAWS)
+            ]
+            print(f"mean AP50 {np.mean(aps):.3f}")
