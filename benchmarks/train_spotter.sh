@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The command that made the shipped spotter. Usage: train_spotter.sh FOLDER [OPTIONS]
+# Train the shipped spotter, in two runs. Usage: train_spotter.sh FOLDER
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 data=${SKYFAUNA_DATA:-$root/../shared/data}
@@ -7,7 +7,11 @@ background=()
 for name in OSBS_029 australia autzen_feet_epsg2994 image_2000px image_rgb_mask jpeg_black_collar; do
     background+=(--background "$data/rasters/$name.tif")
 done
-exec "$root/run" skyfauna train "$data"/detection/{elephant,harbor,ice}-seals/train.json \
-    --validation "$data/detection/elephant-seals/val.json" \
-    --validation "$data/detection/harbor-seals/val.json" \
-    "${background[@]}" --kind spotter --start imagenet --gsd 0.023 --steps 4000 --output "$@"
+train() {
+    "$root/run" skyfauna train "$data"/detection/{elephant,harbor,ice}-seals/train.json \
+        --validation "$data/detection/elephant-seals/val.json" \
+        --validation "$data/detection/harbor-seals/val.json" \
+        "${background[@]}" --kind spotter --gsd 0.023 --patience 20 "$@"
+}
+[[ -e $1-first/model.json ]] || train --start imagenet --steps 4000 --output "$1-first"
+train --start "$1-first" --steps 2000 --seed 1 --output "$1"

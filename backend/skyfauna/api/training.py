@@ -24,7 +24,6 @@ from skyfauna.teach.saving import check_model_output, expectation, save_model
 from skyfauna.teach.splitting import held_out
 
 _MOST_PATCHES, _MOST_VALIDATION_PATCHES = 3000, 600  # about 3 GB together
-_BACKGROUND_ZOOM = 1.2
 
 
 def train(
@@ -67,22 +66,23 @@ def train(
         cut_patches(part, [*map(lesson.zoom, part)], most, rng, reporter)
         for part, most in zip(parts, (_MOST_PATCHES, _MOST_VALIDATION_PATCHES), strict=True)
     )
-    if bare := [
+    bare = [
         Example(image, nothing, np.empty(0, int), nothing, True, len(sources))
         for image in images_of(background or ())
-    ]:
-        fitting += cut_patches(
-            bare, [_BACKGROUND_ZOOM] * len(bare), _MOST_VALIDATION_PATCHES, rng, reporter
-        )
+    ]
+    empty = (
+        cut_patches(bare, [1.0] * len(bare), _MOST_VALIDATION_PATCHES, rng, reporter)
+        if bare
+        else []
+    )
 
     from skyfauna.teach import training as long_run
     from skyfauna.teach.trainer import Trainer
 
     start = starting_weights(training.start, reporter)
     trainer = Trainer(len(lesson.classes), start, labelling.device, labelling.seed)
-    trainer.use(fitting)
-    job = repr((lesson.fingerprint(), len(fitting), training, labelling))
-    long_run.train(trainer, checking, lesson.match, folder, job, training, reporter)
+    job = repr((lesson.fingerprint(), len(fitting), len(empty), training, labelling))
+    long_run.train(trainer, fitting, empty, checking, lesson.match, folder, job, training, reporter)
 
     raw = long_run.outcomes(trainer, checking, lesson.match)
     calibration = fit_calibration(Outcome.joined(list(raw.values())), SPOTTER_CALIBRATION)

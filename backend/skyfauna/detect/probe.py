@@ -54,8 +54,10 @@ class Probe:
         )
 
     def save(self, path: Path) -> None:
-        safetensors.numpy.save_file(
-            {k: v.astype(np.float32, order="C") for k, v in vars(self).items()}, path
+        path.write_bytes(
+            safetensors.numpy.save(
+                {k: v.astype(np.float32, order="C") for k, v in vars(self).items()}
+            )
         )
 
     @classmethod

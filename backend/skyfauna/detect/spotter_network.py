@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
@@ -79,7 +79,9 @@ class SpotterNetwork(nn.Module):
     def save(self, path: Path) -> None:
         state = self.state_dict().items()
         # Variances can pass half precision's range.
-        save_file({n: (v.half() if v.ndim > 1 else v).cpu().contiguous() for n, v in state}, path)
+        path.write_bytes(
+            save({n: (v.half() if v.ndim > 1 else v).cpu().contiguous() for n, v in state})
+        )
 
     @classmethod
     def load(cls, path: Path, classes: int) -> "SpotterNetwork":

@@ -12,6 +12,7 @@ from skyfauna.geometry import Array, areas, centres
 from skyfauna.teach.patches import Patch
 
 _LEAST_SHOWN = 0.6
+_SIZE_TOLERANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,16 @@ class Crop:
     known: Array
     """(row, column): where anything that is not a marked animal is background."""
     exact: bool
+    true_to_size: float
+    """From 0 to 1. Young and adults differ mostly in size, which a zoomed crop misstates."""
 
 
 def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
     example, side = patch.example, variety.side_px
     boxes, size = patch.own(example.boxes), np.array(patch.pixels.rgb.shape[1::-1])
-    marks = np.vstack([example.boxes, example.rejected])
-    marks = centres(patch.own(marks[patch.holds(marks)]))
-    zoom = patch.scale * np.exp(rng.uniform(*np.log(variety.zoom)))
+    marks = centres(patch.own(example.marks[patch.holds(example.marks)]))
+    log_zoom = rng.triangular(np.log(variety.zoom[0]) - 1e-9, 0, np.log(variety.zoom[1]) + 1e-9)
+    zoom = patch.scale * np.exp(log_zoom)
     half = side / 2 / zoom
     if len(marks) and rng.random() < 0.7:
         middle = marks[rng.integers(len(marks))] + rng.uniform(-0.8, 0.8, 2) * half
@@ -81,6 +84,7 @@ def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
         example.labels[whole],
         known,
         exact,
+        float(np.exp(-((log_zoom / _SIZE_TOLERANCE) ** 2) / 2)),
     )
 
 

@@ -15,7 +15,7 @@ from skyfauna.teach.augment import Crop
 
 _SIDES_A_SIGMA = 7
 _NEAR_CENTRE = 0.15
-_BOX_WEIGHT, _CLASS_WEIGHT = 3.0, 0.6
+_BOX_WEIGHT, _CLASS_WEIGHT = 3.0, 1.5
 
 
 class Targets(NamedTuple):
@@ -27,7 +27,8 @@ class Targets(NamedTuple):
     labels: Tensor
     weights: Tensor
     """Over each animal's central cells they sum to 1."""
-    exact: Tensor
+    trust: Tensor
+    """How far to trust the crop's box sizes, and its classes."""
 
 
 def targets_of(crops: Sequence[Crop]) -> Targets:
@@ -49,7 +50,8 @@ def _maps(crop: Crop) -> tuple[Array, ...]:
         own = (bell > _NEAR_CENTRE) & (bell >= heat)
         boxes[own], labels[own], weights[own] = box, crop.labels[row], bell[own] / bell[own].sum()
         heat = np.maximum(heat, bell, dtype=np.float32)
-    return crop.rgb, heat, known | (weights > 0), boxes, labels, weights, np.array(crop.exact)
+    trust = np.array([1 if crop.exact else 0.15, crop.true_to_size], np.float32)
+    return crop.rgb, heat, known | (weights > 0), boxes, labels, weights, trust
 
 
 def loss_of(maps: Maps, targets: Targets) -> Tensor:
@@ -61,9 +63,11 @@ def loss_of(maps: Maps, targets: Targets) -> Tensor:
     near = targets.weights > 0
     boxes = cell_boxes(maps.reach).permute(0, 2, 3, 1)[near]
     misplaced = generalized_box_iou_loss(boxes, targets.boxes[near])
-    trust = torch.where(targets.exact, 1.0, 0.15)[:, None, None].expand_as(near)[near]
+    trust = targets.trust[near.nonzero()[:, 0]]
     misnamed = functional.cross_entropy(
         maps.classes.permute(0, 2, 3, 1)[near], targets.labels[near], reduction="none"
     )
-    details = targets.weights[near] @ (_BOX_WEIGHT * trust * misplaced + _CLASS_WEIGHT * misnamed)
+    details = targets.weights[near] @ (
+        _BOX_WEIGHT * trust[:, 0] * misplaced + _CLASS_WEIGHT * trust[:, 1] * misnamed
+    )
     return (torch.where(centre, missed, false).sum() + details) / centre.sum().clamp(min=len(odds))

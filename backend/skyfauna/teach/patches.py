@@ -35,6 +35,11 @@ class Example:
     cleared: Array | None = None
     """If given, the only ground that may serve as background."""
 
+    @property
+    def marks(self) -> Array:
+        """Every box that was judged, accepted or rejected."""
+        return np.vstack([self.boxes, self.rejected])
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -84,7 +89,7 @@ class Patch:
 def marks_in(tiles: Sequence[Tile], example: Example) -> Array:
     """How many of the person's boxes, accepted or rejected, have their centre in each core."""
     cores = shapely.box(*np.array([tile.core for tile in tiles]).T)
-    marks = shapely.points(centres(np.vstack([example.boxes, example.rejected])))
+    marks = shapely.points(centres(example.marks))
     return np.bincount(shapely.STRtree(cores).query(marks)[1], minlength=len(tiles))
 
 

@@ -57,12 +57,7 @@ def sight(
                     if pixels
                 ]
     # Windows with marks come first, with a third as much bare ground among them.
-    marked = np.array(
-        [
-            patch.holds(np.vstack([patch.example.boxes, patch.example.rejected])).any()
-            for patch in patches
-        ]
-    )
+    marked = np.array([patch.holds(patch.example.marks).any() for patch in patches])
     places = rng.permutation(len(patches)).argsort().astype(float)
     for kind, pace in ((marked, 1), (~marked, 3)):
         places[kind] = (places[kind].argsort().argsort() + 0.5) * pace

@@ -175,7 +175,7 @@ class Teaching:
             return example
         seen = [one for one in self._plain if one.patch.example.image is example.image]
         if not (self.probe and seen):
-            return replace(example, cleared=np.vstack([example.boxes, example.rejected]))
+            return replace(example, cleared=example.marks)
         found = Boxes.joined([self.probe(one.boxes) for one in seen])
         maybe = found.xyxy[found.scores > _MAYBE_AN_ANIMAL]
         cleared = np.array([one.patch.pixels.window for one in seen], float)

@@ -36,11 +36,11 @@ class Trainer:
         self._seed, self.steps = seed, 0
 
     def use(self, patches: Sequence[Patch]) -> None:
-        """A small data set gets more than its share of crops, and so does a patch with animals."""
+        """A small data set gets more than its share of crops, and so does a patch with marks."""
         self._patches = patches
-        animals = np.array([patch.holds(patch.example.boxes).sum() for patch in patches])
+        marks = np.array([patch.holds(patch.example.marks).sum() for patch in patches])
         sources = np.array([patch.example.source for patch in patches])
-        weights = np.sqrt(1 + animals)
+        weights = np.sqrt(1 + marks)
         weights /= np.sqrt(np.bincount(sources, weights))[sources]
         self._shares = weights / weights.sum()
 

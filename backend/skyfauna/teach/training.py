@@ -1,8 +1,8 @@
 """A long run of a spotter's training, with validation, early stopping and resuming."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,11 @@ from skyfauna.teach.augment import Variety
 from skyfauna.teach.patches import Patch
 from skyfauna.teach.trainer import Trainer
 
-_VARIETY = Variety(side_px=160, zoom=(0.7, 1.55), colour=1.0, any_angle=0.15)
+_VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15)
 _CROPS, _RATE = 16, 2e-3
 _CHECKS = 20
+_MINED_PATCHES, _MISTAKES_A_PATCH, _FALSE_SCORE = 60, 30, 0.03
+_BACKGROUND_ZOOM = 0.5, 2.2
 _FILES = _STATE, _PROGRESS, _BEST = (
     "training.safetensors",
     "training.json",
@@ -47,6 +49,8 @@ def outcomes(trainer: Trainer, patches: Sequence[Patch], match: str) -> dict[int
 
 def train(
     trainer: Trainer,
+    patches: Sequence[Patch],
+    background: Sequence[Patch],
     validation: Sequence[Patch],
     match: str,
     folder: Path,
@@ -62,6 +66,7 @@ def train(
             progress = earlier
             trainer.resume(folder / _STATE)
     stage = "Training"
+    trainer.use([*patches, *_with_mistakes(trainer, background)])
     while trainer.steps < settings.steps and progress.checks_since_best < settings.patience:
         reporter.progress(stage, trainer.steps, settings.steps)
         trainer.step(_CROPS, _VARIETY, _RATE, trainer.steps / settings.steps)
@@ -76,11 +81,23 @@ def train(
             with replacing(folder / _BEST) as scratch:
                 trainer.network.save(scratch)
         trainer.save(folder / _STATE)
+        trainer.use([*patches, *_with_mistakes(trainer, background)])
         with replacing(folder / _PROGRESS) as scratch:
             scratch.write_text(json.dumps(asdict(progress)), encoding="utf-8")
     reporter.progress(stage, trainer.steps, trainer.steps)
     best = SpotterNetwork.load(folder / _BEST, trainer.network.classify.out_channels)
     trainer.network.load_state_dict(best.state_dict())
+
+
+def _with_mistakes(trainer: Trainer, background: Sequence[Patch]) -> Iterator[Patch]:
+    """Empty ground with the network's worst false boxes marked, so that crops centre on them."""
+    rng = np.random.default_rng(trainer.steps)
+    for number in rng.permutation(len(background))[:_MINED_PATCHES]:
+        patch = background[number]
+        patch = replace(patch, scale=patch.scale * np.exp(rng.uniform(*np.log(_BACKGROUND_ZOOM))))
+        found = trainer.spot(patch)
+        worst = found.xyxy[found.scores > _FALSE_SCORE][:_MISTAKES_A_PATCH]
+        yield replace(patch, example=replace(patch.example, rejected=worst))
 
 
 def remove_checkpoint(folder: Path) -> None:

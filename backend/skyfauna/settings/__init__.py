@@ -1,0 +1,26 @@
+"""Every setting, with its default, range and help. The CLI and QGIS are both built from these."""
+
+from skyfauna.settings.base import Settings, flag
+from skyfauna.settings.counting import (
+    DetectSettings,
+    EvaluateSettings,
+    LinkSettings,
+    SearchSettings,
+    SimulateSettings,
+)
+from skyfauna.settings.learning import LabelSettings, TeachSettings, TrainSettings
+from skyfauna.settings.placing import FootprintSettings
+
+__all__ = [
+    "DetectSettings",
+    "EvaluateSettings",
+    "FootprintSettings",
+    "LabelSettings",
+    "LinkSettings",
+    "SearchSettings",
+    "Settings",
+    "SimulateSettings",
+    "TeachSettings",
+    "TrainSettings",
+    "flag",
+]

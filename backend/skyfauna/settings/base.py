@@ -1,0 +1,57 @@
+"""How a setting is declared and checked."""
+
+import math
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from skyfauna.errors import UserError
+
+
+@dataclass(frozen=True)
+class Option:
+    """What a front end needs to offer one setting."""
+
+    label: str
+    help: str
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str, ...] = ()
+    advanced: bool = True
+
+    def check(self, flag: str, value: object) -> None:
+        if self.choices and value not in self.choices:
+            raise UserError(f"{flag} must be one of {', '.join(self.choices)}, not {value!r}.")
+        if isinstance(value, int | float):
+            low = -math.inf if self.low is None else self.low
+            high = math.inf if self.high is None else self.high
+            if not (math.isfinite(value) and low <= value <= high):
+                raise UserError(f"{flag} must be between {low:g} and {high:g}, not {value:g}.")
+
+
+def option(default: Any, label: str, help: str, **details: Any) -> Any:
+    return field(default=default, metadata={"option": Option(label, help, **details)})
+
+
+def device_option() -> Any:
+    help = "Where models run. auto prefers an NVIDIA or Apple GPU."
+    return option("auto", "Device", help, choices=("auto", "cpu", "cuda", "mps"))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            for item in value if isinstance(value, tuple | list) else [value]:
+                if item is not None:
+                    setting.metadata["option"].check(flag(setting.name), item)
+
+    def record(self) -> dict[str, Any]:
+        """The values as stored in an output. Files are named without their folders."""
+        values = asdict(self).items()
+        return {name: value.name if isinstance(value, Path) else value for name, value in values}

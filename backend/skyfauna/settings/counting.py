@@ -1,0 +1,169 @@
+"""Settings for finding, counting and scoring animals."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skyfauna.settings.base import Settings, device_option, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectSettings(Settings):
+    """What to look for, and how the imagery is read."""
+
+    find: tuple[str, ...] = option(
+        (),
+        "Species",
+        "What to look for, in English, such as 'harbor seal'. Several may be given.",
+        advanced=False,
+    )
+    model: str = option(
+        "owlvit",
+        "Model",
+        "owlvit finds what you type. spotter is fast, and knows only seals. Or a folder from "
+        "teach or train, which needs no species.",
+        advanced=False,
+    )
+    threshold: float | None = option(
+        None,
+        "Score threshold",
+        "Keep boxes that score at least this. Default: the model's own.",
+        low=0,
+        high=1,
+    )
+    length: tuple[float, ...] = option(
+        (),
+        "Body length (m)",
+        "Typical body length, one for all species or one each, in place of the species table.",
+        low=0.02,
+        high=50,
+    )
+    gsd: float | None = option(
+        None,
+        "Ground resolution (m)",
+        "Metres a pixel, in place of the imagery's own figure. It sets the zoom, not positions.",
+        low=0.0001,
+        high=100,
+    )
+    tile: int | None = option(
+        None,
+        "Tile size (pixels)",
+        "Source pixels a side for one pass of the model. Default: from resolution and body length.",
+        low=32,
+        high=16384,
+    )
+    overlap: float | None = option(
+        None,
+        "Tile overlap",
+        "Share of a tile that its neighbour repeats. Default: a little over one body length.",
+        low=0,
+        high=0.75,
+    )
+    bands: str | None = option(
+        None,
+        "Raster bands",
+        "Band numbers to read as red, green and blue, such as 3,2,1, or one band. Default: as "
+        "the file declares.",
+    )
+    sensor: str = option(
+        "auto",
+        "Kind of imagery",
+        "auto takes one-band rasters, and photos tagged as infrared, to be thermal.",
+        choices=("auto", "colour", "thermal"),
+    )
+    area: Path | None = option(
+        None, "Area of interest", "A polygon layer. Only animals inside it are reported."
+    )
+    points: bool = option(False, "Points, not boxes", "Give each detection as its centre point.")
+    device: str = device_option()
+    cache: bool = option(
+        True,
+        "Use the result cache",
+        "Reuse the model's results for tiles it has seen, so that a stopped run resumes.",
+    )
+    cache_mb: int = option(
+        1000, "Cache limit (MB)", "The results used longest ago are dropped past this size.", low=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings(Settings):
+    """Which images are looked at, and in what order."""
+
+    strategy: str = option(
+        "sts",
+        "Strategy",
+        "sts is Social Target Search: sample at random, then spread out from each hit.",
+        choices=("sts", "random"),
+    )
+    budget: float = option(
+        1.0,
+        "Budget",
+        "Share of the images to look at. Below 1 the count is partial.",
+        low=0.0001,
+        high=1,
+        advanced=False,
+    )
+    neighbours: int = option(
+        10, "Neighbours (k)", "Images sampled at once, and visited around each hit.", low=1
+    )
+    distance: float | None = option(
+        None,
+        "Neighbour distance (m)",
+        "How far a neighbour may be. Default: three times the usual distance to the k-th nearest "
+        "image.",
+        low=0,
+    )
+    hit: int = option(1, "Detections for a hit", "How many make an image a hit.", low=1)
+    seed: int = option(0, "Random seed", "The same seed gives the same order.", low=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinkSettings(Settings):
+    """How sightings become individuals."""
+
+    speed: float | None = option(
+        None,
+        "Typical speed (m/s)",
+        "How fast the animals usually move while surveyed. Default: from the species table.",
+        low=0,
+        high=30,
+    )
+    appearance: bool = option(
+        True,
+        "Compare appearance",
+        "Also compare the animals' pictures, where the photos are at hand. The first use "
+        "downloads a model of 0.8 GB.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluateSettings(Settings):
+    """How detections are matched to true labels."""
+
+    threshold: float | None = option(
+        None,
+        "Score threshold",
+        "For precision, recall, F1 and counts. Default: every detection given.",
+        low=0,
+        high=1,
+        advanced=False,
+    )
+    match: str = option(
+        "iou",
+        "Match by",
+        "iou: boxes overlap by half. centre: the detection's centre is in the true box. distance: "
+        "the centres are within the matching distance.",
+        choices=("iou", "centre", "distance"),
+        advanced=False,
+    )
+    distance: float = option(
+        20.0, "Matching distance (pixels)", "For matching by distance.", low=0, advanced=False
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SimulateSettings(Settings):
+    """The simulated survey."""
+
+    animals: int = option(12, "Animals", "Size of the herd.", low=0, high=40, advanced=False)
+    seed: int = option(0, "Random seed", "The same seed gives the same survey.", low=0)
