@@ -1,6 +1,7 @@
 """The OpenWildlife paper's metrics, on whole images."""
 
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -71,7 +72,7 @@ def score(
         "true": len(true),
         "found": count,
         "ap50": average_precision(scores, hit, len(true)),
-        "map50": float(np.mean(list(by_label.values()))) if shared else None,
+        "map50": fmean(ap or 0 for ap in by_label.values()) if shared else None,
         "ap50_by_label": by_label if shared else {},
         "precision": right / count if count else None,
         "recall": right / len(true) if len(true) else None,

@@ -57,12 +57,10 @@ def _moments(shots: list[Shot]) -> list[list[Shot]]:
         number, letter = _lens(shot)
         groups = by_source[number or shot.camera]
         last = groups[-1] if groups else []
-        if (
-            last
-            and (shot.time - last[0].time).total_seconds()
-            <= (_NUMBERED_S if number else _TOGETHER_S)  # type: ignore[operator]
-            and letter not in [_lens(other)[1] for other in last]
-        ):
+        first = last[0].time if last else None
+        apart_s = (shot.time - first).total_seconds() if shot.time and first else np.inf
+        together = apart_s <= (_NUMBERED_S if number else _TOGETHER_S)
+        if together and letter not in [_lens(other)[1] for other in last]:
             last.append(shot)
         else:
             groups.append([shot])
