@@ -28,7 +28,7 @@ _CROPS, _MOST_STEPS, _MOST_PATCHES = 8, 2000, 300
 _RATE_FROM_SPOTTER, _RATE_FROM_IMAGENET = 7e-4, 2e-3
 _HELD_OUT_UNTIL = 0.7  # of the fine-tune. The rest uses every label
 _MAYBE_AN_ANIMAL = 0.05
-_CLEARLY_BETTER = 0.04
+_AP_NOISE = 0.8  # about two standard errors of a difference in AP, on one held-out animal
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,8 @@ class Teaching:
         # A few held-out animals cannot show a small lead. The spotter alone is tens of times
         # faster, but one that began with no aerial imagery is rarely good enough.
         favoured = "combined" if from_scratch and probed else "spotter"
-        best = max(rivals, key=lambda kind: rivals[kind] + _CLEARLY_BETTER * (kind == favoured))
+        lead = _AP_NOISE / max(outcomes["spotter"].animals, 1) ** 0.5
+        best = max(rivals, key=lambda kind: rivals[kind] + lead * (kind == favoured))
         kind = method if method in rivals else best
         writers = {"spotter": trainer.network.save} | (
             {"probe": self.probe.save} if self.probe else {}
