@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -21,8 +22,10 @@ from skyfauna.files import within_limit
 T = TypeVar("T")
 
 MAX_TABLE_MB = 200
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that decodes
 _HEADER_WITHIN_ROWS = 100
 _BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
+_SUMMARIES = {"total", "totals", "sum", "average", "mean"}
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)(m|ft|feet|°|deg)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z])")
@@ -54,7 +57,7 @@ class Table:
 
     def number(self, cell: str) -> float:
         """A cell's number, without its unit."""
-        match = _NUMBER.fullmatch(re.sub(r"[\s'\u2019]", "", cell))
+        match = _NUMBER.fullmatch(re.sub(r"[\s'\u2019]", "", _plain(cell)))
         if not match:
             raise ValueError(cell)
         digits = match[1]
@@ -77,7 +80,9 @@ class Table:
         """Decimal degrees, or degrees, minutes and seconds, with a sign or a compass letter."""
 
         def parse(cell: str) -> float:
-            text = re.sub(r"deg(rees?)?|min|sec", " ", cell.lower())
+            text = re.sub(r"deg(rees?)?|min|sec", " ", _plain(cell).lower())
+            if re.fullmatch(r"[-+]?[\d.,]+e[-+]?\d+", text):
+                return self.number(cell)
             parts = [float(part.replace(",", ".")) for part in re.findall(r"\d[\d.,]*", text)]
             letters = "".join(re.findall("[a-z]+", text))
             if not re.fullmatch("|[nsew]|north|south|east|west", letters) or not 0 < len(parts) < 4:
@@ -127,7 +132,8 @@ def read_table(
     filled is a note or a footer.
     """
     data = within_limit(path, MAX_TABLE_MB).read_bytes()
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+    text = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
     if text is None:
         raise UserError(f"{path} is not a text table. Save it as CSV.")
     try:
@@ -148,8 +154,11 @@ def read_table(
 
 
 def _places(header: list[str], names: Mapping[str, str]) -> dict[str, int]:
-    bare = [_UNITS.sub("", re.sub(r"^\w+:", "", cell.lower())) or cell.lower() for cell in header]
-    keys = [re.sub(r"[^a-z0-9]|degrees?$", "", cell) for cell in bare]
+    bare = [
+        _UNITS.sub("", re.sub(r"^\w+:", "", cell.lower().strip())) or cell.lower()
+        for cell in header
+    ]
+    keys = [re.sub("degrees?$", "", re.sub("[^a-z0-9]", "", cell)) for cell in bare]
     return {
         name: keys.index(spelling)
         for name, spellings in names.items()
@@ -161,6 +170,7 @@ def _places(header: list[str], names: Mapping[str, str]) -> dict[str, int]:
 def _table(
     path: Path, header: list[str], places: dict[str, int], rows: list[tuple[int, list[str]]]
 ) -> Table:
+    rows = [(line, row) for line, row in rows if row[0].strip(" :").lower() not in _SUMMARIES]
     for line, row in rows:
         if any(cell.strip() for cell in row[len(header) :]):
             raise UserError(f"{path}, line {line} has more cells than the header has columns.")
@@ -193,7 +203,13 @@ def _time(cell: str, day_first: bool, default: datetime) -> datetime:
 
 def _clean(cell: str) -> str:
     """Without padding, or the apostrophe or formula by which a spreadsheet keeps text as text."""
-    return re.sub(r"""^="(.*)"$|^'""", r"\1", cell.strip()).replace("\u2212", "-")
+    return re.sub(r"""^="(.*)"$|^'""", r"\1", cell.strip())
+
+
+def _plain(number: str) -> str:
+    """With ASCII digits, and a hyphen for any dash or for an accountant's brackets."""
+    text = unicodedata.normalize("NFKC", number.replace("\u00ba", "°"))
+    return re.sub(r"^\((.*)\)$", r"-\1", re.sub("[\u2010-\u2015\u2212]", "-", text))
 
 
 def _decimal_mark(digits: str) -> str | None:

@@ -15,6 +15,9 @@ PLAIN = "name,lat,lon,agl,heading\na.jpg,47.5,-9.25,1200.5,90\nb.jpg,47.501,-9.2
 SAVED = {
     "plain": PLAIN.encode(),
     "windows": ("\ufeff" + PLAIN.replace("\n", "\r\n")).encode(),
+    "typeset": PLAIN.replace("-9.25", "\u20139.25", 1).replace("-9.25", "(9.25)").encode(),
+    "exponents and a total": (PLAIN.replace("-9.25", "-9.25E+00") + "Total,,,2500.5,\n").encode(),
+    "padded header": PLAIN.replace("heading", " FlightYawDegree ").encode(),
     "old mac": PLAIN.replace("\n", "\r").encode(),
     "unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "titled": ("Flight 7, June\n\n" + PLAIN.replace("\nb", "\n,,,,\nb") + "End of log\n").encode(),
