@@ -132,3 +132,20 @@ def test_a_backend_of_another_version_is_refused_and_sees_none_of_qgiss_environm
     assert not [
         line for line in inherited if line.startswith(("GDAL_SKIP", "QT_", "PYTHON", "PROJ_"))
     ]
+
+
+def test_a_model_taught_in_qgis_detects_in_qgis(demo, tmp_path):
+    taught = process(
+        "teach",
+        LABELS=demo.output / "truth.json",
+        METHOD="probe",
+        SECONDS=10,
+        OUTPUT=tmp_path / "model",
+    )
+    found = process(
+        "detect",
+        INPUT=demo.output / "orthomosaic.tif",
+        MODEL=taught["OUTPUT"],
+        OUTPUT=tmp_path / "a.gpkg",
+    )
+    assert found["DETECTIONS_COUNT"] == pytest.approx(12, abs=3)
