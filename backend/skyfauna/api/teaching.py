@@ -16,6 +16,7 @@ from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_WEIGHTS, Description
 from skyfauna.detect.loading import base_of_probe, starting_weights
 from skyfauna.detect.scanning import Scanner
+from skyfauna.detect.tiling import USEFUL_ZOOM
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.hub import fetch, registry
@@ -29,7 +30,7 @@ from skyfauna.teach.teaching import Teaching
 
 _PROBE_SHARE = {"probe": 0.7, "auto": 0.25, "combined": 0.25, "spotter": 0.15}  # of the time
 _MIRROR_IMAGES = 7
-_USEFUL_ZOOM, _NEAR_ENOUGH = 2.7, 1.6
+_NEAR_ENOUGH = 1.6
 _FEW_HELD_OUT = 30
 
 
@@ -104,10 +105,15 @@ def teach(
     return Result(history + expectation(description), figures, folder)
 
 
+def _as_surveyed(lesson: Lesson, find: str | None) -> bool:
+    """Whether the probe can use the boxes that the reviewed survey left in the cache."""
+    return lesson.survey.get("model") == "owlvit" and not find
+
+
 def _base(lesson: Lesson, find: str | None) -> dict[str, Any]:
     """How to ask the text model for boxes. As the survey did, if any: those are cached."""
     text_model = registry()["owlvit"]
-    if lesson.survey.get("model") == "owlvit" and not find:
+    if _as_surveyed(lesson, find):
         species = species_to_find(lesson.survey["find"], lesson.survey["length"])
         return {
             "species": [*map(asdict, species)],
@@ -119,7 +125,7 @@ def _base(lesson: Lesson, find: str | None) -> dict[str, Any]:
     one = species_to_find([find or lesson.classes[labels.most_common(1)[0][0]]], lengths)[0]
     one = replace(one, looks_like=one.looks_like or ("slug", "animal"))
     zoom, usual = (
-        min(text_model["animal_px"] / lesson.length_px, _USEFUL_ZOOM),
+        min(text_model["animal_px"] / lesson.length_px, USEFUL_ZOOM),
         text_model["pixel_scale"],
     )
     zoom = usual if 1 / _NEAR_ENOUGH < zoom / usual < _NEAR_ENOUGH else zoom  # which may be cached
@@ -134,7 +140,7 @@ def _sighted(
     rng: np.random.Generator,
     reporter: Reporter,
 ) -> list[Sighted]:
-    as_surveyed = lesson.survey.get("model") == "owlvit" and not teaching.find
+    as_surveyed = _as_surveyed(lesson, teaching.find)
     kept = {
         name: lesson.survey[name] for name in ("gsd", "tile", "overlap", "cache_mb") if as_surveyed
     }

@@ -13,12 +13,11 @@ from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_ANIMAL_PX, Description
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.spotter import Spotter, calibrated
-from skyfauna.detect.suppression import suppress
+from skyfauna.detect.suppression import SAME_ANIMAL_IOU, suppress
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array, centres, iou
 from skyfauna.imagery.pixels import Pixels, resized
 
-_SAME_ANIMAL_IOU = 0.4
 _UNSEEN_LOG_ODDS = -5.0  # what a model is taken to say of a box that it did not propose
 SPOTTER_CALIBRATION = 2.0, 1.5  # a focal loss leaves raw scores low and close together
 
@@ -75,8 +74,8 @@ def combined(probed: Boxes, spotted: Boxes) -> Boxes:
         return both
     odds, first = as_log_odds(both.scores), np.arange(len(both)) < len(probed)
     overlap = iou(both.xyxy[:, None], both.xyxy) * (first[:, None] != first)
-    partner = (np.where(overlap > _SAME_ANIMAL_IOU, overlap * both.scores**0.25, 0)).argmax(1)
-    agreed = overlap[np.arange(len(both)), partner] > _SAME_ANIMAL_IOU
+    partner = (np.where(overlap > SAME_ANIMAL_IOU, overlap * both.scores**0.25, 0)).argmax(1)
+    agreed = overlap[np.arange(len(both)), partner] > SAME_ANIMAL_IOU
     other = np.where(agreed, odds[partner], _UNSEEN_LOG_ODDS).clip(_UNSEEN_LOG_ODDS)
     xyxy = np.where(agreed[:, None], (both.xyxy + both.xyxy[partner]) / 2, both.xyxy)
     fused = replace(both, xyxy=xyxy, scores=expit((odds + other) / 2))

@@ -14,7 +14,7 @@ from skyfauna.settings import DetectSettings
 from skyfauna.species import Species
 
 SMALLEST_ANIMAL_PX = 6
-_USEFUL_ZOOM, _GREATEST_ZOOM = 2.7, 8.0
+USEFUL_ZOOM, _GREATEST_ZOOM = 2.7, 8.0
 _SIZES_A_PASS = 2.5
 _ONE_TILE_WITHIN = (0.8, 1.25)
 _OVERLAP_OF_LONGEST, _OVERLAPS, _BLIND_OVERLAP = 1.15, (0.1, 0.5), 0.25
@@ -101,7 +101,7 @@ def tilings(image: Image, detector: Detector, settings: DetectSettings) -> list[
 def _zoom(animal_px: float, detector: Detector) -> float:
     """Enlarging adds no detail, so small animals are shown at no more than half the ideal size."""
     ideal = detector.animal_px / animal_px
-    return min(ideal, max(_USEFUL_ZOOM, ideal / 2), _GREATEST_ZOOM)
+    return min(ideal, max(USEFUL_ZOOM, ideal / 2), _GREATEST_ZOOM)
 
 
 def _size_groups(detector: Detector) -> list[list[Species]]:
