@@ -18,7 +18,7 @@ from skyfauna.layers.reading import as_footprints
 from skyfauna.layers.schema import BOX, FAILED
 from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
 from skyfauna.species import look_up
-from skyfauna.teach.patches import Example, Lesson, resolution, typical_length_px
+from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, resolution, typical_length_px
 
 _POINT_BOX_OF_LENGTH = 0.8
 
@@ -109,7 +109,8 @@ def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Exam
                 image.location, f"a label lies outside its {image.width} x {image.height} pixels"
             )
         examples.append(Example(image, boxes, classes, wrong, image.location in complete, source))
-    return examples
+    cut = boxes_cut_animals([one for one in examples if one.complete])
+    return [replace(one, boxes_cut_animals=cut) for one in examples]
 
 
 def _pixel_boxes(rows: pd.DataFrame, image: Image) -> Array:

@@ -57,8 +57,8 @@ class Spotter(Detector):
         network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, len(self.labels))
         return network.to(runtime(self._device)[0], memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def spot(self, pictures: Sequence[Array]) -> list[Boxes]:
-        return self._network.spot(pictures, runtime(self._device)[1])
+    def spot(self, pictures: Sequence[Array], mirrored: bool = False) -> list[Boxes]:
+        return self._network.spot(pictures, runtime(self._device)[1], mirrored)
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         return self.spot([np.ascontiguousarray(tile.rgb) for tile in tiles])

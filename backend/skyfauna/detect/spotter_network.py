@@ -25,6 +25,8 @@ _WIDTH = 64
 _TYPICAL_REACH_PX = 12
 _FAINTEST = 0.01
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
+# The axes that each mirror image flips, and where its left, top, right and bottom then are.
+_MIRRORS = {(): [0, 1, 2, 3], (1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
 
 
 class Maps(NamedTuple):
@@ -69,6 +71,16 @@ class SpotterNetwork(nn.Module):
             heat, reach.clamp(max=4).exp() * _TYPICAL_REACH_PX, self.classify(merged).float()
         )
 
+    def mirrored(self, rgb: Tensor) -> Maps:
+        """The mean over four mirror images, which steadies a briefly taught network."""
+        rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
+        rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
+        views = []
+        for axes, sides in _MIRRORS.items():
+            maps = Maps(*(part.flip([a + 1 for a in axes]) for part in self(rgb.flip(axes))))
+            views.append(maps._replace(reach=maps.reach[:, sides]))
+        return Maps(*(torch.stack(parts).mean(0) for parts in zip(*views, strict=True)))
+
     def take(self, weights: Mapping[str, Tensor]) -> None:
         """Start from a backbone's weights, or from a spotter's without its classes."""
         own = self.state_dict()
@@ -95,7 +107,7 @@ class SpotterNetwork(nn.Module):
         return network.eval()
 
     @torch.inference_mode()
-    def spot(self, pictures: Sequence[Array], dtype: torch.dtype) -> list[Boxes]:
+    def spot(self, pictures: Sequence[Array], dtype: torch.dtype, mirrored: bool = False) -> list[Boxes]:
         """Raw scores, before calibration. Pictures of one size go through together."""
         device = self.place.weight.device
         found: dict[int, Boxes] = {}
@@ -103,7 +115,7 @@ class SpotterNetwork(nn.Module):
             alike = [number for number, picture in enumerate(pictures) if picture.shape == shape]
             batch = torch.from_numpy(np.stack([pictures[number] for number in alike])).to(device)
             with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                maps = self(batch)
+                maps = self.mirrored(batch) if mirrored else self(batch)
             for number, *own in zip(alike, *maps, strict=True):
                 found[number] = _decoded(Maps(*(part.cpu() for part in own)), shape[1::-1])
         return [found[number] for number in range(len(pictures))]

@@ -57,7 +57,7 @@ class TeachSettings(Settings):
     )
     start: str = _start()
     seconds: float = option(
-        100.0, "Time allowed (s)", "Work is sampled and stopped to fit, downloads aside.", low=5
+        108.0, "Time allowed (s)", "Work is sampled and stopped to fit, downloads aside.", low=5
     )
 
 
@@ -69,8 +69,8 @@ class TrainSettings(Settings):
     start: str = _start()
     steps: int = option(3000, "Steps", "Batches of 16 crops.", low=1, advanced=False)
     patience: int = option(
-        6,
+        4,
         "Patience",
-        "Stop after so many validations, of twenty in all, without a better result.",
+        "Stop after so many validations, of ten in all, without a better result.",
         low=1,
     )

@@ -9,9 +9,11 @@ import cv2
 import numpy as np
 
 from skyfauna.geometry import Array, areas, centres
+from skyfauna.teach.clutter import with_clutter
 from skyfauna.teach.patches import Patch
 
 _LEAST_SHOWN = 0.6
+_PLAINLY_CUT, _PLAINLY_WHOLE = 0.85, 0.95
 _SIZE_TOLERANCE = 0.15
 
 
@@ -23,6 +25,8 @@ class Variety:
     """How strongly colours change: 1 for a model that is to travel, less for one site's."""
     any_angle: float
     """The share of crops turned by any angle. Their boxes are too rough to learn sizes from."""
+    clutter: float = 0.0
+    """The share of crops that get simulated stones."""
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,13 @@ def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
 
     within = boxes.clip(0, np.tile(size, 2))
     shown = moved(within).clip(0, side)
-    whole = areas(shown) > _LEAST_SHOWN * areas(moved(boxes))
-    doubtful = np.vstack([shown[~whole], moved(patch.own(example.unknown)).clip(0, side)])
+    share = areas(shown) / areas(moved(boxes)).clip(1e-9)
+    # An animal that the crop cuts is treated as the labels treat one that an image's edge cuts.
+    whole = share > (_LEAST_SHOWN if example.boxes_cut_animals else _PLAINLY_WHOLE)
+    unsure = ~whole & (example.boxes_cut_animals | (share > _PLAINLY_CUT))
+    doubtful = np.vstack([shown[unsure], moved(patch.own(example.unknown)).clip(0, side)])
+    if rng.random() < variety.clutter:
+        rgb = with_clutter(rgb, shown, rng)
     known = np.full((side, side), example.cleared is None)
     cleared = np.empty((0, 4)) if example.cleared is None else moved(patch.own(example.cleared))
     judged = np.vstack([shown[whole], moved(patch.own(example.rejected))])

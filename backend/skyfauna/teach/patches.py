@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from scipy.stats import poisson
 
 from skyfauna.detect.folder import SPOTTER_ANIMAL_PX
 from skyfauna.detect.tiling import Tile, Tiling
@@ -15,6 +16,7 @@ from skyfauna.geometry import Array, areas, centred_in, centres
 from skyfauna.imagery.pixels import Image, Pixels
 
 _PATCH_PX, _OVERLAP = 512, 0.2
+_EDGE_PX = 3
 _SHARPER = 1.5  # than the network's scale, so that zooming in for variety has detail to show
 
 
@@ -34,6 +36,8 @@ class Example:
     """Boxes that are neither background nor marked animals: held out, or suspected."""
     cleared: Array | None = None
     """If given, the only ground that may serve as background."""
+    boxes_cut_animals: bool = True
+    """False if its data set gives no box to an animal that the image's edge cuts."""
 
     @property
     def marks(self) -> Array:
@@ -135,6 +139,16 @@ def cut_patches(
                     scale = zoom / float(pixels.zoom.mean())
                     patches.append(Patch(pixels, example, np.array(tile.core), scale))
     return patches
+
+
+def boxes_cut_animals(examples: Sequence[Example]) -> bool:
+    """False if far fewer boxes touch an image's edge than animals lying anywhere would give."""
+    touching = expected = 0.0
+    for one in examples:
+        size = np.array(one.image.whole.size)
+        touching += ((one.boxes[:, :2] < _EDGE_PX) | (one.boxes[:, 2:] > size - _EDGE_PX)).any(1).sum()
+        expected += ((one.boxes[:, 2:] - one.boxes[:, :2]) / size).sum()
+    return bool(touching > expected / 2 or poisson.cdf(touching, expected) > 0.05)
 
 
 def typical_length_px(boxes: Array) -> float:

@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from skyfauna.teach.trainer import Trainer
 
 _FOLDS = 4
-_VARIETY = Variety(side_px=112, zoom=(0.8, 1.25), colour=0.6, any_angle=0.4)
+_VARIETY = Variety(side_px=96, zoom=(0.8, 1.25), colour=1.0, any_angle=0.6)
 _CROPS, _MOST_STEPS, _MOST_PATCHES = 8, 2000, 300
-_RATE_FROM_SPOTTER, _RATE_FROM_IMAGENET = 7e-4, 2e-3
+_RATE_FROM_SPOTTER, _RATE_FROM_IMAGENET = 1e-3, 4e-3
 _HELD_OUT_UNTIL = 0.7  # of the fine-tune. The rest uses every label
 _MAYBE_AN_ANIMAL = 0.05
 _AP_NOISE = 0.8  # about two standard errors of a difference in AP, on one held-out animal
@@ -119,6 +119,7 @@ class Teaching:
         fitting = [replace(patch, example=self._without(patch.example, 0)) for patch in patches]
         # With very few labels, holding some out may leave nothing to learn from.
         fitting = fitting if any(len(patch.example.boxes) for patch in fitting) else patches
+        trainer.freeze_first_layers()
         start = time.monotonic()
 
         def fine_tune(on: Sequence[Patch], until: float) -> None:
@@ -133,21 +134,15 @@ class Teaching:
         fine_tune(fitting, _HELD_OUT_UNTIL)
         windows = [patch for patch, _ in probed] or patches
         held = [number for number, patch in enumerate(windows) if self._meets(patch, 0)]
-        spotted = [
-            (
-                patch,
-                trainer.spot(
-                    replace(patch, scale=lesson.zoom(patch.example) / patch.pixels.zoom.mean())
-                ),
-            )
-            for patch in (windows[number] for number in held)
-        ]
+
+        def spot(patch: Patch, mirrored: bool) -> Boxes:
+            scale = lesson.zoom(patch.example) / patch.pixels.zoom.mean()
+            return trainer.spot(replace(patch, scale=scale), mirrored)
+
+        spotted = [(windows[n], spot(windows[n], False)) for n in held]
         outcomes = {"spotter": self._outcome(spotted, 0)}
         if probed:
-            both = [
-                (patch, combined(probed[n][1], boxes))
-                for n, (patch, boxes) in zip(held, spotted, strict=True)
-            ]
+            both = [(windows[n], combined(probed[n][1], spot(windows[n], True))) for n in held]
             outcomes |= {"combined": self._outcome(both, 0), "probe": self._outcome(probed, 0)}
         fine_tune(patches, 1)
 

@@ -35,6 +35,12 @@ class Trainer:
         self._optimiser = torch.optim.AdamW(self._live.parameters(), weight_decay=0.03, fused=True)
         self._seed, self.steps = seed, 0
 
+    def freeze_first_layers(self) -> None:
+        """They cost a third of each step, and a few labels have little to teach them."""
+        backbone = self._live.backbone
+        for part in (backbone.conv1, backbone.bn1, backbone.layer1):
+            part.requires_grad_(False)
+
     def use(self, patches: Sequence[Patch]) -> None:
         """A small data set gets more than its share of crops, and so does a patch with marks."""
         self._patches = patches
@@ -71,11 +77,11 @@ class Trainer:
                 average.lerp_(now, 1 / (1 + _AVERAGE_OVER * self.steps))
         return loss.item()
 
-    def spot(self, patch: Patch) -> Boxes:
+    def spot(self, patch: Patch, mirrored: bool = False) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
         rgb = patch.pixels.rgb
         width, height = (max(round(side * patch.scale), 1) for side in rgb.shape[1::-1])
-        (found,) = self.network.spot([resized(rgb, (width, height))], self._dtype)
+        (found,) = self.network.spot([resized(rgb, (width, height))], self._dtype, mirrored)
         xyxy = patch.pixels.to_source(
             found.xyxy * np.tile(np.divide(rgb.shape[1::-1], (width, height)), 2)
         )

@@ -16,9 +16,9 @@ from skyfauna.teach.augment import Variety
 from skyfauna.teach.patches import Patch
 from skyfauna.teach.trainer import Trainer
 
-_VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15)
+_VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15, clutter=0.4)
 _CROPS, _RATE = 16, 2e-3
-_CHECKS = 20
+_CHECKS = 10
 _MINED_PATCHES, _MISTAKES_A_PATCH, _FALSE_SCORE = 60, 30, 0.03
 _BACKGROUND_ZOOM = 0.5, 2.2
 _FILES = _STATE, _PROGRESS, _BEST = (
