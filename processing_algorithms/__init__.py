@@ -6,8 +6,20 @@ from .evaluate import Evaluate
 from .footprints import Footprints
 from .import_labels import ImportLabels
 from .link import Link
+from .models import Models
 from .search import Search
 from .survey import Survey
 from .teach import Teach
 
-ALGORITHMS = (Survey, Footprints, Detect, Search, Link, Teach, ImportLabels, Evaluate, ClearCache)
+ALGORITHMS = (
+    Survey,
+    Footprints,
+    Detect,
+    Search,
+    Link,
+    Teach,
+    ImportLabels,
+    Evaluate,
+    Models,
+    ClearCache,
+)

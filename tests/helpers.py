@@ -1,6 +1,7 @@
 """Small inputs whose right answers can be worked out by hand."""
 
 import json
+import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from pyproj import Geod
 from skyfauna import api
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.events import Reporter
+from skyfauna.hub import fetch
 from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.simulate.tagging import save_photo
 
@@ -57,6 +59,18 @@ class Heard(Reporter):
 
     def __contains__(self, words):
         return any(words in message for message in self.warnings)
+
+
+class Stopping(Heard):
+    """Interrupts a training run at a step."""
+
+    def __init__(self, step):
+        super().__init__()
+        self._step = step
+
+    def progress(self, stage, done, total):
+        if stage.startswith("Training") and done == self._step:
+            raise KeyboardInterrupt
 
 
 def field(width, height, boxes=()):
@@ -163,3 +177,28 @@ def seal_mosaic(data, folder, across=2, down=2, split="val"):
     return raster(folder / "seals.tif", rgb, transform=transform), coco(
         folder / "seals.json", {"seals.tif": boxes}
     )
+
+
+def labels_of(simulated, path, numbers):
+    content = json.loads((simulated / "truth.json").read_text())
+    images = [image for image in content["images"] if image["id"] in numbers]
+    content["images"] = [
+        image | {"file_name": str(simulated / image["file_name"])} for image in images
+    ]
+    content["annotations"] = [one for one in content["annotations"] if one["image_id"] in numbers]
+    path.write_text(json.dumps(content))
+    return path
+
+
+def tiny_bert(folder):
+    """Random weights, with the real vocabulary."""
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    config = transformers.BertConfig(hidden_size=128, initializer_range=0.2, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+    for name in ("tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(fetch("bert-tokenizer", Heard()) / name, folder)
+    return folder

@@ -8,10 +8,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import platformdirs
+
 from skyfauna.errors import UserError
 
 Location = str | os.PathLike[str]
 """A path or, for a raster, an http(s) URL."""
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SKYFAUNA_CACHE") or platformdirs.user_cache_dir("skyfauna"))
 
 
 def is_url(location: Location) -> bool:

@@ -1,13 +1,16 @@
 """Shipped model files, downloaded weights, and the device that runs them."""
 
 import logging
+import os
 import tomllib
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import platformdirs
+
 from skyfauna.errors import UserError
-from skyfauna.events import Reporter
+from skyfauna.events import Reporter, some, track
 
 if TYPE_CHECKING:
     import torch
@@ -22,31 +25,79 @@ def registry() -> dict[str, dict[str, Any]]:
     return tomllib.loads((MODELS / "registry.toml").read_text(encoding="utf-8"))
 
 
-def fetch(name: str, reporter: Reporter) -> Path:
-    """The folder of a registry model. The network is used only for files not yet downloaded."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.utils import disable_progress_bars
+def downloaded(name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
 
     entry = registry()[name]
-    repo, revision, files = entry["repo"], entry["revision"], entry["files"]
-    paths = [try_to_load_from_cache(repo, file, revision=revision) for file in files]
-    if not all(isinstance(path, str) for path in paths):
-        logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-        disable_progress_bars()
-        stage = f"Downloading {repo} ({entry['download_mb']} MB, once)"
-        try:
-            paths = []
-            for done, file in enumerate(files):
-                reporter.progress(stage, done, len(files))
-                paths.append(hf_hub_download(repo, file, revision=revision))
-        except Exception as error:  # the client passes on the errors of whatever carries it
-            raise UserError(
-                f"The model {repo} could not be downloaded from huggingface.co "
-                f"({type(error).__name__}). Its first use needs a network connection and "
-                f"{entry['download_mb']} MB of disk."
-            ) from error
-        reporter.progress(stage, len(files), len(files))
-    return Path(str(paths[0])).parent
+    paths = [
+        try_to_load_from_cache(entry["repo"], file, revision=entry["revision"])
+        for file in entry["files"]
+    ]
+    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+
+
+def fetch(name: str, reporter: Reporter) -> Path:
+    """The folder of a registry model. The network is used only for files not yet downloaded."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import disable_progress_bars
+
+    if folder := downloaded(name):
+        return folder
+    entry = registry()[name]
+    repo, files = entry["repo"], entry["files"]
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    disable_progress_bars()
+    stage = f"Downloading {repo} ({entry['download_mb']} MB, once)"
+    try:
+        for file in track(files, len(files), stage, reporter):
+            path = hf_hub_download(repo, file, revision=entry["revision"])
+    except Exception as error:  # the client passes on the errors of whatever carries it
+        raise UserError(
+            f"The model {repo} could not be downloaded from huggingface.co "
+            f"({type(error).__name__}). Its first use needs a network connection and "
+            f"{entry['download_mb']} MB of disk."
+        ) from error
+    return Path(path).parent
+
+
+def forget(name: str) -> bool:
+    """Delete a download, and no other revision of it. Whether there was one."""
+    from huggingface_hub import scan_cache_dir
+
+    if found := downloaded(name):
+        scan_cache_dir().delete_revisions(registry()[name]["revision"]).execute()
+    return bool(found)
+
+
+def imported_folder() -> Path:
+    given = os.environ.get("SKYFAUNA_MODELS")
+    return Path(given) if given else platformdirs.user_data_path("skyfauna") / "models"
+
+
+def imported_models() -> dict[str, Path]:
+    return {
+        file.parent.name: file.parent for file in sorted(imported_folder().glob("*/model.json"))
+    }
+
+
+def load_pretrained(folder: Path, model: Any, tokenizer: Any) -> tuple[Any, Any]:
+    """A transformers model and its tokenizer, of the classes given, from safetensors alone."""
+    import torch
+    import transformers
+    from safetensors import SafetensorError
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    local = {"local_files_only": True}
+    try:
+        loaded, report = model.from_pretrained(
+            folder, use_safetensors=True, dtype=torch.float32, output_loading_info=True, **local
+        )
+        if missing := report["missing_keys"]:
+            raise ValueError(f"it has no weights for {some(sorted(missing))}")
+        return loaded.eval(), tokenizer.from_pretrained(folder, **local)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise UserError(f"The model in {folder} cannot be loaded: {error}") from error
 
 
 def runtime(device: str) -> "tuple[torch.device, torch.dtype]":

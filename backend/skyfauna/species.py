@@ -1,7 +1,7 @@
 """What a user's words say about an animal's size, pace and look from above.
 
-The figures in models/species.csv are model-written approximations. They need only be good enough
-to choose a zoom and to doubt a box of the wrong size.
+The figures and descriptions in models/species.csv are model-written. The figures need only be good
+enough to choose a zoom and to doubt a box of the wrong size.
 """
 
 import csv
@@ -35,22 +35,16 @@ class Species:
 
 
 @cache
-def _table() -> dict[str, Species]:
+def _table() -> dict[str, dict[str, str]]:
     with (MODELS / "species.csv").open(encoding="utf-8", newline="") as file:
         return {
-            name: Species(
-                name,
-                float(row["shortest_m"]),
-                float(row["longest_m"]),
-                float(row["speed_m_s"]),
-                tuple(row["looks_like"].split(";")),
-            )
+            name: row
             for row in csv.DictReader(file)
             for name in filter(None, [row["name"], *row["also"].split(";")])
         }
 
 
-def look_up(label: str) -> Species:
+def _row(label: str) -> dict[str, str] | None:
     """The entry named last in the text, since English puts the noun there: an elephant seal."""
     words = " ".join(re.findall(r"\w+", label.lower()))
     words = re.split(r" (?:on|in|at|with|near|among|under|from) ", words)[0]
@@ -59,9 +53,22 @@ def look_up(label: str) -> Species:
         for name in _table()
         for match in re.finditer(rf"\b{name}s?\b", words)
     ]
-    if not found:
-        return replace(_table()["animal"], label=label, looks_like=(), sized=False)
-    return replace(_table()[max(found)[2]], label=label)
+    return _table()[max(found)[2]] if found else None
+
+
+def look_up(label: str) -> Species:
+    row = _row(label)
+    figures = (
+        float((row or _table()["animal"])[n]) for n in ("shortest_m", "longest_m", "speed_m_s")
+    )
+    shortest, longest, speed = figures
+    looks_like = tuple(row["looks_like"].split(";")) if row else ()
+    return Species(label, shortest, longest, speed, looks_like, sized=bool(row))
+
+
+def description_of(label: str) -> str:
+    """How it looks from above, or nothing if the table lacks it."""
+    return row["description"] if (row := _row(label)) else ""
 
 
 def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> list[Species]:

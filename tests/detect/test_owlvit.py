@@ -6,15 +6,18 @@ import pytest
 import torch
 import transformers
 from rasterio import Affine
+from torchvision.ops import box_convert
 
 from helpers import Heard, detect, raster, seal_mosaic
 from skyfauna import api
+from skyfauna.detect.loading import load_detector
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET
 from skyfauna.geometry import iou
 from skyfauna.hub import fetch
 from skyfauna.imagery.pixels import resized
+from skyfauna.settings import DetectSettings
 from skyfauna.simulate.drawing import animal, paint, pasture
 from skyfauna.simulate.thermal import thermal_scene
 from skyfauna.species import look_up
@@ -92,3 +95,32 @@ def test_a_prompt_is_refused_rather_than_cut(simulated, tmp_path):
             Heard(),
             find=("very " * 20 + "cow",),
         )
+
+
+def test_an_owlv2_folder_gives_the_stock_models_boxes(tmp_path):
+    """With random weights: the trained ones are not tested."""
+    torch.manual_seed(0)
+    sizes = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    config = transformers.Owlv2Config(
+        text_config=sizes,
+        vision_config=sizes | {"image_size": 96},
+        projection_dim=32,
+        initializer_factor=0.05,
+    )
+    (stock := transformers.Owlv2ForObjectDetection(config).eval()).save_pretrained(tmp_path)
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(fetch("owlvit", QUIET))
+    tokenizer.save_pretrained(tmp_path)
+    small = np.random.default_rng(0).integers(256, size=(96, 96, 3), dtype=np.uint8)
+    detector = load_detector(
+        DetectSettings(find=("seal",), model=str(tmp_path), device="cpu"), QUIET
+    )
+    (ours,) = detector.network.run([small.repeat(10, 0).repeat(10, 1)])
+    pixels = transformers.OwlViTImageProcessor(do_resize=False)(small, return_tensors="pt")
+    boxes = stock(**tokenizer(["seal"], return_tensors="pt"), **pixels).pred_boxes[0].detach()
+    expected = (box_convert(boxes, "cxcywh", "xyxy") * 960).clip(0, 960).numpy()
+    assert ours.xyxy == pytest.approx(expected[(boxes[:, :2] <= 1).all(1)], abs=2)

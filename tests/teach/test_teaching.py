@@ -1,11 +1,10 @@
 """Teaching and training end to end, on the simulated survey. Nothing here is a figure of merit."""
 
-import json
 import shutil
 
 import pytest
 
-from helpers import Heard, detect, read, seal_mosaic
+from helpers import Heard, Stopping, detect, labels_of, read, seal_mosaic
 from skyfauna import api
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.errors import UserError
@@ -13,17 +12,6 @@ from skyfauna.hub import MODELS
 from skyfauna.layers.reading import read_detections
 from skyfauna.layers.writing import write_layers
 from skyfauna.settings import EvaluateSettings, LabelSettings, TeachSettings, TrainSettings
-
-
-def labels_of(simulated, path, numbers):
-    content = json.loads((simulated / "truth.json").read_text())
-    images = [image for image in content["images"] if image["id"] in numbers]
-    content["images"] = [
-        image | {"file_name": str(simulated / image["file_name"])} for image in images
-    ]
-    content["annotations"] = [one for one in content["annotations"] if one["image_id"] in numbers]
-    path.write_text(json.dumps(content))
-    return path
 
 
 @pytest.fixture
@@ -73,11 +61,6 @@ def test_a_review_re_ranks_the_survey_without_the_model_and_spares_unmarked_anim
 
 
 def test_a_stopped_training_resumes_to_the_same_weights(simulated, tmp_path):
-    class Stopping(Heard):
-        def progress(self, stage, done, total):
-            if stage.startswith("Training") and done == 11:
-                raise KeyboardInterrupt
-
     def train(name, reporter):
         labels = labels_of(simulated, tmp_path / "labels.json", range(11, 15))
         api.train(
@@ -90,7 +73,7 @@ def test_a_stopped_training_resumes_to_the_same_weights(simulated, tmp_path):
         return (tmp_path / name / "spotter.safetensors").read_bytes()
 
     with pytest.raises(KeyboardInterrupt):
-        train("stopped", Stopping())
+        train("stopped", Stopping(11))
     assert not (tmp_path / "stopped" / "model.json").exists()
     assert train("stopped", heard := Heard()) == train("undisturbed", Heard())
     assert min(done for stage, done, _ in heard.steps if stage.startswith("Training")) == 10

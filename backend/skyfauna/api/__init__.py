@@ -4,6 +4,7 @@ from skyfauna.api.demo import demo, simulate
 from skyfauna.api.detecting import detect, search
 from skyfauna.api.labelling import evaluate, import_labels
 from skyfauna.api.linking import link
+from skyfauna.api.models import models
 from skyfauna.api.placing import footprints
 from skyfauna.api.results import Result, cache
 from skyfauna.api.surveying import survey
@@ -19,6 +20,7 @@ __all__ = [
     "footprints",
     "import_labels",
     "link",
+    "models",
     "search",
     "simulate",
     "survey",

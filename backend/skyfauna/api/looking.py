@@ -94,6 +94,7 @@ def looking(
         imagery = gather(inputs, detection, placement, reporter)
         _check_scale(imagery, scanner, reporter)
         model = {"name": detector.name, "hash": detector.model_hash, "threshold": scanner.threshold}
+        model |= {"descriptions": detector.descriptions} if detector.descriptions else {}
         settings = detection.record() | {"model": detector.name}
         record = {"footprints": placement.record(), "detect": settings, "model": model}
         yield Looking(scanner, imagery, record, reporter)

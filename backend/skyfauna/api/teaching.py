@@ -13,7 +13,7 @@ import numpy as np
 from skyfauna.api.examples import lesson_of
 from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
-from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_WEIGHTS, Description
+from skyfauna.detect.folder import Description
 from skyfauna.detect.loading import base_of_probe, starting_weights
 from skyfauna.detect.scanning import Scanner
 from skyfauna.detect.tiling import USEFUL_ZOOM
@@ -92,10 +92,7 @@ def teach(
         )
     if outcome.animals < _FEW_HELD_OUT or complete < len(lesson.examples):
         history.append("With so few complete labels, the held-out figures are rough and run high.")
-    names = {"spotter": SPOTTER_WEIGHTS, "probe": PROBE_WEIGHTS}
-    save_model(
-        folder, description, {names[kind]: write for kind, write in taught.writers.items()}, history
-    )
+    save_model(folder, description, taught.write, history)
     figures = {
         "kind": taught.kind,
         "threshold": threshold,

@@ -1,6 +1,6 @@
 """The commands as data, from which the CLI, the plugin's schema and the reference are made."""
 
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, dataclass, field
 from typing import Any
 
 from skyfauna.settings import (
@@ -14,6 +14,7 @@ from skyfauna.settings import (
     SimulateSettings,
     TeachSettings,
     TrainSettings,
+    options_of,
 )
 
 
@@ -41,7 +42,7 @@ class Command:
 
     @property
     def options(self) -> list[Field[Any]]:
-        return [option for kind in self.settings.values() for option in fields(kind)]
+        return [option for kind in self.settings.values() for option in options_of(kind)]
 
 
 def _output(help: str, default: Any = ...) -> Parameter:
@@ -126,7 +127,7 @@ COMMANDS = (
     ),
     Command(
         "train",
-        "Train a spotter on full data sets. Run it again to continue a stopped run.",
+        "Train a detector on full data sets. Run it again to continue a stopped run.",
         (
             Parameter("labels", "COCO files, YOLO or VOC folders, or CSVs of points.", list[str]),
             _FOLDER,
@@ -142,6 +143,16 @@ COMMANDS = (
             ),
         ),
         {"training": TrainSettings, "labelling": LabelSettings},
+    ),
+    Command(
+        "models",
+        "List, download or remove models, or import an mmdet checkpoint such as OpenWildlife's.",
+        (
+            Parameter("action", "list, download, import or remove.", default="list"),
+            Parameter("model", "A model's name, or the .pth file to import.", str | None, (), None),
+            _output("A folder to import into, in place of a name.", None),
+            Parameter("name", "What to call an imported model.", str, ("--name",), "openwildlife"),
+        ),
     ),
     Command(
         "simulate",

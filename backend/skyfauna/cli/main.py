@@ -100,7 +100,7 @@ def _parameter(parameter: Parameter) -> inspect.Parameter:
             parameter.default,
             *parameter.flags,
             help=parameter.help,
-            metavar=None if parameter.annotation is bool else "PATH",
+            metavar=None if parameter.annotation in (bool, str) else "PATH",
         )
     else:
         default = typer.Argument(parameter.default, help=parameter.help, show_default=False)

@@ -1,12 +1,12 @@
 """The commands' settings, for readers that cannot import them: the plugin and the manual."""
 
-from dataclasses import Field, asdict, fields
+from dataclasses import Field, asdict
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from skyfauna import __version__
 from skyfauna.cli.commands import COMMANDS
-from skyfauna.settings import flag
+from skyfauna.settings import flag, options_of
 
 _TYPES: dict[object, str] = {
     bool: "flag",
@@ -26,7 +26,7 @@ def schema() -> dict[str, Any]:
         for command in COMMANDS
     }
     settings = {
-        kind.__name__: {option.name: _described(option) for option in fields(kind)}
+        kind.__name__: {option.name: _described(option) for option in options_of(kind)}
         for command in COMMANDS
         for kind in command.settings.values()
     }

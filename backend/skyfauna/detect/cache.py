@@ -6,7 +6,6 @@ Box features are far larger than boxes and only `teach` needs them, so they are 
 """
 
 import hashlib
-import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -14,12 +13,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import safetensors.numpy
 
 from skyfauna import __version__
+from skyfauna.describing import ANSWERS
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.events import Reporter
+from skyfauna.files import cache_folder
 from skyfauna.geometry import Array
 from skyfauna.imagery.pixels import Pixels
 
@@ -37,8 +37,7 @@ _EVICT = (
 
 
 def cache_file() -> Path:
-    folder = os.environ.get("SKYFAUNA_CACHE") or platformdirs.user_cache_dir("skyfauna")
-    return Path(folder, "results.sqlite")
+    return cache_folder() / "results.sqlite"
 
 
 def cache_bytes() -> int:
@@ -51,7 +50,7 @@ def clear_cache() -> None:
 
 
 def _files() -> list[Path]:
-    return list(cache_file().parent.glob(f"{cache_file().name}*"))
+    return [*cache_folder().glob(f"{cache_file().name}*"), *cache_folder().glob(f"{ANSWERS}/[!.]*")]
 
 
 def key_of(tile: Pixels, detector: Detector) -> bytes:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,15 @@ from skyfauna.files import within_limit
 FORMAT_VERSION = 1
 DESCRIPTION, CARD = "model.json", "README.md"
 SPOTTER_WEIGHTS, PROBE_WEIGHTS = "spotter.safetensors", "probe.safetensors"
+GROUNDING_WEIGHTS = "model.safetensors", "config.json"
 KINDS = {
     "spotter": (SPOTTER_WEIGHTS,),
     "probe": (PROBE_WEIGHTS,),
     "combined": (SPOTTER_WEIGHTS, PROBE_WEIGHTS),
+    "openwildlife": GROUNDING_WEIGHTS,
 }
 SPOTTER_ANIMAL_PX = 30
+_MOST_WEIGHTS_MB = 10_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Description:
     expected: dict[str, dict[str, float]] = field(default_factory=dict)
     """Figures on held-out labels, by data set."""
     base: dict[str, Any] | None = None
-    """For a probe: how the text model is asked for its boxes."""
+    """For a probe, how the text model is asked for its boxes. For openwildlife, tile and zoom."""
 
     def text(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
@@ -48,7 +52,8 @@ def read_description(folder: Path) -> Description:
         description = Description(**values)
         slope, _ = map(float, description.calibration)
         sizes = slope, description.length_px, description.gsd_m or 1
-        if description.kind not in KINDS or not description.classes or min(sizes) <= 0:
+        named = description.classes or description.kind == "openwildlife"
+        if description.kind not in KINDS or not named or min(sizes) <= 0:
             raise ValueError("a value is out of range")
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise UserError(f"{folder / DESCRIPTION} is damaged: {error}.") from error
@@ -56,7 +61,12 @@ def read_description(folder: Path) -> Description:
 
 
 def hash_of(folder: Path, description: Description) -> str:
-    digest = hashlib.sha256(description.text().encode())
-    for name in KINDS[description.kind]:
-        digest.update(within_limit(folder / name, 200).read_bytes())
+    return hash_of_files(description.text(), [folder / name for name in KINDS[description.kind]])
+
+
+def hash_of_files(text: str, files: Iterable[Path]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for file in files:
+        with within_limit(file, _MOST_WEIGHTS_MB).open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
     return digest.hexdigest()

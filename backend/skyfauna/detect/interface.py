@@ -70,6 +70,12 @@ class Detector(ABC):
     """The body length, in that picture, at which it works best."""
     pixel_scale: float
     """The zoom to use when sizes on the ground are unknown."""
+    stretches = True
+    """Whether an image of nearly one tile may be resized to fit one."""
+    overlap: float | None = None
+    """The share of a tile that its makers repeat, if they name one."""
+    descriptions: Sequence[str] | None = None
+    """What its captions say of each species."""
     batch_size: int
     needs_features = False
 

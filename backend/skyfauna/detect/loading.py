@@ -5,34 +5,84 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, read_description
+from skyfauna.describing import descriptions_of
+from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, Description, read_description
 from skyfauna.detect.interface import Detector
+from skyfauna.detect.openwildlife import OpenWildlife, as_published
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.probe import Probed
 from skyfauna.detect.spotter import Spotter
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
-from skyfauna.hub import MODELS, fetch
+from skyfauna.files import within_limit
+from skyfauna.hub import MODELS, fetch, imported_models, registry
 from skyfauna.settings import DetectSettings
-from skyfauna.species import Species, species_to_find
+from skyfauna.species import Species, look_up, species_to_find
+
+_KIND_OF_TYPE = {"owlvit": "owlvit", "owlv2": "owlv2", "mm-grounding-dino": "openwildlife"}
 
 
 def load_detector(settings: DetectSettings, reporter: Reporter) -> Detector:
-    folder = None if settings.model == "owlvit" else _folder(settings.model)
-    if folder and (folder / DESCRIPTION).exists():
+    kind = settings.model
+    if kind not in ("owlvit", "owlv2"):
+        folder = model_folder(settings.model, reporter)
+        kind = kind_of(folder)
+    if kind == "openwildlife":
+        return _openwildlife(folder, settings, reporter)
+    if settings.describe or settings.describe_with or settings.captions == "sentence":
+        raise UserError(f"--model {settings.model} reads no descriptions. Only openwildlife does.")
+    if kind not in ("owlvit", "owlv2"):
         return _taught(folder, settings, reporter)
-    if folder:
-        _check_owlvit(folder)
-    return OwlVit(
-        species_to_find(settings.find, settings.length), settings.device, reporter, folder
-    )
+    species = species_to_find(settings.find, settings.length)
+    own = None if kind == settings.model else folder
+    return OwlVit(species, settings.device, reporter, own, kind)
+
+
+def model_folder(model: str, reporter: Reporter) -> Path:
+    """Of a shipped, imported or downloadable model by its name, or of any other by its path."""
+    if model == "spotter":
+        return MODELS / model
+    if model in imported_models():
+        return imported_models()[model]
+    if model in registry() and "repo" in registry()[model]:
+        return fetch(model, reporter)
+    if model == "openwildlife" and not Path(model).is_dir():
+        raise UserError(
+            "The OpenWildlife authors' weights are not imported yet. Download their epoch_20.pth "
+            f"({registry()[model]['source']}), and run: skyfauna models import epoch_20.pth"
+        )
+    return Path(model)
+
+
+def kind_of(folder: Path) -> str:
+    if (folder / DESCRIPTION).exists():
+        return read_description(folder).kind
+    try:
+        config = json.loads(within_limit(folder / "config.json", 1).read_bytes())
+        kind = str(config["model_type"])
+    except (UserError, OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise UserError(
+            f"{folder} is neither a model folder nor a name that `skyfauna models` lists."
+        ) from error
+    if kind not in _KIND_OF_TYPE:
+        raise UserError(f"{folder} holds a model of type {kind!r}, which is not supported.")
+    if not any((folder / name).exists() for name in ("tokenizer.json", "vocab.json", "vocab.txt")):
+        raise UserError(f"{folder} has no tokenizer. Save the model's processor there too.")
+    return _KIND_OF_TYPE[kind]
+
+
+def grounding_description(folder: Path) -> Description:
+    return read_description(folder) if (folder / DESCRIPTION).exists() else as_published()
 
 
 def starting_weights(start: str, reporter: Reporter) -> Path:
     """The file from which a spotter's training begins."""
     if start == "imagenet":
         return fetch(start, reporter) / "model.safetensors"
-    if not (weights := _folder(start) / SPOTTER_WEIGHTS).is_file():
+    if (
+        start in registry()
+        or not (weights := model_folder(start, reporter) / SPOTTER_WEIGHTS).is_file()
+    ):
         raise UserError(f"--start {start} is not spotter, imagenet or a folder with a spotter.")
     return weights
 
@@ -42,10 +92,6 @@ def base_of_probe(base: Mapping[str, Any], device: str, reporter: Reporter) -> O
     detector = OwlVit(species, device, reporter)
     detector.pixel_scale, detector.knows_size = float(base["pixel_scale"]), bool(base["knows_size"])
     return detector
-
-
-def _folder(model: str) -> Path:
-    return MODELS / model if model == "spotter" else Path(model)
 
 
 def _taught(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
@@ -60,14 +106,18 @@ def _taught(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detec
     return Probed(folder, description, base, spotter if description.kind == "combined" else None)
 
 
-def _check_owlvit(folder: Path) -> None:
+def _openwildlife(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
+    description = grounding_description(folder)
+    if settings.find or not description.classes:
+        species = species_to_find(settings.find, settings.length)
+    else:
+        species = [look_up(name) for name in description.classes]
+    names = [one.label for one in species]
     try:
-        kind = json.loads((folder / "config.json").read_bytes())["model_type"]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        raise UserError(
-            f"--model {folder} is neither owlvit, spotter nor a model folder."
-        ) from error
-    if kind != "owlvit":
-        raise UserError(f"{folder} holds a model of type {kind!r}, which is not supported.")
-    if not any((folder / name).exists() for name in ("tokenizer.json", "vocab.json")):
-        raise UserError(f"{folder} has no tokenizer. Save the model's processor there too.")
+        learnt = dict((description.base or {}).get("descriptions") or {})
+        said = descriptions_of(names, settings, learnt, reporter)
+        detector = OpenWildlife(folder, description, species, said, settings.device)
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{folder / DESCRIPTION} is damaged: {error!r}.") from error
+    detector.name = settings.model if settings.model in registry() else detector.name
+    return detector

@@ -1,6 +1,5 @@
-"""The `owlvit` detector: OWL-ViT's boxes, with calibrated scores."""
+"""The `owlvit` detector: OWL-ViT's or OWLv2's boxes, with calibrated scores."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
+from skyfauna.detect.folder import hash_of_files
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.suppression import suppress_nested
 from skyfauna.events import Reporter
@@ -32,23 +32,22 @@ class OwlVit(Detector):
         device: str,
         reporter: Reporter,
         folder: Path | None = None,
+        version: str = "owlvit",
     ) -> None:
         """`folder` holds other weights of this architecture. They take the same calibration."""
-        entry = registry()["owlvit"]
-        calibration = (MODELS / entry["calibration"]).read_bytes()
+        entry = registry()[version]
+        calibration = (MODELS / entry["calibration"]).read_text(encoding="utf-8")
         self._weights = json.loads(calibration)
         self._folder, self._device, self._reporter = folder, device, reporter
+        self._version = version
         self.species, self.labels = species, [one.label for one in species]
-        self.name = folder.name if folder else "owlvit"
+        self.name = folder.name if folder else version
         self.threshold: float = entry["threshold"]
         self.tile_px: int = entry["tile_px"]
         self.animal_px: float = entry["animal_px"]
         self.pixel_scale: float = entry["pixel_scale"]
-        digest = hashlib.sha256(calibration + entry["revision"].encode())
-        for file in sorted(folder.glob("*.safetensors")) if folder else ():
-            with file.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
-        self.model_hash = digest.hexdigest()
+        files = sorted(folder.glob("*.safetensors")) if folder else ()
+        self.model_hash = hash_of_files(calibration + entry["revision"], files)
         self.cache_key = repr((self.model_hash, species))
 
     @property
@@ -57,10 +56,10 @@ class OwlVit(Detector):
 
     @cached_property
     def network(self) -> "Network":
-        folder = self._folder or fetch("owlvit", self._reporter)
+        folder = self._folder or fetch(self._version, self._reporter)
         from skyfauna.detect.owlvit_network import Network
 
-        return Network(folder, self.species, self.tile_px, self._device)
+        return Network(folder, self._version, self.species, self.tile_px, self._device)
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         opinions = self.network.run([tile.rgb for tile in tiles])

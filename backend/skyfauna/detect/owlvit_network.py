@@ -8,13 +8,12 @@ import cv2
 import numpy as np
 import torch
 import transformers
-from safetensors import SafetensorError
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from skyfauna.detect.calibration import Logits
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array
-from skyfauna.hub import runtime
+from skyfauna.hub import load_pretrained, runtime
 from skyfauna.species import Species
 
 TEMPLATES = ("{}", "a photo of a {}", "an aerial photo of a {}", "a photo of a small {}")
@@ -26,6 +25,7 @@ BACKGROUND = (
 )
 _NAME_HANDICAP = 1.5  # templates raise a logit by about this much over a bare word
 _TOKENS = 16
+_CLASSES = {"owlvit": "OwlViTForObjectDetection", "owlv2": "Owlv2ForObjectDetection"}
 
 
 def _attention_by_tile(
@@ -47,18 +47,12 @@ transformers.AttentionInterface.register("by_tile", _attention_by_tile)
 
 class Network:
     @torch.no_grad()
-    def __init__(self, folder: Path, species: Sequence[Species], tile_px: int, device: str) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            self._model = transformers.OwlViTForObjectDetection.from_pretrained(
-                folder, use_safetensors=True, local_files_only=True, dtype=torch.float32
-            ).eval()
-            self._tokenizer = transformers.CLIPTokenizer.from_pretrained(
-                folder, local_files_only=True
-            )
-        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-            raise UserError(f"The model in {folder} cannot be loaded: {error}") from error
+    def __init__(
+        self, folder: Path, version: str, species: Sequence[Species], tile_px: int, device: str
+    ) -> None:
+        kind = getattr(transformers, _CLASSES[version])
+        self._model, self._tokenizer = load_pretrained(folder, kind, transformers.CLIPTokenizer)
+        self._clip = getattr(self._model, version)
         self._tile_px = tile_px
         self._device, self._dtype = runtime(device)
         self.batch_size = 2 if self._device.type == "cpu" else 8
@@ -76,9 +70,9 @@ class Network:
         alike = torch.tensor([[word in one.looks_like for word in likes] for one in species])
         self._unlike = torch.where(alike.bool(), 0.0, -torch.inf)
 
-        del self._model.owlvit.text_model
+        del self._clip.text_model
         self._model.to(self._device)
-        self._tower = self._model.owlvit.vision_model.to(self._dtype)
+        self._tower = self._clip.vision_model.to(self._dtype)
         if (self._device.type, self._dtype) == ("cpu", torch.bfloat16):
             self._tower.config._attn_implementation = "by_tile"
 
@@ -93,9 +87,9 @@ class Network:
         tokens = self._tokenizer(
             texts, padding="max_length", max_length=_TOKENS, return_tensors="pt"
         )
-        text_model = self._model.owlvit.text_model
+        text_model = self._clip.text_model
         pooled = text_model(tokens["input_ids"], tokens["attention_mask"]).pooler_output
-        return torch.nn.functional.normalize(self._model.owlvit.text_projection(pooled), dim=-1)
+        return torch.nn.functional.normalize(self._clip.text_projection(pooled), dim=-1)
 
     @torch.inference_mode()
     def run(self, pictures: Sequence[Array]) -> list[Logits]:

@@ -28,6 +28,12 @@ def calibrated(boxes: Boxes, calibration: Sequence[float]) -> Boxes:
     return replace(boxes, scores=expit(slope * as_log_odds(boxes.scores) + offset))
 
 
+def taught_size(description: Description, length_m: float | None = None) -> Species:
+    length_m = length_m or description.length_px * (description.gsd_m or 0)
+    sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
+    return Species(description.classes[0], *sizes, speed_m_s=0, looks_like=())
+
+
 class Spotter(Detector):
     tile_px, animal_px, batch_size = 640, SPOTTER_ANIMAL_PX, 2
 
@@ -43,10 +49,8 @@ class Spotter(Detector):
         )
         self.model_hash = self.cache_key = hash_of(folder, description)
         self.pixel_scale = SPOTTER_ANIMAL_PX / description.length_px
-        length_m = length_m or description.length_px * (description.gsd_m or 0)
-        self.knows_size = length_m > 0
-        sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
-        self.species = [Species(description.classes[0], *sizes, speed_m_s=0, looks_like=())]
+        self.species = [taught_size(description, length_m)]
+        self.knows_size = self.species[0].length_m > 0
 
     @cached_property
     def _network(self) -> "SpotterNetwork":

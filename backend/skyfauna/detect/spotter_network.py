@@ -107,7 +107,9 @@ class SpotterNetwork(nn.Module):
         return network.eval()
 
     @torch.inference_mode()
-    def spot(self, pictures: Sequence[Array], dtype: torch.dtype, mirrored: bool = False) -> list[Boxes]:
+    def spot(
+        self, pictures: Sequence[Array], dtype: torch.dtype, mirrored: bool = False
+    ) -> list[Boxes]:
         """Raw scores, before calibration. Pictures of one size go through together."""
         device = self.place.weight.device
         found: dict[int, Boxes] = {}

@@ -86,13 +86,14 @@ def tilings(image: Image, detector: Detector, settings: DetectSettings) -> list[
         else:
             tile = np.full(2, detector.tile_px / detector.pixel_scale)
         # An image of about one tile is looked at whole, and so has no seams.
-        if not settings.tile and _ONE_TILE_WITHIN[0] <= max(size / tile) <= _ONE_TILE_WITHIN[1]:
+        nearly_one = _ONE_TILE_WITHIN[0] <= max(size / tile) <= _ONE_TILE_WITHIN[1]
+        if nearly_one and detector.stretches and not settings.tile:
             tile *= max(size / tile)
         overlap = min(_BLIND_OVERLAP, 3 * detector.animal_px / detector.tile_px)
         if gsd_m:
             longest_px = max(one.longest_m for one in group) / gsd_m
             overlap = np.clip(_OVERLAP_OF_LONGEST * longest_px / np.sqrt(tile.prod()), *_OVERLAPS)
-        overlap = overlap if settings.overlap is None else settings.overlap
+        overlap = (detector.overlap or overlap) if settings.overlap is None else settings.overlap
         width, height = np.maximum(np.rint(tile), 1).astype(int).tolist()
         passes.append(Tiling(size, (width, height), float(overlap), detector.tile_px))
     return list(dict.fromkeys(passes))

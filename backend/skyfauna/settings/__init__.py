@@ -1,6 +1,7 @@
 """Every setting, with its default, range and help. The CLI and QGIS are both built from these."""
 
-from skyfauna.settings.base import Settings, flag
+from skyfauna.settings.base import Settings, flag, options_of
+from skyfauna.settings.captions import CaptionSettings
 from skyfauna.settings.counting import (
     DetectSettings,
     EvaluateSettings,
@@ -12,6 +13,7 @@ from skyfauna.settings.learning import LabelSettings, TeachSettings, TrainSettin
 from skyfauna.settings.placing import FootprintSettings
 
 __all__ = [
+    "CaptionSettings",
     "DetectSettings",
     "EvaluateSettings",
     "FootprintSettings",
@@ -23,4 +25,5 @@ __all__ = [
     "TeachSettings",
     "TrainSettings",
     "flag",
+    "options_of",
 ]

@@ -1,7 +1,7 @@
 """How a setting is declared and checked."""
 
 import math
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,11 @@ def option(default: Any, label: str, help: str, **details: Any) -> Any:
 def device_option() -> Any:
     help = "Where models run. auto prefers an NVIDIA or Apple GPU."
     return option("auto", "Device", help, choices=("auto", "cpu", "cuda", "mps"))
+
+
+def options_of(kind: "type[Settings]") -> list[Field[Any]]:
+    """In the order in which they are shown: a class's own before those that it inherits."""
+    return sorted(fields(kind), key=lambda one: one.name not in kind.__annotations__)
 
 
 def flag(name: str) -> str:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from skyfauna.settings.base import Settings, device_option, option
+from skyfauna.settings.captions import CaptionSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class DetectSettings(Settings):
+class DetectSettings(CaptionSettings):
     """What to look for, and how the imagery is read."""
 
     find: tuple[str, ...] = option(
@@ -19,8 +20,8 @@ class DetectSettings(Settings):
     model: str = option(
         "owlvit",
         "Model",
-        "owlvit finds what you type. spotter is fast, and knows only seals. Or a folder from "
-        "teach or train, which needs no species.",
+        "owlvit finds what you type. spotter is fast, and knows only seals. Or another name "
+        "that the models command lists, or a folder from teach or train, which needs no species.",
         advanced=False,
     )
     threshold: float | None = option(

@@ -1,16 +1,10 @@
 """Settings for making models from labels."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from skyfauna.settings.base import Settings, device_option, option
-
-
-def _start() -> Any:
-    help = (
-        "spotter (shipped, and trained on seals), imagenet (no aerial imagery), or a model folder."
-    )
-    return option("spotter", "Starting weights", help)
+from skyfauna.errors import UserError
+from skyfauna.settings.base import Settings, device_option, flag, option
+from skyfauna.settings.captions import CaptionSettings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,22 +49,62 @@ class TeachSettings(Settings):
         "The text prompt whose boxes the probe re-scores. Default: the reviewed survey's, or else "
         "the commonest label.",
     )
-    start: str = _start()
+    start: str = option(
+        "spotter",
+        "Starting weights",
+        "spotter (shipped, and trained on seals), imagenet (no aerial imagery), or a model folder.",
+    )
     seconds: float = option(
         108.0, "Time allowed (s)", "Work is sampled and stopped to fit, downloads aside.", low=5
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(Settings):
+class TrainSettings(CaptionSettings):
     """How a model is made from full data sets."""
 
-    kind: str = option("spotter", "Kind of model", "What to train.", choices=("spotter",))
-    start: str = _start()
-    steps: int = option(3000, "Steps", "Batches of 16 crops.", low=1, advanced=False)
+    kind: str = option(
+        "spotter",
+        "Kind of model",
+        "spotter is small and fast. openwildlife is the paper's detector, which reads text.",
+        choices=("spotter", "openwildlife"),
+    )
+    start: str | None = option(
+        None,
+        "Starting weights",
+        "A model's name or folder. A spotter may also start from imagenet, and openwildlife from "
+        "small (ResNet-18, reduced) or swin (Swin-T, full size). Default: spotter; or small, and "
+        "with a GPU openwildlife if it is imported, else mm-grounding-dino.",
+    )
+    steps: int | None = option(
+        None, "Steps", "Batches to train on. Default: from the kind and the start.", low=1
+    )
+    epochs: float | None = option(
+        None, "Epochs", "For openwildlife: passes over the tiles, in place of steps.", low=0.001
+    )
+    batch: int | None = option(
+        None, "Batch size", "Crops a step, over all GPUs together.", low=1, high=4096
+    )
+    rate: float | None = option(None, "Learning rate", "After warming up.", low=1e-8, high=0.1)
+    tile: int | None = option(
+        None, "Tile size (pixels)", "For openwildlife: the side of a crop.", low=64, high=2048
+    )
+    freeze: tuple[str, ...] = option(
+        (),
+        "Frozen parts",
+        "For openwildlife: parts left as they are, which saves memory and time. stem is the "
+        "backbone's first stage.",
+        choices=("none", "text", "stem", "backbone", "encoder"),
+    )
     patience: int = option(
         4,
         "Patience",
         "Stop after so many validations, of ten in all, without a better result.",
         low=1,
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("epochs", "tile", "freeze", "describe", "describe_with"):
+            if self.kind == "spotter" and getattr(self, name):
+                raise UserError(f"{flag(name)} is for --kind openwildlife.")

@@ -44,7 +44,9 @@ def _with_object(ground: Array, sun: Array, rng: np.random.Generator) -> Array:
     mix = rng.uniform(0, 0.6)
     surface = np.ones_like(ground) * (mix * ground.mean((0, 1)) + (1 - mix) * grey)
     for _ in range(rng.integers(0, 4)):
-        facet = 1.6 * np.vstack([outline[rng.integers(len(outline), size=2)], rng.normal(0, 0.4, 2)])
+        facet = 1.6 * np.vstack(
+            [outline[rng.integers(len(outline), size=2)], rng.normal(0, 0.4, 2)]
+        )
         surface *= 1 + filled(facet) * rng.uniform(-0.6, 0.4)
     for cells in (4, len(ground) // 2):
         grain = cv2.resize(rng.normal(0, rng.uniform(0.02, 0.14), (cells, cells)), ground.shape[:2])

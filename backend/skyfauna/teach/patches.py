@@ -1,8 +1,8 @@
 """Labelled imagery of any size, cut into small patches that fit in memory."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ import shapely
 from scipy.stats import poisson
 
 from skyfauna.detect.folder import SPOTTER_ANIMAL_PX
+from skyfauna.detect.interface import Boxes
 from skyfauna.detect.tiling import Tile, Tiling
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array, areas, centred_in, centres
-from skyfauna.imagery.pixels import Image, Pixels
+from skyfauna.imagery.pixels import Image, Pixels, Reader, resized
 
 _PATCH_PX, _OVERLAP = 512, 0.2
 _EDGE_PX = 3
@@ -56,10 +57,10 @@ class Lesson:
     survey: dict[str, Any]
     """The detect settings of the reviewed layer, if there was one."""
 
-    def zoom(self, example: Example) -> float:
-        """The spotter's pixels a source pixel."""
+    def zoom(self, example: Example, animal_px: float = SPOTTER_ANIMAL_PX) -> float:
+        """The network's pixels a source pixel."""
         own = resolution(example.image)
-        return SPOTTER_ANIMAL_PX / self.length_px * (own / self.gsd_m if own and self.gsd_m else 1)
+        return animal_px / self.length_px * (own / self.gsd_m if own and self.gsd_m else 1)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.classes).encode())
@@ -88,6 +89,33 @@ class Patch:
 
     def holds(self, boxes: Array) -> Array:
         return centred_in(boxes, self.core)
+
+    def found(self, finder: Callable[[Array], Boxes]) -> Boxes:
+        """What a network finds at its own scale with its centre in the core, in source pixels."""
+        size = self.pixels.rgb.shape[1::-1]
+        width, height = (max(round(side * self.scale), 1) for side in size)
+        boxes = finder(resized(self.pixels.rgb, (width, height)))
+        xyxy = self.pixels.to_source(boxes.xyxy * np.tile(np.divide(size, (width, height)), 2))
+        return replace(boxes, xyxy=xyxy)[self.holds(xyxy)]
+
+
+def patch_tiles(example: Example, zoom: float, crop_px: int = 0) -> list[Tile]:
+    """`zoom` is the network's pixels a source pixel. A patch has room for a crop of `crop_px`."""
+    kept = min(_SHARPER * zoom, 1)
+    side = max(_PATCH_PX, round(_SHARPER * crop_px * kept / zoom))
+    return list(Tiling(example.image.whole.size, (round(side / kept),) * 2, _OVERLAP, side))
+
+
+def read_patch(example: Example, zoom: float, tile: Tile, read: Reader) -> Patch:
+    pixels = read(tile.window, tile.size)
+    return Patch(pixels, example, np.array(tile.core), zoom / float(pixels.zoom.mean()))
+
+
+def shares_of(marks: Array, sources: Array) -> Array:
+    """A small data set gets more than its share of crops, and so does a patch with marks."""
+    weights = np.sqrt(1 + marks)
+    weights /= np.sqrt(np.bincount(sources, weights))[sources]
+    return weights / weights.sum()
 
 
 def marks_in(tiles: Sequence[Tile], example: Example) -> Array:
@@ -118,13 +146,12 @@ def cut_patches(
     most: int,
     rng: np.random.Generator,
     reporter: Reporter,
+    crop_px: int = 0,
 ) -> list[Patch]:
-    """`zooms` are the network's pixels a source pixel. Raises if an image cannot be read."""
-    kept = [min(_SHARPER * zoom, 1) for zoom in zooms]
-    tiles = [
-        list(Tiling(one.image.whole.size, (round(_PATCH_PX / zoom),) * 2, _OVERLAP, _PATCH_PX))
-        for one, zoom in zip(examples, kept, strict=True)
-    ]
+    """Raises if an image cannot be read."""
+    if not examples:
+        return []
+    tiles = [patch_tiles(one, zoom, crop_px) for one, zoom in zip(examples, zooms, strict=True)]
     work = [
         row
         for row in zip(examples, zooms, sampled(examples, tiles, most, rng), strict=True)
@@ -133,12 +160,8 @@ def cut_patches(
     patches = []
     for example, zoom, own in track(work, len(work), "Reading labelled images", reporter):
         with example.image.opened() as read:
-            for tile in own:
-                pixels = read(tile.window, tile.size)
-                if pixels.valid.any():
-                    scale = zoom / float(pixels.zoom.mean())
-                    patches.append(Patch(pixels, example, np.array(tile.core), scale))
-    return patches
+            patches += [read_patch(example, zoom, tile, read) for tile in own]
+    return [patch for patch in patches if patch.pixels.valid.any()]
 
 
 def boxes_cut_animals(examples: Sequence[Example]) -> bool:
@@ -146,7 +169,9 @@ def boxes_cut_animals(examples: Sequence[Example]) -> bool:
     touching = expected = 0.0
     for one in examples:
         size = np.array(one.image.whole.size)
-        touching += ((one.boxes[:, :2] < _EDGE_PX) | (one.boxes[:, 2:] > size - _EDGE_PX)).any(1).sum()
+        touching += (
+            ((one.boxes[:, :2] < _EDGE_PX) | (one.boxes[:, 2:] > size - _EDGE_PX)).any(1).sum()
+        )
         expected += ((one.boxes[:, 2:] - one.boxes[:, :2]) / size).sum()
     return bool(touching > expected / 2 or poisson.cdf(touching, expected) > 0.05)
 

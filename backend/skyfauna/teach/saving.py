@@ -1,20 +1,21 @@
 """Writing a taught model's folder, with a card that says what it is and how well it did."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from skyfauna import __version__
-from skyfauna.detect.folder import CARD, DESCRIPTION, KINDS, Description
+from skyfauna.detect.folder import CARD, DESCRIPTION, GROUNDING_WEIGHTS, KINDS, Description
 from skyfauna.errors import UserError
 from skyfauna.files import check_output, replacing
 
 
 def check_model_output(folder: Path) -> None:
     check_output(folder / DESCRIPTION, ())
-    if (folder / CARD).exists() and not (folder / DESCRIPTION).exists():
-        raise UserError(
-            f"{folder} has a {CARD} of its own, which would be lost. Choose another folder."
-        )
+    for name in () if (folder / DESCRIPTION).exists() else (CARD, *GROUNDING_WEIGHTS):
+        if (folder / name).exists():
+            raise UserError(
+                f"{folder} has a {name} of its own, which would be lost. Choose another folder."
+            )
 
 
 def expectation(description: Description) -> list[str]:
@@ -28,31 +29,37 @@ def expectation(description: Description) -> list[str]:
 def save_model(
     folder: Path,
     description: Description,
-    weights: Mapping[str, Callable[[Path], None]],
+    write: Callable[[Path], None],
     history: Sequence[str],
 ) -> None:
-    """`weights` writes each file by name. `history` is sentences for the card."""
+    """`write` puts the weights into a folder. `history` is sentences for the card."""
     scale = (
         f"{description.gsd_m:.3g} m a pixel"
         if description.gsd_m
         else "an unknown ground resolution"
     )
+    taught = [
+        f"Classes: {', '.join(f'`{name}`' for name in description.classes)}.",
+        f"Taught on animals of about {description.length_px:.0f} pixels, at {scale}.",
+    ]
+    facts = [
+        *(taught if description.classes else ()),
+        f"Default threshold: {description.threshold}.",
+        *history,
+        *expectation(description),
+    ]
     card = [
         f"# A Skyfauna model ({description.kind})",
         "",
         f"Made with Skyfauna {__version__}. Use it as `--model FOLDER`.",
         "",
-        f"- Classes: {', '.join(f'`{name}`' for name in description.classes)}.",
-        f"- Taught on animals of about {description.length_px:.0f} pixels, at {scale}.",
-        f"- Default threshold: {description.threshold}.",
-        *(f"- {sentence}" for sentence in (*history, *expectation(description))),
+        *(f"- {sentence}" for sentence in facts),
         "",
-        "It has seen only the labelled imagery. Check it before you rely on it elsewhere.",
+        "Check it before you rely on it for imagery unlike what it learnt from.",
     ]
     with replacing(folder / DESCRIPTION) as scratch:
         scratch.write_text(description.text(), encoding="utf-8")
         scratch.with_name(CARD).write_text("\n".join(card) + "\n", encoding="utf-8")
-        for name in KINDS[description.kind]:
-            weights[name](scratch.with_name(name))
-    for name in set(KINDS["combined"]) - set(KINDS[description.kind]):
+        write(scratch.parent)
+    for name in {name for names in KINDS.values() for name in names} - {*KINDS[description.kind]}:
         (folder / name).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skyfauna.detect.folder import KINDS, PROBE_WEIGHTS, SPOTTER_WEIGHTS
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.probe import SPOTTER_CALIBRATION, Probe, combined
 from skyfauna.errors import UserError
@@ -39,6 +40,11 @@ class Taught:
     rivals: dict[str, float]
     """Each kind's AP on the labels that were held out from all of them."""
     writers: Mapping[str, Callable[[Path], None]]
+    """By the name of the file that each writes."""
+
+    def write(self, folder: Path) -> None:
+        for name in KINDS[self.kind]:
+            self.writers[name](folder / name)
 
     @property
     def expected_calibration(self) -> tuple[float, float]:
@@ -96,7 +102,7 @@ class Teaching:
         outcome = Outcome.joined(
             [self._outcome(self._probed(fold), fold) for fold in range(_FOLDS)]
         )
-        return Taught("probe", outcome, {}, {"probe": self.probe.save})
+        return Taught("probe", outcome, {}, {PROBE_WEIGHTS: self.probe.save})
 
     def with_spotter(
         self,
@@ -153,8 +159,8 @@ class Teaching:
         lead = _AP_NOISE / max(outcomes["spotter"].animals, 1) ** 0.5
         best = max(rivals, key=lambda kind: rivals[kind] + lead * (kind == favoured))
         kind = method if method in rivals else best
-        writers = {"spotter": trainer.network.save} | (
-            {"probe": self.probe.save} if self.probe else {}
+        writers = {SPOTTER_WEIGHTS: trainer.network.save} | (
+            {PROBE_WEIGHTS: self.probe.save} if self.probe else {}
         )
         return Taught(kind, outcomes[kind], rivals, writers)
 

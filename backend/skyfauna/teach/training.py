@@ -1,26 +1,28 @@
-"""A long run of a spotter's training, with validation, early stopping and resuming."""
+"""A long run of any network's training, with validation, early stopping and resuming."""
 
+import csv
 import json
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
 
-from skyfauna.detect.spotter_network import SpotterNetwork
+from skyfauna.detect.interface import Boxes
 from skyfauna.events import Reporter
 from skyfauna.files import replacing
-from skyfauna.settings import TrainSettings
 from skyfauna.teach.assessment import Outcome
-from skyfauna.teach.augment import Variety
 from skyfauna.teach.patches import Patch
-from skyfauna.teach.trainer import Trainer
 
-_VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15, clutter=0.4)
-_CROPS, _RATE = 16, 2e-3
+T = TypeVar("T")
+
+CURVES = "curves.csv"
 _CHECKS = 10
-_MINED_PATCHES, _MISTAKES_A_PATCH, _FALSE_SCORE = 60, 30, 0.03
-_BACKGROUND_ZOOM = 0.5, 2.2
 _FILES = _STATE, _PROGRESS, _BEST = (
     "training.safetensors",
     "training.json",
@@ -28,76 +30,134 @@ _FILES = _STATE, _PROGRESS, _BEST = (
 )
 
 
+class Learner(ABC):
+    steps: int
+    total: int
+    optimiser: torch.optim.Optimizer
+    weights: Mapping[str, Tensor]
+    """The tensors themselves, not copies, of the network that is validated and kept."""
+    state: Mapping[str, Tensor]
+    """Those and any others that a resumed run needs."""
+    leads = True
+    """Of several processes, one validates and writes."""
+
+    @abstractmethod
+    def advance(self) -> float:
+        """Take one step, and return its loss."""
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Renew whatever follows from the weights. Called before each validation."""
+
+    @abstractmethod
+    def spot(self, patch: Patch) -> Boxes:
+        """Raw detections whose centres are in the patch's core, in source pixels."""
+
+    @abstractmethod
+    def write(self, folder: Path) -> None: ...
+
+    def agreed(self, value: T) -> T:
+        """The leading process's value."""
+        return value
+
+
 @dataclass
 class _Progress:
     job: str
     best_ap: float = -1.0
     checks_since_best: int = 0
+    curves: list[dict[str, float]] = field(default_factory=list)
 
 
-def outcomes(trainer: Trainer, patches: Sequence[Patch], match: str) -> dict[int, Outcome]:
+def outcomes(learner: Learner, patches: Sequence[Patch], match: str) -> dict[int, Outcome]:
     """By data set."""
     by_source: dict[int, list[Outcome]] = {}
     for patch in patches:
         example = patch.example
         outcome = Outcome.of(
-            trainer.spot(patch), example, int(patch.holds(example.boxes).sum()), match
+            learner.spot(patch), example, int(patch.holds(example.boxes).sum()), match
         )
         by_source.setdefault(example.source, []).append(outcome)
     return {source: Outcome.joined(parts) for source, parts in by_source.items()}
 
 
 def train(
-    trainer: Trainer,
-    patches: Sequence[Patch],
-    background: Sequence[Patch],
+    learner: Learner,
     validation: Sequence[Patch],
     match: str,
+    sources: Sequence[str],
     folder: Path,
     job: str,
-    settings: TrainSettings,
+    patience: int,
     reporter: Reporter,
 ) -> None:
-    """Leave the best weights in `trainer.network`. A checkpoint of the same `job` is continued."""
-    progress = _Progress(job)
+    """Leave the best weights in the learner. A checkpoint of the same `job` is continued."""
+    progress, stage, losses = _Progress(job), "Training", []
     if all((folder / name).exists() for name in _FILES):
         earlier = _Progress(**json.loads((folder / _PROGRESS).read_bytes()))
         if earlier.job == job:
             progress = earlier
-            trainer.resume(folder / _STATE)
-    stage = "Training"
-    trainer.use([*patches, *_with_mistakes(trainer, background)])
-    while trainer.steps < settings.steps and progress.checks_since_best < settings.patience:
-        reporter.progress(stage, trainer.steps, settings.steps)
-        trainer.step(_CROPS, _VARIETY, _RATE, trainer.steps / settings.steps)
-        if trainer.steps % max(settings.steps // _CHECKS, 10) and trainer.steps < settings.steps:
+            _resume(learner, folder / _STATE)
+    learner.refresh()
+    while learner.steps < learner.total and progress.checks_since_best < patience:
+        reporter.progress(stage, learner.steps, learner.total)
+        losses.append(learner.advance())
+        if learner.steps % max(learner.total // _CHECKS, 10) and learner.steps < learner.total:
             continue
-        scored = outcomes(trainer, validation, match).values()
-        each = [outcome.average_precision for outcome in scored if outcome.animals]
-        stage = f"Training (validation AP {', '.join(f'{ap:.3f}' for ap in each)})"
-        progress.checks_since_best += 1
-        if (mean := float(np.mean(each))) >= progress.best_ap:
-            progress.best_ap, progress.checks_since_best = mean, 0
-            with replacing(folder / _BEST) as scratch:
-                trainer.network.save(scratch)
-        trainer.save(folder / _STATE)
-        trainer.use([*patches, *_with_mistakes(trainer, background)])
-        with replacing(folder / _PROGRESS) as scratch:
-            scratch.write_text(json.dumps(asdict(progress)), encoding="utf-8")
-    reporter.progress(stage, trainer.steps, trainer.steps)
-    best = SpotterNetwork.load(folder / _BEST, trainer.network.classify.out_channels)
-    trainer.network.load_state_dict(best.state_dict())
+        learner.refresh()
+        if learner.leads:
+            scored = outcomes(learner, validation, match).items()
+            each = {sources[n]: one.average_precision for n, one in scored if one.animals}
+            stage = f"Training (validation AP {', '.join(f'{ap:.3f}' for ap in each.values())})"
+            progress.curves.append(
+                {"step": learner.steps, "loss": round(float(np.mean(losses)), 3)}
+                | {f"AP50 of {name}": round(ap, 3) for name, ap in each.items()}
+            )
+            _keep(learner, progress, float(np.mean(list(each.values()))), folder)
+        progress, losses = learner.agreed(progress), []
+    reporter.progress(stage, learner.steps, learner.steps)
+    if learner.leads:
+        _restore(learner.weights, load_file(folder / _BEST))
+        learner.refresh()
 
 
-def _with_mistakes(trainer: Trainer, background: Sequence[Patch]) -> Iterator[Patch]:
-    """Empty ground with the network's worst false boxes marked, so that crops centre on them."""
-    rng = np.random.default_rng(trainer.steps)
-    for number in rng.permutation(len(background))[:_MINED_PATCHES]:
-        patch = background[number]
-        patch = replace(patch, scale=patch.scale * np.exp(rng.uniform(*np.log(_BACKGROUND_ZOOM))))
-        found = trainer.spot(patch)
-        worst = found.xyxy[found.scores > _FALSE_SCORE][:_MISTAKES_A_PATCH]
-        yield replace(patch, example=replace(patch.example, rejected=worst))
+def _keep(learner: Learner, progress: _Progress, ap: float, folder: Path) -> None:
+    progress.checks_since_best += 1
+    tensors = {"steps": torch.tensor(learner.steps), **learner.state}
+    for number, moments in learner.optimiser.state_dict()["state"].items():
+        tensors |= {f"{number}/{name}": value for name, value in moments.items()}
+    with replacing(folder / _PROGRESS) as scratch:
+        if ap >= progress.best_ap:
+            progress.best_ap, progress.checks_since_best = ap, 0
+            _save(learner.weights, scratch.with_name(_BEST))
+        _save(tensors, scratch.with_name(_STATE))
+        scratch.write_text(json.dumps(asdict(progress)), encoding="utf-8")
+        with scratch.with_name(CURVES).open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([progress.curves[0], *map(dict.values, progress.curves)])
+
+
+def _save(tensors: Mapping[str, Tensor], path: Path) -> None:
+    save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, path)
+
+
+def _restore(tensors: Mapping[str, Tensor], stored: Mapping[str, Tensor]) -> None:
+    for name, value in tensors.items():
+        value.copy_(stored[name])
+
+
+def _resume(learner: Learner, path: Path) -> None:
+    stored, optimiser = load_file(path), learner.optimiser
+    learner.steps = int(stored["steps"])
+    _restore(learner.state, stored)
+    parameters = [one for group in optimiser.param_groups for one in group["params"]]
+    state: dict[int, dict[str, Tensor]] = {}
+    for key, value in stored.items():
+        number, _, name = key.partition("/")
+        if number.isdigit():
+            # The fused optimiser reads each moment in its parameter's own memory layout.
+            like = torch.empty_like(parameters[int(number)])
+            state.setdefault(int(number), {})[name] = like.copy_(value) if value.ndim else value
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
 
 
 def remove_checkpoint(folder: Path) -> None:

@@ -1,0 +1,88 @@
+"""What each species looks like from far away, for sentence captions (OpenWildlife, section 6.2)."""
+
+import hashlib
+import json
+import os
+import urllib.request
+from collections.abc import Mapping, Sequence
+from http.client import HTTPException
+from urllib.parse import urlsplit
+
+from skyfauna.errors import UserError
+from skyfauna.events import Reporter, some, track
+from skyfauna.files import cache_folder, replacing
+from skyfauna.settings import CaptionSettings
+from skyfauna.species import description_of
+
+KEY_VARIABLE = "SKYFAUNA_API_KEY"
+ANSWERS = "descriptions"
+_WAIT_S, _MOST_BYTES = 120, 1_000_000
+_BRIEF = (
+    "The user names an animal. In one plain sentence of under 30 words, say what it looks like "
+    "from an aircraft: colour and body shape, and nothing that is too small to see from far above."
+)
+
+
+def descriptions_of(
+    names: Sequence[str], settings: CaptionSettings, learnt: Mapping[str, str], reporter: Reporter
+) -> list[str] | None:
+    """None for keyword captions. `learnt` are the descriptions that the model was trained on."""
+    offered = settings.describe or settings.describe_with
+    if settings.captions == "keyword" and offered:
+        raise UserError("Descriptions are for sentence captions. Leave out --captions keyword.")
+    if settings.captions == "keyword" or not (offered or learnt or settings.captions == "sentence"):
+        return None
+    given = _by_name(settings.describe, names)
+    for name in track(names, len(names), "Describing species", reporter):
+        if name not in given and settings.describe_with:
+            given[name] = _asked(name, settings)
+        given.setdefault(name, learnt.get(name, description_of(name)))
+    if bare := [name for name in names if not given[name]]:
+        reporter.warning(f"There is no description of {some(bare)}. Give one with --describe.")
+    return [given[name] for name in names]
+
+
+def _by_name(texts: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+    known, given = {name.casefold(): name for name in names}, {}
+    for text in texts:
+        start, _, rest = text.partition(":")
+        if name := known.get(start.strip().casefold()):
+            given[name] = rest.strip()
+        elif len(names) == len(texts) == 1:
+            given[names[0]] = text.strip()
+        else:
+            raise UserError(
+                f"--describe {text!r} must begin with one of the species and a colon, as in "
+                f"'{names[0]}: dark and round'."
+            )
+    return given
+
+
+def _asked(name: str, settings: CaptionSettings) -> str:
+    """Answers are kept, so that a rerun has the same caption and can resume."""
+    url = str(settings.describe_with).rstrip("/").removesuffix("/chat/completions")
+    messages = [{"role": "system", "content": _BRIEF}, {"role": "user", "content": name}]
+    body = json.dumps({"model": settings.language_model, "messages": messages}).encode()
+    kept = cache_folder() / ANSWERS / hashlib.sha256(url.encode() + body).hexdigest()
+    if kept.exists():
+        return kept.read_text(encoding="utf-8")
+    headers = {"Content-Type": "application/json"}
+    request = urllib.request.Request(f"{url}/chat/completions", body, headers)  # noqa: S310
+    if key := os.environ.get(KEY_VARIABLE, "").strip():
+        request.add_unredirected_header("Authorization", f"Bearer {key}")
+    try:
+        with urllib.request.urlopen(request, timeout=_WAIT_S) as reply:  # noqa: S310  # nosec B310
+            answer = json.loads(reply.read(_MOST_BYTES))["choices"][0]["message"]["content"]
+        text = " ".join(answer.split())
+    except OSError as error:
+        # The server's own words are left out: some repeat the key.
+        cause = f"status {error.code}" if hasattr(error, "code") else "no connection"
+        raise UserError(
+            f"{urlsplit(url).netloc} gave no description ({cause}). Check --describe-with, "
+            f"--language-model and {KEY_VARIABLE}."
+        ) from None
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, HTTPException):
+        raise UserError(f"{url} did not answer as an OpenAI-compatible endpoint does.") from None
+    with replacing(kept) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+    return text

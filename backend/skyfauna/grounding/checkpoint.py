@@ -1,0 +1,47 @@
+"""The tensors of an mmengine checkpoint, read without running anything that it names."""
+
+from collections import OrderedDict
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from skyfauna.errors import UserError
+from skyfauna.files import within_limit
+
+MAX_CHECKPOINT_MB = 20_000
+
+
+class _Inert:
+    """Stands in for every class and function in the metadata, and keeps nothing."""
+
+    def __new__(cls, *_: object) -> "_Inert":
+        return super().__new__(cls)
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+class _InertMapping:
+    """The restricted reader adds items only to a plain mapping."""
+
+    def __new__(cls, *_: object) -> OrderedDict[object, object]:  # type: ignore[misc]
+        return OrderedDict()
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    within_limit(path, MAX_CHECKPOINT_MB)
+    try:
+        stand_ins = [
+            (_InertMapping if name.lower().endswith("dict") else _Inert, name)
+            for name in torch.serialization.get_unsafe_globals_in_checkpoint(path)
+        ]
+        with torch.serialization.safe_globals(stand_ins):  # type: ignore[arg-type]
+            content = torch.load(path, "cpu", weights_only=True, mmap=True)
+        tensors = content.get("state_dict", content)
+        return {name.removeprefix("module."): value.float() for name, value in tensors.items()}
+    except Exception as error:  # a damaged pickle can fail in any way
+        raise UserError(
+            f"{path} is damaged, is not a PyTorch checkpoint of weights, or asks to run code "
+            f"({type(error).__name__}). Nothing in it was run."
+        ) from error

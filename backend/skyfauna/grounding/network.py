@@ -1,0 +1,150 @@
+"""The whole forward pass (OpenWildlife, section 3), over the weights of transformers' model.
+
+It follows mmdet, in which the paper's model was trained. Unlike transformers' own pass it takes
+denoising queries, and the caption is read apart from the picture so that it can be kept.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from transformers.models.mm_grounding_dino.modeling_mm_grounding_dino import (
+    encode_sinusoidal_position_embedding as sines,
+)
+from transformers.models.mm_grounding_dino.modeling_mm_grounding_dino import (
+    generate_masks_with_special_tokens_and_transfer_map as phrases,
+)
+
+from skyfauna.grounding import swin
+from skyfauna.grounding.blocks import Scene, Text, decoder_layer, encoder_layer, infers_on_cpu
+
+_PHRASE_ENDS = ["[CLS]", "[SEP]", ".", "?"]
+_FIRST_BOX, _MARGIN = 0.05, 0.01  # as shares of the picture
+_RECOMPUTE_PAST = 10_000  # places. A 1024 px tile's activations would take many GB
+
+
+class Prediction(NamedTuple):
+    logits: Tensor
+    """(picture, query, token)."""
+    boxes: Tensor
+    """(picture, query, centre and size), as shares of the picture."""
+
+
+class Noised(NamedTuple):
+    """DINO's denoising queries, which go before the others."""
+
+    queries: Tensor
+    boxes: Tensor
+    groups: int
+
+
+class Network(nn.Module):
+    def __init__(self, detector: Any, tokenizer: Any) -> None:
+        super().__init__()
+        self.detector, self.tokenizer, self.config = detector, tokenizer, detector.config
+        self._kept: dict[str, Tensor] = {}
+
+    def read(self, captions: Sequence[str]) -> Text:
+        model, device = self.detector.model, self.detector.device
+        tokens = self.tokenizer(list(captions), padding=True, return_tensors="pt").to(device)
+        ends = torch.tensor(self.tokenizer.convert_tokens_to_ids(_PHRASE_ENDS), device=device)
+        ids, real = tokens["input_ids"], tokens["attention_mask"].bool()
+        together, places = phrases(ids, ends)
+        frozen = not next(model.text_backbone.parameters()).requires_grad
+        rows = []
+        for row, caption in enumerate(captions):
+            words, count = self._kept.get(caption), int(real[row].sum())
+            if words is None:
+                own = slice(row, row + 1), slice(count)
+                mask = together[row, :count, :count][None, None]
+                words = model.text_backbone(ids[own], mask, position_ids=places[own])[0][0]
+                if frozen and len(self._kept) < 1000:
+                    self._kept[caption] = words
+            rows.append(words)
+        features = model.text_projection(nn.utils.rnn.pad_sequence(rows, batch_first=True))
+        positions = sines(places[..., None].float(), self.config.d_model)
+        return Text(features.float(), positions, real, together)
+
+    def see(self, rgb: Tensor) -> Scene:
+        """`rgb` is (picture, row, column, 3) of uint8."""
+        model = self.detector.model
+        mean, spread = torch.tensor([IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD]).to(rgb.device)
+        values = ((rgb / 255 - mean) / spread).permute(0, 3, 1, 2)
+        backbone = model.backbone.conv_encoder.model
+        if backbone.config.model_type == "swin" and infers_on_cpu(rgb) and len(rgb) == 1:
+            maps = swin.feature_maps(backbone, values)
+        else:
+            maps = backbone(values).feature_maps
+        levels: list[Tensor] = []
+        for number, projection in enumerate(model.input_proj_vision):
+            source = levels[-1] if number > len(maps) else maps[min(number, len(maps) - 1)]
+            levels.append(projection(source))
+        positions, centres = [], []
+        for level, embedding in zip(levels, model.level_embed, strict=True):
+            shown = torch.ones(1, *level.shape[2:], dtype=torch.bool, device=rgb.device)
+            waves = model.backbone.position_embedding(level, shown)
+            positions.append(waves.flatten(2).mT + embedding)
+            y, x = (
+                (torch.arange(side, device=rgb.device) + 0.5) / side for side in shown.shape[1:]
+            )
+            centres.append(torch.cartesian_prod(y, x).flip(1))
+        features = torch.cat([level.flatten(2).mT for level in levels], 1).float()
+        shapes = [(level.shape[2], level.shape[3]) for level in levels]
+        return Scene(features, torch.cat(positions, 1), torch.cat(centres), shapes)
+
+    def forward(self, scene: Scene, text: Text, noised: Noised | None = None) -> list[Prediction]:
+        """The encoder's proposals, and then each decoder layer's answer. The last is the best."""
+        model = self.detector.model
+        for layer in model.encoder.layers:
+            if torch.is_grad_enabled() and len(scene.centres) > _RECOMPUTE_PAST:
+                scene, text = checkpoint(encoder_layer, layer, scene, text, use_reentrant=False)
+            else:
+                scene, text = encoder_layer(layer, scene, text)
+        answers = [self._proposals(scene, text)]
+        boxes, may_see = answers[0].boxes.detach(), None
+        queries = model.query_position_embeddings.weight[: boxes.shape[1]]
+        queries = queries.expand(len(boxes), -1, -1)
+        if noised:
+            queries = torch.cat([noised.queries, queries], 1)
+            boxes = torch.cat([noised.boxes, boxes], 1)
+            group = torch.arange(boxes.shape[1], device=boxes.device) * noised.groups
+            group = (group // noised.boxes.shape[1]).clamp(max=noised.groups)
+            may_see = (group[:, None] == group) | (group == noised.groups)
+        heads = zip(self.detector.class_embed, self.detector.bbox_embed, strict=True)
+        for layer, (naming, boxing) in zip(model.decoder.layers, heads, strict=True):
+            # A box's gradient reaches the layer before, and no further: "look forward twice".
+            at = boxes.detach()
+            positions = model.decoder.reference_points_head(sines(at, self.config.d_model // 2))
+            queries = decoder_layer(layer, queries, positions, at, scene, text, may_see)
+            with torch.autocast(at.device.type, enabled=False):
+                state = model.decoder.layer_norm(queries.float())
+                answer = (boxing(state) + boxes.logit(1e-5)).sigmoid()
+                answers.append(Prediction(_logits(naming, state, text), answer))
+                boxes = (boxing(queries.float()) + at.logit(1e-3)).sigmoid()
+        return answers
+
+    def _proposals(self, scene: Scene, text: Text) -> Prediction:
+        """Language-guided query selection (section 3.3)."""
+        model, centres = self.detector.model, scene.centres
+        sizes = [
+            centres.new_full((rows * columns, 2), _FIRST_BOX * 2**level)
+            for level, (rows, columns) in enumerate(scene.shapes)
+        ]
+        first = torch.cat([centres, torch.cat(sizes)], 1)
+        inside = ((first > _MARGIN) & (first < 1 - _MARGIN)).all(1, keepdim=True)
+        with torch.autocast(centres.device.type, enabled=False):
+            state = model.enc_output_norm(model.enc_output(scene.features.float() * inside))
+            logits = _logits(model.encoder_output_class_embed, state, text)
+            best = logits.amax(2).topk(min(self.config.num_queries, len(first)))[1]
+            chosen = torch.arange(len(best), device=best.device)[:, None], best
+            start = first.logit().where(inside, torch.inf)[best]
+            boxes = (model.encoder_output_bbox_embed(state[chosen]) + start).sigmoid()
+        return Prediction(logits[chosen], boxes)
+
+
+def _logits(head: Any, state: Tensor, text: Text) -> Tensor:
+    logits = state @ text.features.float().mT / state.shape[-1] ** 0.5 + head.bias
+    return logits.masked_fill(~text.real[:, None], -torch.inf)

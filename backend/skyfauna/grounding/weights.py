@@ -1,0 +1,52 @@
+"""The network to and from a folder that stock transformers can also load."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from skyfauna.errors import UserError
+from skyfauna.grounding.network import Network
+from skyfauna.hub import load_pretrained
+
+DENOISING = "denoising.safetensors"
+"""The label embeddings of training's denoising queries, for which transformers has no place."""
+
+
+def authors_config(**sizes: Any) -> Any:
+    """transformers' defaults differ from mmdet's in each of these."""
+    return transformers.MMGroundingDinoConfig(
+        decoder_bbox_embed_share=False,
+        decoder_cls_embed_share=False,
+        auxiliary_loss=True,
+        dropout=0.0,
+        fusion_droppath=0.0,
+        **sizes,
+    )
+
+
+def load_network(folder: Path) -> Network:
+    detector, tokenizer = load_pretrained(
+        folder, transformers.MMGroundingDinoForObjectDetection, transformers.BertTokenizer
+    )
+    config = detector.config
+    usual = config.two_stage and config.embedding_init_target
+    if not usual or config.activation_function != "relu":
+        raise UserError(f"{folder} holds a variant of MM-Grounding-DINO that is not supported.")
+    return Network(detector, tokenizer).eval()
+
+
+def new_network(config: Any, tokenizer_folder: Path) -> Network:
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    tokenizer = transformers.BertTokenizer.from_pretrained(tokenizer_folder, local_files_only=True)
+    return Network(transformers.MMGroundingDinoForObjectDetection(config), tokenizer).eval()
+
+
+@torch.no_grad()
+def save_network(network: Network, folder: Path) -> None:
+    network.detector.save_pretrained(folder)
+    # The stock processor would resize a tile to 800 pixels.
+    pictures = transformers.GroundingDinoImageProcessor(do_resize=False)
+    transformers.GroundingDinoProcessor(pictures, network.tokenizer).save_pretrained(folder)

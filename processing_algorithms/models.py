@@ -1,0 +1,51 @@
+from __future__ import annotations
+
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterString,
+)
+
+from .base import Algorithm, Values
+
+
+class Models(Algorithm):
+    command = "models"
+    title = "Manage models"
+    advice = (
+        "Download the models before you go into the field. To use OpenWildlife, get the authors' "
+        "epoch_20.pth, import it here, and then give openwildlife as the model. Nothing in the "
+        "file is run."
+    )
+
+    def add_inputs(self) -> None:
+        actions = ["list", "download", "import", "remove"]
+        self.add(
+            QgsProcessingParameterEnum(
+                "ACTION", "Action", actions, defaultValue="list", usesStaticStrings=True
+            ),
+            "list shows every model's name and state in the log.",
+        )
+        self.add(
+            QgsProcessingParameterString("MODEL", "Model name", optional=True),
+            "What to download or remove, or what to call an import. Default: openwildlife.",
+        )
+        self.add(
+            QgsProcessingParameterFile(
+                "CHECKPOINT", "Checkpoint to import", optional=True, fileFilter="mmdet (*.pth)"
+            ),
+            "An mmdet MM-Grounding-DINO checkpoint.",
+        )
+
+    def add_destination(self) -> None:
+        pass
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        action, model = (self.parameterAsString(values, n, context) for n in ("ACTION", "MODEL"))
+        if action != "import":
+            return [], [action, model.strip()]
+        checkpoint = self.parameterAsFile(values, "CHECKPOINT", context)
+        return [f"--name={model.strip()}"] if model else [], [action, checkpoint]
