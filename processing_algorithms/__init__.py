@@ -1,7 +1,9 @@
 """One file an algorithm: its parameters, the command they make, and the layers that come back."""
 
+from .audit import Audit
 from .clear_cache import ClearCache
 from .detect import Detect
+from .estimate import Estimate
 from .evaluate import Evaluate
 from .footprints import Footprints
 from .import_labels import ImportLabels
@@ -17,6 +19,8 @@ ALGORITHMS = (
     Detect,
     Search,
     Link,
+    Audit,
+    Estimate,
     Teach,
     ImportLabels,
     Evaluate,

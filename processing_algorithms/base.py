@@ -30,6 +30,8 @@ class Algorithm(QgsProcessingAlgorithm):
     title: str
     advice = ""
     layers: ClassVar[tuple[str, ...]] = ()
+    layers_in = "output"
+    """Which of the result's files holds the layers."""
     figures: ClassVar[dict[str, str]] = {}
     """The result's numbers that a model can use, with their labels."""
 
@@ -45,6 +47,10 @@ class Algorithm(QgsProcessingAlgorithm):
     def add_destination(self) -> None:
         parameter = QgsProcessingParameterFileDestination("OUTPUT", "Output", "GeoPackage (*.gpkg)")
         self.add(parameter, "Holds every layer, with its style. Verdicts already in it are kept.")
+
+    def more_outputs(self, result: Values, source: str) -> Values:
+        """`source` with a layer's name added is that layer."""
+        return {}
 
     def add(self, parameter: QgsProcessingParameterDefinition, help: str) -> None:
         parameter.setHelp(help)
@@ -110,9 +116,10 @@ class Algorithm(QgsProcessingAlgorithm):
         for sentence in result["summary"]:
             feedback.pushInfo(sentence)
         outputs = {self._output_name(figure): result[figure] for figure in self.figures}
-        if result["output"] and Path(result["output"]).suffix.lower() == ".gpkg":
-            source = f"{result['output']}|layername="
+        if result[self.layers_in] and Path(result[self.layers_in]).suffix.lower() == ".gpkg":
+            source = f"{result[self.layers_in]}|layername="
             outputs.update({layer.upper(): source + layer for layer in self.layers})
+            outputs.update(self.more_outputs(result, source))
             self._to_load = {layer: source + layer for layer in result["layers"]}
         return {**outputs, "OUTPUT": self._output} if self._output else outputs
 

@@ -12,6 +12,7 @@ from qgis.core import (
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFile,
+    QgsProcessingParameterMapLayer,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
@@ -19,11 +20,13 @@ from qgis.core import (
 )
 
 from ..plugin.launcher import SCHEMA
-from .sources import is_blank, raster_file, vector_source
+from .sources import as_path, is_blank, raster_file, vector_source
 
 _LAYER_PARAMETERS = {
     "DEM": QgsProcessingParameterRasterLayer,
     "AREA": QgsProcessingParameterVectorLayer,
+    "STUDY_AREA": QgsProcessingParameterVectorLayer,
+    "PRIOR": QgsProcessingParameterMapLayer,
 }
 
 
@@ -80,6 +83,7 @@ def arguments(
         items = [item.replace(",", ".") if kind == "number" else item for item in items]
         return [f"{flag}={item}" for item in items if item]
     if name in _LAYER_PARAMETERS:
-        return [f"{flag}={(raster_file if name == 'DEM' else vector_source)(algorithm, *given)}"]
+        raster = not as_path(values[name]) and algorithm.parameterAsRasterLayer(*given)
+        return [f"{flag}={(raster_file if raster else vector_source)(algorithm, *given)}"]
     readers = {"integer": algorithm.parameterAsInt, "number": algorithm.parameterAsDouble}
     return [f"{flag}={readers.get(kind, algorithm.parameterAsString)(*given)}"]

@@ -42,7 +42,7 @@ def vector_source(
         raise QgsProcessingException(algorithm.invalidSourceError(values, name))
     if layer.isModified():
         raise QgsProcessingException(f"{layer.name()} has unsaved edits. Save them first.")
-    if layer.subsetString() and name != "AREA":
+    if layer.subsetString() and name not in ("AREA", "STUDY_AREA", "PRIOR"):
         raise QgsProcessingException(f"{layer.name()} has a filter. Clear it first.")
     path, within = algorithm.parameterAsCompatibleSourceLayerPathAndLayerName(
         values, name, context, _BACKEND_READS, "gpkg", QgsProcessingFeedback()

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -15,6 +15,7 @@ from typing import TypeVar
 
 import charset_normalizer
 import dateutil.parser
+import pandas as pd
 
 from skyfauna.errors import UserError
 from skyfauna.files import within_limit
@@ -28,7 +29,7 @@ _BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARIES = {"total", "totals", "sum", "average", "mean"}
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)(m|ft|feet|°|deg)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
-_UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z])")
+_UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z2])")
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}")
 _SPREADSHEET_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
 FOOT_M = 0.3048
@@ -43,6 +44,12 @@ class Table:
     cells: dict[str, list[str]]
     lines: list[int]
     decimal_mark: str | None
+    header: list[str]
+    rows: list[list[str]]
+    """Every column, known or not."""
+
+    def column(self, place: int) -> list[str]:
+        return _column(self.rows, place)
 
     def parsed(self, column: str, parse: Callable[[str], T], kind: str) -> list[T | None]:
         """The column's values, None where a cell is blank or the column is absent."""
@@ -123,13 +130,17 @@ class Table:
 
 
 def read_table(
-    path: Path, names: Mapping[str, str], required: Collection[str], least_cells: int = 2
+    path: Path,
+    names: Mapping[str, str],
+    required: Collection[str],
+    least_cells: int = 2,
+    called: Mapping[str, str] | None = None,
 ) -> Table:
     """Read the columns that `names` knows, each by a list of spellings, best first.
 
     Spellings are compared without case, punctuation or units. The header is the first row, under
     any usual separator, that names every required column. A row with fewer than `least_cells`
-    filled is a note or a footer.
+    filled is a note or a footer. `called` gives the user's own names for required columns.
     """
     data = within_limit(path, MAX_TABLE_MB).read_bytes()
     readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
@@ -144,21 +155,43 @@ def read_table(
                 places = _places(header, names)
                 if set(required) <= set(places):
                     rows = [(reader.line_num, row) for row in reader if row != header]
-                    filled = [
-                        r for r in rows if sum(map(bool, map(str.strip, r[1]))) >= least_cells
-                    ]
-                    return _table(path, header, places, filled)
+                    return _table(path, header, places, _data(rows, len(header), least_cells))
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}.") from error
-    raise UserError(f"{path} has no header row with columns for {' and '.join(required)}.")
+    wanted = " and ".join((called or {}).get(name, name) for name in required)
+    raise UserError(f"{path} has no header row with columns for {wanted}.")
+
+
+def table_of(path: Path, frame: pd.DataFrame, names: Mapping[str, str]) -> Table:
+    """A layer's fields, to be found and parsed as a text table's are."""
+    header = [str(name) for name in frame.columns]
+    rows = list(enumerate(frame.astype(str).fillna("").to_numpy().tolist(), 1))
+    return replace(_table(path, header, _places(header, names), rows), decimal_mark=".")
+
+
+def column_key(header: str) -> str:
+    """A column's name without case, punctuation or the commonest units."""
+    text = unicodedata.normalize("NFKC", header).lower().strip()
+    bare = _UNITS.sub("", re.sub(r"^\w+:", "", text)) or text
+    return re.sub("degrees?$", "", re.sub(r"[\W_]", "", bare))
+
+
+def _data(
+    rows: list[tuple[int, list[str]]], columns: int, least_cells: int
+) -> list[tuple[int, list[str]]]:
+    """Without notes, footers and totals. In two columns, a row with a blank is still a row."""
+    filled = [sum(map(bool, map(str.strip, row))) for _, row in rows]
+    least = min(least_cells, columns)
+    end = max((place for place, count in enumerate(filled) if count >= least), default=-1)
+    return [
+        (line, row)
+        for (line, row), count in zip(rows[: end + 1], filled, strict=False)
+        if count >= (1 if columns == 2 else least) and row[0].strip(" :").lower() not in _SUMMARIES
+    ]
 
 
 def _places(header: list[str], names: Mapping[str, str]) -> dict[str, int]:
-    bare = [
-        _UNITS.sub("", re.sub(r"^\w+:", "", cell.lower().strip())) or cell.lower()
-        for cell in header
-    ]
-    keys = [re.sub("degrees?$", "", re.sub("[^a-z0-9]", "", cell)) for cell in bare]
+    keys = [column_key(cell) for cell in header]
     return {
         name: keys.index(spelling)
         for name, spellings in names.items()
@@ -170,14 +203,11 @@ def _places(header: list[str], names: Mapping[str, str]) -> dict[str, int]:
 def _table(
     path: Path, header: list[str], places: dict[str, int], rows: list[tuple[int, list[str]]]
 ) -> Table:
-    rows = [(line, row) for line, row in rows if row[0].strip(" :").lower() not in _SUMMARIES]
     for line, row in rows:
         if any(cell.strip() for cell in row[len(header) :]):
             raise UserError(f"{path}, line {line} has more cells than the header has columns.")
-    cells = {
-        name: [_clean(row[place]) if place < len(row) else "" for _, row in rows]
-        for name, place in places.items()
-    }
+    bare = [row for _, row in rows]
+    cells = {name: _column(bare, place) for name, place in places.items()}
     marks = Counter(
         _decimal_mark(cell)
         for column in cells.values()
@@ -187,7 +217,11 @@ def _table(
     del marks[None]
     headers = {name: header[place].strip() for name, place in places.items()}
     mark = marks.most_common(1)[0][0] if marks else None
-    return Table(path, headers, cells, [line for line, _ in rows], mark)
+    return Table(path, headers, cells, [line for line, _ in rows], mark, header, bare)
+
+
+def _column(rows: list[list[str]], place: int) -> list[str]:
+    return [_clean(row[place]) if place < len(row) else "" for row in rows]
 
 
 def _time(cell: str, day_first: bool, default: datetime) -> datetime:

@@ -35,7 +35,10 @@ def test_gathering_equals_grid_sampling_inside_and_outside_the_maps(shapes, seed
     x, y = 13 * x - 2, 13 * y - 2
     plain, fast = (kind(values, shapes)(x, y, weights) for kind in (PlainSampler, GatherSampler))
     assert torch.allclose(plain, fast, atol=1e-4)
-    slopes = (torch.autograd.grad(v.sin().sum(), [values, random], retain_graph=True) for v in (plain, fast))
+    slopes = (
+        torch.autograd.grad(v.sin().sum(), [values, random], retain_graph=True)
+        for v in (plain, fast)
+    )
     torch.testing.assert_close(*slopes, atol=1e-3, rtol=1e-3)
 
 

@@ -58,6 +58,22 @@ def test_the_algorithms_chain(demo, tmp_path):
     )
     assert placed["PLACED"] == searched["PROCESSED"] == 32
     assert linked["INDIVIDUALS_COUNT"] == pytest.approx(12, abs=1)
+    estimated = process(
+        "estimate",
+        COUNTS=linked["INDIVIDUALS"],
+        AVAILABILITY=0.5,
+        AVAILABILITY_SE=0.05,
+        OUTPUT=tmp_path / "e.json",
+        DENSITY=tmp_path / "d.gpkg",
+    )
+    assert estimated["LOW"] < estimated["TOTAL"] == 2 * linked["INDIVIDUALS_COUNT"]
+    assert read(estimated["DENSITY"], "density")["animals"].sum() == pytest.approx(
+        estimated["TOTAL"] / 2, abs=0.5
+    )
+    assert (
+        process("audit", SURVEY=linked["DETECTIONS"], SIZE=6, OUTPUT=tmp_path / "a.gpkg")["IMAGES"]
+        == 6
+    )
     assert process("evaluate", DETECTIONS=linked["DETECTIONS"], LABELS=truth)["PRECISION"] > 0.9
     imported = process(
         "import_labels", LABELS=truth, FOOTPRINTS=placed["FOOTPRINTS"], OUTPUT=tmp_path / "i.gpkg"
@@ -149,3 +165,12 @@ def test_a_model_taught_in_qgis_detects_in_qgis(demo, tmp_path):
         OUTPUT=tmp_path / "a.gpkg",
     )
     assert found["DETECTIONS_COUNT"] == pytest.approx(12, abs=3)
+
+
+def test_models_are_listed_and_a_bad_import_is_explained(tmp_path):
+    assert "spotter (shipped)" in launch("qgis", "run", "skyfauna:models").stdout
+    (tmp_path / "a.pth").write_text("no weights")
+    arguments = "ACTION=import", f"CHECKPOINT={tmp_path / 'a.pth'}"
+    done = launch("qgis", "run", "skyfauna:models", "--", *arguments, SKYFAUNA_MODELS=str(tmp_path))
+    assert done.returncode
+    assert "a.pth is damaged" in done.stdout + done.stderr

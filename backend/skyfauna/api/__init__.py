@@ -1,21 +1,25 @@
 """Each command as a function: it reads its inputs, runs a stage, writes, and returns a Result."""
 
 from skyfauna.api.demo import demo, simulate
-from skyfauna.api.detecting import detect, search
+from skyfauna.api.detecting import detect
+from skyfauna.api.estimating import audit, estimate
 from skyfauna.api.labelling import evaluate, import_labels
 from skyfauna.api.linking import link
 from skyfauna.api.models import models
 from skyfauna.api.placing import footprints
 from skyfauna.api.results import Result, cache
+from skyfauna.api.searching import search
 from skyfauna.api.surveying import survey
 from skyfauna.api.teaching import teach
 from skyfauna.api.training import train
 
 __all__ = [
     "Result",
+    "audit",
     "cache",
     "demo",
     "detect",
+    "estimate",
     "evaluate",
     "footprints",
     "import_labels",

@@ -42,6 +42,11 @@ def lesson_of(sources: Sequence[Location], settings: LabelSettings) -> Lesson:
         for source, labels in enumerate(all_labels)
         for one in _examples(labels, numbers, source)
     ]
+    if not any(len(one.boxes) for one in examples):
+        raise UserError(
+            f"{sources[0]} marks animals only in audited images, which a model must not learn "
+            "from. Review some others."
+        )
     known = [resolution(one.image) for one in examples if len(one.boxes)]
     gsd_m = settings.gsd or (float(np.median(known)) if all(known) else None)  # type: ignore[arg-type]
     boxes = np.vstack([one.boxes for one in examples])
@@ -108,7 +113,10 @@ def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Exam
             raise ImageError(
                 image.location, f"a label lies outside its {image.width} x {image.height} pixels"
             )
-        examples.append(Example(image, boxes, classes, wrong, image.location in complete, source))
+        held = labels.audited[BOX][labels.audited["image"] == image.location].to_numpy(float)
+        if not (held == image.whole).all(1).any():
+            example = Example(image, boxes, classes, wrong, image.location in complete, source)
+            examples.append(example.without(held))
     cut = boxes_cut_animals([one for one in examples if one.complete])
     return [replace(one, boxes_cut_animals=cut) for one in examples]
 

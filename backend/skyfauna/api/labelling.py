@@ -98,7 +98,7 @@ def import_labels(
         where = "are in pixel space" if crs == schema.PIXEL_SPACE else "have no geometry"
         reporter.warning(f"No georeference for {some(loose)}. Their boxes {where}.")
     detections = detections_layer(rows, crs)
-    coverage = coverage_layer(scans, [], crs, {scan.image.location: "labelled" for scan in scans})
+    coverage = coverage_layer(scans, [], crs, "labelled")
     frames = {"detections": detections, "coverage": coverage}
     coverage["complete"] = coco.boxes["score"].isna().all()
     if views:

@@ -12,11 +12,13 @@ from skyfauna.api.inputs import Imagery, gather, nothing_usable
 from skyfauna.api.placing import warn_of_problems
 from skyfauna.api.results import by_label, counted
 from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.folder import taught_on
 from skyfauna.detect.layer import Unused, coverage_layer, detections_layer, scan_rows
 from skyfauna.detect.loading import load_detector
 from skyfauna.detect.scanning import Scan, Scanner
 from skyfauna.detect.suggesting import review_order
 from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, pixel_size_m
+from skyfauna.detect.windows import Windows
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
 from skyfauna.files import Location
@@ -24,8 +26,6 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
 from skyfauna.settings import DetectSettings, FootprintSettings
-
-NOT_VISITED = "not visited"
 
 
 class Looking:
@@ -44,19 +44,23 @@ class Looking:
 
     def at(self, images: Sequence[Image]) -> list[int | None]:
         """How many animals each image holds. None for one that could not be processed."""
-        scans = list(self._scanner.scan(images, self._tile_done))
+        scans = list(self._scanner.scan(images, self.tile_done))
         self._scans += scans
         return [len(scan.boxes) if scan.processed else None for scan in scans]
 
-    def _tile_done(self) -> None:
+    def tile_done(self) -> None:
         self._done += 1
         self._reporter.progress("Detecting", self._done, max(self._total, self._done))
 
-    def layers(self, selected: Mapping[str, str], left_out: Sequence[Unused] = ()) -> Layers:
-        """`selected` says why an image was looked at, where that was not because all were."""
+    def windows(self, raster: Image) -> Windows:
+        return Windows(raster, self._scanner)
+
+    def layers(self, left_out: Sequence[Unused] = (), scans: Sequence[Scan] = ()) -> Layers:
+        """`scans` are of rasters that were looked at through their windows."""
+        scans = [*self._scans, *scans]
         crs, scanner = self.imagery.crs, self._scanner
         unused = [*self.imagery.unused, *left_out]
-        coverage = coverage_layer(self._scans, unused, crs, selected, scanner.area)
+        coverage = coverage_layer(scans, unused, crs, "all", scanner.area)
         if not (coverage["state"] == schema.PROCESSED).any():
             first = coverage.sort_values("state").drop_duplicates("image")
             raise nothing_usable(list(zip(first["image"], first["problem"], strict=True)))
@@ -72,12 +76,15 @@ class Looking:
         labels = scanner.detector.labels
         rows = [
             scan_rows(scan, labels, crs, scanner.settings.points)
-            for scan in self._scans
+            for scan in scans
             if len(scan.boxes)
         ]
         detections = detections_layer(rows, crs)
         detections["review_order"] = review_order(detections)
         frames = {"detections": detections, "coverage": coverage}
+        taught = taught_on(Path(scanner.settings.model))
+        if own := {key: taught[key] for key in coverage["image_hash"].unique() if key in taught}:
+            self.record["model"]["taught_on"] = own
         return Layers(frames | self.imagery.layers(), self.record)
 
 
@@ -147,7 +154,7 @@ def looked_at(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, 
     coverage, detections = frames["coverage"], frames["detections"]
     failed = set(coverage["image"][coverage["state"] == schema.FAILED])
     processed = set(coverage["image"][coverage["state"] == schema.PROCESSED]) - failed
-    unvisited = int((coverage["problem"] == NOT_VISITED).sum())
+    unvisited = int((coverage["problem"] == schema.NOT_VISITED).sum())
     figures = {
         "detections": len(detections),
         "images": coverage["image"].nunique(),

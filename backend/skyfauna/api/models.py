@@ -93,7 +93,7 @@ def _imported(checkpoint: Path, folder: Path, reporter: Reporter) -> Result:
         sizes["queries"] = import_checkpoint(checkpoint, tokenizer, scratch).num_queries
 
     history = [f"Imported from {checkpoint.name}, whose licence it keeps."]
-    save_model(folder, as_published(), write, history)
+    save_model(folder, as_published(), write, history, {})
     called = folder.name if folder.parent == imported_folder() else folder
     said = f"Imported a model of {sizes['queries']:,} queries. Use it as --model {called}."
     return Result([said], sizes, folder)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from skyfauna.api.detecting import searched
 from skyfauna.api.linking import count_of, linked
 from skyfauna.api.looking import looked_at, looking
 from skyfauna.api.results import Result, save
+from skyfauna.api.searching import searched
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.footprints.extent import extent_of

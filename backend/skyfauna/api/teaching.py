@@ -13,7 +13,7 @@ import numpy as np
 from skyfauna.api.examples import lesson_of
 from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
-from skyfauna.detect.folder import Description
+from skyfauna.detect.folder import Description, taught_on
 from skyfauna.detect.loading import base_of_probe, starting_weights
 from skyfauna.detect.scanning import Scanner
 from skyfauna.detect.tiling import USEFUL_ZOOM
@@ -92,7 +92,13 @@ def teach(
         )
     if outcome.animals < _FEW_HELD_OUT or complete < len(lesson.examples):
         history.append("With so few complete labels, the held-out figures are rough and run high.")
-    save_model(folder, description, taught.write, history)
+    save_model(
+        folder,
+        description,
+        taught.write,
+        history,
+        taught_on(Path(teaching.start)) | lesson.taught_on(),
+    )
     figures = {
         "kind": taught.kind,
         "threshold": threshold,

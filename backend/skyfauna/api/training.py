@@ -10,7 +10,7 @@ import numpy as np
 from skyfauna.api.examples import images_of, lesson_of
 from skyfauna.api.results import Result, counted
 from skyfauna.describing import descriptions_of
-from skyfauna.detect.folder import Description
+from skyfauna.detect.folder import Description, taught_on
 from skyfauna.detect.loading import grounding_description, kind_of, model_folder, starting_weights
 from skyfauna.detect.probe import SPOTTER_CALIBRATION
 from skyfauna.errors import UserError
@@ -99,7 +99,9 @@ def train(
         f"Trained from {Path(run.start).name} for {counted(learner.steps, 'step')} on "
         f"{counted(animals, 'animal')} in {counted(len(fitting), 'image')}."
     ]
-    save_model(folder, description, learner.write, history)
+    save_model(
+        folder, description, learner.write, history, taught_on(Path(run.start)) | lesson.taught_on()
+    )
     long_run.remove_checkpoint(folder)
     figures = {"steps": learner.steps, "threshold": threshold, "expected": expected}
     return Result(history + expectation(description), figures, folder)

@@ -4,7 +4,9 @@ from dataclasses import Field, dataclass, field
 from typing import Any
 
 from skyfauna.settings import (
+    AuditSettings,
     DetectSettings,
+    EstimateSettings,
     EvaluateSettings,
     FootprintSettings,
     LabelSettings,
@@ -28,6 +30,7 @@ class Parameter:
     flags: tuple[str, ...] = ()
     """Empty for a positional argument."""
     default: Any = ...
+    shown_as: str = "PATH"
 
 
 @dataclass(frozen=True)
@@ -86,8 +89,19 @@ COMMANDS = (
     ),
     Command(
         "search",
-        "Find animals in photos in the order of Social Target Search, up to a budget.",
-        (Parameter("inputs", "A footprints layer, or photos.", list[str]), _LAYERS),
+        "Find most of the animals in a fraction of the images, by looking where they gather.",
+        (
+            Parameter("inputs", "A footprints layer, photos, rasters, or a table.", list[str]),
+            _LAYERS,
+            Parameter(
+                "replay",
+                "A column of recorded counts, to be searched in place of imagery.",
+                str | None,
+                ("--replay",),
+                None,
+                "COLUMN",
+            ),
+        ),
         {"detection": DetectSettings, "searching": SearchSettings, "placement": FootprintSettings},
     ),
     Command(
@@ -99,6 +113,27 @@ COMMANDS = (
             _FOOTPRINTS,
         ),
         {"linking": LinkSettings},
+    ),
+    Command(
+        "estimate",
+        "Estimate the population, with a 95% interval, from a survey or a table of counts.",
+        (
+            Parameter(
+                "counts", "The output of survey, search, link or audit, or a table of counts."
+            ),
+            _output("A JSON file for the estimate.", None),
+            Parameter("density", "A file for a density grid.", str | None, ("--density",), None),
+        ),
+        {"estimating": EstimateSettings},
+    ),
+    Command(
+        "audit",
+        "Draw random images to check in full, so that estimate can correct the detector's errors.",
+        (
+            Parameter("detections", "The GeoPackage of a survey, search or detection."),
+            _output("A .gpkg for the survey with its audit."),
+        ),
+        {"sampling": AuditSettings},
     ),
     Command(
         "import-labels",
@@ -151,7 +186,9 @@ COMMANDS = (
             Parameter("action", "list, download, import or remove.", default="list"),
             Parameter("model", "A model's name, or the .pth file to import.", str | None, (), None),
             _output("A folder to import into, in place of a name.", None),
-            Parameter("name", "What to call an imported model.", str, ("--name",), "openwildlife"),
+            Parameter(
+                "name", "What to call an imported model.", str, ("--name",), "openwildlife", "NAME"
+            ),
         ),
     ),
     Command(

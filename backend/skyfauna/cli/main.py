@@ -100,7 +100,7 @@ def _parameter(parameter: Parameter) -> inspect.Parameter:
             parameter.default,
             *parameter.flags,
             help=parameter.help,
-            metavar=None if parameter.annotation in (bool, str) else "PATH",
+            metavar=None if parameter.annotation is bool else parameter.shown_as,
         )
     else:
         default = typer.Argument(parameter.default, help=parameter.help, show_default=False)

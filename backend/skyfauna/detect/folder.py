@@ -11,7 +11,7 @@ from skyfauna.errors import UserError
 from skyfauna.files import within_limit
 
 FORMAT_VERSION = 1
-DESCRIPTION, CARD = "model.json", "README.md"
+DESCRIPTION, CARD, TAUGHT_ON = "model.json", "README.md", "taught-on.json"
 SPOTTER_WEIGHTS, PROBE_WEIGHTS = "spotter.safetensors", "probe.safetensors"
 GROUNDING_WEIGHTS = "model.safetensors", "config.json"
 KINDS = {
@@ -58,6 +58,16 @@ def read_description(folder: Path) -> Description:
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise UserError(f"{folder / DESCRIPTION} is damaged: {error}.") from error
     return description
+
+
+def taught_on(folder: Path) -> dict[str, Any]:
+    """Boxes by the image's content hash. Nothing for a model that does not record them."""
+    if not (folder / TAUGHT_ON).exists():
+        return {}
+    try:
+        return dict(json.loads(within_limit(folder / TAUGHT_ON, 200).read_bytes()))
+    except (ValueError, TypeError, RecursionError) as error:
+        raise UserError(f"{folder / TAUGHT_ON} is damaged: {error}.") from error
 
 
 def hash_of(folder: Path, description: Description) -> str:

@@ -1,6 +1,6 @@
 """Scans as the detections and coverage layers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -80,23 +80,22 @@ def coverage_layer(
     scans: Sequence[Scan],
     unused: Sequence[Unused],
     crs: CRS,
-    selected: Mapping[str, str],
+    selected: str,
     area: Area | None = None,
 ) -> GeoDataFrame:
-    """A row a photo, and a row a window of a raster. `selected` says why each was looked at."""
+    """A row a photo, and a row a window of a raster. `selected` says why they were seen."""
     rows = []
     for scan in scans:
         image = scan.image
         parts = scan.parts if isinstance(image, Raster) else [_as_one(scan)]
         cores = np.array([part.core for part in parts], float)
-        why = selected.get(image.location, "all")
         shapes, found = _outlines(image, cores, crs), _found_in(cores, scan.boxes.xyxy)
         for part, shape, count in zip(parts, shapes, found, strict=True):
             looked = part.state == PROCESSED
             rows.append({
                 "image": image.location,
                 "state": part.state,
-                "selected": why,
+                "selected": selected,
                 "problem": part.problem,
                 "area_m2": part.valid_share,
                 "found": count if looked else None,

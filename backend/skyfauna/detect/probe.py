@@ -120,7 +120,7 @@ class Probed(Detector):
             width, height = (
                 np.ceil(size * SPOTTER_ANIMAL_PX / taught.length_px / zoom).astype(int).tolist()
             )
-            (spotted,) = self._spotter.spot([resized(tile.rgb, (width, height))], mirrored=True)
+            spotted = self._spotter.spot(resized(tile.rgb, (width, height)))
             found = combined(
                 found, replace(spotted, xyxy=spotted.xyxy * np.tile(size / (width, height), 2))
             )

@@ -1,7 +1,7 @@
 """Running a detector over whole images: read ahead, batch, cache, and merge across seams."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import groupby
@@ -86,7 +86,8 @@ class Scanner:
 
     def scan(self, images: Sequence[Image], tile_done: Callable[[], None]) -> Iterator[Scan]:
         """A Scan an image, in order. Batches run across images, and only boxes are kept."""
-        steps = self._detected(_ahead(step for image in images for step in self._read(image)))
+        passes = ((image, tilings(image, self.detector, self.settings)) for image in images)
+        steps = self._detected(_ahead(step for own in passes for step in self._read(*own)))
         for image, of_image in groupby(steps, lambda step: step.image):
             found, parts, failure = [], [], None
             for step in of_image:
@@ -99,10 +100,22 @@ class Scanner:
                 tile_done()
             if failure and all(part.state != FAILED for part in parts):
                 found, parts = [], [Part(image.whole, FAILED, failure)]
-            boxes = merge(found, (image.width, image.height))
-            yield Scan(
-                image, boxes[self._surveyed(image, centres(boxes.xyxy))], parts, step.content_hash
-            )
+            yield Scan(image, self.merged(image, found), parts, step.content_hash)
+
+    def scan_tiles(
+        self, image: Image, tiles: Sequence[Tile], tile_done: Callable[[], None]
+    ) -> Iterator[tuple[Part, Boxes]]:
+        """Each tile's own outcome, before any merging."""
+        steps, failure = self._detected(_ahead(self._read(image, [tiles]))), None
+        for tile in tiles:
+            step = failure or next(steps)
+            failure = None if step.content_hash else step
+            tile_done()
+            yield replace(step.part, core=tile.core, saturated=step.boxes.saturated), step.boxes
+
+    def merged(self, image: Image, found: Sequence[tuple[Tile, Boxes]]) -> Boxes:
+        boxes = merge(found, (image.width, image.height))
+        return boxes[self._surveyed(image, centres(boxes.xyxy))]
 
     def candidates(self, pixels: Pixels) -> Boxes:
         """What the detector proposes for one tile, through the cache."""
@@ -120,11 +133,11 @@ class Scanner:
         near = image.georeference.in_range(pixels)
         return near & self.area.holds(image.georeference.lonlat(pixels)) if self.area else near
 
-    def _read(self, image: Image) -> Iterator[_Step]:
+    def _read(self, image: Image, passes: Sequence[Iterable[Tile]]) -> Generator[_Step, None, None]:
         try:
             content_hash = image.content_hash()
             with image.opened() as read:
-                for number, tiling in enumerate(tilings(image, self.detector, self.settings)):
+                for number, tiling in enumerate(passes):
                     for tile in tiling:
                         part, pixels = self.read_tile(image, tile, read)
                         key = key_of(pixels, self.detector) if pixels else b""
@@ -133,13 +146,19 @@ class Scanner:
             whole = Tile(image.whole, image.whole, (1, 1))
             yield _Step(image, whole, Part(image.whole, FAILED, error.cause), True, None)
 
-    def read_tile(self, image: Image, tile: Tile, read: Reader) -> tuple[Part, Pixels | None]:
+    def skipped(self, image: Image, tile: Tile) -> Part | None:
+        """For a tile that is known to be of no use without reading it."""
         if place := image.georeference:
             ring = corners(np.array([tile.window], float))[0]
             if not place.in_range(np.vstack([ring, ring.mean(0)])).any():
-                return Part(tile.core, SKIPPED, OUT_OF_RANGE), None
+                return Part(tile.core, SKIPPED, OUT_OF_RANGE)
             if self.area and not self.area.meets(place.lonlat(ring)):
-                return Part(tile.core, SKIPPED, OUTSIDE_AREA), None
+                return Part(tile.core, SKIPPED, OUTSIDE_AREA)
+        return None
+
+    def read_tile(self, image: Image, tile: Tile, read: Reader) -> tuple[Part, Pixels | None]:
+        if part := self.skipped(image, tile):
+            return part, None
         try:
             pixels = read(tile.window, tile.size)
         except ImageError as error:

@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
@@ -35,7 +34,7 @@ def taught_size(description: Description, length_m: float | None = None) -> Spec
 
 
 class Spotter(Detector):
-    tile_px, animal_px, batch_size = 640, SPOTTER_ANIMAL_PX, 2
+    tile_px, animal_px, batch_size = 640, SPOTTER_ANIMAL_PX, 1
 
     def __init__(
         self, folder: Path, description: Description, device: str, length_m: float | None
@@ -61,11 +60,11 @@ class Spotter(Detector):
         network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, len(self.labels))
         return network.to(runtime(self._device)[0], memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def spot(self, pictures: Sequence[Array], mirrored: bool = False) -> list[Boxes]:
-        return self._network.spot(pictures, runtime(self._device)[1], mirrored)
+    def spot(self, picture: Array) -> Boxes:
+        return self._network.spot(picture, runtime(self._device)[1])
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        return self.spot([np.ascontiguousarray(tile.rgb) for tile in tiles])
+        return [self.spot(tile.rgb) for tile in tiles]
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         return calibrated(boxes, self._description.calibration)

@@ -3,7 +3,7 @@
 ResNet-18 as far as stride 16, and a pyramid back down to stride 4.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,10 +23,10 @@ from skyfauna.geometry import Array
 STRIDE = 4
 _WIDTH = 64
 _TYPICAL_REACH_PX = 12
-_FAINTEST = 0.01
+_FAINTEST, _HINT = 0.01, 0.2
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
-_MIRRORS = {(): [0, 1, 2, 3], (1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
+_MIRRORS = {(1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
 
 
 class Maps(NamedTuple):
@@ -71,12 +71,15 @@ class SpotterNetwork(nn.Module):
             heat, reach.clamp(max=4).exp() * _TYPICAL_REACH_PX, self.classify(merged).float()
         )
 
-    def mirrored(self, rgb: Tensor) -> Maps:
-        """The mean over four mirror images, which steadies a briefly taught network."""
+    def considered(self, rgb: Tensor) -> Maps:
+        """A picture with any hint of an animal gets the mean over four mirror images.
+
+        That steadies the scores, and costs nothing on the empty ground that is most of a survey.
+        """
         rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
         rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
-        views = []
-        for axes, sides in _MIRRORS.items():
+        views = [self(rgb)]
+        for axes, sides in _MIRRORS.items() if views[0].heat.max().sigmoid() > _HINT else ():
             maps = Maps(*(part.flip([a + 1 for a in axes]) for part in self(rgb.flip(axes))))
             views.append(maps._replace(reach=maps.reach[:, sides]))
         return Maps(*(torch.stack(parts).mean(0) for parts in zip(*views, strict=True)))
@@ -107,20 +110,12 @@ class SpotterNetwork(nn.Module):
         return network.eval()
 
     @torch.inference_mode()
-    def spot(
-        self, pictures: Sequence[Array], dtype: torch.dtype, mirrored: bool = False
-    ) -> list[Boxes]:
-        """Raw scores, before calibration. Pictures of one size go through together."""
+    def spot(self, picture: Array, dtype: torch.dtype) -> Boxes:
+        """Raw scores, before calibration."""
         device = self.place.weight.device
-        found: dict[int, Boxes] = {}
-        for shape in {picture.shape for picture in pictures}:
-            alike = [number for number, picture in enumerate(pictures) if picture.shape == shape]
-            batch = torch.from_numpy(np.stack([pictures[number] for number in alike])).to(device)
-            with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-                maps = self.mirrored(batch) if mirrored else self(batch)
-            for number, *own in zip(alike, *maps, strict=True):
-                found[number] = _decoded(Maps(*(part.cpu() for part in own)), shape[1::-1])
-        return [found[number] for number in range(len(pictures))]
+        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
+            maps = self.considered(torch.tensor(np.ascontiguousarray(picture), device=device)[None])
+        return _decoded(Maps(*(part[0].cpu() for part in maps)), picture.shape[1::-1])
 
 
 def cell_boxes(reach: Tensor) -> Tensor:

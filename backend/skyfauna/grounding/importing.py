@@ -171,7 +171,7 @@ def _config_of(tensors: Mapping[str, Tensor]) -> Any:
         intermediate_size=rows(_BERT + "encoder.layer.0.intermediate.dense"),
         max_position_embeddings=rows(_BERT + "embeddings.position_embeddings"),
     )
-    sizes = {}
+    sizes: dict[str, int] = {}
     for part, attention in (("encoder", "self_attn"), ("decoder", "cross_attn")):
         points = rows(f"{part}.layers.0.{attention}.attention_weights")
         sizes |= {

@@ -12,7 +12,7 @@ from skyfauna.labels.coco import read_coco
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers, read_detections
 from skyfauna.layers.schema import BOX
-from skyfauna.layers.verdicts import completed, reviews_of
+from skyfauna.layers.verdicts import is_complete, reviews_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Labels:
     rejected: pd.DataFrame = field(default_factory=lambda: formats.as_table([]))
     layers: Layers | None = None
     """The file that was reviewed."""
+    audited: pd.DataFrame = field(default_factory=lambda: formats.as_table([]))
+    """The images and windows of any random audit, from which no model may learn."""
 
 
 def read_labels(source: Location) -> Labels:
@@ -47,15 +49,26 @@ def read_labels(source: Location) -> Labels:
 
 def _reviewed(source: Location) -> Labels:
     layers = read_detections(source)
-    rows, complete = layers.frames["detections"], []
+    rows, reviews, complete = layers.frames["detections"], reviews_of(layers), []
+    audited = reviews[reviews["verdict"] == "audit"]
     if (coverage := layers.frames.get("coverage")) is not None:
         coverage = schema.conform(coverage, schema.COVERAGE)
-        ticked = coverage["complete"].fillna(False) | coverage["image_hash"].isin(
-            completed(reviews_of(layers))
+        ticked = coverage["complete"].fillna(False) | is_complete(coverage, reviews)
+        # A raster is complete once each of its windows that holds data is.
+        waiting = ~ticked & (
+            (coverage["state"] != schema.SKIPPED) | (coverage["problem"] == schema.NOT_VISITED)
         )
-        complete = sorted(set(coverage["image"][ticked]))
+        complete = sorted(set(coverage["image"][ticked]) - set(coverage["image"][waiting]))
+        images = coverage[["image", "image_hash"]].drop_duplicates()
+        audited = audited.drop(columns="image").merge(images, on="image_hash")
     # Another tool's layer, with no scores, is a person's work as it stands.
     by_hand = rows["score"].isna() & (rows["status"] == schema.UNREVIEWED)
     columns = ["image", "label", *BOX, "geometry"]
     accepted, rejected = (rows["status"] == status for status in (schema.ACCEPTED, schema.REJECTED))
-    return Labels(rows[accepted | by_hand][columns], complete, rows[rejected][columns], layers)
+    return Labels(
+        rows[accepted | by_hand][columns],
+        complete,
+        rows[rejected][columns],
+        layers,
+        audited[["image", *BOX]],
+    )

@@ -7,12 +7,13 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from skyfauna.layers import schema
+from skyfauna.layers.audits import audit_layer
 from skyfauna.layers.reading import Layers, read_detections, read_layers
 from skyfauna.layers.schema import BOX, REVIEWS, conform
 from skyfauna.layers.verdicts import (
     STATUS_OF,
-    completed,
     hashed,
+    is_complete,
     reviews_of,
     shapes_of,
     standing,
@@ -29,20 +30,21 @@ def reviews_at(output: Path) -> pd.DataFrame:
     return reviews_of(read_layers(output, "reviews") if "reviews" in names else Layers({}))
 
 
-def with_reviews(layers: Layers, earlier: pd.DataFrame, put_back: bool = False) -> Layers:
+def with_reviews(
+    layers: Layers, earlier: pd.DataFrame | None = None, put_back: bool = False
+) -> Layers:
     """The layers with `earlier` verdicts kept, and applied to the unreviewed boxes that they fit.
 
     With `put_back`, an animal that was accepted and that this run missed gets its row again.
     """
     own = conform(layers.frames.get("reviews", pd.DataFrame()), REVIEWS)
+    earlier = own[:0] if earlier is None else earlier
     said = [name for name in REVIEWS if name not in ("time", "image")]
     reviews = pd.concat([earlier, own]).drop_duplicates(said, keep="last", ignore_index=True)
     frames = layers.frames | {"reviews": reviews}
     if len(earlier) and {"detections", "coverage"} <= set(frames):
         coverage = conform(frames["coverage"], schema.COVERAGE)
-        ticked = coverage["complete"].fillna(False) | coverage["image_hash"].isin(
-            completed(reviews)
-        )
+        ticked = coverage["complete"].fillna(False) | is_complete(coverage, reviews)
         frames["coverage"] = coverage.assign(complete=ticked)
         detections = hashed(layers)
         rows = verdict_on(detections, reviews)
@@ -52,7 +54,10 @@ def with_reviews(layers: Layers, earlier: pd.DataFrame, put_back: bool = False) 
                 detections, standing(reviews).drop(index=rows[rows >= 0]), coverage
             )
         frames["detections"] = detections.drop(columns="image_hash")
-    return Layers(frames | {"reviews": reviews_of(Layers(frames))}, layers.record)
+    frames["reviews"] = reviews = reviews_of(Layers(frames))
+    if "coverage" in frames and (audit := audit_layer(reviews, frames["coverage"])) is not None:
+        frames["audit"] = audit
+    return Layers(frames, layers.record)
 
 
 def _judged(detections: GeoDataFrame, verdicts: pd.DataFrame) -> GeoDataFrame:

@@ -20,6 +20,7 @@ PIXEL_SPACE = CRS(
 )
 
 PROCESSED, FAILED, SKIPPED = "processed", "failed", "skipped"
+NOT_VISITED = "not visited"
 UNREVIEWED, ACCEPTED, REJECTED = "unreviewed", "accepted", "rejected"
 
 _TEXT, _WHOLE, _REAL, _FLAG, _TIME = "str", "Int64", "float64", "boolean", "datetime64[ms]"
@@ -46,11 +47,12 @@ FOOTPRINTS: Fields = {
     "height": _WHOLE,
     **_reals("range_m", "focal_px", "cx", "cy", "k1", "k2", "k3", "p1", "p2"),
 }
-SEARCH: Fields = {"visit": _WHOLE, "found": _WHOLE, "phase": _TEXT}
+SEARCH: Fields = {"visit": _WHOLE, "found": _WHOLE, "phase": _TEXT, "inclusion": _REAL}
 COVERAGE: Fields = {
     "image": _TEXT,
     "state": _TEXT,
     "selected": _TEXT,
+    "inclusion": _REAL,
     "problem": _TEXT,
     "area_m2": _REAL,
     "found": _WHOLE,
@@ -78,6 +80,15 @@ REVIEWS: Fields = {
     "other_image": _TEXT,
     "other_image_hash": _TEXT,
     **_reals(*(f"other_{name}" for name in BOX)),
+    "draw": _WHOLE,
+    "inclusion": _REAL,
+}
+AUDIT: Fields = {
+    "order": _WHOLE,
+    "image": _TEXT,
+    "complete": _FLAG,
+    **_reals("inclusion", *BOX),
+    "image_hash": _TEXT,
 }
 INDIVIDUALS: Fields = {
     "individual": _WHOLE,
@@ -99,10 +110,15 @@ GEOMETRY_TYPES = {
     "individuals": "Point",
     "links": "LineString",
     "detections": "Polygon",
+    "audit": "Polygon",
+    "density": "Polygon",
+    "remaining": "Point",
     "route": "LineString",
     "gaps": "Polygon",
     "footprints": "Polygon",
+    "units": "Polygon",
     "coverage": "Polygon",
+    "discovery": None,
     "reviews": None,
 }
 """Every layer that Skyfauna writes, top of the map first, and its type when it is empty."""

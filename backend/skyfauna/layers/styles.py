@@ -4,7 +4,8 @@ Colours are from the Okabe-Ito palette, which colour-blind readers can tell apar
 are not filled, since dozens overlap and would hide the map.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 import pandas as pd
@@ -14,6 +15,9 @@ from skyfauna.layers import schema
 _YELLOW, _GREEN, _RED, _ORANGE = "240,228,66", "0,158,115", "213,94,0", "230,159,0"
 _BLUE, _SKY, _PINK, _GREY = "0,114,178", "86,180,233", "204,121,167", "120,120,120"
 _STATUSES = {schema.UNREVIEWED: _YELLOW, schema.ACCEPTED: _GREEN, schema.REJECTED: _RED}
+_GRADED = {"density": "per_km2", "remaining": "expected"}
+_FEW_TO_MANY = "254,240,217", "253,204,138", "252,141,89", "227,74,51", "179,0,0"
+_EARLY_TO_LATE = "68,1,84", "59,82,139", "33,145,140", "94,201,98", "253,231,37"
 _FIRST_IS_DARKEST = "set_color_part(ramp_color('Viridis', \"visit\" / {last}), 'alpha', 150)"
 # Rasters are left out: the form would try to load a whole mosaic.
 _PHOTO = (
@@ -69,7 +73,14 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
             schema.SKIPPED: _area(_GREY, 255, 0.1, "b_diagonal"),
         }
         return _by("state", states)
-    if name == "footprints" and "visit" in frame and frame["visit"].notna().any():
+    if name == "audit":
+        classes = {"to audit": _area(_ORANGE, 0, 0.8), "complete": _area(_GREEN, 0, 0.8)}
+        return _by("if(\"complete\", '{1}', '{0}')".format(*classes), classes)
+    if name in _GRADED:
+        return _graded(frame[_GRADED[name]], _dot if name == "remaining" else _cell)
+    if name == "units" and "Point" in set(frame.geom_type):
+        return _graded(frame["visit"], _dot, _EARLY_TO_LATE)
+    if name in ("footprints", "units") and "visit" in frame and frame["visit"].notna().any():
         visited = _area(_BLUE, 0, 0.15)
         colour = {"active": "true", "type": "3"}
         colour["expression"] = _FIRST_IS_DARKEST.format(last=int(frame["visit"].max()))
@@ -90,6 +101,33 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
     renderer = Element("renderer-v2", type="singleSymbol")
     SubElement(renderer, "symbols").append(plain[name])
     return renderer
+
+
+def _graded(
+    values: pd.Series, draw: Callable[[str], Element], colours: Sequence[str] = _FEW_TO_MANY
+) -> Element:
+    """Classes of equal width on a root scale, since a few places hold most of the animals."""
+    top = float(max(values.dropna(), default=0)) or 1.0
+    power = 2 if colours is _FEW_TO_MANY else 1
+    edges = [top * (step / len(colours)) ** power for step in range(len(colours) + 1)]
+    renderer = Element("renderer-v2", type="graduatedSymbol", attr=str(values.name))
+    ranges, drawn = SubElement(renderer, "ranges"), SubElement(renderer, "symbols")
+    for number, (colour, (low, high)) in enumerate(zip(colours, pairwise(edges), strict=True)):
+        label = " to ".join(f"{float(f'{edge:.2g}'):g}" for edge in (low, high))
+        limits = {"lower": str(low), "upper": str(high * 1.000001)}
+        SubElement(ranges, "range", limits, label=label, symbol=str(number), render="true")
+        drawn.append(symbol := draw(colour))
+        symbol.set("name", str(number))
+    return renderer
+
+
+def _cell(colour: str) -> Element:
+    return _area(colour, 200, 0.05)
+
+
+def _dot(colour: str) -> Element:
+    options = {"color": f"{colour},255", "outline_style": "no", "size": 1.8}
+    return _symbol("marker", ("SimpleMarker", options))
 
 
 def _by(expression: str, symbols: dict[str, Element]) -> Element:

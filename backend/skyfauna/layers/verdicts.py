@@ -39,18 +39,29 @@ def reviews_of(layers: Layers) -> pd.DataFrame:
     verdicts = np.select(
         [edits["status"] == schema.REJECTED, edits["score"].isna()], ["reject", "add"], "accept"
     )
-    edits = pd.DataFrame(edits).assign(verdict=verdicts, shape=_as_text(edits.geometry))
-    ticked = coverage[coverage["complete"].fillna(False)].drop_duplicates("image")
-    ticked = ticked[~ticked["image_hash"].isin(completed(reviews))][["image", "image_hash"]]
+    edits = pd.DataFrame(edits).assign(verdict=verdicts, shape=as_text(edits.geometry))
+    parts = [coverage, layers.frames.get("audit")]
+    ticked = conform(pd.DataFrame(pd.concat(parts)), schema.COVERAGE)
+    ticked = ticked[ticked["complete"].fillna(False)][
+        ["image", "image_hash", *BOX]
+    ].drop_duplicates()
+    ticked = ticked[~is_complete(ticked, reviews)]
     new = pd.concat([edits, ticked.assign(verdict="complete")]).reindex(columns=list(REVIEWS))
-    new["time"] = datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+    new["time"] = now()
     return pd.concat(
         [reviews, conform(new.dropna(subset="image_hash"), REVIEWS)], ignore_index=True
     )
 
 
-def completed(reviews: pd.DataFrame) -> set[str]:
-    return set(reviews["image_hash"][reviews["verdict"] == "complete"].dropna())
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+
+
+def is_complete(windows: pd.DataFrame, reviews: pd.DataFrame) -> Array:
+    """A verdict with a box is on that window of a raster, and one without on the whole image."""
+    ticked, keys = reviews[reviews["verdict"] == "complete"], ["image_hash", *BOX]
+    same = pd.MultiIndex.from_frame(windows[keys]).isin(pd.MultiIndex.from_frame(ticked[keys]))
+    return same | windows["image_hash"].isin(ticked["image_hash"][ticked["x0"].isna()]).to_numpy()
 
 
 def standing(reviews: pd.DataFrame) -> pd.DataFrame:
@@ -96,7 +107,7 @@ def _fits(new: Array, old: Array, by_overlap: bool) -> pd.DataFrame:
     return pairs[fit >= _SAME_BOX_IOU] if by_overlap else pairs
 
 
-def _as_text(shapes: GeoSeries) -> Array:
+def as_text(shapes: GeoSeries) -> Array:
     on_earth = shapes.crs and shapes.crs.geodetic_crs
     return shapely.to_wkt(
         (shapes.to_crs(WGS84) if on_earth else shapes).to_numpy(), rounding_precision=9

@@ -112,5 +112,5 @@ def _csv(frame: pd.DataFrame, path: Path) -> None:
             centre_lon=centres[:, 0], centre_lat=centres[:, 1]
         )
     for name in table.select_dtypes("str"):  # a spreadsheet would run these as formulas
-        table[name] = table[name].str.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+        table[name] = table[name].str.replace(r"^(?![-+][\d.,]+$)([=+\-@\t\r])", r"'\1", regex=True)
     table.to_csv(path, index=False, encoding="utf-8-sig")

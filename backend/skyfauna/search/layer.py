@@ -1,28 +1,53 @@
-"""A search as layers: each footprint's place in the order, and the route between them."""
+"""A search as layers: each unit's visit, the route, the discovery curve, and what remains."""
 
-from collections.abc import Sequence
-
+import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
+from skyfauna.geometry import Array
 from skyfauna.layers.schema import SEARCH
-from skyfauna.search.order import Visit
+from skyfauna.search.order import Search
+
+_CURVE_POINTS = 500
 
 
-def with_visits(
-    footprints: GeoDataFrame, images: Sequence[str], visits: list[Visit]
-) -> GeoDataFrame:
-    rows = [(number, visit.found, visit.phase) for number, visit in enumerate(visits, 1)]
-    order = pd.DataFrame(rows, [images[visit.image] for visit in visits], list(SEARCH))
-    return (
-        footprints.drop(columns=list(SEARCH), errors="ignore").join(order, "image").astype(SEARCH)
+def with_visits(units: GeoDataFrame, rows: Array, search: Search) -> GeoDataFrame:
+    """`rows` are the index of the units that took part, in the search's own order."""
+    visits = {
+        "visit": 1 + np.arange(len(search.units)),
+        "found": search.found,
+        "phase": search.phases,
+    }
+    order = (
+        pd.DataFrame(visits, rows[search.units]).reindex(rows).assign(inclusion=search.inclusion)
     )
+    stale = [name for name in units if name.lower() in (*SEARCH, "counted")]
+    return units.drop(columns=stale).join(order).astype(SEARCH)
 
 
-def route_layer(searched: GeoDataFrame) -> GeoDataFrame:
-    """A line to each visited image from the one before it."""
-    visited = searched.dropna(subset="visit").sort_values("visit")
-    ends = shapely.centroid(visited.geometry.to_numpy())
-    lines = shapely.shortest_line(ends[:-1], ends[1:])
-    return GeoDataFrame(visited[list(SEARCH)].iloc[1:], geometry=lines, crs=searched.crs)
+def search_layers(searched: GeoDataFrame, rows: Array, search: Search) -> dict[str, pd.DataFrame]:
+    middles = shapely.centroid(searched.geometry.loc[rows].to_numpy())
+    ends, left = middles[search.units], np.setdiff1d(np.arange(len(rows)), search.units)
+    steps = searched.loc[rows[search.units[1:]], ["visit", "found", "phase"]]
+    remaining = {"expected": search.expected[left].round(4)}
+    return {
+        "route": GeoDataFrame(
+            steps, geometry=shapely.shortest_line(ends[:-1], ends[1:]), crs=searched.crs
+        ),
+        "remaining": GeoDataFrame(remaining, geometry=middles[left], crs=searched.crs),
+        "discovery": discovery(search),
+    }
+
+
+def discovery(search: Search) -> pd.DataFrame:
+    """Animals found by each visit, and how many a random order would be expected to have found."""
+    found, units = np.nan_to_num(search.found), len(search.inclusion)
+    total = (found / search.inclusion[search.units]).sum()
+    visits = np.unique(np.linspace(1, len(found), _CURVE_POINTS).round().astype(int))
+    return pd.DataFrame({
+        "visit": visits,
+        "share_visited": visits / units,
+        "found": found.cumsum()[visits - 1].astype(int),
+        "at_random": (total * visits / units).round(2),
+    })  # fmt: skip

@@ -9,12 +9,15 @@ from skyfauna.settings.counting import (
     SearchSettings,
     SimulateSettings,
 )
+from skyfauna.settings.estimating import AuditSettings, EstimateSettings
 from skyfauna.settings.learning import LabelSettings, TeachSettings, TrainSettings
 from skyfauna.settings.placing import FootprintSettings
 
 __all__ = [
+    "AuditSettings",
     "CaptionSettings",
     "DetectSettings",
+    "EstimateSettings",
     "EvaluateSettings",
     "FootprintSettings",
     "LabelSettings",

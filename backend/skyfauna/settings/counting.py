@@ -91,30 +91,50 @@ class SearchSettings(Settings):
     """Which images are looked at, and in what order."""
 
     strategy: str = option(
-        "sts",
+        "adaptive",
         "Strategy",
-        "sts is Social Target Search: sample at random, then spread out from each hit.",
-        choices=("sts", "random"),
+        "adaptive goes where a model of the finds so far expects most. sts is the paper's Social "
+        "Target Search: sample at random, then spread out from each hit.",
+        choices=("adaptive", "sts", "random"),
     )
     budget: float = option(
         1.0,
         "Budget",
-        "Share of the images to look at. Below 1 the count is partial.",
+        "Share of the images to look at. Below 1 the count is partial, and half of the "
+        "visits are random so that a total can be estimated.",
         low=0.0001,
         high=1,
         advanced=False,
     )
+    target: float | None = option(
+        None,
+        "Share to find",
+        "Stop aiming once about this share of the animals is found, and draw the random part.",
+        low=0.05,
+        high=0.999,
+    )
+    prior: Path | None = option(
+        None,
+        "Prior",
+        "Where animals are expected: a raster or polygons of habitat, or an earlier survey.",
+    )
+    prior_field: str | None = option(
+        None, "Field of the prior", "Its weights. Default: each feature counts as 1."
+    )
     neighbours: int = option(
-        10, "Neighbours (k)", "Images sampled at once, and visited around each hit.", low=1
+        10, "Neighbours (k)", "For sts: images sampled at once, and visited around each hit.", low=1
     )
     distance: float | None = option(
         None,
         "Neighbour distance (m)",
-        "How far a neighbour may be. Default: three times the usual distance to the k-th nearest "
-        "image.",
+        "For sts: how far a neighbour may be. Default: three times the usual distance to the "
+        "k-th nearest image.",
         low=0,
     )
-    hit: int = option(1, "Detections for a hit", "How many make an image a hit.", low=1)
+    hit: int = option(1, "Detections for a hit", "For sts: how many make an image a hit.", low=1)
+    restarts: int | None = option(
+        None, "Restarts", "For sts: how often to sample again. Default: without limit.", low=0
+    )
     seed: int = option(0, "Random seed", "The same seed gives the same order.", low=0)
 
 

@@ -45,6 +45,20 @@ class Example:
         """Every box that was judged, accepted or rejected."""
         return np.vstack([self.boxes, self.rejected])
 
+    def without(self, regions: Array) -> "Example":
+        """With nothing known of these parts of the image."""
+        kept, still = (
+            ~np.any([np.zeros(len(boxes), bool), *(centred_in(boxes, r) for r in regions)], 0)
+            for boxes in (self.boxes, self.rejected)
+        )
+        return replace(
+            self,
+            boxes=self.boxes[kept],
+            labels=self.labels[kept],
+            rejected=self.rejected[still],
+            unknown=np.vstack([self.unknown, regions]),
+        )
+
 
 @dataclass(frozen=True)
 class Lesson:
@@ -61,6 +75,15 @@ class Lesson:
         """The network's pixels a source pixel."""
         own = resolution(example.image)
         return animal_px / self.length_px * (own / self.gsd_m if own and self.gsd_m else 1)
+
+    def taught_on(self) -> dict[str, list[list[int]]]:
+        """By content hash, the parts of each image that were learnt from. No audit may use them."""
+        parts = (
+            np.array([one.image.whole]) if one.complete and not len(one.unknown) else one.marks
+            for one in self.examples
+        )
+        pairs = zip(self.examples, parts, strict=True)
+        return {one.image.content_hash(): boxes.astype(int).tolist() for one, boxes in pairs}
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.classes).encode())

@@ -1,10 +1,18 @@
 """Writing a taught model's folder, with a card that says what it is and how well it did."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from skyfauna import __version__
-from skyfauna.detect.folder import CARD, DESCRIPTION, GROUNDING_WEIGHTS, KINDS, Description
+from skyfauna.detect.folder import (
+    CARD,
+    DESCRIPTION,
+    GROUNDING_WEIGHTS,
+    KINDS,
+    TAUGHT_ON,
+    Description,
+)
 from skyfauna.errors import UserError
 from skyfauna.files import check_output, replacing
 
@@ -31,6 +39,7 @@ def save_model(
     description: Description,
     write: Callable[[Path], None],
     history: Sequence[str],
+    taught_on: Mapping[str, object],
 ) -> None:
     """`write` puts the weights into a folder. `history` is sentences for the card."""
     scale = (
@@ -60,6 +69,7 @@ def save_model(
     with replacing(folder / DESCRIPTION) as scratch:
         scratch.write_text(description.text(), encoding="utf-8")
         scratch.with_name(CARD).write_text("\n".join(card) + "\n", encoding="utf-8")
+        scratch.with_name(TAUGHT_ON).write_text(json.dumps(taught_on), encoding="utf-8")
         write(scratch.parent)
     for name in {name for names in KINDS.values() for name in names} - {*KINDS[description.kind]}:
         (folder / name).unlink(missing_ok=True)

@@ -64,17 +64,7 @@ class Teaching:
         return self._folds[example.image.location][fold]
 
     def _without(self, example: Example, fold: int | None) -> Example:
-        if fold is None:
-            return example
-        region = self._region(example, fold)
-        kept, still = (~centred_in(boxes, region) for boxes in (example.boxes, example.rejected))
-        return replace(
-            example,
-            boxes=example.boxes[kept],
-            labels=example.labels[kept],
-            rejected=example.rejected[still],
-            unknown=region[None],
-        )
+        return example if fold is None else example.without(self._region(example, fold)[None])
 
     def _probe_without(self, fold: int | None) -> Probe | None:
         examples = [self._without(one.patch.example, fold) for one in self._sighted]
@@ -141,14 +131,17 @@ class Teaching:
         windows = [patch for patch, _ in probed] or patches
         held = [number for number, patch in enumerate(windows) if self._meets(patch, 0)]
 
-        def spot(patch: Patch, mirrored: bool) -> Boxes:
+        def spot(patch: Patch) -> Boxes:
             scale = lesson.zoom(patch.example) / patch.pixels.zoom.mean()
-            return trainer.spot(replace(patch, scale=scale), mirrored)
+            return trainer.spot(replace(patch, scale=scale))
 
-        spotted = [(windows[n], spot(windows[n], False)) for n in held]
+        spotted = [(windows[n], spot(windows[n])) for n in held]
         outcomes = {"spotter": self._outcome(spotted, 0)}
         if probed:
-            both = [(windows[n], combined(probed[n][1], spot(windows[n], True))) for n in held]
+            both = [
+                (patch, combined(probed[n][1], boxes))
+                for n, (patch, boxes) in zip(held, spotted, strict=True)
+            ]
             outcomes |= {"combined": self._outcome(both, 0), "probe": self._outcome(probed, 0)}
         fine_tune(patches, 1)
 

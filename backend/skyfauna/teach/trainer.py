@@ -71,6 +71,6 @@ class Trainer:
                 average.lerp_(now, 1 / (1 + _AVERAGE_OVER * self.steps))
         return loss.item()
 
-    def spot(self, patch: Patch, mirrored: bool = False) -> Boxes:
+    def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
-        return patch.found(lambda rgb: self.network.spot([rgb], self._dtype, mirrored)[0])
+        return patch.found(lambda rgb: self.network.spot(rgb, self._dtype))

@@ -38,7 +38,8 @@ def losses(
     answers: Sequence[Prediction], truths: Sequence[Truth], noised: Noised | None, animals: float
 ) -> dict[str, Tensor]:
     """Each layer's three losses, under mmdet's names. `animals` is how many share the batch."""
-    extra, named = noised.boxes.shape[1] if noised else 0, {}
+    extra = noised.boxes.shape[1] if noised else 0
+    named: dict[str, Tensor] = {}
     for layer, answer in enumerate(answers):
         prefix = "enc_" if not layer else "" if layer == len(answers) - 1 else f"d{layer - 1}."
         if layer and noised:

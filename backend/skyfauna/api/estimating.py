@@ -1,0 +1,194 @@
+"""The estimate and audit commands."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from skyfauna import __version__
+from skyfauna.api.results import Result, counted, save
+from skyfauna.errors import UserError
+from skyfauna.estimate import auditing
+from skyfauna.estimate.clusters import adaptive_clusters
+from skyfauna.estimate.density import density_layer
+from skyfauna.estimate.designs import Total, in_study_area, on_surveyed_ground, within
+from skyfauna.estimate.estimators import audited
+from skyfauna.estimate.interval import Estimate, exactly, log_normal
+from skyfauna.estimate.sample import Sample, Surveyed, sample_of_counts
+from skyfauna.estimate.study import study_of
+from skyfauna.events import QUIET, Reporter, some
+from skyfauna.files import Location, check_output, replacing
+from skyfauna.layers import schema
+from skyfauna.layers.audits import with_audit
+from skyfauna.layers.counts import read_counts
+from skyfauna.layers.reading import Layers, read_detections, split_source
+from skyfauna.layers.reviews import reviews_at, with_reviews
+from skyfauna.layers.writing import check_layers_output, layers_at
+from skyfauna.settings import AuditSettings, EstimateSettings
+
+_Audit = tuple[Any, Any, Any]
+"""For each audited image: found, true, and its chance of being audited."""
+
+
+def estimate(
+    counts: Location,
+    output: Location | None = None,
+    density: Location | None = None,
+    estimating: EstimateSettings = EstimateSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """A total with its interval, by the estimator that fits how the counts were gathered."""
+    path, source = split_source(counts)[0], str(counts)
+    if output:
+        check_output(Path(output), [path, estimating.study_area, density])
+    if density:
+        check_layers_output(Path(density), [path, estimating.study_area])
+    sample, audit = None, None
+    if "detections" in layers_at(path):
+        sample, audit = _from_detections(_surveyed_layers(path), estimating, source)
+    elif estimating.label:
+        raise UserError(f"--label needs detections, and {path} holds counts. Give --column.")
+    elif (table := read_counts(counts, estimating.column)).has("initial"):
+        if density or estimating.study_area or estimating.study_km2:
+            raise UserError(f"{path} is an adaptive cluster sample, which takes only --units.")
+        total = adaptive_clusters(table, estimating)
+    else:
+        sample = sample_of_counts(table)
+    if sample:
+        sample = within(sample, estimating.occasion, source)
+        total = _total(sample, audit, estimating, source, reporter)
+
+    figures: dict[str, Any] = {"estimator": total.estimator, "method": total.method}
+    result, figures["quantity"] = total.estimate, "animals visible"
+    if share := estimating.availability:
+        result *= log_normal(1 / share, ((estimating.availability_se or 0) / share**2) ** 2)
+        result, figures["quantity"] = (
+            replace(result, low=max(result.low, total.estimate.low)),
+            "animals",
+        )
+    figures = result.figures() | figures | {"audited": audit is not None} | total.details
+    shown = []
+    if density and sample:
+        grid = density_layer(sample, estimating.cell, source)
+        shown = save(Layers({"density": grid}, {"estimate": estimating.record()}), Path(density))
+    if output:
+        record = {"input": path.name, "settings": estimating.record(), "version": __version__}
+        with replacing(Path(output)) as scratch:
+            scratch.write_text(json.dumps(figures | record, indent=2) + "\n", encoding="utf-8")
+    figures["density"] = density and str(Path(density).absolute())
+    return Result(_summary(result, figures), figures, Path(output) if output else None, shown)
+
+
+def audit(
+    detections: Location,
+    output: Location,
+    sampling: AuditSettings = AuditSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """Copy a survey, with a random sample of its images to be checked in full."""
+    output, path = Path(output), split_source(detections)[0]
+    check_layers_output(output, [path], (".gpkg",))
+    layers = with_reviews(_surveyed_layers(path), reviews_at(output))
+    surveyed = Surveyed(layers, str(path))
+    drawn = auditing.draw(surveyed, _taught_on(layers), sampling.size, sampling.seed)
+    if drawn.empty:
+        raise UserError(f"{path} has no processed image that was not used for teaching.")
+    empty = int((drawn["found"] == 0).sum())
+    summary = [
+        f"Drew {counted(len(drawn), 'image')} to audit, {empty:,} of them with no detections.",
+        "In each, accept or reject every detection and draw every missed animal. Then tick "
+        "complete in the audit layer, and run estimate.",
+    ]
+    return Result(summary, {"images": len(drawn)}, output, save(with_audit(layers, drawn), output))
+
+
+def _surveyed_layers(path: Path) -> Layers:
+    layers = read_detections(path)
+    if "coverage" not in layers.frames:
+        raise UserError(f"{path} has no coverage layer, so which images were looked at is unknown.")
+    return with_reviews(layers)
+
+
+def _taught_on(layers: Layers) -> auditing.TaughtOn:
+    return dict(layers.record.get("model", {}).get("taught_on", {}))
+
+
+def _from_detections(
+    layers: Layers, settings: EstimateSettings, source: str
+) -> tuple[Sample, _Audit | None]:
+    surveyed = Surveyed(layers, source)
+    rows, units = surveyed.sightings, surveyed.units
+    if settings.label:
+        if not (named := rows["label"].str.casefold() == settings.label.strip().casefold()).any():
+            known = some(sorted(set(rows["label"]))) or "none"
+            raise UserError(f"{source} has no {settings.label!r}. Its labels are: {known}.")
+        rows = rows[named]
+    if settings.audit and (drawn := layers.frames.get("audit")) is not None:
+        found, true = auditing.findings(surveyed, rows, drawn, _taught_on(layers), source)
+        # The audit measures the detector's errors, so it corrects the detector's own count.
+        sample = surveyed.sample(rows[rows["score"].notna()], linked=False)
+        if (settings.occasion or "all").strip().casefold() != "all":
+            images = units["image"][units["occasion"] == settings.occasion]
+            found, true = (
+                values * drawn["image"].isin(images).to_numpy() for values in (found, true)
+            )
+        return sample, (found, true, drawn["inclusion"].to_numpy())
+    rows = rows[rows["status"] != schema.REJECTED]
+    whole = (units["seen"] | units["failed"]).all()
+    linked = whole and "individuals" in layers.frames and "individual" in rows
+    if linked and rows["individual"].isna().any():
+        raise UserError(f"{source} has sightings that were added after linking. Run link again.")
+    return surveyed.sample(rows, bool(linked)), None
+
+
+def _total(
+    sample: Sample,
+    audit: _Audit | None,
+    settings: EstimateSettings,
+    source: str,
+    reporter: Reporter,
+) -> Total:
+    surveyed, study = on_surveyed_ground(sample, source), study_of(settings, sample.crs)
+    total = in_study_area(sample, study, source) if study else surveyed
+    if not study and settings.units:
+        raise UserError("--units needs the study area too. Give --study-area or --study-km2.")
+    if not study and sample.units["stratum"].any():
+        raise UserError(
+            f"{source} is a stratified sample. Give each stratum's area in --study-area."
+        )
+    if failed := int(sample.units["failed"].sum()):
+        reporter.warning(
+            f"{counted(failed, 'image')} had no count. Ground that only they show is taken to be "
+            "like the rest where its extent is known, and is left out where it is not."
+        )
+    details = {"counted": float(sample.animals["count"].sum()), "failed": failed} | total.details
+    result = total.estimate
+    if audit:
+        detected = surveyed.estimate.total
+        true = audited(detected, *audit)
+        rest = result.over(detected) if detected else exactly(1 / details.get("covered", 1))
+        result = true * rest
+        details["audit"] = {
+            "images": len(audit[0]),
+            "found": float(audit[0].sum()),
+            "true": float(audit[1].sum()),
+            "uncorrected_total": total.estimate.total,
+        }
+    return replace(total, estimate=result, details=details)
+
+
+def _summary(result: Estimate, figures: dict[str, Any]) -> list[str]:
+    where = "in the study area" if "study_km2" in figures else "on the ground that was surveyed"
+    spread = f" (95% interval {result.low:,.0f} to {result.high:,.0f}; SE {result.se:,.1f})"
+    summary = [
+        f"{result.total:,.0f} {figures['quantity']} {where}{spread if result.high > result.low else ''}.",
+        f"Method: {figures['method']}.",
+    ]
+    if audit := figures.get("audit"):
+        summary.append(
+            f"Corrected from {audit['uncorrected_total']:,.0f} by an audit of "
+            f"{counted(audit['images'], 'image')}."
+        )
+    else:
+        summary.append("With no audit, false and missed detections are not allowed for.")
+    return summary

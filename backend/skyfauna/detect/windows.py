@@ -1,0 +1,61 @@
+"""A large raster looked at a window at a time, in any order."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import shapely
+
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.scanning import Part, Scan, Scanner
+from skyfauna.detect.tiling import Tile, tilings
+from skyfauna.geometry import centred_in, centres
+from skyfauna.imagery.pixels import Image
+from skyfauna.layers.schema import FAILED, NOT_VISITED, SKIPPED
+
+
+class Windows:
+    """A window is the core of a tile of the finest pass. Other passes follow where they meet it."""
+
+    def __init__(self, image: Image, scanner: Scanner) -> None:
+        self.image, self._scanner = image, scanner
+        passes = [list(tiling) for tiling in tilings(image, scanner.detector, scanner.settings)]
+        skipped = [scanner.skipped(image, tile) for tile in passes[0]]
+        self.tiles = [tile for tile, part in zip(passes[0], skipped, strict=True) if not part]
+        self._outside = [part for part in skipped if part]
+        self._coarser = [tile for tiles in passes[1:] for tile in tiles]
+        self._tree = shapely.STRtree([shapely.box(*tile.core) for tile in self._coarser])
+        self._done: dict[Tile, tuple[Part, Boxes]] = {}
+        self._visited: dict[Tile, Part] = {}
+
+    def at(self, numbers: Sequence[int], tile_done: Callable[[], None]) -> list[int | None]:
+        """How many animals each window holds. None for one that could not be read."""
+        groups = [
+            [tile, *(self._coarser[n] for n in self._tree.query(shapely.box(*tile.core)))]
+            for tile in (self.tiles[number] for number in numbers)
+        ]
+        new = sorted(
+            {t for tiles in groups for t in tiles} - set(self._done), key=lambda t: t.window[1::-1]
+        )
+        self._done |= zip(new, self._scanner.scan_tiles(self.image, new, tile_done), strict=True)
+        counts: list[int | None] = []
+        for tiles in groups:
+            parts = [self._done[tile][0] for tile in tiles]
+            failure = next((part.problem for part in parts if part.state == FAILED), None)
+            self._visited[tiles[0]] = Part(tiles[0].core, FAILED, failure) if failure else parts[0]
+            boxes = self._scanner.merged(self.image, [(t, self._done[t][1]) for t in tiles])
+            counts.append(
+                None if failure else int(centred_in(boxes.xyxy, np.array(tiles[0].core)).sum())
+            )
+        return counts
+
+    def scan(self) -> Scan:
+        """Its first parts are those of `tiles`. A box counts only where its centre was visited."""
+        boxes = self._scanner.merged(
+            self.image, [(tile, found) for tile, (_, found) in self._done.items()]
+        )
+        parts = [
+            self._visited.get(tile, Part(tile.core, SKIPPED, NOT_VISITED)) for tile in self.tiles
+        ]
+        cores = [shapely.box(*part.core) for part in self._visited.values() if part.state != FAILED]
+        inside = np.unique(shapely.STRtree(cores).query(shapely.points(centres(boxes.xyxy)))[0])
+        return Scan(self.image, boxes[inside], parts + self._outside, self.image.content_hash())

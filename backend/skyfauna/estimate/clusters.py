@@ -1,0 +1,68 @@
+"""Adaptive cluster sampling on a grid of plots: its networks, and its two estimators."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from skyfauna.errors import UserError
+from skyfauna.estimate.designs import Total
+from skyfauna.estimate.estimators import cluster_hansen_hurwitz, cluster_horvitz_thompson
+from skyfauna.geometry import Array
+from skyfauna.layers.counts import Counts
+from skyfauna.settings import EstimateSettings
+
+_YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"", "0", "0.0", "false", "no", "n"}
+_EDGE_TO_EDGE = 1.2  # of the grid's step. Plots that meet at a corner are 1.41 apart
+
+
+def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Total:
+    path, marks, animals = counts.table.path, counts.groups("initial"), counts.animals("count")
+    if odd := sorted(set(marks) - _YES - _NO):
+        raise UserError(f"{path}: {odd[0]!r} in the column initial is neither 1 nor 0.")
+    initial, units = marks.isin(_YES).to_numpy(), settings.units or len(animals)
+    if initial.sum() < 2 or np.isnan(animals[initial]).any() or units < len(animals):
+        raise UserError(
+            f"{path} needs two or more counted initial plots, and no more rows than --units."
+        )
+    if not settings.units and not (np.nan_to_num(animals[~initial]) < settings.condition).any():
+        raise UserError(
+            f"{path} lists only sampled plots. Give --units, the plots in the study area."
+        )
+    rich = animals >= settings.condition
+    if counts.has("network"):
+        named = counts.groups("network")
+        networks = np.where(rich & (named != ""), named.factorize()[0], -1 - np.arange(len(rich)))
+    else:
+        networks = _networks(counts, rich, np.isnan(animals), initial)
+    groups = pd.Series(animals).groupby(networks)
+    totals, sizes = (groups.transform(how).to_numpy() for how in ("sum", "size"))
+    if counts.has("network_size") and (counts.numbers("network_size") != sizes)[initial].any():
+        raise UserError(f"{path}: a network's size differs from its rows. List each of its plots.")
+    met = np.flatnonzero(initial)[np.unique(networks[initial], return_index=True)[1]]
+    estimates = {
+        "horvitz_thompson": cluster_horvitz_thompson(totals[met], sizes[met], units, initial.sum()),
+        "hansen_hurwitz": cluster_hansen_hurwitz(totals[initial], sizes[initial], units),
+    }
+    method = (
+        f"adaptive cluster sampling (Horvitz-Thompson) from {initial.sum():,} of {units:,} plots"
+    )
+    details = {name: estimate.figures() for name, estimate in estimates.items()}
+    return Total(estimates["horvitz_thompson"], "adaptive-cluster", method, details)
+
+
+def _networks(counts: Counts, rich: Array, uncounted: Array, initial: Array) -> Array:
+    tree = KDTree(places := counts.centres_m())
+    step = tree.query(places, [2])[0].min()
+    a, b = tree.query_pairs(_EDGE_TO_EDGE * step, output_type="ndarray").T
+    joined = rich[a] & rich[b]
+    graph = sparse.coo_array((np.ones(joined.sum()), (a[joined], b[joined])), (len(rich),) * 2)
+    networks = connected_components(graph, directed=False)[1]
+    growing = rich & np.isin(networks, networks[initial])
+    if (open_ended := np.r_[b[growing[a] & uncounted[b]], a[growing[b] & uncounted[a]]]).size:
+        raise UserError(
+            f"{counts.table.path}, line {counts.table.lines[open_ended[0]]}: this plot borders a "
+            "network and has no count, so the network's size is unknown."
+        )
+    return networks

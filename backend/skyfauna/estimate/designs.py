@@ -1,0 +1,140 @@
+"""Choosing the estimator that fits how a sample was gathered, or refusing it."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.errors import UserError
+from skyfauna.estimate.estimators import Stratum, horvitz_thompson, jolly
+from skyfauna.estimate.interval import Estimate
+from skyfauna.estimate.sample import Sample
+from skyfauna.estimate.study import Study
+from skyfauna.events import some
+from skyfauna.geometry import Array
+
+_ALL_OF_IT = 0.99
+_AREA_TOLERANCE = 1.05
+
+
+@dataclass(frozen=True)
+class Total:
+    estimate: Estimate
+    estimator: str
+    method: str
+    """For a person."""
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def within(sample: Sample, occasion: str | None, source: str) -> Sample:
+    """The sample of one occasion. The others' units stay, empty, as part of the design."""
+    names = sample.units["occasion"]
+    known, asked = sorted(set(names[~sample.units["failed"]])), (occasion or "").strip().casefold()
+    if asked == "all" or (not asked and len(known) == 1):
+        return sample
+    if asked not in known:
+        raise UserError(
+            f"{source} holds the occasions {some(known)}, which may show the same animals. Choose "
+            "one with --occasion, or give --occasion all to add them up."
+        )
+    animals, ground = (
+        rows[(names == asked).to_numpy()[rows["unit"]]] for rows in (sample.animals, sample.ground)
+    )
+    return replace(sample, animals=animals, ground=ground)
+
+
+def on_surveyed_ground(sample: Sample, source: str) -> Total:
+    units = sample.units
+    seen, failed, inclusion = (units[name].to_numpy() for name in ("seen", "failed", "inclusion"))
+    partial = not (seen | failed).all()
+    if not seen.any() or (partial and (inclusion[seen] < 1).sum() < 2):
+        raise UserError(
+            f"{source} has fewer than two randomly chosen images with a count, so nothing can be "
+            "said of the rest. Search with a larger --budget."
+        )
+    # Ground in failed images is taken to be like the ground that was chosen in the same way.
+    areas = sample.by_unit(sample.ground, "area_m2")
+    areas = np.nan_to_num(areas) if np.isfinite(areas[seen]).all() else np.ones(len(units))
+    chance = inclusion.copy()
+    for part in (inclusion == 1, inclusion < 1):
+        if (lost := areas[part & failed].sum()) and (kept := areas[part & seen].sum()):
+            chance[part] *= kept / (kept + lost)
+    estimate = horvitz_thompson(sample.by_unit(sample.animals, "count")[seen], chance[seen])
+    if not partial:
+        what = "linked individuals" if sample.linked else "all the surveyed ground"
+        return Total(estimate, "census", f"a census of {what}")
+    drawn, certain = int((inclusion[seen] < 1).sum()), int((inclusion[seen] == 1).sum())
+    method = f"a random sample of {drawn:,} of the {len(units) - certain:,} images"
+    if not certain:
+        return Total(estimate, "random-sample", method)
+    return Total(estimate, "search", f"the {certain:,} images searched, and {method} left")
+
+
+def in_study_area(sample: Sample, study: Study, source: str) -> Total:
+    """Jolly's method II, over flight lines if the sample has them, and otherwise over its rows."""
+    units = sample.units
+    animals, ground = (
+        rows.assign(
+            stratum=study.stratum_at(rows["point"].to_numpy(), _of(units, "stratum", rows)),
+            strip=_strips(units)[rows["unit"]],
+        )
+        for rows in (sample.animals, sample.ground)
+    )
+    if stray := sorted(set(ground["stratum"].dropna()) - set(study.strata.index)):
+        raise UserError(f"{source} has strata that the study area lacks: {some(stray)}.")
+    animals, ground = (rows.dropna(subset="stratum") for rows in (animals, ground))
+    inside = on_surveyed_ground(replace(sample, animals=animals, ground=ground), source)
+    ground = ground[~_of(units, "failed", ground)]
+    if ground["area_m2"].isna().any():
+        raise UserError(f"{source} needs each row's area, as area_m2, area_ha or area_km2.")
+    animals = animals.assign(count=animals["count"] / _of(units, "inclusion", animals))
+    strips = ground.groupby(["stratum", "strip"])[["area_m2"]].sum().query("area_m2 > 0")
+    strips["count"] = animals.groupby(["stratum", "strip"])["count"].sum()
+    strata = {
+        name: _stratum(
+            name, strips[strips.index.get_level_values(0) == name].fillna(0), row, source
+        )
+        for name, row in study.strata.iterrows()
+    }
+    covered = strips["area_m2"].sum() / study.strata["area_m2"].sum()
+    details: dict[str, Any] = {"study_km2": study.strata["area_m2"].sum() / 1e6, "covered": covered}
+    if all(one.areas.sum() >= _ALL_OF_IT * one.area for one in strata.values()):
+        return replace(inside, details=details)
+    estimate = jolly(list(strata.values()))
+    if inside.estimator != "census" and inside.estimate.total:
+        # Jolly's variance already holds part of this, so the interval errs on the wide side.
+        estimate *= inside.estimate.over(inside.estimate.total)
+    if len(strata) > 1:
+        details["strata"] = {name: jolly([one]).figures() for name, one in strata.items()}
+    kind = "strips" if units["line"].any() else "blocks"
+    method = f"Jolly's method II over {len(strips):,} {kind}, which cover {covered:.1%} of the area"
+    return Total(estimate, "jolly", method, details)
+
+
+def _of(units: pd.DataFrame, column: str, rows: pd.DataFrame) -> Array:
+    return units[column].to_numpy()[rows["unit"]]
+
+
+def _strips(units: pd.DataFrame) -> Array:
+    """A photo in a turn joins the line before it. With no lines, each image or row is a block."""
+    if not units["line"].any():
+        return units.get("image", units.index).factorize()[0]
+    lines = units["line"].replace("", None).ffill().bfill()
+    return (units["occasion"] + "/" + lines).factorize()[0]
+
+
+def _stratum(name: str, strips: pd.DataFrame, whole: pd.Series, source: str) -> Stratum:
+    where = f"stratum {name!r}" if name else "the study area"
+    counts, areas = strips["count"].to_numpy(), strips["area_m2"].to_numpy()
+    if areas.sum() > _AREA_TOLERANCE * whole["area_m2"] or len(strips) > whole["units"]:
+        raise UserError(f"{source} samples more than all of {where}. Check its area and units.")
+    if areas.sum() >= _ALL_OF_IT * whole["area_m2"]:
+        return Stratum(counts, areas, areas.sum(), len(strips))
+    if len(strips) < 2:
+        raise UserError(
+            f"{source} has {len(strips)} strips or blocks in {where}, and an interval needs two. "
+            "Join it to another stratum, or check that the sample and the area lie together."
+        )
+    units = whole["area_m2"] / areas.mean() if np.isnan(whole["units"]) else whole["units"]
+    return Stratum(counts, areas, whole["area_m2"], units)

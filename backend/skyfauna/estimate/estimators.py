@@ -1,0 +1,110 @@
+"""The estimators, each for one way of choosing what was counted."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import gammaln
+
+from skyfauna.estimate.interval import Estimate, exactly, log_normal, lumpy
+from skyfauna.geometry import Array
+
+# Both were set by replaying the surveys of benchmarks/search.py.
+_ONE_MORE_GROUP, _HERD_ALLOWANCE = 0.45, 0.17
+
+
+def sum_variance(values: Array, inclusion: Array) -> float:
+    """Of a Horvitz-Thompson total, by Deville (1999). It is exact for a simple random sample."""
+    weighted, slack = (values / inclusion)[inclusion < 1], 1 - inclusion[inclusion < 1]
+    if len(slack) < 2:
+        return float(slack @ weighted**2)
+    shares = slack / slack.sum()
+    return float(slack @ (weighted - shares @ weighted) ** 2 / (1 - shares @ shares))
+
+
+def horvitz_thompson(counts: Array, inclusion: Array) -> Estimate:
+    """Units taken for certain, as a search takes them, and a random sample of the rest."""
+    if (inclusion == 1).all():
+        return exactly(float(counts.sum()))
+    unseen, groups = 1 / inclusion[inclusion < 1] - 1, counts[counts > 0]
+    groups = groups if len(groups) else np.ones(1)
+    # The group of the typical animal, at the weight of the typical unseen unit.
+    one_more = max(_ONE_MORE_GROUP * groups @ groups / groups.sum(), min(groups.max(), 1))
+    one_more *= unseen @ unseen / unseen.sum()
+    total, variance = float((counts / inclusion).sum()), sum_variance(counts, inclusion)
+    estimate = lumpy(total, variance, float(counts.sum()), one_more)
+    # Animals that gather in large groups can hide a whole herd, of which no sample shows a trace.
+    hidden = _HERD_ALLOWANCE * np.log(groups.mean()) * unseen.sum() / (1 / inclusion).sum()
+    return replace(estimate, high=max(estimate.high, total * (1 + hidden)))
+
+
+@dataclass(frozen=True)
+class Stratum:
+    counts: Array
+    areas: Array
+    """Of the sampled strips or blocks."""
+    area: float
+    units: float
+    """How many such strips or blocks the whole stratum holds."""
+
+
+def jolly(strata: Sequence[Stratum]) -> Estimate:
+    """Jolly's (1969) method II, for units of unequal size: each stratum's density times its area.
+
+    The interval has Satterthwaite's degrees of freedom.
+    """
+    total, variances, sampled = 0.0, [], np.array([len(one.counts) for one in strata])
+    for one, n in zip(strata, sampled, strict=True):
+        density = one.counts.sum() / one.areas.sum()
+        scatter = ((one.counts - density * one.areas) ** 2).sum() / max(n - 1, 1)
+        total += density * one.area
+        variances.append(one.units * (one.units - n) / n * scatter)
+    if not total:
+        return lumpy(0, 0, 0, max(one.area / one.areas.sum() - 1 for one in strata))
+    variance, seen = float(sum(variances)), float(sum(one.counts.sum() for one in strata))
+    parts = (np.square(variances) / np.maximum(sampled - 1, 1)).sum()
+    return log_normal(total, variance, variance**2 / parts if parts else 1, seen)
+
+
+def cluster_hansen_hurwitz(totals: Array, sizes: Array, units: int) -> Estimate:
+    """Thompson (1990). The arrays give the network of each unit in the initial random sample."""
+    means, n = totals / sizes, len(totals)
+    return log_normal(units * means.mean(), units * (units - n) / n * means.var(ddof=1))
+
+
+def cluster_horvitz_thompson(totals: Array, sizes: Array, units: int, initial: int) -> Estimate:
+    """Thompson (1990). The arrays give each distinct network that the initial sample met."""
+
+    def missed(size: Array) -> Array:
+        """The chance that the initial sample avoids so many units."""
+        rest = np.maximum(units - size, initial)
+        ways = gammaln(rest + 1) - gammaln(rest - initial + 1)
+        chance = np.exp(ways - gammaln(units + 1) + gammaln(units - initial + 1))
+        return np.where(units - size < initial, 0, chance)
+
+    # Networks of one size have the same chances, so the pairs are summed size by size.
+    size, kind = np.unique(sizes, return_inverse=True)
+    sums, squares = np.bincount(kind, totals), np.bincount(kind, totals**2)
+    met = 1 - missed(size)
+    both = (met[:, None] + met - 1 + missed(size[:, None] + size)).clip(1e-300)
+    pairs = np.outer(sums, sums) - np.diag(squares)
+    variance = squares @ ((1 - met) / met**2) + (pairs * (1 / np.outer(met, met) - 1 / both)).sum()
+    if not totals.any():
+        return lumpy(0, 0, 0, units / initial - 1)
+    return log_normal(float(sums @ (1 / met)), max(float(variance), 0), least=float(totals.sum()))
+
+
+def audited(detected: float, found: Array, true: Array, inclusion: Array) -> Estimate:
+    """The true total, given the detector's total and a random audit of whole images.
+
+    Images with detections give a ratio. Those without give the animals missed outright, which no
+    ratio to detections would follow.
+    """
+    weights, some = 1 / inclusion, found > 0
+    expected = weights @ found
+    ratio = weights[some] @ true[some] / expected if expected else 1.0
+    total = ratio * detected + weights[~some] @ true[~some]
+    errors = (true - ratio * found) * np.where(some, detected / (expected or 1), 1)
+    variance = sum(sum_variance(errors[part], inclusion[part]) for part in (some, ~some))
+    least, one_false = float(np.minimum(true.sum(), total)), (weights[some] - 1).max(initial=0)
+    return lumpy(float(total), variance, least, weights.max() - 1, one_false)

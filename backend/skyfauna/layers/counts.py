@@ -1,0 +1,185 @@
+"""Recorded counts, a row for each photo, plot or block, from a table or from any layer."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame, GeoSeries
+from pyproj import CRS
+from pyproj.exceptions import CRSError
+
+from skyfauna.errors import UserError
+from skyfauna.files import Location
+from skyfauna.geometry import WGS84, Array, centres_lonlat, flatten, true_areas_m2
+from skyfauna.layers.reading import LAYER_SUFFIXES, layer_names, read_layers, split_source
+from skyfauna.tables import Table, column_key, read_table, table_of
+
+COUNT = "count counts animals number total n"
+AREAS_M2 = {"area_m2": 1.0, "area_ha": 1e4, "area_km2": 1e6}
+AREA_COLUMNS = {
+    "area_m2": "aream2 areasqm aream",
+    "area_ha": "areaha hectares ha",
+    "area_km2": "areakm2 areasqkm areakm km2",
+}
+_COLUMNS = {
+    "x": "x easting east",
+    "y": "y northing north",
+    "lon": "lon longitude long lng centrelon",
+    "lat": "lat latitude centrelat",
+    "crs": "crs epsg srs",
+    "wkt": "wkt geometry geom",
+    **AREA_COLUMNS,
+    "occasion": "occasion survey date",
+    "line": "line transect strip linederived",
+    "stratum": "stratum strata",
+    **{name: name for name in ("visit", "found", "counted", "phase", "inclusion")},
+    "initial": "initial initialsample",
+    "network": "network",
+    "network_size": "networksize m",
+}
+_OCCASIONS_APART_M = 1e8
+
+
+@dataclass(frozen=True)
+class Counts:
+    rows: GeoDataFrame
+    """Every column as it came, with each row's place if it has one."""
+    table: Table
+
+    def has(self, column: str) -> bool:
+        return column in self.table.cells
+
+    def numbers(self, column: str) -> Array:
+        """NaN where a cell is blank."""
+        return np.array(self.table.parsed(column, self.table.number, "a number"), float)
+
+    def animals(self, column: str, whole: bool = False) -> Array:
+        def parse(cell: str) -> float:
+            value = self.table.number(cell)
+            if not 0 <= value < 1e12 or (whole and value % 1):
+                raise ValueError(cell)
+            return value
+
+        return np.array(self.table.parsed(column, parse, "a count of animals"), float)
+
+    def groups(self, column: str) -> pd.Series:
+        """Names without regard to case, and "" for every row if there is no such column."""
+        cells = self.table.cells.get(column, [""] * len(self.rows))
+        return pd.Series(cells, dtype=str).str.casefold()
+
+    def areas_m2(self) -> Array:
+        """NaN where neither a column nor a polygon gives one."""
+        given = areas_in(self.table)
+        drawn = true_areas_m2(self.rows.geometry) if np.isnan(given).any() else given
+        return np.where(np.isnan(given) & (drawn > 0), drawn, given)
+
+    def centres_m(self) -> Array:
+        if (lost := self.rows.geometry.isna().to_numpy()).any():
+            raise UserError(
+                f"{self.table.path}, line {self.table.lines[lost.argmax()]} has no place. A search "
+                "needs x and y, or lon and lat, in every row."
+            )
+        return centres_apart(self.rows.geometry, self.groups("occasion"))
+
+
+def centres_apart(shapes: GeoSeries, occasions: pd.Series) -> Array:
+    """In metres, with each occasion moved far from the others, so that none is a neighbour."""
+    if shapes.crs and shapes.crs.is_geographic:
+        centres = flatten(centres_lonlat(shapes))
+    elif shapes.crs and shapes.crs.is_projected:
+        # A map's metres may be feet, or stretched as Mercator's are.
+        centres = shapely.get_coordinates(shapely.centroid(shapes.to_numpy()))
+        step = GeoSeries([shapely.box(*centres[0], *centres[0] + 1)], crs=shapes.crs)
+        centres = centres * np.sqrt(true_areas_m2(step)[0])
+    else:
+        centres = shapely.get_coordinates(shapely.centroid(shapes.to_numpy()))
+    return centres + np.outer(occasions.factorize()[0], (_OCCASIONS_APART_M, 0))
+
+
+def areas_in(table: Table) -> Array:
+    for column, unit_m2 in AREAS_M2.items():
+        if column in table.cells:
+            areas = np.array(table.parsed(column, table.number, "an area"), float)
+            if (wrong := areas < 0).any():
+                raise UserError(
+                    f"{table.path}, line {table.lines[wrong.argmax()]}: a negative area."
+                )
+            return areas * unit_m2
+    return np.full(len(table), np.nan)
+
+
+def read_counts(source: Location, column: str | None) -> Counts:
+    """`column` names the counts, which are otherwise looked for under the usual names."""
+    path = split_source(source)[0]
+    names = {"count": column_key(column) if column else f"found {COUNT}", **_COLUMNS}
+    if path.suffix.lower() in LAYER_SUFFIXES:
+        main = "units" if "units" in layer_names(path) else "footprints"
+        frame = read_layers(source, main).frames[main].reset_index(drop=True)
+        cells = pd.DataFrame(frame).drop(columns="geometry", errors="ignore")
+        table = table_of(path, cells, names)
+        if "count" not in table.cells:
+            raise UserError(f"{path} has no field named {column or 'count'}.")
+        shapes = frame.geometry if isinstance(frame, GeoDataFrame) else _shapes(table)
+        rows = GeoDataFrame(cells, geometry=shapes)
+    else:
+        table = read_table(path, names, ["count"], called={"count": column or "count"})
+        rows = GeoDataFrame(_cells(table), geometry=_shapes(table))
+    if rows.empty:
+        raise UserError(f"{path} has no rows.")
+    if rows.crs and rows.crs.geodetic_crs:
+        first = centres_lonlat(rows.geometry.dropna().iloc[:1000])
+        if not (np.abs(first[:, 1]) <= 90).all():
+            raise UserError(f"{path}: its coordinates do not fit its CRS, {rows.crs.name}.")
+    return Counts(rows, table)
+
+
+def _cells(table: Table) -> pd.DataFrame:
+    """The numbers that we read are made plain. Other columns stay as text."""
+    columns: dict[str, object] = {}
+    plain = {table.headers[n]: n for n in ("x", "y", "count", *AREAS_M2) if n in table.cells}
+    for place, header in enumerate(table.header):
+        name = header.strip() or f"column_{place + 1}"
+        while name.lower() in {"geometry", "geom", "fid", *map(str.lower, columns)}:
+            name += "_"
+        if name in plain:
+            values = pd.Series(table.parsed(plain[name], table.number, "a number"), dtype=float)
+            columns[name] = values.convert_dtypes() if plain[name] == "count" else values
+        elif any(cells := table.column(place)) or header.strip():
+            columns[name] = pd.Series(cells, dtype=str)
+    return pd.DataFrame(columns)
+
+
+def _shapes(table: Table) -> GeoSeries:
+    crs = _crs(table)
+    if "wkt" in table.cells and crs:
+        texts = [cell or None for cell in table.cells["wkt"]]
+        shapes = shapely.from_wkt(texts, on_invalid="ignore")
+        if (shapely.is_geometry(shapes) & ~shapely.is_empty(shapes)).all():
+            return GeoSeries(shapely.make_valid(shapes), crs=crs)
+    if {"lon", "lat"} <= set(table.cells) and not (crs and "x" in table.cells):
+        places, crs = np.array([table.degrees(n) for n in ("lon", "lat")], float), WGS84
+        if np.isfinite(places).any():
+            return _points(places, crs)
+        crs = None
+    return _points(np.array([table.parsed(n, table.number, "a number") for n in "xy"], float), crs)
+
+
+def _points(xy: Array, crs: CRS | None) -> GeoSeries:
+    return GeoSeries(np.where(np.isfinite(xy).all(0), shapely.points(xy.T), None), crs=crs)
+
+
+def _crs(table: Table) -> CRS | None:
+    named = {re.sub(r"^(\d+)$", r"EPSG:\1", cell.upper()) for cell in table.cells.get("crs", ())}
+    if len(named := named - {""}) > 1:
+        raise UserError(f"{table.path} mixes coordinate systems: {', '.join(sorted(named)[:3])}.")
+    try:
+        return CRS(named.pop()) if named else None
+    except CRSError as error:
+        raise UserError(f"{table.path}: its CRS is not known. Write it as EPSG:32632.") from error
+
+
+def is_table(source: Location) -> bool:
+    return Path(source).suffix.lower() in (".csv", ".tsv", ".txt")

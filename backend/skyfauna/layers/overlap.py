@@ -1,0 +1,51 @@
+"""Sharing out ground that several images show, so that nothing on it is counted twice.
+
+An animal or a patch of ground in m images counts 1/m in each. The shares add up to the right total
+under any sampling design, whether or not the other images were looked at.
+"""
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame, GeoSeries
+
+from skyfauna.geometry import Array, true_areas_m2
+
+_POINTS_A_SIDE = 8
+_AT_ONCE = 50_000
+
+
+class Overlap:
+    def __init__(self, units: GeoDataFrame, usable: Array) -> None:
+        """`units` have `image`, `occasion` and polygons. Only the `usable` ones take a share."""
+        self._shapes, self._usable, self._crs = units.geometry.to_numpy(), usable, units.crs
+        self._images, self._occasions = (units[n].factorize()[0] for n in ("image", "occasion"))
+        self._tree = shapely.STRtree(np.where(usable, self._shapes, None))
+
+    def shares(self, points: Array, units: Array) -> Array:
+        """Of points in these units. One that is not usable keeps only what no other shows."""
+        others = np.zeros(len(points))
+        for start in range(0, len(points), _AT_ONCE):
+            point, unit = self._tree.query(points[start : start + _AT_ONCE], "intersects")
+            own = units[start + point]
+            same_day = self._occasions[unit] == self._occasions[own]
+            np.add.at(others, start + point, same_day & (self._images[unit] != self._images[own]))
+        return np.where(self._usable[units], 1 / (1 + others), others == 0)
+
+    def ground(self, areas_m2: Array) -> pd.DataFrame:
+        """Points spread over each unit, with the `area_m2` for which each stands."""
+        # A Fibonacci lattice, since a square one beats against a regular flight plan.
+        steps = np.arange(_POINTS_A_SIDE**2) + 0.5
+        lattice = np.column_stack([steps / len(steps), steps * (5**0.5 - 1) / 2 % 1])
+        bounds = shapely.bounds(self._shapes)[:, None]
+        xy = bounds[..., :2] + lattice * (bounds[..., 2:] - bounds[..., :2])
+        inside = shapely.intersects_xy(self._shapes[:, None], xy[..., 0], xy[..., 1])
+        units, points = inside.nonzero()[0], shapely.points(xy[inside])
+        thin = np.flatnonzero(~inside.any(1))
+        units = np.concatenate([units, thin])
+        points = np.concatenate([points, shapely.point_on_surface(self._shapes[thin])])
+        each = areas_m2[units] / np.bincount(units)[units] * self.shares(points, units)
+        return pd.DataFrame({"unit": units, "area_m2": each, "point": points})
+
+    def outlined_m2(self) -> Array:
+        return true_areas_m2(GeoSeries(self._shapes, crs=self._crs))

@@ -1,0 +1,119 @@
+"""Where animals probably are, learnt from the units seen so far.
+
+From the widest scale to the finest, each multiplies the rate by what was found nearby over what the
+wider scales expected there. How far to trust each scale is fitted by Poisson regression, on
+predictions that were made before their units were seen. Scattered false detections predict nothing,
+so they lower the trust in fine scales and are not chased.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skyfauna.geometry import Array
+from skyfauna.search.scales import Scale
+
+_PULL, _LONGEST_STEP, _PRIOR_FLOOR, _UNSEEN_POWER = 3.0, 0.3, 0.2, 0.55
+
+
+@dataclass(frozen=True)
+class Temper:
+    """Both sets were tuned on the surveys of benchmarks/search.py and on simulated clusters."""
+
+    group_weight: float
+    """Of each e-fold of a count: a flock of 500 is not 500 signs of good ground."""
+    doubt: tuple[float, float]
+    """The finds' worth of prior at the finest scale, and its growth with each wider one."""
+    unseen_as_empty: float
+    """Without this, a herd's rate would be carried far past its edge."""
+    first_trust: tuple[float, float]
+    """In the widest scale and in the finest."""
+    curiosity: float
+    curiosity_powers: tuple[float, float, float]
+    """Of a scale's trust, of a cell's size, and of how much of it has been seen."""
+
+
+EAGER = Temper(0.4, (0.56, 0.58), 0.6, (0.9, 0.35), 0.5, (2.3, 0.43, 1.8))
+"""For finding most of the animals soonest."""
+WARY = Temper(1.2, (1.3, 1.1), 0.25, (0.55, 0.5), 3.0, (0.3, 0.5, 2.1))
+"""For a fixed budget, where one large herd that was never met would spoil the total."""
+
+
+class Intensity:
+    def __init__(
+        self, scales: Sequence[Scale], prior: Array | None, temper: Temper, rng: np.random.Generator
+    ) -> None:
+        units = len(scales[0].cells)
+        self._scales, self._temper = scales, temper
+        self._all, shuffled = (
+            [scale.around(np.arange(units)) for scale in scales],
+            rng.permutation(units),
+        )
+        self._found, self._seen = ([np.zeros_like(part) for part in self._all] for _ in range(2))
+        # One unit stands for each cell, so that exploring spreads out.
+        self._scouts = [np.empty(len(part), int) for part in self._all]
+        for scale, scouts in zip(scales, self._scouts, strict=True):
+            scouts[scale.cells[shuffled]] = shuffled
+        self._ties = 1 + rng.random(units, np.float32) / 1000
+        # A row for each scale, for the prior, and for the constant.
+        self._terms = np.ones((len(scales) + 2, units), np.float32)
+        relative = np.ones(units) if prior is None else prior / prior.mean()
+        self._terms[-2] = np.log((relative + _PRIOR_FLOOR) / (1 + _PRIOR_FLOOR))
+        self._usual_trust = np.r_[np.linspace(*temper.first_trust, len(scales)), 1, 0]
+        self.trust = self._usual_trust.copy()
+        self._past, self._past_means, self._past_signs = (
+            np.empty((len(self.trust), 0)),
+            np.empty(0),
+            np.empty(0),
+        )
+        self._animals = 0.0
+        self._update()
+
+    def learn(self, units: Array, counts: Array) -> None:
+        signs = np.minimum(counts, 1) * (
+            1 + self._temper.group_weight * np.log(np.maximum(counts, 1))
+        )
+        self._animals += counts.sum()
+        self._past = past = np.hstack([self._past, self._terms[:, units]])
+        self._past_means = np.r_[self._past_means, np.full(len(units), self._mean)]
+        self._past_signs = np.r_[self._past_signs, signs]
+        for scale, found, seen in zip(self._scales, self._found, self._seen, strict=True):
+            found += scale.around(units, signs)
+            seen += scale.around(units)
+        # One Newton step a batch keeps up with the data.
+        expected = self._past_means * np.exp(self.trust @ past)
+        slope = past @ (self._past_signs - expected) - _PULL * (self.trust - self._usual_trust)
+        curvature = (past * expected) @ past.T + _PULL * np.eye(len(past))
+        self.trust += np.linalg.solve(curvature, slope).clip(-_LONGEST_STEP, _LONGEST_STEP)
+        self._update()
+
+    def _update(self) -> None:
+        # The units seen are the best ones, so the survey's mean is lower than theirs.
+        effort = (len(self._past_signs) * self._terms.shape[1]) ** 0.5
+        self._mean = float(0.6 * (self._past_signs.sum() + 0.5) / (effort + 5))
+        rate = self._mean * np.exp(self._terms[-2] * np.float32(self.trust[-2]))
+        finest, growth = self._temper.doubt
+        for level, scale in enumerate(self._scales):
+            seen, everything = self._seen[level], self._all[level]
+            unseen = (everything - seen) * (seen / everything) ** _UNSEEN_POWER
+            seen = seen + self._temper.unseen_as_empty * unseen
+            doubt = finest * growth ** (len(self._scales) - 1 - level)
+            factor = (self._found[level] + doubt)[scale.cells] / (seen[scale.cells] * rate + doubt)
+            rate *= factor
+            np.log(factor, out=self._terms[level])
+        self._rates = self._mean * np.exp(self.trust.astype(np.float32) @ self._terms)
+
+    def expected(self) -> Array:
+        """Animals in each unit, were it unseen."""
+        return self._rates * ((self._animals + 1) / (self._past_signs.sum() + 1))
+
+    def priorities(self) -> Array:
+        """The rate, raised where one look would say much of ground that is still unseen."""
+        bonus, (of_trust, of_size, of_seen) = self._ties.copy(), self._temper.curiosity_powers
+        for level, scouts in enumerate(self._scouts):
+            worth = self._temper.curiosity * float(max(self.trust[level], 0.05)) ** of_trust
+            bonus[scouts] += (
+                worth * self._all[level] ** of_size / (1 + self._seen[level]) ** of_seen
+            )
+        return self._rates * bonus

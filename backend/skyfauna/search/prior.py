@@ -1,0 +1,80 @@
+"""What a habitat map or an earlier survey says of each unit, before any is seen."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame, GeoSeries
+from scipy.spatial import KDTree
+
+from skyfauna.errors import UserError
+from skyfauna.geometry import Array
+from skyfauna.imagery.raster import open_dataset
+from skyfauna.layers import schema
+from skyfauna.layers.counts import is_table, read_counts
+from skyfauna.layers.reading import LAYER_SUFFIXES, layer_names, read_layers, split_source
+from skyfauna.search.scales import scales_of, spacing_m
+
+_SMOOTHED_BY = slice(-4, -1)  # of the scales: animals move between surveys
+_NEAR = 5  # spacings. A feature farther from every unit is outside the survey
+
+
+def prior_at(shapes: GeoSeries, source: Path, field: str | None) -> Array:
+    """A weight for each shape, of which only the proportions matter."""
+    middles = GeoSeries(shapely.centroid(shapes.to_numpy()), crs=shapes.crs)
+    if is_table(source):
+        counts = read_counts(source, field)
+        values = _of_features(middles, counts.rows.geometry, counts.numbers("count"), source)
+    elif split_source(source)[0].suffix.lower() in LAYER_SUFFIXES:
+        values = _of_features(middles, *_features(source, field), source)
+    else:
+        values = _of_raster(middles, source)
+    if not (values > 0).any() or (values < 0).any():
+        raise UserError(f"{source} must have values above 0 within the survey, and none below.")
+    return np.where(np.isnan(values), np.nanmean(values), values)
+
+
+def _features(source: Path, field: str | None) -> tuple[GeoSeries, Array]:
+    names = layer_names(split_source(source)[0])
+    main = next((n for n in ("individuals", "detections", "density") if n in names), "prior")
+    frame = read_layers(source, main).frames[main]
+    fields = {name.lower(): name for name in frame.columns}
+    field = field or ("per_km2" if main == "density" else None)
+    if not isinstance(frame, GeoDataFrame) or (field and field.lower() not in fields):
+        raise UserError(f"{source} needs geometry{f' and a field {field!r}' if field else ''}.")
+    frame = frame[frame["status"] != schema.REJECTED] if "status" in frame else frame
+    values = pd.to_numeric(frame[fields[field.lower()]], "coerce") if field else np.ones(len(frame))
+    return frame.geometry, np.asarray(values, float)
+
+
+def _of_features(middles: GeoSeries, shapes: GeoSeries, values: Array, source: Path) -> Array:
+    if bool(middles.crs) != bool(shapes.crs):
+        raise UserError(f"{source} and the survey must both have a CRS, or neither.")
+    known = (shapes.notna() & ~shapes.is_empty).to_numpy() & np.isfinite(values)
+    shapes, values = shapes[known], values[known]
+    if middles.crs:
+        middles = (
+            middles if middles.crs.is_projected else middles.to_crs(middles.estimate_utm_crs())
+        )
+        shapes = shapes.to_crs(middles.crs)
+    places, weights = middles.get_coordinates().to_numpy(), np.zeros(len(middles))
+    spacing = spacing_m(places)
+    if len(shapes) and shapes.area.max() > spacing**2:
+        unit, shape = shapely.STRtree(shapes.to_numpy()).query(middles.to_numpy(), "intersects")
+        weights[unit] = values[shape]
+        return weights
+    gaps, nearest = KDTree(places).query(shapes.centroid.get_coordinates().to_numpy())
+    for scale in (scales := scales_of(places))[_SMOOTHED_BY] or scales:
+        around = scale.around(nearest, values * (gaps < _NEAR * spacing))
+        weights += (around / scale.around(np.arange(len(places))))[scale.cells]
+    return weights
+
+
+def _of_raster(middles: GeoSeries, source: Path) -> Array:
+    with open_dataset(str(source)) as dataset:
+        if not (dataset.crs and middles.crs):
+            raise UserError(f"{source} and the survey must both have a CRS.")
+        places = middles.to_crs(dataset.crs).get_coordinates().to_numpy()
+        values = np.ma.concatenate(list(dataset.sample(places, 1, masked=True)))
+    return np.asarray(values.astype(float).filled(np.nan))

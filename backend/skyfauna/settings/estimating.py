@@ -1,0 +1,86 @@
+"""Settings for turning counts into a population estimate."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from skyfauna.errors import UserError
+from skyfauna.settings.base import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimateSettings(Settings):
+    """What the counts stand for."""
+
+    study_area: Path | None = option(
+        None,
+        "Study area",
+        "Polygons, with a field named stratum if there are strata. Or a CSV of stratum, area_km2 "
+        "and units. Default: the ground that was surveyed.",
+        advanced=False,
+    )
+    study_km2: float | None = option(
+        None, "Size of the study area (km²)", "In place of a layer.", low=1e-9
+    )
+    units: int | None = option(
+        None,
+        "Units in the study area",
+        "How many strips, blocks or plots it holds. Default: its area over their mean area.",
+        low=2,
+    )
+    availability: float | None = option(
+        None,
+        "Availability",
+        "The share of animals that can be seen from the air, not diving or under cover. Without "
+        "it the result is of animals visible.",
+        low=0.001,
+        high=1,
+        advanced=False,
+    )
+    availability_se: float | None = option(
+        None,
+        "Standard error of availability",
+        "It widens the interval.",
+        low=0,
+        high=1,
+        advanced=False,
+    )
+    audit: bool = option(
+        True, "Use the audit", "Correct for false and missed detections, if an audit was drawn."
+    )
+    label: str | None = option(None, "Label", "Count only these detections. Default: all.")
+    occasion: str | None = option(
+        None, "Occasion", "Which one to estimate, if there are several. all adds them up."
+    )
+    column: str | None = option(None, "Column of counts", "In a table. Default: count.")
+    condition: int = option(
+        1,
+        "Count that adds neighbours",
+        "For adaptive cluster sampling: the least count at which a plot's neighbours were added.",
+        low=1,
+    )
+    cell: float | None = option(
+        None, "Density cell size (m)", "Default: about 25 cells across the survey.", low=0.1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.availability is None) != (self.availability_se is None):
+            raise UserError(
+                "Give --availability and --availability-se together. The error may be 0."
+            )
+        if self.study_area and self.study_km2:
+            raise UserError("Give --study-area or --study-km2, not both.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(Settings):
+    """How the audit is drawn."""
+
+    size: int = option(
+        40,
+        "Images to audit",
+        "Photos, or windows of a raster. With the same seed, a larger audit includes a smaller.",
+        low=4,
+        advanced=False,
+    )
+    seed: int = option(0, "Random seed", "The same seed gives the same images.", low=0)

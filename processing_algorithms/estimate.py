@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+from typing import ClassVar
+
+from qgis.core import (
+    QgsProcessing,
+    QgsProcessingContext,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterVectorLayer,
+)
+
+from .base import Algorithm, Values
+from .sources import is_blank, vector_source
+
+
+class Estimate(Algorithm):
+    command = "estimate"
+    title = "Estimate the population"
+    advice = (
+        "It picks the estimator from how the counts were gathered: a census, strips or blocks in a "
+        "study area, adaptive clusters, or a search with its random part. Without an audit the "
+        "detector's errors are not allowed for."
+    )
+    layers_in = "density"
+    figures: ClassVar = {
+        "total": "Total",
+        "se": "Standard error",
+        "low": "Low end of the 95% interval",
+        "high": "High end of the 95% interval",
+    }
+
+    def add_inputs(self) -> None:
+        any_table = [QgsProcessing.SourceType.TypeVector]
+        self.add(
+            QgsProcessingParameterVectorLayer("COUNTS", "Survey, or table of counts", any_table),
+            "Any layer of a survey, search or audit, or a table with a count for each unit.",
+        )
+
+    def add_destination(self) -> None:
+        self.add(
+            QgsProcessingParameterFileDestination("OUTPUT", "Estimate", "JSON (*.json)"),
+            "The total, its interval and the method.",
+        )
+        grid = QgsProcessingParameterFileDestination(
+            "DENSITY", "Density grid", "GeoPackage (*.gpkg)", optional=True, createByDefault=False
+        )
+        self.add(grid, "Animals a square kilometre, on the ground that was looked at.")
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        wanted = not is_blank(values.get("DENSITY"))
+        grid = (
+            [f"--density={self.parameterAsFileOutput(values, 'DENSITY', context)}"]
+            if wanted
+            else []
+        )
+        return grid, [vector_source(self, values, "COUNTS", context)]
+
+    def more_outputs(self, result: Values, source: str) -> Values:
+        return {"DENSITY": result["density"]}
