@@ -96,7 +96,7 @@ def estimate(replays: int = REPLAYS) -> None:
             )
         said = [
             f"{label}: bias {bias.mean():+.1%}, SD {bias.std():.0%}, covers {covers.mean():.1%}, "
-            f"width {np.median(width):.2f}"
+            f"width {np.median(width):.3f}"
             for label, (bias, covers, width) in zip(
                 ("search", "random"), np.moveaxis(rows, 0, -1), strict=True
             )

@@ -182,11 +182,11 @@ def _data(
     """Without notes, footers and totals. In two columns, a row with a blank is still a row."""
     filled = [sum(map(bool, map(str.strip, row))) for _, row in rows]
     least = min(least_cells, columns)
-    end = max((place for place, count in enumerate(filled) if count >= least), default=-1)
     return [
         (line, row)
-        for (line, row), count in zip(rows[: end + 1], filled, strict=False)
-        if count >= (1 if columns == 2 else least) and row[0].strip(" :").lower() not in _SUMMARIES
+        for (line, row), count in zip(rows, filled, strict=True)
+        if count >= least or (count and len(row) == columns == 2 and len(row[0].split()) < 3)
+        if row[0].strip(" :").lower() not in _SUMMARIES
     ]
 
 

@@ -112,3 +112,25 @@ def test_a_raster_is_audited_by_windows_and_one_tick_does_not_complete_it(tmp_pa
     windows = len(read(audited, "coverage"))
     assert api.estimate(audited).figures["total"] == pytest.approx(windows)
     assert not read_labels(audited).complete
+
+
+def test_the_audit_corrects_wrong_labels(survey):
+    layers = read_detections(audited := review(audit(survey)))
+    rows = layers.frames["detections"]
+    rows.loc[rows["status"] == "rejected", ["status", "label"]] = "accepted", "walrus"
+    write_layers(layers, audited)
+    for label, total in (("seal", 20), ("walrus", 8)):
+        got = api.estimate(audited, estimating=EstimateSettings(label=label))
+        assert got.figures["total"] == pytest.approx(total)
+
+
+def test_deleted_detections_and_added_photos_void_the_audit(survey, tmp_path):
+    layers = read_detections(audited := review(audit(survey)))
+    layers.frames["detections"] = layers.frames["detections"].query("status != 'rejected'")
+    write_layers(layers, audited)
+    with pytest.raises(UserError, match="were deleted"):
+        api.estimate(audited)
+    photo(tmp_path / "p" / "late.jpg", 0, 800, 80)
+    detect(tmp_path / "p", audited, tile=600)
+    with pytest.raises(UserError, match="before more images were added"):
+        api.estimate(audited)

@@ -9,7 +9,7 @@ import PIL.Image
 import pytest
 import shapely
 
-from helpers import Heard, field, photo, raster, read
+from helpers import UTM, Heard, field, photo, raster, read
 from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.search.prior import prior_at
@@ -197,3 +197,51 @@ def test_a_budgeted_raster_search_reads_only_its_windows_and_resumes(colony, tmp
     got = estimate(afresh.output)
     assert got["estimator"] == "search"
     assert afresh.figures["detections"] <= got["low"] <= 60 <= got["high"]
+
+
+def test_rasters_share_only_ground_where_both_hold_data(tmp_path, blobs):
+    boxes = [(x, y, x + 28, y + 14) for x in (240, 330) for y in (40, 140, 240)]
+    east = field(400, 300, [(x - 200, y, right - 200, low) for x, y, right, low in boxes])
+    east[:, :110] = 0
+    rasters = [
+        raster(tmp_path / "west.tif", field(400, 300, boxes)),
+        raster(tmp_path / "east.tif", east, transform=UTM @ UTM.translation(200, 0), nodata=0),
+    ]
+    assert api.detect(rasters, tmp_path / "d.gpkg", SEAL).figures["detections"] == 9
+    api.search(rasters, tmp_path / "s.csv", SEAL)
+    assert estimate(tmp_path / "d.gpkg")["total"] == estimate(tmp_path / "s.csv")["total"] == 6
+
+
+def test_a_searchs_csv_and_geopackage_agree_with_a_broken_photo(overlapping, tmp_path, blobs):
+    (overlapping / "junk.jpg").write_text("not a photo")
+    for name in ("s.csv", "s.gpkg"):
+        api.search([overlapping], tmp_path / name, SEAL, placement=AS_TAGGED, reporter=Heard())
+        got = estimate(tmp_path / name, study_km2=30 * 75e-6)
+        assert (got["total"], got["failed"]) == (pytest.approx(6, rel=0.03), 1)
+
+
+def test_recorded_counts_on_overlapping_polygons_are_shared_out(tmp_path):
+    shapes = [shapely.box(5e5 + x, 5e6, 5e5 + x + 100, 5e6 + 100) for x in (0, 50, 100)]
+    geopandas.GeoDataFrame({"seals": [8] * 3}, geometry=shapes, crs=32632).to_file(
+        tmp_path / "a.gpkg"
+    )
+    for source in (tmp_path / "a.gpkg", replay(tmp_path / "a.gpkg", tmp_path / "a.csv")):
+        column = "seals" if source.suffix == ".gpkg" else None
+        assert estimate(source, column=column)["total"] == pytest.approx(16, rel=0.02)
+
+
+def test_photos_with_no_place_are_added_up_only_on_the_users_word(tmp_path, blobs):
+    for n in range(2):
+        photo(tmp_path / "p" / f"{n}.jpg", boxes=[(50 + n, 50, 80, 66)], lonlat=None)
+    api.detect([tmp_path / "p"], tmp_path / "a.gpkg", SEAL, reporter=Heard())
+    with pytest.raises(UserError, match="--separate"):
+        estimate(tmp_path / "a.gpkg")
+    assert estimate(tmp_path / "a.gpkg", separate=True)["total"] == 2
+
+
+@pytest.mark.parametrize("outputs", [("a.gpkg", None), (None, "a.gpkg")])
+def test_an_estimate_never_replaces_a_survey(plots, tmp_path, outputs):
+    before = replay(tmp_path / "plots.csv", tmp_path / "a.gpkg").read_bytes()
+    with pytest.raises(UserError, match=r"a\.gpkg"):
+        api.estimate(tmp_path / "plots.csv", *(name and tmp_path / name for name in outputs))
+    assert (tmp_path / "a.gpkg").read_bytes() == before

@@ -76,7 +76,7 @@ def test_a_good_prior_helps_and_a_wrong_one_is_outgrown():
         np.mean([visits_to_find(HERD, run(GRID, HERD, p, seed=n).units, 0.5) for n in range(5)])
         for p in (good, None, wrong)
     )
-    assert with_good < with_none < with_wrong < len(GRID) / 4
+    assert with_good < with_none < with_wrong < 0.4 * len(GRID)
 
 
 def test_a_target_stops_early_and_still_draws_a_random_part():

@@ -39,6 +39,10 @@ def estimate(
 ) -> Result:
     """A total with its interval, by the estimator that fits how the counts were gathered."""
     path, source = split_source(counts)[0], str(counts)
+    if output and Path(output).suffix.lower() != ".json":
+        raise UserError(f"{output}: the estimate's name must end in .json.")
+    if density and set(layers_at(Path(density))) - {"density"}:
+        raise UserError(f"{density} holds other layers, which would be lost. Choose another name.")
     if output:
         check_output(Path(output), [path, estimating.study_area, density])
     if density:
@@ -53,7 +57,7 @@ def estimate(
             raise UserError(f"{path} is an adaptive cluster sample, which takes only --units.")
         total = adaptive_clusters(table, estimating)
     else:
-        sample = sample_of_counts(table)
+        sample = sample_of_counts(table, bool(estimating.column))
     if sample:
         sample = within(sample, estimating.occasion, source)
         total = _total(sample, audit, estimating, source, reporter)
@@ -117,23 +121,30 @@ def _from_detections(
     layers: Layers, settings: EstimateSettings, source: str
 ) -> tuple[Sample, _Audit | None]:
     surveyed = Surveyed(layers, source)
+    surveyed.check_overlaps_known(settings.separate, source)
     rows, units = surveyed.sightings, surveyed.units
-    if settings.label:
-        if not (named := rows["label"].str.casefold() == settings.label.strip().casefold()).any():
-            known = some(sorted(set(rows["label"]))) or "none"
-            raise UserError(f"{source} has no {settings.label!r}. Its labels are: {known}.")
-        rows = rows[named]
+    # A person may have changed a label since the detector gave it.
+    now, first = (
+        (labels.str.casefold() == settings.label.strip().casefold())
+        if settings.label
+        else labels.notna()
+        for labels in (rows["label"], rows.get("detected_as", rows["label"]).fillna(rows["label"]))
+    )
+    if settings.label and not (now | first).any():
+        known = some(sorted(set(rows["label"]))) or "none"
+        raise UserError(f"{source} has no {settings.label!r}. Its labels are: {known}.")
     if settings.audit and (drawn := layers.frames.get("audit")) is not None:
+        occasion = (settings.occasion or "all").strip().casefold()
+        asked = (units["occasion"] == occasion).to_numpy()[rows["unit"]] | (occasion == "all")
+        rows = rows.assign(
+            detected=asked & first & rows["score"].notna(),
+            present=asked & now & (rows["status"] == schema.ACCEPTED),
+        )
         found, true = auditing.findings(surveyed, rows, drawn, _taught_on(layers), source)
         # The audit measures the detector's errors, so it corrects the detector's own count.
-        sample = surveyed.sample(rows[rows["score"].notna()], linked=False)
-        if (settings.occasion or "all").strip().casefold() != "all":
-            images = units["image"][units["occasion"] == settings.occasion]
-            found, true = (
-                values * drawn["image"].isin(images).to_numpy() for values in (found, true)
-            )
+        sample = surveyed.sample(rows[rows["detected"]], linked=False)
         return sample, (found, true, drawn["inclusion"].to_numpy())
-    rows = rows[rows["status"] != schema.REJECTED]
+    rows = rows[now & (rows["status"] != schema.REJECTED)]
     whole = (units["seen"] | units["failed"]).all()
     linked = whole and "individuals" in layers.frames and "individual" in rows
     if linked and rows["individual"].isna().any():
@@ -156,7 +167,7 @@ def _total(
         raise UserError(
             f"{source} is a stratified sample. Give each stratum's area in --study-area."
         )
-    if failed := int(sample.units["failed"].sum()):
+    if failed := int(sample.units["failed"][sample.ground["unit"].unique()].sum()):
         reporter.warning(
             f"{counted(failed, 'image')} had no count. Ground that only they show is taken to be "
             "like the rest where its extent is known, and is left out where it is not."
@@ -180,8 +191,9 @@ def _total(
 def _summary(result: Estimate, figures: dict[str, Any]) -> list[str]:
     where = "in the study area" if "study_km2" in figures else "on the ground that was surveyed"
     spread = f" (95% interval {result.low:,.0f} to {result.high:,.0f}; SE {result.se:,.1f})"
+    spread = spread if result.high > result.low else ""
     summary = [
-        f"{result.total:,.0f} {figures['quantity']} {where}{spread if result.high > result.low else ''}.",
+        f"{result.total:,.0f} {figures['quantity']} {where}{spread}.",
         f"Method: {figures['method']}.",
     ]
     if audit := figures.get("audit"):

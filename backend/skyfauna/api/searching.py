@@ -22,6 +22,7 @@ from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
 from skyfauna.layers.counts import centres_apart, is_table, read_counts
+from skyfauna.layers.overlap import own_shares
 from skyfauna.layers.reading import Layers
 from skyfauna.layers.writing import check_layers_output
 from skyfauna.search import order
@@ -53,6 +54,9 @@ def search(
         if table := next(filter(is_table, inputs), None):
             raise UserError(f"{table} is a table. Name its column of counts with --replay.")
         with looking(inputs, detection, placement, reporter) as run:
+            kinds = {isinstance(image, Photo) for image in run.imagery.images}
+            if len(kinds) > 1 and output.suffix.lower() != ".gpkg":
+                raise UserError(f"{output}: a search of photos and rasters together needs a .gpkg.")
             layers = searched(run, searching, always=True)
         summary, figures = looked_at(layers.frames)
     main = "units" if "units" in layers.frames else "footprints"
@@ -66,12 +70,16 @@ def search(
 
 def _replayed(source: Location, column: str, settings: SearchSettings) -> Layers:
     counts = read_counts(source, column)
+    counts.check_distinct()
     animals = counts.animals("count", whole=True)
     known = pd.array(animals, "Int64").to_numpy(object, na_value=None)
     places = order.Places(counts.centres_m(), _prior(counts.rows.geometry, settings))
     done = order.search(places, lambda units: known[units].tolist(), settings)
     rows = counts.rows.index.to_numpy()
     units = with_visits(counts.rows, rows, done)
+    usable = (units["found"].notna() | units["visit"].isna()).to_numpy()
+    if (own := own_shares(units.geometry, counts.occasions(), usable)) is not None:
+        units = units.assign(counted=units["found"] * own, own_area_m2=counts.areas_m2() * own)
     record = {"search": settings.record() | {"replay": column}}
     return Layers({"units": units} | search_layers(units, rows, done), record)
 
@@ -142,11 +150,7 @@ def _photos_searched(run: Looking, settings: SearchSettings) -> Layers:
     coverage = layers.frames["coverage"]
     _record_choice(coverage, by_image.reindex(coverage["image"]))
     layers.frames |= {"footprints": footprints} | search_layers(footprints, rows, done)
-    # So that this layer alone, as a CSV, still gives a total in which overlaps count once.
-    shared = Surveyed(layers, "the search").sightings.groupby("image")["count"].sum()
-    footprints["counted"] = (
-        footprints["image"].map(shared).fillna(0).where(footprints["found"].notna())
-    )
+    _share_out(layers, footprints, ["image"])
     return layers
 
 
@@ -199,7 +203,21 @@ def _windows_searched(run: Looking, settings: SearchSettings) -> Layers:
     mended = units[keys].merge(coverage, "left", on=keys)["found"]
     units["found"] = mended.fillna(units["found"])
     layers.frames |= {"units": units} | search_layers(units, rows, done)
+    _share_out(layers, units, keys)
     return layers
+
+
+def _share_out(layers: Layers, units: pd.DataFrame, keys: list[str]) -> None:
+    """So that `units` alone, as a CSV, still gives a total in which overlaps count once."""
+    surveyed = Surveyed(layers, "the search")
+    sample = surveyed.sample(surveyed.sightings, linked=False)
+    shared = sample.units[keys].assign(
+        counted=sample.by_unit(sample.animals, "count"),
+        own_area_m2=sample.by_unit(sample.ground, "area_m2"),
+    )
+    own = units[keys].merge(shared.drop_duplicates(keys), "left", on=keys).set_axis(units.index)
+    units["counted"] = own["counted"].fillna(0).where(units["found"].notna())
+    units["own_area_m2"] = own["own_area_m2"].fillna(0)
 
 
 def _record_choice(coverage: pd.DataFrame, visits: pd.DataFrame) -> None:

@@ -71,7 +71,8 @@ def detections_layer(parts: Sequence[pd.DataFrame], crs: CRS) -> GeoDataFrame:
 def scan_rows(scan: Scan, labels: Sequence[str], crs: CRS, points: bool) -> pd.DataFrame:
     return boxes_on_map(scan.image, scan.boxes.xyxy, crs, points).assign(
         image=scan.image.location,
-        label=[labels[label] for label in scan.boxes.labels],
+        label=(named := [labels[label] for label in scan.boxes.labels]),
+        detected_as=named,
         score=scan.boxes.scores.astype(float),
     )
 
@@ -97,12 +98,12 @@ def coverage_layer(
                 "state": part.state,
                 "selected": selected,
                 "problem": part.problem,
-                "area_m2": part.valid_share,
+                "area_m2": 1.0 if part.valid else part.valid_share,
                 "found": count if looked else None,
                 "saturated": part.saturated,
                 **dict(zip(BOX, part.core, strict=True)),
                 "image_hash": scan.content_hash,
-                "geometry": shape,
+                "geometry": _valid_part(shape, part.valid) if shape and part.valid else shape,
             })  # fmt: skip
     for one in unused:
         shape = one.image and _outlines(one.image, np.array([one.image.whole], float), crs)[0]
@@ -129,6 +130,12 @@ def _outlines(image: Image, cores: Array, crs: CRS) -> Sequence[shapely.Polygon 
     if isinstance(image.georeference, View):
         return [simple_polygon(on_map(image.georeference.outline(), crs))]
     return list(boxes_on_map(image, cores, crs)["geometry"])
+
+
+def _valid_part(outline: shapely.Polygon, valid: shapely.Geometry) -> shapely.Geometry:
+    top_left, bottom_left, _, top_right = shapely.get_coordinates(outline)[:4]
+    sides = np.array([top_right, bottom_left]) - top_left
+    return shapely.transform(valid, lambda shares: top_left + shares @ sides)
 
 
 def _found_in(cores: Array, boxes: Array) -> Array:

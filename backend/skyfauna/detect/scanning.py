@@ -9,6 +9,8 @@ from typing import TypeVar
 
 import cv2
 import numpy as np
+import shapely
+from rasterio import Affine, features
 
 from skyfauna.detect.area import Area
 from skyfauna.detect.cache import ResultCache, key_of
@@ -27,6 +29,7 @@ NO_DATA, OUT_OF_RANGE = "it holds no data", "it shows no ground within range"
 OUTSIDE_AREA = "it lies outside the area of interest"
 _READ_AHEAD = 8
 _LEAST_VALID_BOX = 0.9
+_OUTLINE_CELLS = 48
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,8 @@ class Part:
     problem: str | None = None
     valid_share: float = 0.0
     saturated: bool = False
+    valid: shapely.Geometry | None = None
+    """Where it holds data, as shares of the core, if that is not everywhere."""
 
 
 @dataclass(frozen=True)
@@ -168,7 +173,9 @@ class Scanner:
         if (pixel_m := pixel_size_m(image, tile.window, self.settings)) is not None:
             pixels = replace(pixels, gsd_m=float(np.sqrt((pixel_m / pixels.zoom).prod())))
         core = (np.array([tile.core]) - np.tile(tile.window[:2], 2)) * np.tile(pixels.zoom, 2)
-        return Part(tile.core, PROCESSED, valid_share=_valid_shares(pixels, core)[0]), pixels
+        share = _valid_shares(pixels, core)[0]
+        valid = _valid_outline(pixels, core[0]) if share < 1 else None
+        return Part(tile.core, PROCESSED, valid_share=share, valid=valid), pixels
 
     def _detected(self, steps: Iterator[_Step]) -> Iterator[_Step]:
         """The steps in order, each with its boxes and without its pixels."""
@@ -207,6 +214,18 @@ def _valid_shares(pixels: Pixels, boxes: Array) -> Array:
     whole = np.rint(boxes).clip(0, pixels.valid.shape[::-1] * 2).astype(int)
     x0, y0, x1, y1 = whole.T
     return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / np.maximum(areas(whole), 1)
+
+
+def _valid_outline(pixels: Pixels, core: Array) -> shapely.Geometry:
+    x, y = (
+        np.linspace(low, high, 2 * _OUTLINE_CELLS + 1)[1::2].astype(int).clip(0, side - 1)
+        for low, high, side in zip(core[:2], core[2:], pixels.valid.shape[::-1], strict=True)
+    )
+    cells = pixels.valid[np.ix_(y, x)]
+    found = features.shapes(
+        cells.astype(np.uint8), cells, transform=Affine.scale(1 / _OUTLINE_CELLS)
+    )
+    return shapely.MultiPolygon([shapely.geometry.shape(outline) for outline, _ in found])
 
 
 def _ahead(items: Generator[T, None, None]) -> Iterator[T]:

@@ -43,13 +43,28 @@ def findings(
     taught_on: TaughtOn,
     source: str,
 ) -> tuple[Array, Array]:
-    """In each audited image, the animals that the detector found and those that are there."""
+    """In each audited image, the sum of the sightings marked `detected`, and of the `present`."""
     audit = audit.reset_index(drop=True)
     unit = unit_of(sightings, audit)
     rows, unit = sightings[unit >= 0], unit[unit >= 0]
     unjudged = audit.index.isin(unit[rows["status"] == schema.UNREVIEWED])
     seen = surveyed.units[surveyed.units["state"] == schema.PROCESSED]
+    made = seen.groupby("image")["found"].sum()
+    left = (
+        sightings["score"]
+        .notna()
+        .groupby(sightings["image"])
+        .sum()
+        .reindex(made.index, fill_value=0)
+    )
+    if (lost := made.index[left < made]).size:
+        raise UserError(
+            f"{source}: detections were deleted from {Path(lost[0]).name}, so the detector's errors "
+            "cannot be counted. Detect again into this file, and reject them instead."
+        )
+    grown = np.full(len(audit), surveyed.units["image"].nunique() > audit["out_of"].max())
     for wrong, cause in (
+        (grown, "were drawn before more images were added. Draw a new audit"),
         (_taught(audit, taught_on), "were used to teach the model. Draw a new audit"),
         (unit_of(audit, seen) < 0, "were not processed in this run. Draw a new audit"),
         (~audit["complete"].to_numpy(bool), "are not ticked complete. Finish them"),
@@ -60,7 +75,7 @@ def findings(
             raise UserError(f"{source}: the audited images {names} {cause}, or give --no-audit.")
     found, true = (
         np.bincount(unit, rows["count"] * kept, len(audit))
-        for kept in (rows["score"].notna(), rows["status"] == schema.ACCEPTED)
+        for kept in (rows["detected"], rows["present"])
     )
     return found, true
 

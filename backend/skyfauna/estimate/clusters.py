@@ -26,10 +26,10 @@ def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Total:
         raise UserError(
             f"{path} needs two or more counted initial plots, and no more rows than --units."
         )
-    if not settings.units and not (np.nan_to_num(animals[~initial]) < settings.condition).any():
-        raise UserError(
-            f"{path} lists only sampled plots. Give --units, the plots in the study area."
-        )
+    if not (settings.units or np.isnan(animals).any() or _whole_grid(counts)):
+        raise UserError(f"{path} may list only the sampled plots. Give --units, the plots in all.")
+    if any(counts.groups(name).nunique() > 1 for name in ("occasion", "stratum")):
+        raise UserError(f"{path} has several occasions or strata. Estimate each from its own file.")
     rich = animals >= settings.condition
     if counts.has("network"):
         named = counts.groups("network")
@@ -52,10 +52,20 @@ def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Total:
     return Total(estimates["horvitz_thompson"], "adaptive-cluster", method, details)
 
 
+def _whole_grid(counts: Counts) -> bool:
+    places = pd.DataFrame({axis: counts.numbers(axis) for axis in "xy"}).dropna()
+    return bool(0 < len(places) == places.nunique().prod())
+
+
 def _networks(counts: Counts, rich: Array, uncounted: Array, initial: Array) -> Array:
     tree = KDTree(places := counts.centres_m())
-    step = tree.query(places, [2])[0].min()
+    step = np.median(tree.query(places, [2])[0])
     a, b = tree.query_pairs(_EDGE_TO_EDGE * step, output_type="ndarray").T
+    spans = (
+        np.linalg.matrix_rank(v, rtol=0.05) for v in (places[a] - places[b], places - places[0])
+    )
+    if len(set(spans)) > 1:
+        raise UserError(f"{counts.table.path}: its plots are no square grid. Add a column network.")
     joined = rich[a] & rich[b]
     graph = sparse.coo_array((np.ones(joined.sum()), (a[joined], b[joined])), (len(rich),) * 2)
     networks = connected_components(graph, directed=False)[1]

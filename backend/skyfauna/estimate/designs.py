@@ -30,13 +30,15 @@ class Total:
 def within(sample: Sample, occasion: str | None, source: str) -> Sample:
     """The sample of one occasion. The others' units stay, empty, as part of the design."""
     names = sample.units["occasion"]
+    if not sample.units["seen"].any():
+        raise UserError(f"{source} holds no counts.")
     known, asked = sorted(set(names[~sample.units["failed"]])), (occasion or "").strip().casefold()
     if asked == "all" or (not asked and len(known) == 1):
         return sample
     if asked not in known:
         raise UserError(
             f"{source} holds the occasions {some(known)}, which may show the same animals. Choose "
-            "one with --occasion, or give --occasion all to add them up."
+            "one with --occasion, or give --occasion all if they are parts of one survey."
         )
     animals, ground = (
         rows[(names == asked).to_numpy()[rows["unit"]]] for rows in (sample.animals, sample.ground)
@@ -48,14 +50,15 @@ def on_surveyed_ground(sample: Sample, source: str) -> Total:
     units = sample.units
     seen, failed, inclusion = (units[name].to_numpy() for name in ("seen", "failed", "inclusion"))
     partial = not (seen | failed).all()
-    if not seen.any() or (partial and (inclusion[seen] < 1).sum() < 2):
+    if partial and (inclusion[seen] < 1).sum() < 2:
         raise UserError(
             f"{source} has fewer than two randomly chosen images with a count, so nothing can be "
             "said of the rest. Search with a larger --budget."
         )
     # Ground in failed images is taken to be like the ground that was chosen in the same way.
     areas = sample.by_unit(sample.ground, "area_m2")
-    areas = np.nan_to_num(areas) if np.isfinite(areas[seen]).all() else np.ones(len(units))
+    # With no areas, every unit is taken to be of one size.
+    areas = np.nan_to_num(areas, nan=0 if np.isfinite(areas[seen]).all() else 1)
     chance = inclusion.copy()
     for part in (inclusion == 1, inclusion < 1):
         if (lost := areas[part & failed].sum()) and (kept := areas[part & seen].sum()):
@@ -74,6 +77,8 @@ def on_surveyed_ground(sample: Sample, source: str) -> Total:
 def in_study_area(sample: Sample, study: Study, source: str) -> Total:
     """Jolly's method II, over flight lines if the sample has them, and otherwise over its rows."""
     units = sample.units
+    if study.shapes is not None and 0 < sample.animals["point"].isna().sum() < len(sample.animals):
+        raise UserError(f"{source} has counts with no place, which may lie outside the study area.")
     animals, ground = (
         rows.assign(
             stratum=study.stratum_at(rows["point"].to_numpy(), _of(units, "stratum", rows)),
@@ -82,15 +87,15 @@ def in_study_area(sample: Sample, study: Study, source: str) -> Total:
         for rows in (sample.animals, sample.ground)
     )
     if stray := sorted(set(ground["stratum"].dropna()) - set(study.strata.index)):
-        raise UserError(f"{source} has strata that the study area lacks: {some(stray)}.")
+        raise UserError(f"{source} has strata whose area --study-area lacks: {some(stray)}.")
     animals, ground = (rows.dropna(subset="stratum") for rows in (animals, ground))
     inside = on_surveyed_ground(replace(sample, animals=animals, ground=ground), source)
     ground = ground[~_of(units, "failed", ground)]
     if ground["area_m2"].isna().any():
         raise UserError(f"{source} needs each row's area, as area_m2, area_ha or area_km2.")
     animals = animals.assign(count=animals["count"] / _of(units, "inclusion", animals))
-    strips = ground.groupby(["stratum", "strip"])[["area_m2"]].sum().query("area_m2 > 0")
-    strips["count"] = animals.groupby(["stratum", "strip"])["count"].sum()
+    strips = pd.concat([ground, animals]).groupby(["stratum", "strip"])[["area_m2", "count"]].sum()
+    strips = strips[strips.any(axis=1)]
     strata = {
         name: _stratum(
             name, strips[strips.index.get_level_values(0) == name].fillna(0), row, source
@@ -131,7 +136,7 @@ def _stratum(name: str, strips: pd.DataFrame, whole: pd.Series, source: str) -> 
         raise UserError(f"{source} samples more than all of {where}. Check its area and units.")
     if areas.sum() >= _ALL_OF_IT * whole["area_m2"]:
         return Stratum(counts, areas, areas.sum(), len(strips))
-    if len(strips) < 2:
+    if len(strips) < 2 or not areas.any():
         raise UserError(
             f"{source} has {len(strips)} strips or blocks in {where}, and an interval needs two. "
             "Join it to another stratum, or check that the sample and the area lie together."

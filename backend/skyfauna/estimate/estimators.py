@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import gammaln
 
-from skyfauna.estimate.interval import Estimate, exactly, log_normal, lumpy
+from skyfauna.estimate.interval import Estimate, log_normal, lumpy
 from skyfauna.geometry import Array
 
 # Both were set by replaying the surveys of benchmarks/search.py.
 _ONE_MORE_GROUP, _HERD_ALLOWANCE = 0.45, 0.17
+_MOSTLY_EMPTY = 0.7
 
 
 def sum_variance(values: Array, inclusion: Array) -> float:
@@ -24,18 +25,27 @@ def sum_variance(values: Array, inclusion: Array) -> float:
 
 def horvitz_thompson(counts: Array, inclusion: Array) -> Estimate:
     """Units taken for certain, as a search takes them, and a random sample of the rest."""
-    if (inclusion == 1).all():
-        return exactly(float(counts.sum()))
-    unseen, groups = 1 / inclusion[inclusion < 1] - 1, counts[counts > 0]
-    groups = groups if len(groups) else np.ones(1)
-    # The group of the typical animal, at the weight of the typical unseen unit.
-    one_more = max(_ONE_MORE_GROUP * groups @ groups / groups.sum(), min(groups.max(), 1))
-    one_more *= unseen @ unseen / unseen.sum()
     total, variance = float((counts / inclusion).sum()), sum_variance(counts, inclusion)
-    estimate = lumpy(total, variance, float(counts.sum()), one_more)
-    # Animals that gather in large groups can hide a whole herd, of which no sample shows a trace.
-    hidden = _HERD_ALLOWANCE * np.log(groups.mean()) * unseen.sum() / (1 / inclusion).sum()
-    return replace(estimate, high=max(estimate.high, total * (1 + hidden)))
+    return allowing_for_herds(lumpy(total, variance, float(counts.sum()), 0), counts, inclusion)
+
+
+def allowing_for_herds(estimate: Estimate, counts: Array, inclusion: Array) -> Estimate:
+    """With the top of the interval raised for groups of which the sample shows no trace.
+
+    That matters where most units are empty, and not where animals are everywhere.
+    """
+    weights, groups = 1 / inclusion, counts[counts > 0] if counts.any() else np.ones(1)
+    if not (unseen := (weights - 1).clip(0)).any():
+        return estimate
+    patchy = min(weights[counts == 0].sum() / weights.sum() / _MOSTLY_EMPTY, 1) ** 2
+    # The group of the typical animal, at the weight of the typical unseen unit.
+    group = max(_ONE_MORE_GROUP * patchy * groups @ groups / groups.sum(), min(groups.max(), 1))
+    seen = min(float(counts.sum()), estimate.total)
+    one_more = lumpy(
+        estimate.total, estimate.variance, seen, group * unseen @ unseen / unseen.sum()
+    )
+    herd = _HERD_ALLOWANCE * patchy * np.log(groups.mean()) * unseen.sum() / weights.sum()
+    return replace(estimate, high=max(estimate.high, one_more.high, estimate.total * (1 + herd)))
 
 
 @dataclass(frozen=True)
@@ -59,11 +69,11 @@ def jolly(strata: Sequence[Stratum]) -> Estimate:
         scatter = ((one.counts - density * one.areas) ** 2).sum() / max(n - 1, 1)
         total += density * one.area
         variances.append(one.units * (one.units - n) / n * scatter)
-    if not total:
-        return lumpy(0, 0, 0, max(one.area / one.areas.sum() - 1 for one in strata))
     variance, seen = float(sum(variances)), float(sum(one.counts.sum() for one in strata))
     parts = (np.square(variances) / np.maximum(sampled - 1, 1)).sum()
-    return log_normal(total, variance, variance**2 / parts if parts else 1, seen)
+    estimate = log_normal(total, variance, variance**2 / parts if parts else 1, seen)
+    shares = np.repeat([one.areas.sum() / one.area for one in strata], sampled)
+    return allowing_for_herds(estimate, np.concatenate([one.counts for one in strata]), shares)
 
 
 def cluster_hansen_hurwitz(totals: Array, sizes: Array, units: int) -> Estimate:
@@ -89,9 +99,8 @@ def cluster_horvitz_thompson(totals: Array, sizes: Array, units: int, initial: i
     both = (met[:, None] + met - 1 + missed(size[:, None] + size)).clip(1e-300)
     pairs = np.outer(sums, sums) - np.diag(squares)
     variance = squares @ ((1 - met) / met**2) + (pairs * (1 / np.outer(met, met) - 1 / both)).sum()
-    if not totals.any():
-        return lumpy(0, 0, 0, units / initial - 1)
-    return log_normal(float(sums @ (1 / met)), max(float(variance), 0), least=float(totals.sum()))
+    estimate = log_normal(float(sums @ (1 / met)), max(float(variance), 0), least=totals.sum())
+    return allowing_for_herds(estimate, totals, met[kind])
 
 
 def audited(detected: float, found: Array, true: Array, inclusion: Array) -> Estimate:

@@ -1,6 +1,7 @@
 """What was counted, where, and with what chance: the form in which every estimator gets it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,12 @@ from pyproj import CRS
 
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array, centres
+from skyfauna.imagery.finding import is_photo
 from skyfauna.layers import schema
 from skyfauna.layers.counts import Counts
-from skyfauna.layers.overlap import Overlap
+from skyfauna.layers.overlap import Overlap, own_shares
 from skyfauna.layers.reading import Layers
 from skyfauna.layers.schema import BOX, FAILED, NOT_VISITED, PROCESSED, conform
-
-_SLIGHT_OVERLAP = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,31 +34,36 @@ class Sample:
         return np.bincount(rows["unit"].astype(int), rows[column].astype(float), len(self.units))
 
 
-def sample_of_counts(counts: Counts) -> Sample:
+def sample_of_counts(counts: Counts, column_given: bool) -> Sample:
     """From a table of counts, or from a search's own output."""
-    path, searched = counts.table.path, counts.has("visit")
-    column = next(
-        n for n in ("counted", "found", "count") if counts.has(n) and (searched or n == "count")
-    )
-    animals = counts.animals(column)
-    visited = np.isfinite(counts.numbers("visit")) if searched else np.ones(len(animals), bool)
+    path, shapes, column = counts.table.path, counts.rows.geometry, "count"
+    visited = np.ones(len(shapes), bool)
+    if counts.searched:
+        visited = np.isfinite(counts.numbers("visit"))
+        column = column if column_given else "counted" if counts.has("counted") else "found"
+    else:
+        counts.check_distinct()
+    animals, areas_m2 = counts.animals(column), counts.areas_m2()
     if counts.has("inclusion"):
         inclusion = counts.numbers("inclusion")
-        if not ((inclusion > 0) & (inclusion <= 1))[visited].all():
+        # These photos had no place, or were copies, and so took no part in the search.
+        apart = np.isnan(inclusion) & ~visited
+        inclusion[apart], areas_m2[apart], visited = 1, 0, visited | apart
+        animals[apart & (counts.groups("same_as") != "")] = 0
+        if not ((inclusion > 0) & (inclusion <= 1)).all():
             raise UserError(f"{path}: each counted row needs an inclusion above 0 and up to 1.")
     else:
         inclusion = _inclusion_of(visited, counts.groups("phase").to_numpy(), str(path))
     seen = visited & np.isfinite(animals)
-    names = {name: counts.groups(name) for name in ("occasion", "line", "stratum")}
-    units = pd.DataFrame({"seen": seen, "failed": visited & ~seen, "inclusion": inclusion} | names)
-    shapes, areas_m2 = counts.rows.geometry, counts.areas_m2()
-    if (shapely.area(shapes.to_numpy()) > 0).all():
-        rows = GeoDataFrame(units.assign(image=units.index), geometry=shapes)
-        ground = Overlap(rows, ~units["failed"].to_numpy()).ground(np.ones(len(rows)))
-        own = np.bincount(ground["unit"], ground["area_m2"])
+    units = pd.DataFrame({"seen": seen, "failed": visited & ~seen, "inclusion": inclusion})
+    units = units.assign(
+        occasion=counts.occasions(), **{n: counts.groups(n) for n in ("line", "stratum")}
+    )
+    if column == "counted":
+        areas_m2 = np.where(np.isfinite(own_m2 := counts.numbers("own_area")), own_m2, areas_m2)
+    elif (own := own_shares(shapes, units["occasion"], ~units["failed"].to_numpy())) is not None:
         # A count has no places within it, so it is shared out as its ground is.
-        if own[seen].sum() < (1 - _SLIGHT_OVERLAP) * seen.sum():
-            animals, areas_m2 = animals * (1 if column == "counted" else own), areas_m2 * own
+        animals, areas_m2 = animals * own, areas_m2 * own
     places = pd.DataFrame({"unit": units.index, "point": shapely.centroid(shapes.to_numpy())})
     return Sample(
         units, places.assign(count=animals)[seen], places.assign(area_m2=areas_m2), shapes.crs
@@ -103,7 +108,7 @@ class Surveyed:
         drawn = drawn.assign(seen=True, failed=False, occasion="1", line="")
         self.units = pd.concat([units, drawn], ignore_index=True).assign(stratum="")
         self.units = self.units.astype({"seen": bool, "failed": bool})
-        self._overlap = Overlap(self.units, ~self.units["failed"].to_numpy())
+        self._overlap = Overlap(self.units, self.units.index.isin(np.flatnonzero(~failed)))
         self._on_earth = bool(coverage.crs and coverage.crs.geodetic_crs)
 
         rows = layers.frames["detections"]
@@ -112,6 +117,23 @@ class Surveyed:
         self.sightings = rows = rows[rows["unit"] >= 0]
         points = rows["point"].to_numpy() if self._on_earth else np.full(len(rows), None)
         self.sightings["count"] = self._overlap.shares(points, rows["unit"].to_numpy())
+
+    def check_overlaps_known(self, separate: bool, source: str) -> None:
+        units, rows = self.units, self.sightings
+        loose = units["image"][units["seen"] & ~(units.geometry.notna() & self._on_earth)]
+        if len(loose) and units["image"].nunique() > 1 and not separate:
+            raise UserError(
+                f"{source}: {Path(loose.iloc[0]).name} has no place on the ground, so it may show "
+                "the same animals as another image. If none overlap, give --separate."
+            )
+        others = units.iloc[
+            self._overlap.others_at(rows["point"].to_numpy(), rows["unit"].to_numpy())[1]
+        ]
+        if self._on_earth and not all(map(is_photo, set(others["image"][~others["seen"]]))):
+            raise UserError(
+                f"{source} is a partial search of rasters that overlap, where it is unknown which "
+                "hold data. Merge them into one mosaic or VRT, and search that."
+            )
 
     def sample(self, sightings: pd.DataFrame, linked: bool) -> Sample:
         if linked:

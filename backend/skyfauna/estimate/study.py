@@ -29,7 +29,8 @@ class Study:
     def stratum_at(self, points: Array, recorded: Array) -> Array:
         """Each point's stratum, or None outside the study area."""
         if self.shapes is None or not shapely.is_geometry(points).any():
-            return recorded if len(self.strata) > 1 else np.full(len(points), self.strata.index[0])
+            one = len(self.strata) == 1 and len(set(recorded)) == 1
+            return np.full(len(points), self.strata.index[0]) if one else recorded
         names = np.full(len(points), None)
         for name, shape in self.shapes.items():
             shapely.prepare(shape)
@@ -76,4 +77,8 @@ def _polygons(path: Path, crs: CRS | None) -> GeoDataFrame:
     if not isinstance(frame, GeoDataFrame) or frame.empty:
         raise UserError(f"{path} holds no polygons.")
     frame = frame if frame.crs else frame.set_crs(crs) if crs else frame
+    if frame.crs and frame.crs.is_geographic and np.abs(frame.total_bounds).max() > 360:
+        raise UserError(
+            f"{path} is not in degrees, as the counts are. Save it as a layer with a CRS."
+        )
     return frame.set_geometry(frame.make_valid(method="structure"))

@@ -15,6 +15,7 @@ def with_audit(layers: Layers, drawn: GeoDataFrame) -> Layers:
     rows = pd.DataFrame(drawn[["image", "image_hash", *BOX, "inclusion"]]).assign(
         time=now(),
         verdict="audit",
+        out_of=layers.frames["coverage"]["image"].nunique(),
         shape=as_text(drawn.geometry),
         draw=1 + max(reviews["draw"].dropna(), default=0),
     )

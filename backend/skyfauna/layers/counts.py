@@ -36,6 +36,9 @@ _COLUMNS = {
     "line": "line transect strip linederived",
     "stratum": "stratum strata",
     **{name: name for name in ("visit", "found", "counted", "phase", "inclusion")},
+    "own_area": "ownaream2",
+    "same_as": "sameas",
+    "id": "id plot block unit",
     "initial": "initial initialsample",
     "network": "network",
     "network_size": "networksize m",
@@ -51,6 +54,26 @@ class Counts:
 
     def has(self, column: str) -> bool:
         return column in self.table.cells
+
+    @property
+    def searched(self) -> bool:
+        return all(map(self.has, ("visit", "found", "phase")))
+
+    def occasions(self) -> pd.Series:
+        """Outside a search's output, a column of visits may number repeats of the same plots."""
+        visits = self.groups("visit")
+        repeats = not (self.searched or self.has("occasion")) and visits.duplicated().any()
+        return visits if repeats else self.groups("occasion")
+
+    def check_distinct(self) -> None:
+        """Two rows for one plot, as for two species, would count its area twice."""
+        key = self.groups("id").replace("", None) if self.has("id") else self.rows.geometry.to_wkb()
+        keys = [key, self.occasions(), self.groups("stratum"), self.groups("line")]
+        if (again := pd.concat(keys, axis=1).duplicated() & key.notna()).any():
+            raise UserError(
+                f"{self.table.path}, line {self.table.lines[again.argmax()]} repeats a plot. Keep "
+                "one row for each plot and occasion."
+            )
 
     def numbers(self, column: str) -> Array:
         """NaN where a cell is blank."""
@@ -82,7 +105,7 @@ class Counts:
                 f"{self.table.path}, line {self.table.lines[lost.argmax()]} has no place. A search "
                 "needs x and y, or lon and lat, in every row."
             )
-        return centres_apart(self.rows.geometry, self.groups("occasion"))
+        return centres_apart(self.rows.geometry, self.occasions())
 
 
 def centres_apart(shapes: GeoSeries, occasions: pd.Series) -> Array:
@@ -114,7 +137,7 @@ def areas_in(table: Table) -> Array:
 def read_counts(source: Location, column: str | None) -> Counts:
     """`column` names the counts, which are otherwise looked for under the usual names."""
     path = split_source(source)[0]
-    names = {"count": column_key(column) if column else f"found {COUNT}", **_COLUMNS}
+    names = {"count": column_key(column) if column else f"{COUNT} found", **_COLUMNS}
     if path.suffix.lower() in LAYER_SUFFIXES:
         main = "units" if "units" in layer_names(path) else "footprints"
         frame = read_layers(source, main).frames[main].reset_index(drop=True)

@@ -13,6 +13,7 @@ from skyfauna.geometry import Array, true_areas_m2
 
 _POINTS_A_SIDE = 8
 _AT_ONCE = 50_000
+_SLIGHT = 0.01
 
 
 class Overlap:
@@ -26,10 +27,8 @@ class Overlap:
         """Of points in these units. One that is not usable keeps only what no other shows."""
         others = np.zeros(len(points))
         for start in range(0, len(points), _AT_ONCE):
-            point, unit = self._tree.query(points[start : start + _AT_ONCE], "intersects")
-            own = units[start + point]
-            same_day = self._occasions[unit] == self._occasions[own]
-            np.add.at(others, start + point, same_day & (self._images[unit] != self._images[own]))
+            some = slice(start, start + _AT_ONCE)
+            np.add.at(others, start + self.others_at(points[some], units[some])[0], 1)
         return np.where(self._usable[units], 1 / (1 + others), others == 0)
 
     def ground(self, areas_m2: Array) -> pd.DataFrame:
@@ -47,5 +46,22 @@ class Overlap:
         each = areas_m2[units] / np.bincount(units)[units] * self.shares(points, units)
         return pd.DataFrame({"unit": units, "area_m2": each, "point": points})
 
+    def others_at(self, points: Array, units: Array) -> tuple[Array, Array]:
+        """Pairs of a point, and a unit of another image of its occasion that also shows it."""
+        point, unit = self._tree.query(points, "intersects")
+        same_day = self._occasions[unit] == self._occasions[units[point]]
+        other = same_day & (self._images[unit] != self._images[units[point]])
+        return point[other], unit[other]
+
     def outlined_m2(self) -> Array:
         return true_areas_m2(GeoSeries(self._shapes, crs=self._crs))
+
+
+def own_shares(shapes: GeoSeries, occasions: pd.Series, usable: Array) -> Array | None:
+    """Each polygon's share of its own ground. None for points, or if they hardly overlap."""
+    if not (shapely.area(shapes.to_numpy()) > 0).all():
+        return None
+    units = GeoDataFrame({"image": shapes.index, "occasion": occasions}, geometry=shapes)
+    ground = Overlap(units, usable).ground(np.ones(len(units)))
+    own = np.bincount(ground["unit"], ground["area_m2"])
+    return own if own[usable].sum() < (1 - _SLIGHT) * usable.sum() else None

@@ -81,10 +81,12 @@ REVIEWS: Fields = {
     "other_image_hash": _TEXT,
     **_reals(*(f"other_{name}" for name in BOX)),
     "draw": _WHOLE,
+    "out_of": _WHOLE,
     "inclusion": _REAL,
 }
 AUDIT: Fields = {
     "order": _WHOLE,
+    "out_of": _WHOLE,
     "image": _TEXT,
     "complete": _FLAG,
     **_reals("inclusion", *BOX),

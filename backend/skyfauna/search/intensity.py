@@ -14,7 +14,7 @@ import numpy as np
 from skyfauna.geometry import Array
 from skyfauna.search.scales import Scale
 
-_PULL, _LONGEST_STEP, _PRIOR_FLOOR, _UNSEEN_POWER = 3.0, 0.3, 0.2, 0.55
+_PULL, _LONGEST_STEP, _PRIOR_FLOOR = 3.0, 0.3, 0.2
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,13 @@ class Temper:
     curiosity: float
     curiosity_powers: tuple[float, float, float]
     """Of a scale's trust, of a cell's size, and of how much of it has been seen."""
+    unseen_power: float
+    """Of the share that is seen, so that ground far from any visit is not taken for empty."""
 
 
-EAGER = Temper(0.4, (0.56, 0.58), 0.6, (0.9, 0.35), 0.5, (2.3, 0.43, 1.8))
+EAGER = Temper(0.3, (0.75, 0.67), 0.52, (0.66, 0.38), 0.42, (4.8, 0.3, 2.15), 0.35)
 """For finding most of the animals soonest."""
-WARY = Temper(1.2, (1.3, 1.1), 0.25, (0.55, 0.5), 3.0, (0.3, 0.5, 2.1))
+WARY = Temper(1.2, (1.3, 1.1), 0.25, (0.55, 0.5), 3.0, (0.3, 0.5, 2.1), 0.55)
 """For a fixed budget, where one large herd that was never met would spoil the total."""
 
 
@@ -96,7 +98,7 @@ class Intensity:
         finest, growth = self._temper.doubt
         for level, scale in enumerate(self._scales):
             seen, everything = self._seen[level], self._all[level]
-            unseen = (everything - seen) * (seen / everything) ** _UNSEEN_POWER
+            unseen = (everything - seen) * (seen / everything) ** self._temper.unseen_power
             seen = seen + self._temper.unseen_as_empty * unseen
             doubt = finest * growth ** (len(self._scales) - 1 - level)
             factor = (self._found[level] + doubt)[scale.cells] / (seen[scale.cells] * rate + doubt)

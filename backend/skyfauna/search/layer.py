@@ -22,8 +22,12 @@ def with_visits(units: GeoDataFrame, rows: Array, search: Search) -> GeoDataFram
     order = (
         pd.DataFrame(visits, rows[search.units]).reindex(rows).assign(inclusion=search.inclusion)
     )
-    stale = [name for name in units if name.lower() in (*SEARCH, "counted")]
-    return units.drop(columns=stale).join(order).astype(SEARCH)
+    taken = [name for name in units if name.lower() in (*SEARCH, "counted", "own_area_m2")]
+    if set(SEARCH) <= set(taken):
+        units = units.drop(columns=taken)  # they are an earlier search's
+    return (
+        units.rename(columns={name: f"{name}_given" for name in taken}).join(order).astype(SEARCH)
+    )
 
 
 def search_layers(searched: GeoDataFrame, rows: Array, search: Search) -> dict[str, pd.DataFrame]:

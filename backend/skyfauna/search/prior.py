@@ -30,6 +30,7 @@ def prior_at(shapes: GeoSeries, source: Path, field: str | None) -> Array:
         values = _of_features(middles, *_features(source, field), source)
     else:
         values = _of_raster(middles, source)
+    values[np.isinf(values)] = np.nan
     if not (values > 0).any() or (values < 0).any():
         raise UserError(f"{source} must have values above 0 within the survey, and none below.")
     return np.where(np.isnan(values), np.nanmean(values), values)

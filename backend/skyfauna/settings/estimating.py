@@ -47,9 +47,14 @@ class EstimateSettings(Settings):
     audit: bool = option(
         True, "Use the audit", "Correct for false and missed detections, if an audit was drawn."
     )
+    separate: bool = option(
+        False, "Images do not overlap", "Say so, to estimate from images that have no georeference."
+    )
     label: str | None = option(None, "Label", "Count only these detections. Default: all.")
     occasion: str | None = option(
-        None, "Occasion", "Which one to estimate, if there are several. all adds them up."
+        None,
+        "Occasion",
+        "Which one to estimate, if there are several. all takes them as one survey.",
     )
     column: str | None = option(None, "Column of counts", "In a table. Default: count.")
     condition: int = option(
