@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import cv2
 import mmdet
@@ -91,9 +92,11 @@ def predict(network: Any, bgr: Any, prompt: dict[str, Any], repeats: int) -> dic
     for _ in range(repeats):
         inputs = batch(network, [bgr], [DetDataSample(metainfo=details)])
         start = time.perf_counter()
-        found = network.predict(*inputs)[0].pred_instances
+        with mock.patch("torch.topk", wraps=torch.topk) as ranking:
+            found = network.predict(*inputs)[0].pred_instances
         seconds.append(time.perf_counter() - start)
     return {
+        "proposals": torch.topk(*ranking.call_args.args, **ranking.call_args.kwargs)[1].tolist(),
         "boxes": found.bboxes.tolist(),
         "scores": found.scores.tolist(),
         "labels": found.labels.tolist(),

@@ -12,7 +12,7 @@ import PIL.Image
 import torch
 import transformers
 from common import data, machine
-from parity import DESCRIPTIONS, NAMES, PROMPTS, gaps, run_mmdet
+from parity import DESCRIPTIONS, NAMES, PROMPTS, gaps, run_mmdet, ties_as_in
 from torchvision.ops import box_convert
 
 from skyfauna import api
@@ -25,12 +25,13 @@ from skyfauna.hub import fetch, runtime
 REPEATS, SIZE = 2, (1024, 1024)
 
 
-def fastest(work: Callable[[], Any]) -> tuple[float, Any]:
+def fastest(work: Callable[[], Any], theirs: dict[str, Any]) -> tuple[str, Any]:
     seconds = []
-    for _ in range(REPEATS):
-        start, answer = time.perf_counter(), work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), answer
+    with ties_as_in(theirs) as swapped:
+        for _ in range(REPEATS):
+            start, answer = time.perf_counter(), work()
+            seconds.append(time.perf_counter() - start)
+    return f"{min(seconds):.2f} s, {swapped[-1]} ranks tied", answer
 
 
 if __name__ == "__main__":
@@ -46,15 +47,17 @@ if __name__ == "__main__":
         for kind, said, theirs in zip(PROMPTS, (None, DESCRIPTIONS), answers, strict=True):
             caption = Captioner(network.tokenizer, 256, NAMES, said).of([0, 1])
             inputs = processor(rgb, caption.text, return_tensors="pt")
-            seconds, stock = fastest(partial(network.detector, **inputs))
+            seconds, stock = fastest(partial(network.detector, **inputs), theirs)
             shares = caption.tokens.T / caption.tokens.sum(1)
             xyxy = box_convert(stock.pred_boxes[0], "cxcywh", "xyxy").numpy() * SIZE[0]
             scores = stock.logits[0, :, : len(shares)].sigmoid().numpy() @ shares
             rows = {"transformers": (seconds, (xyxy, scores))}
             for dtype in {torch.float32, runtime("cpu")[1]}:
-                seconds, found = fastest(partial(Grounder(network, [caption], dtype).queries, rgb))
+                seconds, found = fastest(
+                    partial(Grounder(network, [caption], dtype).queries, rgb), theirs
+                )
                 rows[f"ours, {dtype}"] = seconds, found[0]
             print(f"{kind}, {len(shares)} tokens\n  mmdet: {min(theirs['seconds']):.2f} s")
             for name, (seconds, found) in rows.items():
                 box, score = gaps(*found, theirs, SIZE)
-                print(f"  {name}: {seconds:.2f} s; from mmdet, boxes {box:.1e}, scores {score:.1e}")
+                print(f"  {name}: {seconds}; from mmdet, boxes {box:.1e}, scores {score:.1e}")

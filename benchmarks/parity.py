@@ -2,12 +2,15 @@
 
 import json
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import PIL.Image
+import torch
 
 from skyfauna.geometry import Array
 
@@ -37,6 +40,25 @@ def run_mmdet(
     if done.returncode:
         raise RuntimeError(done.stderr)
     return dict(json.loads((folder / "answers.json").read_bytes()))
+
+
+@contextmanager
+def ties_as_in(theirs: dict[str, Any]) -> Iterator[list[int]]:
+    """Rank proposals in mmdet's order, where the scores differ only by rounding.
+
+    Each rank has its own query embedding, so two proposals that swap get other answers. Yields a
+    list of how many ranks differed at each pass.
+    """
+    topk, order, swapped = torch.topk, torch.tensor(theirs["proposals"]), []
+
+    def ranked(scores: torch.Tensor, *arguments: Any, **named: Any) -> tuple[torch.Tensor, ...]:
+        values, own = topk(scores, *arguments, **named)
+        swapped.append(int((own != order).sum()))
+        tied = (scores.gather(1, order) - values).abs().max() < 1e-5
+        return values, order if tied else own
+
+    with mock.patch("torch.topk", ranked):
+        yield swapped
 
 
 def gaps(xyxy: Array, scores: Array, theirs: dict[str, Any], size: Sequence[int]) -> Array:

@@ -7,7 +7,7 @@ import PIL.Image
 import pytest
 import torch
 import transformers
-from parity import DESCRIPTIONS, NAMES, gaps, run_mmdet
+from parity import DESCRIPTIONS, NAMES, gaps, run_mmdet, ties_as_in
 from torchvision.ops import box_convert
 
 from helpers import detect, tiny_bert
@@ -46,7 +46,8 @@ def reference(tmp_path_factory, simulated):
 def test_boxes_and_class_scores_are_mmdets(reference, number, descriptions):
     _, rgb, answers, network = reference
     caption = Captioner(network.tokenizer, 256, NAMES, descriptions).of([0, 1])
-    ((xyxy, scores),) = Grounder(network, [caption], torch.float32).queries(rgb)
+    with ties_as_in(answers["found"][number]):
+        ((xyxy, scores),) = Grounder(network, [caption], torch.float32).queries(rgb)
     assert np.ptp(answers["found"][number]["scores"]) > 0.05
     assert gaps(xyxy, scores, answers["found"][number], SIZE).max() < 1e-4
 
@@ -55,7 +56,7 @@ def test_stock_transformers_runs_the_imported_folder(reference):
     folder, rgb, answers, _ = reference
     model = transformers.MMGroundingDinoForObjectDetection.from_pretrained(folder / "model")
     processor = transformers.AutoProcessor.from_pretrained(folder / "model")
-    with torch.no_grad():
+    with torch.no_grad(), ties_as_in(answers["found"][0]):
         stock = model(**processor(rgb, "harbor seal. narwhal.", return_tensors="pt"))
     chances = stock.logits[0].sigmoid().numpy()
     scores = np.column_stack([chances[:, 1:3].mean(1), chances[:, 4:8].mean(1)])

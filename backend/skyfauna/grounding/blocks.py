@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from skyfauna.grounding.dense import infers_on_cpu, linear, through
 from skyfauna.grounding.sampling import GatherSampler, PlainSampler, Shapes
 
 Sampler = GatherSampler | PlainSampler
 
-_PLACES_AT_ONCE = 1024  # on a CPU, so that the wide hidden layer stays in cache
+_PLACES_AT_ONCE = 2048  # on a CPU, so that the wide hidden layer stays in cache
 
 
 class Text(NamedTuple):
@@ -31,10 +32,6 @@ class Scene(NamedTuple):
     centres: Tensor
     """(place, xy), as shares of the picture."""
     shapes: Shapes
-
-
-def infers_on_cpu(values: Tensor) -> bool:
-    return values.device.type == "cpu" and not torch.is_grad_enabled()
 
 
 def encoder_layer(layer: Any, scene: Scene, text: Text) -> tuple[Scene, Text]:
@@ -121,24 +118,26 @@ def _attention(own: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
 
 
 def _feed_forward(own: Any, values: Tensor) -> Tensor:
-    return own.final_layer_norm(values + own.fc2(own.fc1(values).relu_()))
+    return own.final_layer_norm(values + through(own.fc2, through(own.fc1, values).relu_()))
 
 
 def _sampler(own: Any, features: Tensor, shapes: Shapes) -> Sampler:
     kind = GatherSampler if features.device.type == "cpu" else PlainSampler
-    return kind(own.value_proj(features).unflatten(2, (own.n_heads, -1)), shapes)
+    return kind(through(own.value_proj, features).unflatten(2, (own.n_heads, -1)), shapes)
 
 
 def _deformable(own: Any, asking: Tensor, at: Tensor, sampler: Sampler, shapes: Shapes) -> Tensor:
     """`at` is a point for each query, whose offsets are in cells, or a box, which scales them."""
     points = own.n_heads, own.n_levels, own.n_points
-    weights = own.attention_weights(asking).unflatten(2, (own.n_heads, -1)).float().softmax(-1)
+    weights = (
+        through(own.attention_weights, asking).unflatten(2, (own.n_heads, -1)).float().softmax(-1)
+    )
     sizes = at.new_tensor(shapes).flip(1).T[:, None, :, None].expand(2, *points).flatten(1)
     cells = []
     for axis, size in enumerate(sizes):
         moves = own.sampling_offsets
-        offsets = functional.linear(asking, moves.weight[axis::2], moves.bias[axis::2]).float()
+        offsets = linear(asking, moves.weight[axis::2], moves.bias[axis::2]).float()
         if at.shape[-1] == 4:
             offsets = offsets * size * at[..., 2 + axis, None] / (2 * own.n_points)
         cells.append(torch.addcmul(offsets, at[..., axis, None], size).unflatten(2, points))
-    return own.output_proj(sampler(cells[0], cells[1], weights.view_as(cells[0])))
+    return through(own.output_proj, sampler(cells[0], cells[1], weights.view_as(cells[0])))

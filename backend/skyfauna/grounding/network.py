@@ -19,7 +19,8 @@ from transformers.models.mm_grounding_dino.modeling_mm_grounding_dino import (
 )
 
 from skyfauna.grounding import swin
-from skyfauna.grounding.blocks import Scene, Text, decoder_layer, encoder_layer, infers_on_cpu
+from skyfauna.grounding.blocks import Scene, Text, decoder_layer, encoder_layer
+from skyfauna.grounding.dense import infers_on_cpu
 
 _PHRASE_ENDS = ["[CLS]", "[SEP]", ".", "?"]
 _FIRST_BOX, _MARGIN = 0.05, 0.01  # as shares of the picture
@@ -138,7 +139,7 @@ class Network(nn.Module):
         with torch.autocast(centres.device.type, enabled=False):
             state = model.enc_output_norm(model.enc_output(scene.features.float() * inside))
             logits = _logits(model.encoder_output_class_embed, state, text)
-            best = logits.amax(2).topk(min(self.config.num_queries, len(first)))[1]
+            best = torch.topk(logits.amax(2), min(self.config.num_queries, len(first)))[1]
             chosen = torch.arange(len(best), device=best.device)[:, None], best
             start = first.logit().where(inside, torch.inf)[best]
             boxes = (model.encoder_output_bbox_embed(state[chosen]) + start).sigmoid()

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_CHUNK_VALUES = 300_000
+from skyfauna.grounding.dense import linear, through
+
+_CHUNK_VALUES = 600_000
 _APART = -100.0  # Swin's score for two places that only the cyclic shift brought together
 
 
@@ -44,15 +46,18 @@ def _block(block: Any, features: Tensor, shape: tuple[int, int]) -> None:
     at_once = max(_CHUNK_VALUES // (cells * width), 12)
     for chunk in _chunks(shape, block.window_size, block.shift_size, at_once):
         own = features.index_select(0, chunk.places)
-        qkv = functional.linear(block.layernorm_before(own), weight, bias)
+        qkv = linear(block.layernorm_before(own), weight, bias)
         if chunk.slots is not None:
             qkv = bias.to(qkv).repeat(chunk.windows * cells, 1).index_copy_(0, chunk.slots, qkv)
         q, k, v = qkv.view(chunk.windows, cells, 3, -1, attention.head_dim).permute(2, 0, 3, 1, 4)
         scores = nearness if chunk.apart is None else nearness + chunk.apart
         seen = functional.scaled_dot_product_attention(q, k, v, scores.to(q))
         seen = seen.transpose(1, 2).reshape(-1, width)
-        own += attention.o_proj(seen if chunk.slots is None else seen.index_select(0, chunk.slots))
-        own += block.mlp(block.layernorm_after(own))
+        own += through(
+            attention.o_proj, seen if chunk.slots is None else seen.index_select(0, chunk.slots)
+        )
+        hidden = block.mlp.activation_fn(through(block.mlp.fc1, block.layernorm_after(own)))
+        own += through(block.mlp.fc2, hidden)
         features.index_copy_(0, chunk.places, own)
 
 
