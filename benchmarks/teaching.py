@@ -15,9 +15,11 @@ from typing import Any
 
 import numpy as np
 from common import data, machine
+from search import needed
 
 from skyfauna import api
-from skyfauna.settings import DetectSettings, EvaluateSettings
+from skyfauna.layers.reading import read_footprints
+from skyfauna.settings import DetectSettings, EvaluateSettings, SearchSettings
 
 DRAWS, MOST_BOXES = 5, 40
 
@@ -61,6 +63,24 @@ def taught_ap(few: Path, test: Path, match: str, *options: str) -> float:
     return float(got["ap50"])
 
 
+def search_flight(photos: Path, model: Path) -> None:
+    """A real detector under each strategy, on the whole flight."""
+    placed, output = model.with_name("placed.gpkg"), model.with_name("searched.gpkg")
+    api.footprints([photos], placed)
+    for strategy in ("adaptive", "sts", "random"):
+        api.search(
+            [placed], output, DetectSettings(model=str(model)), SearchSettings(strategy=strategy)
+        )
+        visits = read_footprints(output).dropna(subset="visit").sort_values("visit")
+        found = visits["found"].fillna(0).to_numpy(int)
+        print(f"{strategy}: 95% of {found.sum()} sightings in {needed(found):.0%} of {len(found)}")
+    for budget in (1, 0.5):
+        api.search(
+            [placed], output, DetectSettings(model=str(model)), SearchSettings(budget=budget)
+        )
+        print(f"budget {budget}:", api.estimate(output).summary[0], flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     print(machine())
@@ -73,6 +93,7 @@ if __name__ == "__main__":
                 frames = json.loads(labels.read_bytes())["images"]
                 later = subset(labels, frames[12:], Path(folder, "later.json"))
                 taught_ap(subset(labels, frames[:3], few), later, "centre")
+                search_flight(labels.with_name("photos"), few.with_name("model"))
                 continue
             train, test = (data("detection", name, f"{split}.json") for split in ("train", "test"))
             aps = [

@@ -10,7 +10,7 @@ from skyfauna.species import look_up, species_to_find
         ("Harbour Seals", "harbor seal"),
         ("an aerial photo of a harbor seal", "harbor seal"),
         ("Steller sea lion", "sea lion"),
-        ("leopard seal", "seal"),
+        ("ribbon seal", "seal"),
         ("geese", "goose"),
         ("sheep near a horse", "sheep"),
     ],

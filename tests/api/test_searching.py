@@ -57,6 +57,8 @@ def test_a_replay_keeps_the_columns_and_is_all_that_estimate_needs(plots, tmp_pa
     layer = replay(tmp_path / "plots.csv", tmp_path / "a.gpkg", budget=0.4)
     assert estimate(layer)["total"] == pytest.approx(got["total"])
     assert len(read(layer, "remaining")) == 144 - 58
+    spread = replay(tmp_path / "plots.csv", tmp_path / "b.gpkg", strategy="sts")
+    assert len(read(spread, "route")) == (read(spread, "units")["phase"] == "neighbour").sum() > 0
 
     rows.drop(columns="inclusion").to_csv(tmp_path / "old.csv", index=False)
     with pytest.raises(UserError, match="no record of a random part"):

@@ -33,7 +33,7 @@ def test_a_search_runs_the_detector_only_where_it_visits(line, tmp_path, blobs):
         [tmp_path / "f.gpkg"],
         tmp_path / "a.gpkg",
         uncached,
-        SearchSettings(budget=0.3, neighbours=2),
+        SearchSettings(budget=0.3),
     )
     assert len(blobs.tiles) == 6
     assert "partial" in result.summary[1]
@@ -42,7 +42,7 @@ def test_a_search_runs_the_detector_only_where_it_visits(line, tmp_path, blobs):
     )
     assert (searched["visit"].notna() == (coverage["state"] == "processed")[searched.index]).all()
     assert coverage["found"].isna().sum() == searched["found"].isna().sum() == 14
-    assert len(read(result.output, "route")) == 5
+    assert len(read(result.output, "remaining")) == 14
 
 
 def test_a_photo_with_no_position_makes_the_count_partial_not_higher(line, tmp_path, blobs):

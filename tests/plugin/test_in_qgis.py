@@ -174,3 +174,13 @@ def test_models_are_listed_and_a_bad_import_is_explained(tmp_path):
     done = launch("qgis", "run", "skyfauna:models", "--", *arguments, SKYFAUNA_MODELS=str(tmp_path))
     assert done.returncode
     assert "a.pth is damaged" in done.stdout + done.stderr
+
+
+def test_a_replayed_search_and_its_estimate_load_as_styled_layers(tmp_path):
+    plots = [(x, y, 4 * (x < 5 and y < 5)) for x in range(12) for y in range(12)]
+    rows = [f"{5e5 + 100 * x},{5e6 + 100 * y},EPSG:32632,10000,{n}" for x, y, n in plots]
+    (tmp_path / "plots.csv").write_text("\n".join(["x,y,crs,area_m2,count", *rows]))
+    seen = script("searching.py", tmp_path / "plots.csv", tmp_path)
+    assert seen["low"] <= 100 <= seen["high"]
+    assert set(seen["colours"]) == {"remaining", "units", "density"}
+    assert min(seen["colours"].values()) > 2

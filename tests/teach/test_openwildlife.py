@@ -91,6 +91,7 @@ def test_two_processes_train_one_model_from_points(tiny, simulated, tmp_path):
     command = [
         *launch.split(),
         "-m",
+        "--",
         "skyfauna",
         "train",
         tmp_path / "points.csv",

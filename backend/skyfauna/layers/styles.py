@@ -78,9 +78,10 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         return _by("if(\"complete\", '{1}', '{0}')".format(*classes), classes)
     if name in _GRADED:
         return _graded(frame[_GRADED[name]], _dot if name == "remaining" else _cell)
-    if name == "units" and "Point" in set(frame.geom_type):
-        return _graded(frame["visit"], _dot, _EARLY_TO_LATE)
-    if name in ("footprints", "units") and "visit" in frame and frame["visit"].notna().any():
+    if name == "units":
+        draw = _dot if "Point" in set(frame.geom_type) else _cell
+        return _graded(frame["visit"], draw, _EARLY_TO_LATE)
+    if name == "footprints" and "visit" in frame and frame["visit"].notna().any():
         visited = _area(_BLUE, 0, 0.15)
         colour = {"active": "true", "type": "3"}
         colour["expression"] = _FIRST_IS_DARKEST.format(last=int(frame["visit"].max()))

@@ -15,6 +15,6 @@ def save_discovery(output: Path, curve: pd.DataFrame) -> None:
     axes.plot(visited, curve["at_random"], "--", color="#787878", label="Random order, on average")
     axes.set(xlabel="Images visited (%)", ylabel="Animals found", xlim=(0, None), ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, loc="lower right")
     with replacing(output) as scratch:
         figure.savefig(scratch, dpi=110)

@@ -8,6 +8,7 @@ from geopandas import GeoDataFrame
 from skyfauna.geometry import Array
 from skyfauna.layers.schema import SEARCH
 from skyfauna.search.order import Search
+from skyfauna.search.sts import NEIGHBOUR
 
 _CURVE_POINTS = 500
 
@@ -34,11 +35,12 @@ def search_layers(searched: GeoDataFrame, rows: Array, search: Search) -> dict[s
     middles = shapely.centroid(searched.geometry.loc[rows].to_numpy())
     ends, left = middles[search.units], np.setdiff1d(np.arange(len(rows)), search.units)
     steps = searched.loc[rows[search.units[1:]], ["visit", "found", "phase"]]
+    lines = shapely.shortest_line(ends[:-1], ends[1:])
+    # Only a search that spreads from hit to hit has a route. Others would scribble over the map.
+    route = GeoDataFrame(steps, geometry=lines, crs=searched.crs)[steps["phase"] == NEIGHBOUR]
     remaining = {"expected": search.expected[left].round(4)}
     return {
-        "route": GeoDataFrame(
-            steps, geometry=shapely.shortest_line(ends[:-1], ends[1:]), crs=searched.crs
-        ),
+        "route": route,
         "remaining": GeoDataFrame(remaining, geometry=middles[left], crs=searched.crs),
         "discovery": discovery(search),
     }
