@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 from common import data, machine
-from search import needed
 
+from search import needed
 from skyfauna import api
 from skyfauna.layers.reading import read_footprints
 from skyfauna.settings import DetectSettings, EvaluateSettings, SearchSettings

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Train the shipped spotter, in two runs. Usage: train_spotter.sh FOLDER
+# Train the shipped spotter, in three runs. Usage: train_spotter.sh FOLDER
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 data=${SKYFAUNA_DATA:-$root/../shared/data}
@@ -11,7 +11,8 @@ train() {
     "$root/run" skyfauna train "$data"/detection/{elephant,harbor,ice}-seals/train.json \
         --validation "$data/detection/elephant-seals/val.json" \
         --validation "$data/detection/harbor-seals/val.json" \
-        "${background[@]}" --kind spotter --gsd 0.023 --patience 20 "$@"
+        "${background[@]}" --kind spotter --gsd 0.023 --patience 10 "$@"
 }
 [[ -e $1-first/model.json ]] || train --start imagenet --steps 4000 --output "$1-first"
-train --start "$1-first" --steps 2000 --seed 1 --output "$1"
+[[ -e $1-second/model.json ]] || train --start "$1-first" --steps 2000 --seed 1 --output "$1-second"
+train --start "$1-second" --steps 2400 --seed 2 --output "$1"

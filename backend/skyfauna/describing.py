@@ -16,7 +16,7 @@ from skyfauna.species import description_of
 
 KEY_VARIABLE = "SKYFAUNA_API_KEY"
 ANSWERS = "descriptions"
-_WAIT_S, _MOST_BYTES = 120, 1_000_000
+_WAIT_S, _MOST_BYTES, _MOST_LETTERS = 120, 1_000_000, 600
 _BRIEF = (
     "The user names an animal. In one plain sentence of under 30 words, say what it looks like "
     "from an aircraft: colour and body shape, and nothing that is too small to see from far above."
@@ -73,7 +73,7 @@ def _asked(name: str, settings: CaptionSettings) -> str:
     try:
         with urllib.request.urlopen(request, timeout=_WAIT_S) as reply:  # noqa: S310  # nosec B310
             answer = json.loads(reply.read(_MOST_BYTES))["choices"][0]["message"]["content"]
-        text = " ".join(answer.split())
+        text = " ".join(answer.rpartition("</think>")[2].split())
     except OSError as error:
         # The server's own words are left out: some repeat the key.
         cause = f"status {error.code}" if hasattr(error, "code") else "no connection"
@@ -83,6 +83,8 @@ def _asked(name: str, settings: CaptionSettings) -> str:
         ) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, HTTPException):
         raise UserError(f"{url} did not answer as an OpenAI-compatible endpoint does.") from None
+    if not 0 < len(text) <= _MOST_LETTERS:
+        raise UserError(f"{url} gave no short description of {name!r}. Give one with --describe.")
     with replacing(kept) as scratch:
         scratch.write_text(text, encoding="utf-8")
     return text

@@ -10,10 +10,12 @@ import torch
 import transformers
 from safetensors.torch import load_file
 
-from helpers import Heard, Stopping, detect, labels_of, tiny_bert
+from helpers import Heard, Stopping, detect, field, labels_of, raster, tiny_bert
 from skyfauna import api
+from skyfauna.api.examples import lesson_of
+from skyfauna.errors import UserError
 from skyfauna.events import QUIET
-from skyfauna.grounding.weights import authors_config, new_network, save_network
+from skyfauna.grounding.weights import authors_config, load_network, new_network, save_network
 from skyfauna.hub import fetch
 from skyfauna.layers.reading import read_detections
 from skyfauna.settings import EvaluateSettings, LabelSettings, TrainSettings
@@ -65,18 +67,21 @@ def test_the_reduced_model_learns_from_pretrained_backbones(simulated, tmp_path)
 
 
 def test_a_stopped_run_resumes_to_the_same_weights_and_frozen_parts_stay(tiny, simulated, tmp_path):
-    def train(name, reporter):
+    def train(name, reporter, steps=13):
         labels = labels_of(simulated, tmp_path / "labels.json", range(12, 14))
-        settings = {"steps": 13, "batch": 1, "tile": 256, "freeze": ("backbone",)}
+        settings = {"steps": steps, "batch": 1, "tile": 256, "freeze": ("backbone",)}
         training = TrainSettings(kind="openwildlife", start=str(tiny), **settings)
         api.train([labels], tmp_path / name, training=training, labelling=CPU, reporter=reporter)
         return load_file(tmp_path / name / "model.safetensors")
 
     with pytest.raises(KeyboardInterrupt):
         train("stopped", Stopping(11))
+    with pytest.raises(UserError, match="stopped run with other labels or settings"):
+        train("stopped", Heard(), steps=14)
     resumed, whole = train("stopped", heard := Heard()), train("undisturbed", Heard())
     assert min(done for stage, done, _ in heard.steps if stage.startswith("Training")) == 10
     torch.testing.assert_close(resumed, whole)
+    assert json.loads((tmp_path / "stopped" / "model.json").read_text())["gsd_m"] is None
     start = load_file(tiny / "model.safetensors")
     moved = [name for name in start if not torch.equal(start[name], whole[name])]
     assert any("text_backbone" in name for name in moved)
@@ -136,3 +141,23 @@ def test_noised_boxes_come_near_and_then_far():
     assert noised.groups == 50
     assert moved(near).max() <= 0.1
     assert moved(far[far[:, 2] > 0.002]).min() >= 0.1
+
+
+def test_points_get_their_own_species_size(tmp_path):
+    raster(tmp_path / "a.tif", field(400, 400))
+    (tmp_path / "points.csv").write_text("image,x,y,label\na.tif,99,99,duck\na.tif,250,250,beluga")
+    (example,) = lesson_of([tmp_path / "points.csv"], LabelSettings()).examples
+    metres = 0.05 * (example.boxes[:, 2] - example.boxes[:, 0])
+    assert metres == pytest.approx([0.8 * (0.35 * 0.65) ** 0.5, 0.8 * (2.2 * 4.8) ** 0.5], rel=0.01)
+
+
+def test_a_model_that_gives_no_numbers_finds_no_empty_tile(tiny, simulated, tmp_path):
+    network = load_network(tiny)
+    network.detector.class_embed[0].bias.data.fill_(torch.nan)
+    save_network(network, tmp_path / "model")
+    with pytest.raises(UserError, match="gives no numbers"):
+        detect(
+            simulated / "photos" / "SIM_0012.JPG",
+            tmp_path / "a.gpkg",
+            model=str(tmp_path / "model"),
+        )

@@ -1,17 +1,21 @@
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from helpers import RedBlobs, field, raster
+from helpers import RedBlobs, coco, field, raster
+from skyfauna.api.examples import lesson_of
 from skyfauna.detect.spotter_network import Maps
 from skyfauna.events import QUIET
 from skyfauna.geometry import centred_in
 from skyfauna.imagery.pixels import Pixels, Window
 from skyfauna.imagery.raster import Raster
+from skyfauna.settings import LabelSettings
 from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.augment import Variety, crop_of
+from skyfauna.teach.clutter import with_clutter
 from skyfauna.teach.loss import loss_of, targets_of
 from skyfauna.teach.patches import Example, Patch, cut_patches
 from skyfauna.teach.splitting import folds_of, held_out
@@ -94,3 +98,19 @@ def test_validation_takes_whole_flights_or_else_the_last_frames():
 def test_the_threshold_makes_the_count_come_out_right():
     scores = np.linspace(0.001, 0.999, 1000)
     assert counting_threshold([Outcome(scores, scores > 0.5, 700)]) == pytest.approx(0.3, abs=0.01)
+
+
+@pytest.mark.parametrize(("margin", "cut"), [(-15, True), (5, False)])
+def test_labels_that_avoid_the_edges_are_taken_to_leave_out_cut_animals(margin, cut, tmp_path):
+    starts = np.random.default_rng(0).uniform(margin, 170 - margin, (60, 2))
+    boxes = np.hstack([starts, starts + 30]).clip(0, 200).tolist()
+    PIL.Image.fromarray(field(200, 200)).save(tmp_path / "a.png")
+    lesson = lesson_of([coco(tmp_path / "a.json", {"a.png": boxes})], LabelSettings())
+    assert lesson.examples[0].boxes_cut_animals == cut
+
+
+def test_clutter_never_covers_an_animal():
+    ground, animal = field(160, 160), np.array([[50.0, 40, 110, 90]])
+    drawn = np.array([with_clutter(ground, animal, np.random.default_rng(n)) for n in range(30)])
+    assert (drawn[:, 40:90, 50:110] == ground[0, 0]).all()
+    assert (drawn != ground).mean() > 0.005

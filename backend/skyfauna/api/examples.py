@@ -1,6 +1,6 @@
 """From label files to the examples that `teach` and `train` learn from."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,32 +49,37 @@ def lesson_of(sources: Sequence[Location], settings: LabelSettings) -> Lesson:
         )
     known = [resolution(one.image) for one in examples if len(one.boxes)]
     gsd_m = settings.gsd or (float(np.median(known)) if all(known) else None)  # type: ignore[arg-type]
-    boxes = np.vstack([one.boxes for one in examples])
-    points = areas(boxes) == 0
-    length_px = (
-        _point_length_px(classes[0], gsd_m, settings) if points.all() else typical_length_px(boxes)
+    boxes, kinds = (
+        np.concatenate([getattr(one, n) for one in examples]) for n in ("boxes", "labels")
     )
-    reach = np.array([-1, -1, 1, 1]) * length_px / 2
-    examples = [
-        replace(
-            one,
-            boxes=np.where(
-                areas(one.boxes)[:, None], one.boxes, np.tile(centres(one.boxes), 2) + reach
-            ),
-        )
-        for one in examples
-    ]
+    points = areas(boxes) == 0
+
+    def point_px(label: int, image: Image) -> float:
+        if settings.box_size:
+            return settings.box_size
+        if (own := ~points & (kinds == label)).any():
+            return typical_length_px(boxes[own])
+        metres, species = settings.gsd or resolution(image), look_up(classes[label])
+        if metres and species.sized:
+            return _POINT_BOX_OF_LENGTH * species.length_m / metres
+        if points.all():
+            raise UserError("The labels are points, which have no size. Give --box-size in pixels.")
+        return typical_length_px(boxes)
+
+    examples = [_with_boxes(one, point_px) for one in examples]
+    length_px = typical_length_px(np.vstack([one.boxes for one in examples]))
     surveys = (labels.layers.record.get("detect", {}) for labels in all_labels if labels.layers)
     match = "centre" if points.any() else "iou"
     return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}))
 
 
-def _point_length_px(label: str, gsd_m: float | None, settings: LabelSettings) -> float:
-    if settings.box_size:
-        return settings.box_size
-    if gsd_m and (species := look_up(label)).sized:
-        return _POINT_BOX_OF_LENGTH * species.length_m / gsd_m
-    raise UserError("The labels are points, which have no size. Give --box-size in pixels.")
+def _with_boxes(example: Example, point_px: Callable[[int, Image], float]) -> Example:
+    boxes, points = example.boxes.copy(), areas(example.boxes) == 0
+    for label in set(example.labels[points]):
+        own = points & (example.labels == label)
+        reach = np.array([-1, -1, 1, 1]) * point_px(label, example.image) / 2
+        boxes[own] = np.tile(centres(boxes[own]), 2) + reach
+    return replace(example, boxes=boxes)
 
 
 def images_of(locations: Sequence[Location], labels: Labels | None = None) -> list[Image]:

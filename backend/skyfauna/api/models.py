@@ -48,6 +48,8 @@ def models(
         raise UserError(f"Cannot {action} {model!r}. The downloads are: {', '.join(names)}.")
     if action == "download":
         return Result([f"{model} is ready, and needs no network."], output=fetch(model, reporter))
+    if model == "bert-tokenizer" and downloaded("bert"):
+        raise UserError("bert-tokenizer is part of bert. Remove that instead.")
     return Result([f"Removed {model}." if forget(model) else f"{model} was not downloaded."])
 
 

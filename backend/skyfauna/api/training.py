@@ -1,7 +1,7 @@
 """The train command."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +51,8 @@ class _Run:
     validation: list[Patch]
     start: str
     usual_calibration: tuple[float, float]
+    gsd_m: float | None
+    """The resolution to which imagery is scaled for this model."""
     base: dict[str, Any] | None = None
 
 
@@ -80,7 +82,9 @@ def train(
 
     learner, match = run.learner, lesson.match
     names = ["/".join(Path(source).resolve().parts[-2:]) for source in sources]
-    job = repr((lesson.fingerprint(), len(fitting), len(bare), run.base, training, labelling))
+    # Patience and the device may change between the parts of one run.
+    settings = replace(training, start=run.start, patience=1), replace(labelling, device="auto")
+    job = repr((lesson.fingerprint(), len(fitting), len(bare), run.base, settings))
     long_run.train(learner, run.validation, match, names, folder, job, training.patience, reporter)
     if not learner.leads:
         return Result([])
@@ -90,7 +94,7 @@ def train(
     scored = {source: outcome.calibrated(calibration) for source, outcome in raw.items()}
     threshold = counting_threshold(list(scored.values()))
     expected = {names[n]: one.at(threshold) for n, one in scored.items()}
-    sizes = lesson.length_px, lesson.gsd_m
+    sizes = lesson.length_px, run.gsd_m
     description = Description(
         training.kind, lesson.classes, *sizes, threshold, calibration, expected, run.base
     )
@@ -157,7 +161,7 @@ def _spotter(course: _Course) -> _Run:
         training.batch or _SPOTTER_BATCH,
         training.rate or _SPOTTER_RATE,
     )
-    return _Run(learner, checking, start, SPOTTER_CALIBRATION)
+    return _Run(learner, checking, start, SPOTTER_CALIBRATION, lesson.gsd_m)
 
 
 def _openwildlife(course: _Course) -> _Run:
@@ -203,4 +207,6 @@ def _openwildlife(course: _Course) -> _Run:
         "zoom": animal_px / lesson.length_px,
         "descriptions": said and dict(zip(lesson.classes, said, strict=True)),
     }
-    return _Run(learner, checking, start, (1.0, 0.0), base)
+    return _Run(
+        learner, checking, start, (1.0, 0.0), lesson.gsd_m if recipe.animal_px else None, base
+    )

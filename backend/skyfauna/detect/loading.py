@@ -44,7 +44,7 @@ def model_folder(model: str, reporter: Reporter) -> Path:
         return MODELS / model
     if model in imported_models():
         return imported_models()[model]
-    if model in registry() and "repo" in registry()[model]:
+    if model == "mm-grounding-dino":
         return fetch(model, reporter)
     if model == "openwildlife" and not Path(model).is_dir():
         raise UserError(
@@ -80,7 +80,7 @@ def starting_weights(start: str, reporter: Reporter) -> Path:
     if start == "imagenet":
         return fetch(start, reporter) / "model.safetensors"
     if (
-        start in registry()
+        start in ("openwildlife", "mm-grounding-dino")
         or not (weights := model_folder(start, reporter) / SPOTTER_WEIGHTS).is_file()
     ):
         raise UserError(f"--start {start} is not spotter, imagenet or a folder with a spotter.")
@@ -116,7 +116,9 @@ def _openwildlife(folder: Path, settings: DetectSettings, reporter: Reporter) ->
     try:
         learnt = dict((description.base or {}).get("descriptions") or {})
         said = descriptions_of(names, settings, learnt, reporter)
-        detector = OpenWildlife(folder, description, species, said, settings.device)
+        detector = OpenWildlife(
+            folder, description, species, said, settings.device, next(iter(settings.length), None)
+        )
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{folder / DESCRIPTION} is damaged: {error!r}.") from error
     detector.name = settings.model if settings.model in registry() else detector.name

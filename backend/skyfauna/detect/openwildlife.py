@@ -35,16 +35,20 @@ class OpenWildlife(Detector):
         species: Sequence[Species],
         descriptions: Sequence[str] | None,
         device: str,
+        length_m: float | None,
     ) -> None:
-        """With `descriptions`, one a species, the captions are sentences."""
+        """With `descriptions`, one a species, the captions are sentences.
+
+        With `length_m`, imagery is scaled so that such an animal has the size that it knows best.
+        """
         self._folder, self._description, self._device = folder, description, device
         self.descriptions, self.labels = descriptions, [one.label for one in species]
         self.name, self.threshold, base = folder.name, description.threshold, description.base or {}
         self.tile_px, self.pixel_scale = int(base["tile_px"]), float(base["zoom"])
         self.overlap = base.get("overlap")
         self.animal_px = description.length_px * self.pixel_scale
-        self.knows_size = bool(description.gsd_m)
-        self.species = [taught_size(description)] if self.knows_size else species
+        self.knows_size = bool(description.gsd_m or length_m)
+        self.species = [taught_size(description, length_m)] if self.knows_size else species
         files = [folder / name for name in GROUNDING_WEIGHTS]
         self.model_hash = hash_of_files(description.text(), files)
         self.cache_key = repr((self.model_hash, self.labels, descriptions))

@@ -12,6 +12,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.seams import merge
 from skyfauna.detect.suppression import suppress
 from skyfauna.detect.tiling import Tiling
+from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.grounding.captions import Caption
 from skyfauna.grounding.network import Network
@@ -45,7 +46,12 @@ class Grounder:
                 logits, boxes = (part[0].cpu().double() for part in network(scene, text)[-1])
                 xyxy = box_convert(boxes, "cxcywh", "xyxy").numpy() * (rgb.shape[1::-1] * 2)
                 answers.append((xyxy, logits.sigmoid().numpy() @ shares))
-        return answers
+        if all(np.isfinite(part).all() for answer in answers for part in answer):
+            return answers
+        if self._dtype == torch.float32:
+            raise UserError("The model gives no numbers for a tile. Its weights may be damaged.")
+        self._dtype = torch.float32  # half precision overflowed
+        return self.queries(rgb)
 
     def tile(self, rgb: Array, splits: int = 0, canvas: Sequence[int] = ()) -> Boxes:
         """A tile that fills the queries is looked at again in four parts, at the same scale."""

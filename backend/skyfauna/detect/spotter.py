@@ -30,7 +30,7 @@ def calibrated(boxes: Boxes, calibration: Sequence[float]) -> Boxes:
 def taught_size(description: Description, length_m: float | None = None) -> Species:
     length_m = length_m or description.length_px * (description.gsd_m or 0)
     sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
-    return Species(description.classes[0], *sizes, speed_m_s=0, looks_like=())
+    return Species(next(iter(description.classes), "animal"), *sizes, speed_m_s=0, looks_like=())
 
 
 class Spotter(Detector):

@@ -43,7 +43,7 @@ def findings(
     taught_on: TaughtOn,
     source: str,
 ) -> tuple[Array, Array]:
-    """In each audited image, the sum of the sightings marked `detected`, and of the `present`."""
+    """In each audited image, the sightings marked `detected`, and those marked `present`."""
     audit = audit.reset_index(drop=True)
     unit = unit_of(sightings, audit)
     rows, unit = sightings[unit >= 0], unit[unit >= 0]

@@ -22,7 +22,7 @@ class LabelSettings(Settings):
     box_size: float | None = option(
         None,
         "Box size for points (pixels)",
-        "An animal's length, for labels that are all points. Default: from the species table.",
+        "An animal's length, for labels that are points. Default: from its boxes or its species.",
         low=4,
         high=2000,
     )
@@ -93,7 +93,7 @@ class TrainSettings(CaptionSettings):
         (),
         "Frozen parts",
         "For openwildlife: parts left as they are, which saves memory and time. stem is the "
-        "backbone's first stage.",
+        "backbone's first stage. none undoes the small model's defaults.",
         choices=("none", "text", "stem", "backbone", "encoder"),
     )
     patience: int = option(

@@ -12,6 +12,7 @@ from skyfauna.detect.folder import (
     KINDS,
     TAUGHT_ON,
     Description,
+    read_description,
 )
 from skyfauna.errors import UserError
 from skyfauna.files import check_output, replacing
@@ -19,7 +20,10 @@ from skyfauna.files import check_output, replacing
 
 def check_model_output(folder: Path) -> None:
     check_output(folder / DESCRIPTION, ())
-    for name in () if (folder / DESCRIPTION).exists() else (CARD, *GROUNDING_WEIGHTS):
+    if (folder / DESCRIPTION).exists():
+        read_description(folder)  # it raises for another tool's file of that name
+        return
+    for name in (CARD, *GROUNDING_WEIGHTS):
         if (folder / name).exists():
             raise UserError(
                 f"{folder} has a {name} of its own, which would be lost. Choose another folder."

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from skyfauna.detect.interface import Boxes
+from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.files import replacing
 from skyfauna.teach.assessment import Outcome
@@ -95,13 +96,17 @@ def train(
     progress, stage, losses = _Progress(job), "Training", []
     if all((folder / name).exists() for name in _FILES):
         earlier = _Progress(**json.loads((folder / _PROGRESS).read_bytes()))
-        if earlier.job == job:
-            progress = earlier
-            _resume(learner, folder / _STATE)
+        if earlier.job != job:
+            raise UserError(
+                f"{folder} holds a stopped run with other labels or settings, which would be lost. "
+                f"Repeat that command, choose another folder, or delete {_STATE} there."
+            )
+        progress = earlier
+        _resume(learner, folder / _STATE)
     learner.refresh()
     while learner.steps < learner.total and progress.checks_since_best < patience:
         reporter.progress(stage, learner.steps, learner.total)
-        losses.append(learner.advance())
+        losses.append(_step(learner))
         if learner.steps % max(learner.total // _CHECKS, 10) and learner.steps < learner.total:
             continue
         learner.refresh()
@@ -119,6 +124,21 @@ def train(
     if learner.leads:
         _restore(learner.weights, load_file(folder / _BEST))
         learner.refresh()
+
+
+def _step(learner: Learner) -> float:
+    try:
+        loss = learner.advance()
+    except RuntimeError as error:
+        if "out of memory" not in str(error):
+            raise
+        raise UserError(
+            "The GPU ran out of memory. Try --freeze text --freeze backbone, a smaller --tile, or "
+            "--start small."
+        ) from error
+    if not np.isfinite(loss):
+        raise UserError(f"Training diverged at step {learner.steps}. Give a lower --rate.")
+    return loss
 
 
 def _keep(learner: Learner, progress: _Progress, ap: float, folder: Path) -> None:

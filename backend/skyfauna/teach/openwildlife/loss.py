@@ -79,7 +79,7 @@ def _matched(logits: Tensor, boxes: Tensor, truth: Truth) -> tuple[Tensor, Tenso
         + _L1_WEIGHT * torch.cdist(boxes, truth.boxes, p=1)
         - _GIOU_WEIGHT * generalized_box_iou(_corners(boxes), _corners(truth.boxes))
     )
-    queries, animals = map(torch.from_numpy, linear_sum_assignment(cost.cpu()))
+    queries, animals = map(torch.from_numpy, linear_sum_assignment(cost.nan_to_num(0, 0, 0).cpu()))
     return queries, animals
 
 

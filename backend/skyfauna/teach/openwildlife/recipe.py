@@ -18,8 +18,8 @@ class Recipe:
     """The size that animals are scaled to. None keeps the imagery's own pixels."""
     batch: int = 16
     rate: float = 4e-5
-    pretrained_rate: float = 0.1
-    """The two backbones' share of the rate."""
+    backbone_rate: float = 0.1
+    """As a share of the rate. BERT's is always a tenth."""
     warm_up: int = 1000
     epochs: float = 20
     steps: int | None = None
@@ -48,5 +48,5 @@ def recipe_for(settings: TrainSettings, reduced: bool, knows_wildlife: bool) -> 
         batch=settings.batch or recipe.batch,
         rate=settings.rate or recipe.rate,
         steps=settings.steps or recipe.steps,
-        freeze=settings.freeze or recipe.freeze,
+        freeze=settings.freeze + (() if "none" in settings.freeze else recipe.freeze),
     )

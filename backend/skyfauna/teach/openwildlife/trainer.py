@@ -30,7 +30,7 @@ from skyfauna.teach.training import Learner
 T = TypeVar("T")
 
 _PIXELS_AT_ONCE = 1024**2  # a larger batch is taken in parts
-_WEIGHT_DECAY, _LONGEST_GRADIENT = 1e-4, 0.1
+_WEIGHT_DECAY, _LONGEST_GRADIENT, _TEXT_RATE = 1e-4, 0.1, 0.1
 _VALIDATION_OVERLAP = 0.25
 
 
@@ -68,7 +68,9 @@ class GroundingLearner(Learner):
         if chosen.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
             self._dtype = torch.bfloat16
         unused = DistributedDataParallelKwargs(find_unused_parameters=True)
-        self._team = Accelerator(cpu=chosen.type == "cpu", kwargs_handlers=[unused])
+        self._team = Accelerator(
+            mixed_precision="no", cpu=chosen.type == "cpu", kwargs_handlers=[unused]
+        )
         self.leads = self._team.is_main_process
         self._crops, self._captioner, self._recipe, self._seed = crops, captioner, recipe, seed
         self._frozen = freeze(network, recipe.freeze)
@@ -76,9 +78,11 @@ class GroundingLearner(Learner):
         self._shared = self._team.prepare(self._objective)
         learning = {n: v for n, v in self._objective.named_parameters() if v.requires_grad}
         self.weights = self.state = {name: value.data for name, value in learning.items()}
+        shares = {"conv_encoder": recipe.backbone_rate, "text_backbone": _TEXT_RATE, "": 1.0}
+        part = {name: next(key for key in shares if key in name) for name in learning}
         groups = [
-            {"params": [v for n, v in learning.items() if ("backbone" in n) == pretrained]}
-            for pretrained in (False, True)
+            {"params": [v for name, v in learning.items() if part[name] == key], "share": share}
+            for key, share in shares.items()
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
         self.steps, self.total = 0, recipe.total_steps(crops.tiles)
@@ -104,10 +108,8 @@ class GroundingLearner(Learner):
                 team.backward(loss)
             total += loss.item()
         rate = recipe.rate * recipe.schedule(self.steps, self.total)
-        for group, share in zip(
-            self.optimiser.param_groups, (1, recipe.pretrained_rate), strict=True
-        ):
-            group["lr"] = rate * share
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate * group["share"]
         nn.utils.clip_grad_norm_(self._objective.parameters(), _LONGEST_GRADIENT)
         self.optimiser.step()
         self.steps += 1
