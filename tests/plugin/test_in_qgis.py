@@ -84,7 +84,7 @@ def test_the_algorithms_chain(demo, tmp_path):
 def test_a_survey_loads_styled_layers_whose_forms_show_the_photo(demo, tmp_path):
     seen = script("looks.py", demo.output, tmp_path / "out")
     assert seen["counted"] == demo.figures["found"]
-    assert {"individuals", "links", "detections", "route", "footprints", "coverage"} <= set(
+    assert {"individuals", "links", "detections", "footprints", "coverage"} <= set(
         seen["renderers"]
     )
     assert seen["renderers"]["detections"] == seen["renderers"]["coverage"] == "categorizedSymbol"

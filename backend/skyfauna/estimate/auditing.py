@@ -59,8 +59,8 @@ def findings(
     )
     if (lost := made.index[left < made]).size:
         raise UserError(
-            f"{source}: detections were deleted from {Path(lost[0]).name}, so the detector's errors "
-            "cannot be counted. Detect again into this file, and reject them instead."
+            f"{source}: detections were deleted from {Path(lost[0]).name}, so the detector's "
+            "errors cannot be counted. Detect again into this file, and reject them instead."
         )
     grown = np.full(len(audit), surveyed.units["image"].nunique() > audit["out_of"].max())
     for wrong, cause in (
