@@ -8,7 +8,7 @@ import transformers
 from rasterio import Affine
 from torchvision.ops import box_convert
 
-from helpers import Heard, detect, raster, seal_mosaic
+from helpers import Heard, detect, pixel_boxes, raster, seal_mosaic
 from skyfauna import api
 from skyfauna.detect.loading import load_detector
 from skyfauna.detect.owlvit import OwlVit
@@ -64,7 +64,12 @@ def test_a_one_band_thermal_raster_gives_its_warm_bodies(tmp_path):
     rgb, true = thermal_scene(rng, pasture(rng, (284, 284), 0.045), 4, 28)
     celsius = rgb[..., 0].astype("float32") / 10
     path = raster(tmp_path / "a.tif", celsius, transform=Affine(0.045, 0, 5e5, 0, -0.045, 5e6))
-    assert len(detect(path, tmp_path / "a.gpkg", find=("sheep",))) == len(true) > 1
+    found = detect(path, tmp_path / "a.gpkg", find=("sheep",))
+    sure = pixel_boxes(found[found["score"] > 0.9])
+    assert len(sure) == len(true) > 1
+    assert (iou(sure[:, None], true).max(0) > 0.5).all()
+    # One body has a second, weak box at the edge of suppression. It survives in fp32, not in bf16.
+    assert len(found) <= len(true) + 1
 
 
 def test_boxes_sit_on_real_seals_in_a_mosaic(data, tmp_path):

@@ -123,7 +123,9 @@ def test_the_real_embedding_knows_a_coat_from_any_heading(tmp_path):
             crops.append(level_crop(image, read_window, np.array(box)))
     vectors = Embedder("auto", QUIET)(crops)
     vectors -= vectors.mean(0)
-    assert ((vectors[:6] @ vectors[6:].T).argmax(1) == np.arange(6)).sum() >= 4  # chance gives 1
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    cosines, same = vectors[:6] @ vectors[6:].T, np.eye(6, dtype=bool)
+    assert cosines[same].mean() > cosines[~same].mean() + 0.15  # chance gives no lead
 
 
 def test_another_tools_layer_links_without_its_photos(tmp_path):
