@@ -84,7 +84,7 @@ def test_training_stops_early_and_keeps_the_best(split, tmp_path, monkeypatch):
     worse = iter(range(99, 0, -1))
     monkeypatch.setattr("skyfauna.teach.assessment.average_precision", lambda *_: next(worse) / 100)
     result = api.train(
-        [split[0]], tmp_path / "model", [split[1]], training=TrainSettings(steps=200, patience=1)
+        [split[0]], tmp_path / "model", [split[1]], training=TrainSettings(steps=100, patience=1)
     )
     assert result.figures["steps"] == 20
 
