@@ -42,8 +42,8 @@ def model_folder(model: str, reporter: Reporter) -> Path:
     """Of a shipped, imported or downloadable model by its name, or of any other by its path."""
     if model == "spotter":
         return MODELS / model
-    if model in imported_models():
-        return imported_models()[model]
+    if imported := imported_models().get(model):
+        return imported
     if model == "mm-grounding-dino":
         return fetch(model, reporter)
     if model == "openwildlife" and not Path(model).is_dir():

@@ -41,7 +41,8 @@ def within(sample: Sample, occasion: str | None, source: str) -> Sample:
             "one with --occasion, or give --occasion all if they are parts of one survey."
         )
     animals, ground = (
-        rows[(names == asked).to_numpy()[rows["unit"]]] for rows in (sample.animals, sample.ground)
+        rows[_of(sample.units, "occasion", rows) == asked]
+        for rows in (sample.animals, sample.ground)
     )
     return replace(sample, animals=animals, ground=ground)
 
@@ -76,13 +77,13 @@ def on_surveyed_ground(sample: Sample, source: str) -> Total:
 
 def in_study_area(sample: Sample, study: Study, source: str) -> Total:
     """Jolly's method II, over flight lines if the sample has them, and otherwise over its rows."""
-    units = sample.units
+    units, strip = sample.units, _strips(sample.units)
     if study.shapes is not None and 0 < sample.animals["point"].isna().sum() < len(sample.animals):
         raise UserError(f"{source} has counts with no place, which may lie outside the study area.")
     animals, ground = (
         rows.assign(
             stratum=study.stratum_at(rows["point"].to_numpy(), _of(units, "stratum", rows)),
-            strip=_strips(units)[rows["unit"]],
+            strip=strip[rows["unit"]],
         )
         for rows in (sample.animals, sample.ground)
     )
@@ -97,9 +98,7 @@ def in_study_area(sample: Sample, study: Study, source: str) -> Total:
     strips = pd.concat([ground, animals]).groupby(["stratum", "strip"])[["area_m2", "count"]].sum()
     strips = strips[strips.any(axis=1)]
     strata = {
-        name: _stratum(
-            name, strips[strips.index.get_level_values(0) == name].fillna(0), row, source
-        )
+        name: _stratum(name, strips[strips.index.get_level_values(0) == name], row, source)
         for name, row in study.strata.iterrows()
     }
     covered = strips["area_m2"].sum() / study.strata["area_m2"].sum()
