@@ -18,6 +18,14 @@ SEALS = {
     "harbor-seals": ("harbor seal", 0.02),
     "ice-seals": ("harbor seal", 0.015),
 }
+IDENTITIES = {
+    # set: species
+    "zebra": "zebra",
+    "cattle-overhead": "cattle",
+    "koi": "koi",
+    "cattle-faces": "cattle",
+    "nyala": "nyala",
+}
 # Rasters with no animals, and the sides of the squares cut from each. Brighton Beach is kept
 # out: false detections are measured there.
 EMPTY_GROUND = {

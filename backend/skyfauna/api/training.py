@@ -25,7 +25,7 @@ from skyfauna.teach.saving import check_model_output, expectation, save_model
 from skyfauna.teach.splitting import held_out
 
 if TYPE_CHECKING:
-    from skyfauna.teach.training import Learner
+    from skyfauna.teach.training import DetectorLearner
 
 _MOST_PATCHES, _MOST_VALIDATION_PATCHES = 3000, 600  # about 3 GB together
 _MOST_VALIDATION_TILES = 200
@@ -47,7 +47,7 @@ class _Course:
 
 @dataclass(frozen=True)
 class _Run:
-    learner: "Learner"
+    learner: "DetectorLearner"
     validation: list[Patch]
     start: str
     usual_calibration: tuple[float, float]
@@ -65,8 +65,14 @@ def train(
     labelling: LabelSettings = LabelSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Train a detector on full data sets. Running it again continues a stopped run."""
+    """Train a model on full data sets. Running it again continues a stopped run."""
     folder, sources = Path(output), [*labels, *(validation or ())]
+    if training.kind == "unireid":
+        if background:
+            raise UserError("--background is for detectors, not for --kind unireid.")
+        from skyfauna.api.training_unireid import train_unireid
+
+        return train_unireid(labels, folder, validation or (), training, labelling, reporter)
     check_model_output(folder)
     lesson = lesson_of(sources, labelling)
     fitting, checking = _split(lesson, labels, validation or ())
@@ -85,7 +91,12 @@ def train(
     # Patience and the device may change between the parts of one run.
     settings = replace(training, start=run.start, patience=1), replace(labelling, device="auto")
     job = repr((lesson.fingerprint(), len(fitting), len(bare), run.base, settings))
-    long_run.train(learner, run.validation, match, names, folder, job, training.patience, reporter)
+
+    def validate() -> dict[str, float]:
+        scored = long_run.outcomes(learner, run.validation, match).items()
+        return {f"AP50 of {names[n]}": one.average_precision for n, one in scored if one.animals}
+
+    long_run.train(learner, validate, folder, job, training.patience, reporter)
     if not learner.leads:
         return Result([])
 

@@ -11,14 +11,14 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.teach.augment import Variety
 from skyfauna.teach.patches import Patch
 from skyfauna.teach.trainer import Trainer
-from skyfauna.teach.training import Learner
+from skyfauna.teach.training import DetectorLearner
 
 _VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15, clutter=0.4)
 _MINED_PATCHES, _MISTAKES_A_PATCH, _FALSE_SCORE = 60, 30, 0.03
 _BACKGROUND_ZOOM = 0.5, 2.2
 
 
-class SpotterLearner(Learner):
+class SpotterLearner(DetectorLearner):
     def __init__(
         self,
         trainer: Trainer,

@@ -3,7 +3,7 @@
 import csv
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -46,13 +46,8 @@ class Learner(ABC):
     def advance(self) -> float:
         """Take one step, and return its loss."""
 
-    @abstractmethod
-    def refresh(self) -> None:
+    def refresh(self) -> None:  # noqa: B027
         """Renew whatever follows from the weights. Called before each validation."""
-
-    @abstractmethod
-    def spot(self, patch: Patch) -> Boxes:
-        """Raw detections whose centres are in the patch's core, in source pixels."""
 
     @abstractmethod
     def write(self, folder: Path) -> None: ...
@@ -60,6 +55,12 @@ class Learner(ABC):
     def agreed(self, value: T) -> T:
         """The leading process's value."""
         return value
+
+
+class DetectorLearner(Learner):
+    @abstractmethod
+    def spot(self, patch: Patch) -> Boxes:
+        """Raw detections whose centres are in the patch's core, in source pixels."""
 
 
 @dataclass
@@ -70,7 +71,7 @@ class _Progress:
     curves: list[dict[str, float]] = field(default_factory=list)
 
 
-def outcomes(learner: Learner, patches: Sequence[Patch], match: str) -> dict[int, Outcome]:
+def outcomes(learner: DetectorLearner, patches: Sequence[Patch], match: str) -> dict[int, Outcome]:
     """By data set."""
     by_source: dict[int, list[Outcome]] = {}
     for patch in patches:
@@ -84,15 +85,16 @@ def outcomes(learner: Learner, patches: Sequence[Patch], match: str) -> dict[int
 
 def train(
     learner: Learner,
-    validation: Sequence[Patch],
-    match: str,
-    sources: Sequence[str],
+    validate: Callable[[], dict[str, float]],
     folder: Path,
     job: str,
     patience: int,
     reporter: Reporter,
 ) -> None:
-    """Leave the best weights in the learner. A checkpoint of the same `job` is continued."""
+    """Leave the best weights in the learner. A checkpoint of the same `job` is continued.
+
+    `validate` gives an average precision for each data set, by its name in the curves.
+    """
     progress, stage, losses = _Progress(job), "Training", []
     if all((folder / name).exists() for name in _FILES):
         earlier = _Progress(**json.loads((folder / _PROGRESS).read_bytes()))
@@ -111,12 +113,11 @@ def train(
             continue
         learner.refresh()
         if learner.leads:
-            scored = outcomes(learner, validation, match).items()
-            each = {sources[n]: one.average_precision for n, one in scored if one.animals}
+            each = validate()
             stage = f"Training (validation AP {', '.join(f'{ap:.3f}' for ap in each.values())})"
             progress.curves.append(
                 {"step": learner.steps, "loss": round(float(np.mean(losses)), 3)}
-                | {f"AP50 of {name}": round(ap, 3) for name, ap in each.items()}
+                | {name: round(ap, 3) for name, ap in each.items()}
             )
             _keep(learner, progress, float(np.mean(list(each.values()))), folder)
         progress, losses = learner.agreed(progress), []

@@ -25,7 +25,7 @@ from skyfauna.teach.openwildlife.loss import Truth, losses, noised_queries
 from skyfauna.teach.openwildlife.recipe import Recipe
 from skyfauna.teach.openwildlife.starting import freeze
 from skyfauna.teach.patches import Patch
-from skyfauna.teach.training import Learner
+from skyfauna.teach.training import DetectorLearner
 
 T = TypeVar("T")
 
@@ -53,7 +53,7 @@ class _Objective(nn.Module):
         return torch.stack(list(losses(answers, truths, noised, animals).values())).sum()
 
 
-class GroundingLearner(Learner):
+class GroundingLearner(DetectorLearner):
     def __init__(
         self,
         network: Network,

@@ -1,0 +1,1 @@
+"""Recognising an individual from its picture."""

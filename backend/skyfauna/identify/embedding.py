@@ -1,0 +1,83 @@
+"""A picture's overall look as one vector, and a measure of likeness learnt from known animals."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.events import Reporter
+from skyfauna.geometry import Array
+from skyfauna.hub import fetch, load_pretrained, runtime
+from skyfauna.identify.keypoints import with_area
+
+_PATCH_PX, _LAYERS, _MIDDLE = 14, (3, 6, 9, 12), 0.3
+_MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
+_SHRINKAGE = 1.0
+
+Embed = Callable[[Sequence[Array]], Array]
+"""For pictures of one area, (picture, part, channel). Each part is given the same weight."""
+
+
+class Dino:
+    """DINOv2's class token, and the middle of the picture at four depths."""
+
+    def __init__(self, device: str, reporter: Reporter, side_px: int = 154) -> None:
+        self._device, self._reporter, self._side_px = device, reporter, side_px
+
+    @cached_property
+    def _model(self) -> Any:
+        folder = fetch("dinov2", self._reporter)
+        from transformers import Dinov2Model
+
+        return load_pretrained(folder, Dinov2Model).to(runtime(self._device)[0])
+
+    def __call__(self, pictures: Sequence[Array]) -> Array:
+        sized = [with_area(one, self._side_px, step_px=_PATCH_PX) for one in pictures]
+        vectors: dict[int, Array] = {}
+        for shape in {one.shape for one in sized}:
+            rows = [n for n, one in enumerate(sized) if one.shape == shape]
+            vectors |= dict(zip(rows, self._parts(np.stack([sized[n] for n in rows])), strict=True))
+        return np.stack([vectors[n] for n in range(len(sized))])
+
+    def _parts(self, rgb: Array) -> Array:
+        model = self._model
+        import torch
+
+        values = torch.from_numpy((rgb - _MEAN) / _SPREAD).permute(0, 3, 1, 2)
+        grid = np.array(rgb.shape[1:3]) // _PATCH_PX
+        outward = ((np.indices(grid).T + 0.5 - grid / 2).T ** 2).sum(0).ravel() / grid.prod()
+        weights = np.exp(-outward / (2 * _MIDDLE**2))
+        with torch.inference_mode():
+            states = model(values.to(model.device, model.dtype), output_hidden_states=True)
+            tokens = [model.layernorm(states.hidden_states[n]).cpu().numpy() for n in _LAYERS]
+        middles = [weights @ layer[:, 1:] / weights.sum() for layer in tokens]
+        return np.stack([tokens[-1][:, 0], *middles], 1).astype(np.float32)
+
+
+class Metric:
+    """Plays down the directions in which one individual's own pictures differ."""
+
+    def __init__(self, vectors: Array, individuals: Array) -> None:
+        self._mean = vectors.mean(0)
+        self._scale = (vectors - self._mean).std((0, 2))[:, None].clip(1e-6)
+        rows = pd.DataFrame(self._flat(vectors))
+        within = (rows - rows.groupby(individuals).transform("mean")).to_numpy()
+        if len(within) > within.shape[1]:
+            variances, axes = np.linalg.eigh(within.T @ within)
+            self._axes = axes.T
+        else:
+            _, spreads, self._axes = np.linalg.svd(within, full_matrices=False)
+            variances = spreads**2
+        floor = max(_SHRINKAGE * variances.sum() / within.shape[1], 1e-9)
+        self._less = (1 - np.sqrt(floor / (variances.clip(0) + floor))).astype(np.float32)
+
+    def _flat(self, vectors: Array) -> Array:
+        return ((vectors - self._mean) / self._scale).reshape(len(vectors), -1)
+
+    def __call__(self, vectors: Array) -> Array:
+        """Unit vectors, whose products are likenesses."""
+        rows = self._flat(vectors)
+        rows = rows - (rows @ self._axes.T * self._less) @ self._axes
+        return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)

@@ -1,0 +1,41 @@
+"""The table of matches, in which a person also writes down the ones that they confirm."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from skyfauna.files import absolute, relative
+from skyfauna.tables import read_table, write_csv
+
+NEW, UNSURE = "new", "unsure"
+COLUMNS = [
+    "query",
+    "rank",
+    "individual",
+    "score",
+    "confirmed",
+    "answer",
+    "new",
+    "picture",
+    "problem",
+]
+_READ = {name: name for name in ("query", "individual", "confirmed", "picture")}
+_YES = {"yes", "y", "x", "true", "ok", "oui", "ja", "si", "sí", "wahr", "vrai", "✓"}
+_NO = {"", "no", "n", "false", "non", "nein", "falsch", "faux", "-", "?"}
+
+
+def write_matches(rows: pd.DataFrame, path: Path, folder: Path) -> None:
+    pictures = [relative(picture, folder) for picture in rows["picture"].fillna("")]
+    rows = rows.assign(picture=pd.Series(pictures, rows.index).where(rows["picture"].notna()))
+    write_csv(rows.reindex(columns=COLUMNS).astype({"rank": "Int64"}), path, "%.6g")
+
+
+def confirmed_in(path: Path) -> pd.DataFrame:
+    """`query`, `picture`, `line`, and `who`: a name or NEW. `yes` means the row's individual."""
+    table = read_table(path, _READ, list(_READ))
+    rows = pd.DataFrame(table.cells, dtype=str).assign(line=table.lines)
+    said = rows["confirmed"].str.casefold()
+    who = rows["confirmed"].mask(said.isin(_YES), rows["individual"]).mask(said == NEW, NEW)
+    pictures = [absolute(name.replace("\\", "/"), path.parent) for name in rows["picture"]]
+    rows = rows.assign(who=who.replace("", NEW), picture=pictures)
+    return rows[~said.isin(_NO)][["query", "picture", "line", "who"]]

@@ -1,0 +1,1 @@
+"""Training UniReID on pictures of known individuals."""
