@@ -1,11 +1,13 @@
 """One file an algorithm: its parameters, the command they make, and the layers that come back."""
 
 from .audit import Audit
+from .catalogue import Catalogue
 from .clear_cache import ClearCache
 from .detect import Detect
 from .estimate import Estimate
 from .evaluate import Evaluate
 from .footprints import Footprints
+from .identify import Identify
 from .import_labels import ImportLabels
 from .link import Link
 from .models import Models
@@ -19,6 +21,8 @@ ALGORITHMS = (
     Detect,
     Search,
     Link,
+    Identify,
+    Catalogue,
     Audit,
     Estimate,
     Teach,

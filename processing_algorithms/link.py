@@ -13,10 +13,16 @@ class Link(Algorithm):
     title = "Link sightings"
     advice = (
         "It uses position, time and appearance. Two sightings in one photo are never one animal, "
-        "and rejected detections are left out."
+        "and rejected detections are left out. Set a link's status to accepted or rejected, and "
+        "the next run obeys it."
     )
     layers = ("individuals", "links", "detections")
-    figures: ClassVar = {"individuals": "Individuals counted", "sightings": "Sightings"}
+    figures: ClassVar = {
+        "individuals": "Individuals counted",
+        "low": "Low end of the 95% interval",
+        "high": "High end of the 95% interval",
+        "sightings": "Sightings",
+    }
 
     def add_inputs(self) -> None:
         self.add(

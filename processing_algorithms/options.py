@@ -45,6 +45,9 @@ def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefini
         )
     elif kind == "flag":
         made = QgsProcessingParameterBoolean(name, label, default)
+    elif name == "UNIREID":
+        folder = QgsProcessingParameterFile.Behavior.Folder
+        made = QgsProcessingParameterFile(name, label, folder, optional=True)
     elif kind == "file":
         made = _LAYER_PARAMETERS.get(name, QgsProcessingParameterFile)(name, label, optional=True)
     elif kind == "text" or option["many"]:

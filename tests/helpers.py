@@ -16,6 +16,7 @@ from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.events import Reporter
 from skyfauna.hub import fetch
 from skyfauna.settings import DetectSettings, FootprintSettings
+from skyfauna.simulate.drawing import animal, paint, pasture
 from skyfauna.simulate.tagging import save_photo
 
 ROOT = Path(__file__).parents[1]
@@ -32,6 +33,7 @@ class RedBlobs(Detector):
 
     name = model_hash = "red blobs"
     threshold, tile_px, animal_px, pixel_scale, batch_size = 0.5, 200, 30, 1.0, 3
+    score = 0.9
 
     def __init__(self):
         self.tiles = []
@@ -44,7 +46,7 @@ class RedBlobs(Detector):
         red = (rgb[..., 0] - rgb[..., 1] > 75).astype(np.uint8)
         boxes = cv2.connectedComponentsWithStats(red, connectivity=4)[2][1:, :4].astype(float)
         boxes[:, 2:] += boxes[:, :2]
-        return Boxes(boxes, np.full(len(boxes), 0.9), np.zeros(len(boxes), int))
+        return Boxes(boxes, np.full(len(boxes), self.score), np.zeros(len(boxes), int))
 
 
 class Heard(Reporter):
@@ -201,4 +203,17 @@ def tiny_bert(folder):
     transformers.BertModel(config).save_pretrained(folder)
     for name in ("tokenizer.json", "tokenizer_config.json"):
         shutil.copy(fetch("bert-tokenizer", Heard()) / name, folder)
+    return folder
+
+
+def portraits(folder, individuals, each, seed=0):
+    """Simulated cattle from any heading. An individual has the same coat whatever the seed."""
+    rng = np.random.default_rng(seed)
+    for who in individuals:
+        coat = animal(np.random.default_rng(100 + who))
+        (folder / f"{who:03}").mkdir(parents=True)
+        for n in range(each):
+            rgb = pasture(rng, (128, 128), 0.02)
+            paint(rgb, coat, (64, 64), 115, rng.uniform(0, 6.3))
+            cv2.imwrite(str(folder / f"{who:03}" / f"{n}.jpg"), rgb[..., ::-1])
     return folder

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from helpers import Heard
-from skyfauna.describing import descriptions_of
+from skyfauna.describing import clues_of, descriptions_of
 from skyfauna.errors import UserError
-from skyfauna.settings import CaptionSettings
+from skyfauna.settings import CaptionSettings, ClueSettings
 
 
 def described(names, heard=None, learnt=(), **settings):
@@ -97,3 +97,15 @@ def test_a_failure_is_explained_and_the_key_goes_nowhere_else(endpoint, status, 
 def test_an_address_that_could_hold_a_secret_is_refused(url):
     with pytest.raises(UserError, match="no password or query"):
         CaptionSettings(describe_with=url)
+
+
+def test_clues_are_read_from_a_numbered_list(endpoint):
+    answer = "Here are four:\n1. **Ear notches**\n2) Tusk shape.\n- Tail hair\n\n4. Scars"
+    endpoint.body = {"choices": [{"message": {"content": answer}}]}
+    asking = ClueSettings(describe_with=endpoint.url)
+    assert clues_of(["elephant"], asking) == {
+        "elephant": ["Ear notches", "Tusk shape", "Tail hair", "Scars"]
+    }
+    endpoint.body = None
+    with pytest.raises(UserError, match="Give yours with --clue"):
+        clues_of(["zebra"], asking)

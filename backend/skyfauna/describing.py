@@ -1,48 +1,86 @@
-"""What each species looks like from far away, for sentence captions (OpenWildlife, section 6.2)."""
+"""Words about a species: its look from far away, and the clues that tell individuals apart."""
 
 import hashlib
 import json
 import os
+import re
 import urllib.request
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from http.client import HTTPException
 from urllib.parse import urlsplit
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some, track
 from skyfauna.files import cache_folder, replacing
-from skyfauna.settings import CaptionSettings
-from skyfauna.species import description_of
+from skyfauna.settings import CaptionSettings, ClueSettings, EndpointSettings
+from skyfauna.species import clues_in_table, description_of
+from skyfauna.store import ANSWERS
 
 KEY_VARIABLE = "SKYFAUNA_API_KEY"
-ANSWERS = "descriptions"
 _WAIT_S, _MOST_BYTES, _MOST_LETTERS = 120, 1_000_000, 600
 _BRIEF = (
     "The user names an animal. In one plain sentence of under 30 words, say what it looks like "
     "from an aircraft: colour and body shape, and nothing that is too small to see from far above."
+)
+_CLUES = 4
+_CLUE_BRIEF = (
+    "The user names an animal. Give four short phrases, one to a line and nothing else, that name "
+    "what can be seen to differ between individuals of that kind."
 )
 
 
 def descriptions_of(
     names: Sequence[str], settings: CaptionSettings, learnt: Mapping[str, str], reporter: Reporter
 ) -> list[str] | None:
-    """None for keyword captions. `learnt` are the descriptions that the model was trained on."""
+    """For OpenWildlife's sentence captions (section 6.2), and None for keyword captions.
+
+    `learnt` are the descriptions that the model was trained on.
+    """
     offered = settings.describe or settings.describe_with
     if settings.captions == "keyword" and offered:
         raise UserError("Descriptions are for sentence captions. Leave out --captions keyword.")
     if settings.captions == "keyword" or not (offered or learnt or settings.captions == "sentence"):
         return None
-    given = _by_name(settings.describe, names)
+    given = _by_name(settings.describe, names, "--describe")
     for name in track(names, len(names), "Describing species", reporter):
         if name not in given and settings.describe_with:
-            given[name] = _asked(name, settings)
+            given[name] = " ".join(_asked(_BRIEF, name, settings, _is_short, "--describe").split())
         given.setdefault(name, learnt.get(name, description_of(name)))
     if bare := [name for name in names if not given[name]]:
         reporter.warning(f"There is no description of {some(bare)}. Give one with --describe.")
     return [given[name] for name in names]
 
 
-def _by_name(texts: Sequence[str], names: Sequence[str]) -> dict[str, str]:
+def clues_of(names: Sequence[str], settings: ClueSettings) -> dict[str, list[str]]:
+    """UniReID's four phrases for each species (section 3.4)."""
+    clues: dict[str, list[str]] = {name: [] for name in names}
+    for text in settings.clue:
+        ((name, phrase),) = _by_name([text], names, "--clue").items()
+        clues[name].append(phrase)
+    for name, given in clues.items():
+        if given and (len(given) != _CLUES or not all(given)):
+            raise UserError(f"Give --clue {_CLUES} times for {name}, or not at all.")
+        if not given and settings.describe_with:
+            answer = _asked(_CLUE_BRIEF, name, settings, _holds_clues, "--clue")
+            given += _phrases(answer)[-_CLUES:]
+    return {name: given or clues_in_table(name) for name, given in clues.items()}
+
+
+def _phrases(answer: str) -> list[str]:
+    """Language models number their lists, and may say something first."""
+    lines = (re.sub(r"^\W*(\d+[.)])?\W*|\W+$", "", line) for line in answer.splitlines())
+    return [line for line in lines if line]
+
+
+def _holds_clues(answer: str) -> bool:
+    return _is_short(answer) and len(_phrases(answer)) in (_CLUES, _CLUES + 1)
+
+
+def _is_short(answer: str) -> bool:
+    return 0 < len(answer) <= _MOST_LETTERS
+
+
+def _by_name(texts: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:
     known, given = {name.casefold(): name for name in names}, {}
     for text in texts:
         start, _, rest = text.partition(":")
@@ -52,16 +90,18 @@ def _by_name(texts: Sequence[str], names: Sequence[str]) -> dict[str, str]:
             given[names[0]] = text.strip()
         else:
             raise UserError(
-                f"--describe {text!r} must begin with one of the species and a colon, as in "
+                f"{flag} {text!r} must begin with one of the species and a colon, as in "
                 f"'{names[0]}: dark and round'."
             )
     return given
 
 
-def _asked(name: str, settings: CaptionSettings) -> str:
+def _asked(
+    brief: str, name: str, settings: EndpointSettings, usable: Callable[[str], bool], instead: str
+) -> str:
     """Answers are kept, so that a rerun has the same caption and can resume."""
     url = str(settings.describe_with).rstrip("/").removesuffix("/chat/completions")
-    messages = [{"role": "system", "content": _BRIEF}, {"role": "user", "content": name}]
+    messages = [{"role": "system", "content": brief}, {"role": "user", "content": name}]
     body = json.dumps({"model": settings.language_model, "messages": messages}).encode()
     kept = cache_folder() / ANSWERS / hashlib.sha256(url.encode() + body).hexdigest()
     if kept.exists():
@@ -73,7 +113,7 @@ def _asked(name: str, settings: CaptionSettings) -> str:
     try:
         with urllib.request.urlopen(request, timeout=_WAIT_S) as reply:  # noqa: S310  # nosec B310
             answer = json.loads(reply.read(_MOST_BYTES))["choices"][0]["message"]["content"]
-        text = " ".join(answer.rpartition("</think>")[2].split())
+        text = answer.rpartition("</think>")[2].strip()
     except OSError as error:
         # The server's own words are left out: some repeat the key.
         cause = f"status {error.code}" if hasattr(error, "code") else "no connection"
@@ -83,8 +123,8 @@ def _asked(name: str, settings: CaptionSettings) -> str:
         ) from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, HTTPException):
         raise UserError(f"{url} did not answer as an OpenAI-compatible endpoint does.") from None
-    if not 0 < len(text) <= _MOST_LETTERS:
-        raise UserError(f"{url} gave no short description of {name!r}. Give one with --describe.")
+    if not usable(text):
+        raise UserError(f"{url} gave no short description of {name!r}. Give yours with {instead}.")
     with replacing(kept) as scratch:
         scratch.write_text(text, encoding="utf-8")
     return text

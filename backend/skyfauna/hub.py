@@ -80,8 +80,8 @@ def imported_models() -> dict[str, Path]:
     }
 
 
-def load_pretrained(folder: Path, model: Any, tokenizer: Any) -> tuple[Any, Any]:
-    """A transformers model and its tokenizer, of the classes given, from safetensors alone."""
+def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
+    """A transformers model of the class given, from safetensors alone, and any tokenizer."""
     import torch
     import transformers
     from safetensors import SafetensorError
@@ -95,7 +95,8 @@ def load_pretrained(folder: Path, model: Any, tokenizer: Any) -> tuple[Any, Any]
         )
         if missing := report["missing_keys"]:
             raise ValueError(f"it has no weights for {some(sorted(missing))}")
-        return loaded.eval(), tokenizer.from_pretrained(folder, **local)
+        loaded.eval()
+        return (loaded, tokenizer.from_pretrained(folder, **local)) if tokenizer else loaded
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise UserError(f"The model in {folder} cannot be loaded: {error}") from error
 

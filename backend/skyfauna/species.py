@@ -71,6 +71,11 @@ def description_of(label: str) -> str:
     return row["description"] if (row := _row(label)) else ""
 
 
+def clues_in_table(label: str) -> list[str]:
+    """What tells its individuals apart, or those of any animal if the table lacks it."""
+    return (_row(label) or _table()["animal"])["clues"].split(";")
+
+
 def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> list[Species]:
     labels = list(dict.fromkeys(label for text in find for label in _listed(text)))
     if not labels or not all(re.search(r"\w", label) for label in labels):

@@ -162,6 +162,14 @@ def read_table(
     raise UserError(f"{path} has no header row with columns for {wanted}.")
 
 
+def write_csv(table: pd.DataFrame, path: Path, numbers: str | None = None) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    table = table.infer_objects()
+    for name in table.select_dtypes("str"):
+        table[name] = table[name].str.replace(r"^(?![-+][\d.,]+$)([=+\-@\t\r])", r"'\1", regex=True)
+    table.to_csv(path, index=False, encoding="utf-8-sig", float_format=numbers)
+
+
 def table_of(path: Path, frame: pd.DataFrame, names: Mapping[str, str]) -> Table:
     """A layer's fields, to be found and parsed as a text table's are."""
     header = [str(name) for name in frame.columns]

@@ -73,3 +73,14 @@ def test_a_colony_over_two_rasters_is_counted_once(overlap_px, tmp_path, blobs):
     east = raster(tmp_path / "east.tif", rgb[:, 400:], transform=UTM @ Affine.translation(400, 0))
     result = api.survey([west, east], tmp_path / "out", DetectSettings(find=("cattle",)))
     assert result.figures["individuals"] == len(starts)
+
+
+def test_a_weak_box_is_kept_only_if_other_photos_confirm_it(line, tmp_path, blobs):
+    photo(line / "14.jpg", 0, 140, 28, [(100, 192, 130, 208)])
+    demanding = DetectSettings(find=("seal",), tile=600, threshold=0.4)
+    blobs.score = 0.38
+    result = api.survey([line], tmp_path / "out", demanding)
+    assert (result.figures["individuals"], result.figures["doubted"]) == (1, 0)
+    assert sorted(read(result.output, "detections")["image"].str[-6:]) == ["04.jpg", "05.jpg"]
+    assert read(result.output, "coverage")["found"].sum() == 2
+    assert api.estimate(result.output).figures["total"] == 1

@@ -5,8 +5,10 @@ import pytest
 
 from helpers import Heard, detect, field, raster
 from skyfauna import api
-from skyfauna.detect.cache import ResultCache, cache_bytes, cache_file
+from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.interface import Boxes
+from skyfauna.files import cache_folder
+from skyfauna.store import RESULTS, cache_bytes
 
 
 @pytest.fixture
@@ -61,7 +63,7 @@ def test_the_limit_drops_what_was_used_longest_ago_and_clear_drops_all(blobs):
 
 
 def test_a_damaged_cache_does_not_stop_a_survey(mosaic, tmp_path, blobs):
-    cache_file().parent.mkdir()
-    cache_file().write_bytes(b"damaged" * 1000)
+    cache_folder().mkdir()
+    (cache_folder() / RESULTS).write_bytes(b"damaged" * 1000)
     assert len(detect(mosaic, tmp_path / "a.gpkg", heard := Heard())) == 2
     assert "is not in use" in heard

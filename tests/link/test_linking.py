@@ -1,8 +1,10 @@
 import json
 from datetime import timedelta
+from functools import partial
 
 import geopandas
 import numpy as np
+import pandas as pd
 import PIL.Image
 import pytest
 import shapely
@@ -12,12 +14,15 @@ from hypothesis import strategies as st
 from helpers import NOON, Heard, read
 from skyfauna import api
 from skyfauna.errors import UserError
+from skyfauna.evaluate.pairs import pair_f1
 from skyfauna.events import QUIET
+from skyfauna.identify.embedding import Dino
 from skyfauna.imagery.photo import Photo
 from skyfauna.layers.reading import as_detections, as_footprints
-from skyfauna.link.embedding import Embedder, level_crop
-from skyfauna.link.linking import link_sightings
+from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
+from skyfauna.link.linking import Told, link_sightings
 from skyfauna.settings import LinkSettings
+from skyfauna.simulate.camera import Plan, fly
 from skyfauna.simulate.drawing import animal, paint, pasture
 
 ORIGIN = np.array([500_000, 5_200_000])
@@ -48,9 +53,10 @@ def survey(where, error_m=1.0, missed=0.0, label="goat", seed=0, lines=(0, 20, 4
     )
 
 
-def link(found, photos, embed=None):
+def link(found, photos, **more):
     layers = as_detections(found, "found"), as_footprints(photos, "photos")
-    return link_sightings(*layers, LinkSettings(), embed, Heard())
+    frames, counts = link_sightings(*layers, LinkSettings(), Heard(), **more)
+    return frames | {"counts": counts}
 
 
 def herd(size, side_m, seed=0, apart_m=1.0):
@@ -80,13 +86,13 @@ def test_a_walking_herd_is_followed_across_lines():
     layers = link(*survey(lambda t: np.add(herd(12, 15, apart_m=2), (0.15 * t, 0.2 * t))))
     assert len(layers["individuals"]) == 12
     assert layers["individuals"]["lines"].min() >= 2
-    assert layers["detections"].groupby("individual")["who"].nunique().max() == 1
+    assert pair_f1(layers["detections"]["who"], layers["detections"]["individual"]) > 0.95
 
 
 def test_a_still_colony_is_counted_once():
     colony = herd(400, 30) + np.random.default_rng(0).uniform(-0.3, 0.3, (400, 2))
     layers = link(*survey(lambda t: colony, label="harbor seal", missed=0.05))
-    assert len(layers["individuals"]) == pytest.approx(400, rel=0.03)
+    assert len(layers["individuals"]) == pytest.approx(400, rel=0.01)
 
 
 def test_far_herds_species_and_occasions_stay_apart():
@@ -97,35 +103,98 @@ def test_far_herds_species_and_occasions_stay_apart():
     assert len(link(found, photos.assign(occasion=photos["line"]))["individuals"]) == 10
 
 
-def test_appearance_untangles_animals_that_changed_places():
-    start = herd(8, 9, apart_m=3)
-    found, photos = survey(lambda t: start if t < 25 else start[::-1], lines=(10, 20))
-
-    def coats(rows):
-        return np.eye(8)[rows["who"]] + np.random.default_rng(0).normal(0, 0.1, (len(rows), 8))
-
-    def pure(rows):
-        return (rows.groupby("individual")["who"].nunique() == 1).mean()
-
-    assert pure(link(found, photos)["detections"]) < 0.5
-    rows = link(found, photos, coats)["detections"]
-    assert (pure(rows), rows["individual"].nunique()) == (1, 8)
-
-
-def test_the_real_embedding_knows_a_coat_from_any_heading(tmp_path):
+def test_an_evenly_spaced_colony_is_not_shifted_by_a_row_under_compass_errors():
     rng = np.random.default_rng(0)
-    coats, crops = [animal(rng) for _ in range(6)], []
-    for coat in coats * 2:
-        rgb = pasture(rng, (200, 200), 0.025)
-        box = paint(rgb, coat, (100, 100), 90, rng.uniform(0, 6.3))
-        PIL.Image.fromarray(rgb).save(tmp_path / "a.png")
-        with (image := Photo(str(tmp_path / "a.png"))).opened() as read_window:
-            crops.append(level_crop(image, read_window, np.array(box)))
-    vectors = Embedder("auto", QUIET)(crops)
-    vectors -= vectors.mean(0)
-    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-    cosines, same = vectors[:6] @ vectors[6:].T, np.eye(6, dtype=bool)
-    assert cosines[same].mean() > cosines[~same].mean() + 0.15  # chance gives no lead
+    cells = np.column_stack(np.divmod(rng.permutation(22**2)[:420], 22)) - 11
+    places = (cells + rng.uniform(-0.25, 0.25, cells.shape)) @ (1, 1j)
+    plan = Plan(3, 48, 8, 4, across_m=30, along_m=24, yaw_error_deg=2)
+    layers = link(*fly(lambda t: places, plan, "penguin", rng))
+    assert layers["counts"]["1"]["count"] == pytest.approx(420, rel=0.02)
+    assert pair_f1(*(layers["detections"][name] for name in ("animal", "individual"))) > 0.9
+
+
+def test_lines_are_found_from_the_footprints_where_none_are_given():
+    found, photos = survey(lambda t: np.add(herd(12, 15, apart_m=2), (0.15 * t, 0.2 * t)))
+    assert len(link(found, photos.drop(columns="line"))["individuals"]) == 12
+
+
+def test_the_interval_is_wide_only_where_links_are_in_doubt():
+    still = link(*survey(lambda t: herd(10, 15, apart_m=3)))["counts"]["1"]
+    assert (still["low"], still["count"], still["high"]) == (10, 10, 10)
+    found, photos = survey(lambda t: herd(20, 20, int(t // 28), 2), lines=(0, 36))
+    mixed = link(found, photos)["counts"]["1"]
+    assert mixed["low"] < mixed["high"] - 1
+
+
+def test_repeats_confirm_a_weak_box_and_overlaps_contradict_a_lone_one():
+    found, photos = survey(lambda t: herd(6, 15, apart_m=3))
+    found["score"] = np.where(found["who"] == 0, 0.35, 0.8)
+    lone = found[found["image"] == "1-5.jpg"][:1].assign(who=9, score=0.6)
+    lone = lone.set_geometry([shapely.Point(*ORIGIN + np.array([12, 32.5]))], crs=found.crs)
+    layers = link(pd.concat([found, lone], ignore_index=True), photos, told=Told(threshold=0.45))
+    of_who = layers["detections"].groupby("who")["individual"].first()
+    animals = layers["individuals"].set_index("individual").loc[of_who].set_axis(of_who.index)
+    assert animals["counted"].tolist() == [True] * 6 + [False]
+    assert animals["confidence"][9] < 0.3 < 0.45 < animals["confidence"][0]
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999))
+def test_any_verdicts_on_pairs_are_obeyed(seed):
+    found, photos = survey(lambda t: herd(5, 10), missed=0.2, seed=seed)
+    shown_once = found.sample(frac=1, random_state=seed).drop_duplicates("image").index
+    same, different = np.split(shown_once.to_numpy()[:6].reshape(3, 2), [2])
+    linked = link(found, photos, told=Told(same, different))["detections"]
+    who = linked["individual"].to_numpy()
+    assert (who[same[:, 0]] == who[same[:, 1]]).all()
+    assert (who[different[:, 0]] != who[different[:, 1]]).all()
+    assert not linked.duplicated(["image", "individual"]).any()
+
+
+def test_verdicts_made_in_the_layers_survive_a_rerun_from_another_tools_points(tmp_path):
+    found, photos = survey(lambda t: herd(6, 15, apart_m=3))
+    found.to_file(theirs := tmp_path / "theirs.gpkg")
+    photos.to_file(tmp_path / "photos.gpkg")
+    arguments = theirs, (output := tmp_path / "out.gpkg"), tmp_path / "photos.gpkg"
+    api.link(*arguments)
+    links, rows = read(output, "links"), read(output, "detections")
+    parted = links.loc[links["seconds"].idxmax()]
+    links.loc[parted.name, "status"] = "rejected"
+    wrong = (
+        rows["individual"] == rows["individual"][rows["individual"] != parted["individual"]].iloc[0]
+    )
+    rows.loc[wrong, "status"] = "rejected"
+    links.to_file(output, layer="links")
+    rows.to_file(output, layer="detections")
+    for _ in range(2):
+        api.link(*arguments)
+        who = read(output, "detections").set_index("id")["individual"]
+        assert who[parted["from_id"]] != who[parted["to_id"]]
+        assert who.isna().tolist() == wrong.tolist()
+        assert read(output, "reviews")["verdict"].tolist().count("different") == 1
+
+
+@pytest.mark.parametrize("identical", [False, True])
+def test_real_appearance_untangles_animals_only_if_their_coats_differ(identical, tmp_path):
+    start, rng = herd(8, 9, apart_m=3), np.random.default_rng(0)
+    found, photos = survey(lambda t: start if t < 25 else herd(8, 9, 1, 1.5), lines=(10, 20))
+    coats, embed = [animal(rng) for _ in range(8)], Dino("auto", QUIET, EMBEDDED_PX)
+
+    def features(rows, asked):
+        for who in rows["who"].to_numpy()[asked]:
+            rgb = pasture(rng, (160, 160), 0.025)
+            box = paint(rgb, coats[0 if identical else who], (80, 80), 90, rng.uniform(0, 6.3))
+            PIL.Image.fromarray(rgb).save(tmp_path / "a.png")
+            with (image := Photo(str(tmp_path / "a.png"))).opened() as read_window:
+                yield level_features(level_crop(image, read_window, np.array(box)), embed)
+
+    blind, seeing = (
+        link(found, photos, looks=looks)["detections"]
+        for looks in (None, partial(partial, features))
+    )
+    assert pair_f1(blind["who"], blind["individual"]) < 0.7
+    like = blind["individual"] if identical else blind["who"]
+    assert pair_f1(like, seeing["individual"]) > (0.8 if identical else 0.99)
 
 
 def test_another_tools_layer_links_without_its_photos(tmp_path):

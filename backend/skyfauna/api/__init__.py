@@ -3,6 +3,7 @@
 from skyfauna.api.demo import demo, simulate
 from skyfauna.api.detecting import detect
 from skyfauna.api.estimating import audit, estimate
+from skyfauna.api.identifying import catalogue, identify
 from skyfauna.api.labelling import evaluate, import_labels
 from skyfauna.api.linking import link
 from skyfauna.api.models import models
@@ -17,11 +18,13 @@ __all__ = [
     "Result",
     "audit",
     "cache",
+    "catalogue",
     "demo",
     "detect",
     "estimate",
     "evaluate",
     "footprints",
+    "identify",
     "import_labels",
     "link",
     "models",

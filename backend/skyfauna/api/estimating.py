@@ -13,7 +13,7 @@ from skyfauna.estimate.clusters import adaptive_clusters
 from skyfauna.estimate.density import density_layer
 from skyfauna.estimate.designs import Total, in_study_area, on_surveyed_ground, within
 from skyfauna.estimate.estimators import audited
-from skyfauna.estimate.interval import Estimate, exactly, log_normal
+from skyfauna.estimate.interval import Estimate, doubt_of_links, exactly, log_normal
 from skyfauna.estimate.sample import Sample, Surveyed, sample_of_counts
 from skyfauna.estimate.study import study_of
 from skyfauna.events import QUIET, Reporter, some
@@ -149,7 +149,14 @@ def _from_detections(
     linked = whole and "individuals" in layers.frames and "individual" in rows
     if linked and rows["individual"].isna().any():
         raise UserError(f"{source} has sightings that were added after linking. Run link again.")
-    return surveyed.sample(rows, bool(linked)), None
+    if not linked:
+        return surveyed.sample(rows, linked=False), None
+    animals = layers.frames["individuals"]
+    doubted = rows["individual"].isin(animals["individual"][~animals["counted"].astype(bool)])
+    sample = surveyed.sample(rows[~doubted | (rows["status"] == schema.ACCEPTED)], linked=True)
+    counts = layers.record.get("counts", {})
+    asked = [counts[settings.occasion]] if settings.occasion in counts else [*counts.values()]
+    return replace(sample, links=doubt_of_links(asked)), None
 
 
 def _total(
@@ -174,6 +181,8 @@ def _total(
         )
     details = {"counted": float(sample.animals["count"].sum()), "failed": failed} | total.details
     result = total.estimate
+    if sample.links and sample.links.high > sample.links.low:
+        result = result * sample.links
     if audit:
         detected = surveyed.estimate.total
         true = audited(detected, *audit)

@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
+from skyfauna.api.identifying import guided
+from skyfauna.api.pictures import cut_out
 from skyfauna.api.results import Result, by_label, counted, save
-from skyfauna.errors import ImageError, UserError
-from skyfauna.events import QUIET, Reporter, track
+from skyfauna.errors import UserError
+from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, match_images
 from skyfauna.geometry import Array
+from skyfauna.identify.embedding import Dino, Embed
+from skyfauna.identify.gallery import Features
 from skyfauna.imagery.finding import is_photo
-from skyfauna.imagery.photo import Photo
 from skyfauna.layers import schema
+from skyfauna.layers.pairs import DIFFERENT, SAME, of_verdict, pairs_judged
 from skyfauna.layers.reading import (
     Layers,
     as_footprints,
@@ -24,11 +28,13 @@ from skyfauna.layers.reading import (
     read_footprints,
 )
 from skyfauna.layers.reviews import reviews_at, with_reviews
-from skyfauna.layers.schema import BOX
+from skyfauna.layers.verdicts import hashed
 from skyfauna.layers.writing import check_layers_output
-from skyfauna.link.embedding import Embedder, level_crop
-from skyfauna.link.linking import link_sightings
+from skyfauna.link.appearance import Looks
+from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
+from skyfauna.link.linking import Told, link_sightings
 from skyfauna.settings import LinkSettings
+from skyfauna.species import clues_in_table
 
 _RASTER_ERROR_M = 0.2
 
@@ -58,16 +64,62 @@ def link(
         layers.frames["footprints"] = photos.assign(image=photos["image"].replace(renamed))
     # Verdicts in the file to be replaced apply first, so that rejected boxes stay out.
     layers = linked(with_reviews(layers, reviews_at(output)), linking, "auto", reporter)
-    return Result(*count_of(layers.frames), output, save(layers, output))
+    return Result(*count_of(layers), output, save(layers, output))
 
 
 def linked(layers: Layers, settings: LinkSettings, device: str, reporter: Reporter) -> Layers:
     frames = layers.frames
-    embed = (
-        partial(_embedded, Embedder(device, reporter), reporter) if settings.appearance else None
+    pairs = pairs_judged(hashed(layers), frames["reviews"])
+    threshold = layers.record.get("model", {}).get("threshold")
+    told = Told(of_verdict(pairs, SAME), of_verdict(pairs, DIFFERENT), threshold)
+    looks = _Pictures(layers.record, settings, device, reporter) if settings.appearance else None
+    made, counts = link_sightings(
+        frames["detections"], _extents(frames), settings, reporter, looks, told
     )
-    made = link_sightings(frames["detections"], _extents(frames), settings, embed, reporter)
-    return Layers(frames | made, layers.record | {"link": settings.record()})
+    return Layers(frames | made, layers.record | {"link": settings.record(), "counts": counts})
+
+
+class _Pictures:
+    """For some detections, a way to get the features of their pictures."""
+
+    def __init__(
+        self, record: dict[str, Any], settings: LinkSettings, device: str, reporter: Reporter
+    ) -> None:
+        self._record, self._settings, self._device, self._reporter = (
+            record,
+            settings,
+            device,
+            reporter,
+        )
+        self._embed: Embed | None = (
+            None if settings.unireid else Dino(device, reporter, EMBEDDED_PX)
+        )
+
+    def __call__(self, detections: pd.DataFrame) -> Looks:
+        return partial(self._features, detections.reset_index(drop=True))
+
+    def _features(self, detections: pd.DataFrame, rows: Array) -> list[Features | None]:
+        stage, found = "Comparing appearance", {}
+        for row, rgb in cut_out(
+            detections.iloc[rows], self._record, level_crop, stage, self._reporter
+        ):
+            if not isinstance(rgb, str):
+                found[row] = level_features(rgb, self._embedding(detections, rgb))
+        return [found.get(row) for row in rows]
+
+    def _embedding(self, detections: pd.DataFrame, rgb: Array) -> Embed:
+        """UniReID's triplet is one sighting both ways round, and another of the same photo."""
+        if not self._embed:
+            crowded = detections[detections["image"] == detections["image"].mode()[0]][:2]
+            cut = cut_out(crowded, self._record, level_crop, "Drawing a triplet", self._reporter)
+            one, other, *_ = [crop for _, crop in cut if not isinstance(crop, str)] + [rgb] * 2
+            clues = clues_in_table(detections["label"].mode()[0])
+            triplet, folder = (
+                [one, one[::-1, ::-1].copy(), other],
+                Path(self._settings.unireid or ""),
+            )
+            self._embed = guided(folder, clues, triplet, self._device, self._reporter)[0]
+        return self._embed
 
 
 def _extents(frames: Mapping[str, pd.DataFrame]) -> GeoDataFrame | None:
@@ -84,40 +136,40 @@ def _extents(frames: Mapping[str, pd.DataFrame]) -> GeoDataFrame | None:
     return rows if footprints is None else pd.concat([footprints, rows.to_crs(footprints.crs)])
 
 
-def count_of(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, Any]]:
-    individuals = frames["individuals"]
+def count_of(layers: Layers) -> tuple[list[str], dict[str, Any]]:
+    everyone, counts = layers.frames["individuals"], layers.record["counts"]
+    individuals = everyone[everyone["counted"]]
     sightings, across = int(individuals["sightings"].sum()), int((individuals["lines"] > 1).sum())
+    below, above = (
+        round(np.linalg.norm([one[end] - one["count"] for one in counts.values()]).item())
+        for end in ("low", "high")
+    )
+    low, high, doubted = (
+        len(individuals) - below,
+        len(individuals) + above,
+        len(everyone) - len(individuals),
+    )
     summary = [
         f"{by_label(individuals, 'individual')} from {counted(sightings, 'sighting')}; "
         f"{across:,} seen on more than one line."
     ]
-    occasions = individuals.groupby("occasion").size()
-    if len(occasions) > 1:
-        each = ", ".join(f"{count:,} on occasion {number}" for number, count in occasions.items())
+    if high > low:
+        summary.append(f"Allowing for doubtful links, the 95% interval is {low:,} to {high:,}.")
+    if doubted:
+        summary.append(
+            f"Doubted and not counted, as other photos do not bear them out: {doubted:,}."
+        )
+    if len(counts) > 1:
+        each = ", ".join(f"{one['count']:,} on occasion {name}" for name, one in counts.items())
         summary.append(f"That adds up separate occasions, which may hold the same animals: {each}.")
     figures = {
         "individuals": len(individuals),
+        "low": low,
+        "high": high,
+        "doubted": doubted,
         "sightings": sightings,
         "across_lines": across,
         "by_label": individuals["label"].value_counts().to_dict(),
-        "by_occasion": {str(number): count for number, count in occasions.items()},
+        "by_occasion": {name: one["count"] for name, one in counts.items()},
     }
     return summary, figures
-
-
-def _embedded(embedder: Embedder, reporter: Reporter, rows: pd.DataFrame) -> Array:
-    """NaN for a sighting whose photo or pixel box is not at hand."""
-    rows = rows.reset_index(drop=True)
-    photos = rows.dropna(subset=BOX).groupby("image")
-    vectors: dict[int, Array] = {}
-    for image, sightings in track(photos, photos.ngroups, "Comparing appearance", reporter):
-        if not is_photo(image):
-            continue
-        try:
-            with (photo := Photo(image)).opened() as read:
-                crops = [level_crop(photo, read, box) for box in sightings[BOX].to_numpy()]
-        except ImageError:
-            continue
-        vectors |= dict(zip(sightings.index, embedder(crops), strict=True))
-    missing = np.full_like(next(iter(vectors.values()), np.zeros(1)), np.nan)
-    return np.array([vectors.get(row, missing) for row in rows.index])

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from geopandas import GeoDataFrame
 
 from skyfauna.api.inputs import Imagery, gather, nothing_usable
 from skyfauna.api.placing import warn_of_problems
@@ -22,6 +24,7 @@ from skyfauna.detect.windows import Windows
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
 from skyfauna.files import Location
+from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
@@ -54,6 +57,15 @@ class Looking:
 
     def windows(self, raster: Image) -> Windows:
         return Windows(raster, self._scanner)
+
+    def weak(self) -> GeoDataFrame:
+        """Boxes in photos that scored a little under the threshold."""
+        labels, points = self._scanner.detector.labels, self._scanner.settings.points
+        scans = (
+            replace(one, boxes=one.weak) for one in self._scans if isinstance(one.image, Photo)
+        )
+        rows = [scan_rows(one, labels, self.imagery.crs, points) for one in scans if len(one.boxes)]
+        return detections_layer(rows, self.imagery.crs)
 
     def layers(self, left_out: Sequence[Unused] = (), scans: Sequence[Scan] = ()) -> Layers:
         """`scans` are of rasters that were looked at through their windows."""

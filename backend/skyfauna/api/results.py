@@ -7,12 +7,13 @@ from typing import Any
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from skyfauna.detect.cache import cache_bytes, cache_file, clear_cache
 from skyfauna.events import QUIET, Reporter
+from skyfauna.files import cache_folder
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.writing import write_layers
+from skyfauna.store import cache_bytes, clear_cache
 
 
 @dataclass(frozen=True)
@@ -57,5 +58,7 @@ def cache(clear: bool = False, reporter: Reporter = QUIET) -> Result:
     size = cache_bytes()
     if clear:
         clear_cache()
-    said = f"{'Cleared' if clear else 'The result cache holds'} {size / 1e6:.1f} MB: {cache_file()}"
-    return Result([said], {"bytes": cache_bytes(), "path": str(cache_file())})
+    said = (
+        f"{'Cleared' if clear else 'The result cache holds'} {size / 1e6:.1f} MB: {cache_folder()}"
+    )
+    return Result([said], {"bytes": cache_bytes(), "path": str(cache_folder())})

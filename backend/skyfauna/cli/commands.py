@@ -9,6 +9,7 @@ from skyfauna.settings import (
     EstimateSettings,
     EvaluateSettings,
     FootprintSettings,
+    IdentifySettings,
     LabelSettings,
     LinkSettings,
     SearchSettings,
@@ -61,6 +62,9 @@ _LAYERS = _output("The file to write: .gpkg, .geojson or .csv.")
 _FOLDER = _output("The folder to write into.")
 _FOOTPRINTS = Parameter(
     "footprints", "The photos' footprints layer.", str | None, ("--footprints",), None
+)
+_GALLERY = Parameter(
+    "gallery", "The catalogue: a folder with one subfolder an individual.", str, ("--gallery",)
 )
 
 COMMANDS = (
@@ -115,6 +119,26 @@ COMMANDS = (
         {"linking": LinkSettings},
     ),
     Command(
+        "identify",
+        "Rank a catalogue's individuals for each picture or detection, or say that it is new.",
+        (
+            _GALLERY,
+            Parameter(
+                "queries",
+                "A folder of pictures of one animal each, or detections.",
+                str,
+                ("--queries",),
+            ),
+            _output("A .csv for the matches. A contact sheet goes beside it."),
+        ),
+        {"identifying": IdentifySettings},
+    ),
+    Command(
+        "catalogue",
+        "Add the matches that you have confirmed to a catalogue of individuals.",
+        (Parameter("matches", "The table from identify, with confirmed filled in."), _GALLERY),
+    ),
+    Command(
         "estimate",
         "Estimate the population, with a 95% interval, from a survey or a table of counts.",
         (
@@ -162,9 +186,14 @@ COMMANDS = (
     ),
     Command(
         "train",
-        "Train a detector on full data sets. Run it again to continue a stopped run.",
+        "Train a detector or UniReID on full data sets. Run it again to continue a stopped run.",
         (
-            Parameter("labels", "COCO files, YOLO or VOC folders, or CSVs of points.", list[str]),
+            Parameter(
+                "labels",
+                "COCO files, YOLO or VOC folders, or CSVs of points. For unireid, folders of "
+                "individuals.",
+                list[str],
+            ),
             _FOLDER,
             Parameter(
                 "validation",

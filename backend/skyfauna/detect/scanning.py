@@ -15,7 +15,7 @@ from rasterio import Affine, features
 from skyfauna.detect.area import Area
 from skyfauna.detect.cache import ResultCache, key_of
 from skyfauna.detect.interface import Boxes, Detector
-from skyfauna.detect.seams import merge
+from skyfauna.detect.seams import clear_of, merge
 from skyfauna.detect.tiling import Tile, pixel_size_m, tilings
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array, areas, centres, corners
@@ -28,7 +28,7 @@ T = TypeVar("T")
 NO_DATA, OUT_OF_RANGE = "it holds no data", "it shows no ground within range"
 OUTSIDE_AREA = "it lies outside the area of interest"
 _READ_AHEAD = 8
-_LEAST_VALID_BOX = 0.9
+_LEAST_VALID_BOX, _WEAK = 0.9, 0.65
 _OUTLINE_CELLS = 48
 
 
@@ -53,6 +53,8 @@ class Scan:
     parts: list[Part]
     """They fill the image, without overlap."""
     content_hash: str | None
+    weak: Boxes = field(default_factory=Boxes)
+    """A little under the threshold, and clear of the others. Other photos may confirm them."""
 
     @property
     def processed(self) -> bool:
@@ -72,6 +74,7 @@ class _Step:
     pixels: Pixels | None = None
     key: bytes = b""
     boxes: Boxes = field(default_factory=Boxes)
+    weak: Boxes = field(default_factory=Boxes)
 
 
 class Scanner:
@@ -94,18 +97,22 @@ class Scanner:
         passes = ((image, tilings(image, self.detector, self.settings)) for image in images)
         steps = self._detected(_ahead(step for own in passes for step in self._read(*own)))
         for image, of_image in groupby(steps, lambda step: step.image):
-            found, parts, failure = [], [], None
+            found, weak, parts, failure = [], [], [], None
             for step in of_image:
                 if len(step.boxes):
                     found.append((step.tile, step.boxes))
+                if len(step.weak):
+                    weak.append((step.tile, step.weak))
                 if step.first_pass:
                     parts.append(replace(step.part, saturated=step.boxes.saturated))
                 elif step.part.state == FAILED:
                     failure = step.part.problem
                 tile_done()
             if failure and all(part.state != FAILED for part in parts):
-                found, parts = [], [Part(image.whole, FAILED, failure)]
-            yield Scan(image, self.merged(image, found), parts, step.content_hash)
+                found, weak, parts = [], [], [Part(image.whole, FAILED, failure)]
+            boxes = self.merged(image, found)
+            clear = clear_of(self.merged(image, weak), boxes)
+            yield Scan(image, boxes, parts, step.content_hash, clear)
 
     def scan_tiles(
         self, image: Image, tiles: Sequence[Tile], tile_done: Callable[[], None]
@@ -201,10 +208,16 @@ class Scanner:
     def _finish(self, step: _Step, pixels: Pixels, boxes: Boxes) -> None:
         boxes = self.detector.refine(boxes, pixels)
         boxes = boxes[
-            self._wanted[boxes.labels] & (boxes.scores >= self.threshold) & (areas(boxes.xyxy) >= 1)
+            self._wanted[boxes.labels]
+            & (boxes.scores >= _WEAK * self.threshold)
+            & (areas(boxes.xyxy) >= 1)
         ]
         boxes = boxes[_valid_shares(pixels, boxes.xyxy) >= _LEAST_VALID_BOX]
-        step.boxes, step.pixels = replace(boxes, xyxy=pixels.to_source(boxes.xyxy)), None
+        boxes, strong = (
+            replace(boxes, xyxy=pixels.to_source(boxes.xyxy)),
+            boxes.scores >= self.threshold,
+        )
+        step.boxes, step.weak, step.pixels = boxes[strong], boxes[~strong], None
 
 
 def _valid_shares(pixels: Pixels, boxes: Array) -> Array:

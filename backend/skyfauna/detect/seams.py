@@ -14,7 +14,7 @@ from skyfauna.geometry import Array, areas, centres, iou, shared_areas
 
 _CUT_WITHIN = 0.006  # of a tile's side
 _CORE_SLACK = 0.2  # of a box's side
-_CENTRED = 0.15
+_CENTRED, _CLEAR = 0.15, 0.3
 _PART_INSIDE, _SEAM_SHARED = 0.7, 0.5
 
 
@@ -54,6 +54,15 @@ def merge(found: Sequence[tuple[Tile, Boxes]], image_size: tuple[int, int]) -> B
     same = (tile[a] != tile[b]) & (iou(boxes.xyxy[a], boxes.xyxy[b]) > SAME_ANIMAL_IOU)
     same |= (boxes.labels[a] != boxes.labels[b]) & _concentric(boxes.xyxy[a], boxes.xyxy[b])
     return boxes[survivors(boxes.scores, a[same], b[same])]
+
+
+def clear_of(boxes: Boxes, others: Boxes) -> Boxes:
+    """The boxes that are not mostly on any of the others, or around one."""
+    both = np.vstack([boxes.xyxy, others.xyxy])
+    a, b = touching_pairs(both)
+    a, b = a[(a < len(boxes)) & (b >= len(boxes))], b[(a < len(boxes)) & (b >= len(boxes))]
+    on = shared_areas(both[a], both[b]) > _CLEAR * np.minimum(areas(both[a]), areas(both[b]))
+    return boxes[~np.isin(np.arange(len(boxes)), a[on])]
 
 
 def _concentric(a: Array, b: Array) -> Array:

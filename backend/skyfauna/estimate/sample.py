@@ -10,6 +10,7 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.errors import UserError
+from skyfauna.estimate.interval import Estimate
 from skyfauna.geometry import Array, centres
 from skyfauna.imagery.finding import is_photo
 from skyfauna.layers import schema
@@ -29,6 +30,8 @@ class Sample:
     """`unit`, `point` and `area_m2`, shared likewise."""
     crs: CRS | None
     linked: bool = False
+    links: Estimate | None = None
+    """A factor of about 1, for the links that may be wrong."""
 
     def by_unit(self, rows: pd.DataFrame, column: str) -> Array:
         return np.bincount(rows["unit"].astype(int), rows[column].astype(float), len(self.units))

@@ -1,5 +1,6 @@
 """Which files in a folder are imagery, and whether each is a photo or a raster."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from PIL import ExifTags
@@ -24,14 +25,17 @@ def image_files(location: Location) -> list[str]:
     path = existing(location)
     if path.is_file():
         return [absolute(path)]
-    files = [file for file in sorted(path.rglob("*")) if not _hidden(file.relative_to(path))]
+    if not (images := images_among(sorted(path.rglob("*")), path)):
+        raise UserError(f"{path} holds no photos or rasters.")
+    return [absolute(file) for file in images]
+
+
+def images_among(files: Iterable[Path], folder: Path) -> list[Path]:
+    files = [file for file in files if not _hidden(file.relative_to(folder))]
     images = [file for file in files if file.suffix.lower() in _PHOTOS | _TIFFS | _RASTERS]
     # A raw file with no JPEG beside it cannot be read, but must be listed as such.
     developed = {file.stem for file in images}
-    images += [file for file in files if file.suffix.lower() in _RAW and file.stem not in developed]
-    if not images:
-        raise UserError(f"{path} holds no photos or rasters.")
-    return [absolute(file) for file in images]
+    return images + [f for f in files if f.suffix.lower() in _RAW and f.stem not in developed]
 
 
 def is_photo(location: str) -> bool:

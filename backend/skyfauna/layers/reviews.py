@@ -8,6 +8,7 @@ from geopandas import GeoDataFrame
 
 from skyfauna.layers import schema
 from skyfauna.layers.audits import audit_layer
+from skyfauna.layers.pairs import link_edits
 from skyfauna.layers.reading import Layers, read_detections, read_layers
 from skyfauna.layers.schema import BOX, REVIEWS, conform
 from skyfauna.layers.verdicts import (
@@ -26,8 +27,16 @@ def reviews_at(output: Path) -> pd.DataFrame:
     """The verdicts in a file that is about to be replaced."""
     names = layers_at(output)
     if "detections" in names:
-        return reviews_of(read_detections(output))
+        return _recorded(read_detections(output))
     return reviews_of(read_layers(output, "reviews") if "reviews" in names else Layers({}))
+
+
+def _recorded(layers: Layers) -> pd.DataFrame:
+    reviews = reviews_of(layers)
+    links = layers.frames.get("links")
+    if links is None or (links["status"] == schema.UNREVIEWED).all():
+        return reviews
+    return pd.concat([reviews, link_edits(hashed(layers), links, reviews)], ignore_index=True)
 
 
 def with_reviews(
@@ -42,10 +51,11 @@ def with_reviews(
     said = [name for name in REVIEWS if name not in ("time", "image")]
     reviews = pd.concat([earlier, own]).drop_duplicates(said, keep="last", ignore_index=True)
     frames = layers.frames | {"reviews": reviews}
-    if len(earlier) and {"detections", "coverage"} <= set(frames):
-        coverage = conform(frames["coverage"], schema.COVERAGE)
+    coverage = conform(frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
+    if len(earlier) and "coverage" in frames:
         ticked = coverage["complete"].fillna(False) | is_complete(coverage, reviews)
         frames["coverage"] = coverage.assign(complete=ticked)
+    if len(earlier) and "detections" in frames:
         detections = hashed(layers)
         rows = verdict_on(detections, reviews)
         detections = _judged(detections, reviews.reindex(rows).set_axis(detections.index))
@@ -54,7 +64,7 @@ def with_reviews(
                 detections, standing(reviews).drop(index=rows[rows >= 0]), coverage
             )
         frames["detections"] = detections.drop(columns="image_hash")
-    frames["reviews"] = reviews = reviews_of(Layers(frames))
+    frames["reviews"] = reviews = _recorded(Layers(frames))
     if "coverage" in frames and (audit := audit_layer(reviews, frames["coverage"])) is not None:
         frames["audit"] = audit
     return Layers(frames, layers.record)

@@ -98,6 +98,7 @@ INDIVIDUALS: Fields = {
     "sightings": _WHOLE,
     "lines": _WHOLE,
     "confidence": _REAL,
+    "counted": _FLAG,
     "occasion": _WHOLE,
 }
 LINKS: Fields = {

@@ -19,6 +19,10 @@ _GRADED = {"density": "per_km2", "remaining": "expected"}
 _FEW_TO_MANY = "254,240,217", "253,204,138", "252,141,89", "227,74,51", "179,0,0"
 _EARLY_TO_LATE = "68,1,84", "59,82,139", "33,145,140", "94,201,98", "253,231,37"
 _FIRST_IS_DARKEST = "set_color_part(ramp_color('Viridis', \"visit\" / {last}), 'alpha', 150)"
+_KIND_OF_LINK = (
+    "CASE WHEN status = 'rejected' THEN '{3}' WHEN status = 'accepted' THEN '{2}' "
+    "WHEN probability < 0.8 THEN '{1}' ELSE '{0}' END"
+)
 # Rasters are left out: the form would try to load a whole mosaic.
 _PHOTO = (
     r"""if(regexp_match(lower("image"), '\\.(jpe?g|png|webp|bmp)$'), """
@@ -55,8 +59,9 @@ def style(name: str, frame: pd.DataFrame) -> Element:
     root.append(_renderer(name, frame))
     if "image" in frame:
         _photo_in_form(root)
-    if name == "detections":
+    if name in ("detections", "links"):
         _widget(root, "status", "ValueMap", {"map": {status: status for status in _STATUSES}})
+    if name == "detections":
         drawn = {"field": "status", "expression": f"'{schema.ACCEPTED}'"}
         SubElement(SubElement(root, "defaults"), "default", drawn)
     return root
@@ -76,6 +81,17 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
     if name == "audit":
         classes = {"to audit": _area(_ORANGE, 0, 0.8), "complete": _area(_GREEN, 0, 0.8)}
         return _by("if(\"complete\", '{1}', '{0}')".format(*classes), classes)
+    if name == "individuals":
+        classes = {"counted": _marker(_PINK, 2.6), "doubted": _marker(_GREY, 1.6)}
+        return _by("if(\"counted\", 'counted', 'doubted')", classes)
+    if name == "links":
+        classes = {
+            "likely": _line(_SKY, 0.45, "solid"),
+            "doubtful": _line(_ORANGE, 0.45, "dash"),
+            "confirmed": _line(_GREEN, 0.45, "solid"),
+            "rejected": _line(_RED, 0.3, "dot"),
+        }
+        return _by(_KIND_OF_LINK.format(*classes), classes)
     if name in _GRADED:
         return _graded(frame[_GRADED[name]], _dot if name == "remaining" else _cell)
     if name == "units":
@@ -95,8 +111,6 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
     plain = {
         "footprints": _area(_BLUE, 0, 0.2),
         "gaps": _area(_ORANGE, 130, 0.3),
-        "individuals": _marker(_PINK, 2.6),
-        "links": _line(_SKY, 0.45, "solid"),
         "route": _line(_GREY, 0.15, "dot"),
     }
     renderer = Element("renderer-v2", type="singleSymbol")

@@ -5,6 +5,7 @@ last one on a box holds.
 """
 
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,15 +23,17 @@ STATUS_OF = {
     "add": schema.ACCEPTED,
     "reject": schema.REJECTED,
 }
-_SAME_BOX_IOU = 0.5
+UNDO = "undo"
+_SAME_BOX_IOU, _SAME_POINT = 0.5, 1e-9  # the second as a share of the coordinates
 
 
 def reviews_of(layers: Layers) -> pd.DataFrame:
     """The reviews table, and a new row for each edit that it does not yet record."""
     reviews = conform(layers.frames.get("reviews", pd.DataFrame()), REVIEWS)
-    if not {"detections", "coverage"} <= set(layers.frames):
+    if "detections" not in layers.frames:
         return reviews
-    detections, coverage = hashed(layers), conform(layers.frames["coverage"], schema.COVERAGE)
+    detections = hashed(layers)
+    coverage = conform(layers.frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
     known = standing(reviews).reindex(verdict_on(detections, reviews)).set_axis(detections.index)
     recorded = (known["verdict"].map(STATUS_OF) == detections["status"]) & (
         known["label"] == detections["label"]
@@ -59,22 +62,32 @@ def now() -> datetime:
 
 def is_complete(windows: pd.DataFrame, reviews: pd.DataFrame) -> Array:
     """A verdict with a box is on that window of a raster, and one without on the whole image."""
-    ticked, keys = reviews[reviews["verdict"] == "complete"], ["image_hash", *BOX]
+    ticked, keys = (
+        reviews[reviews["verdict"].isin(["complete", "incomplete"])],
+        ["image_hash", *BOX],
+    )
+    ticked = ticked.drop_duplicates(keys, keep="last").query("verdict == 'complete'")
     same = pd.MultiIndex.from_frame(windows[keys]).isin(pd.MultiIndex.from_frame(ticked[keys]))
     return same | windows["image_hash"].isin(ticked["image_hash"][ticked["x0"].isna()]).to_numpy()
 
 
 def standing(reviews: pd.DataFrame) -> pd.DataFrame:
     """The last verdict on each box, or on each shape that was drawn."""
-    on_boxes = reviews[reviews["verdict"].isin(STATUS_OF)]
+    on_boxes = reviews[
+        reviews["verdict"].isin([*STATUS_OF, UNDO]) & reviews["other_image_hash"].isna()
+    ]
     drawn = on_boxes["shape"].where(on_boxes["x0"].isna())
-    return on_boxes[~on_boxes[["image_hash", *BOX]].assign(drawn=drawn).duplicated(keep="last")]
+    last = on_boxes[~on_boxes[["image_hash", *BOX]].assign(drawn=drawn).duplicated(keep="last")]
+    return last[last["verdict"] != UNDO]
 
 
 def hashed(layers: Layers) -> GeoDataFrame:
-    hashes = layers.frames["coverage"].groupby("image")["image_hash"].first()
+    """An image whose content is unknown, as in another tool's layer, goes by its path's end."""
+    coverage = conform(layers.frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
     detections = layers.frames["detections"].reset_index(drop=True)
-    return detections.assign(image_hash=detections["image"].map(hashes).astype("str"))
+    known = {image: "/".join(Path(image).parts[-2:]) for image in detections["image"].unique()}
+    known |= coverage.dropna(subset="image_hash").groupby("image")["image_hash"].first().to_dict()
+    return detections.assign(image_hash=detections["image"].map(known).astype("str"))
 
 
 def verdict_on(detections: GeoDataFrame, reviews: pd.DataFrame) -> Array:
@@ -88,7 +101,14 @@ def verdict_on(detections: GeoDataFrame, reviews: pd.DataFrame) -> Array:
         drawn = own["x0"].isna().to_numpy()
         by_box = _fits(new[BOX].to_numpy(), own[BOX].to_numpy(), by_overlap=True)
         bounds = np.where(drawn[:, None], shapes_of(own, detections).bounds, np.nan)
-        pairs = pd.concat([by_box, _fits(new.bounds.to_numpy(), bounds, by_overlap=False)])
+        places = new.bounds.to_numpy()
+        places = places + _SAME_POINT * np.abs(places).max(1, keepdims=True).clip(1) * (
+            -1,
+            -1,
+            1,
+            1,
+        )
+        pairs = pd.concat([by_box, _fits(places, bounds, by_overlap=False)])
         best = pairs.sort_values("fit").drop_duplicates("verdict", keep="last")
         last = best.groupby("row")["verdict"].max()
         found[rows[last.index]] = own.index[last]
@@ -102,7 +122,8 @@ def _fits(new: Array, old: Array, by_overlap: bool) -> pd.DataFrame:
         shapely.box(*new.T)
     )
     same = (new[row] == old[verdict]).all(1)
-    fit = iou(new[row], old[verdict]) + same
+    off = np.linalg.norm(centres(new[row]) - centres(old[verdict]), axis=1)
+    fit = iou(new[row], old[verdict]) + same - (0 if by_overlap else 1e-3 * off)
     pairs = pd.DataFrame({"row": row, "verdict": verdict, "fit": fit})
     return pairs[fit >= _SAME_BOX_IOU] if by_overlap else pairs
 

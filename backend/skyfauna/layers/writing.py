@@ -25,6 +25,7 @@ from skyfauna.layers.reading import (
     split_source,
 )
 from skyfauna.layers.styles import styles_table
+from skyfauna.tables import write_csv
 
 FORMATS = (".gpkg", ".geojson", ".csv")
 _GPKG = {"VERSION": "1.2"}  # the GDAL in QGIS 3.22 warns about newer versions
@@ -111,6 +112,4 @@ def _csv(frame: pd.DataFrame, path: Path) -> None:
         table = table.drop(columns="geometry").assign(
             centre_lon=centres[:, 0], centre_lat=centres[:, 1]
         )
-    for name in table.select_dtypes("str"):  # a spreadsheet would run these as formulas
-        table[name] = table[name].str.replace(r"^(?![-+][\d.,]+$)([=+\-@\t\r])", r"'\1", regex=True)
-    table.to_csv(path, index=False, encoding="utf-8-sig")
+    write_csv(table, path)

@@ -1,59 +1,117 @@
-"""Appearance as evidence, weighted by how well it tells this survey's animals apart."""
+"""Appearance as evidence, weighted by how well it tells this survey's animals apart.
 
-from collections.abc import Callable
+The survey labels its own examples: one track is one animal, and two tracks of a pass are two. Two
+photos of one pass are more alike than two of different passes, so those examples flatter. The
+links that position alone suggests say by how much.
+"""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.stats import t as student
 
 from skyfauna.geometry import Array
-from skyfauna.link.association import Likeness
+from skyfauna.identify.gallery import Features, Gallery
+from skyfauna.link.flight import Flight
+from skyfauna.link.registration import Likeness, Registered
 
-_LEAST_EXAMPLES = 4
-_ASSUMED_SEPARATION = 1.0  # standard deviations, where no animal was seen twice in a pass
-# Two photos of one pass are more alike than two of different passes, so the examples flatter.
-_TRUST, _MOST_LOG_ODDS = 0.6, 3.0
+_SURE, _EXAMPLES, _LEAST_EXAMPLES, _STRANGERS = 0.995, 24, 4, 6
+_MOST_TRACKS = 2000
+_LEAST_SEPARATION, _ASSUMED_SEPARATION, _KEPT_ACROSS = 0.7, 1.5, 0.6  # in standard deviations
+_UNLIKE_ITSELF, _MOST_LOG_ODDS, _TAIL = 0.025, 8.0, 6
 
-Embed = Callable[[Array], Array]
-"""A unit vector for each of these sightings, or NaN where there is no picture."""
+Looks = Callable[[Array], Sequence[Features | None]]
+"""The features of these sightings' pictures, or None where there is no picture."""
 
 
 def likeness_of_tracks(
-    track: Array, passes: Array, quality: Array, embed: Embed
+    flight: Flight, looks: Looks, track: Array, met: Registered
 ) -> Likeness | None:
-    """The survey labels its own examples: one track is one animal, and two in a pass are two."""
-    ranked = pd.DataFrame({"track": track}).iloc[np.argsort(-quality, kind="stable")]
-    rank = ranked.groupby("track").cumcount()
-    best, second = (ranked.index[rank == place].to_numpy() for place in (0, 1))
-    best = best[np.argsort(track[best])]
-    rows = np.concatenate([best, second])
-    vectors = embed(rows)
-    seen = np.isfinite(vectors).all(1)
-    if seen.sum() < _LEAST_EXAMPLES:
-        return None
-    # What all crops share (the species, the ground) says nothing about the individual.
-    vectors = vectors - vectors[seen].mean(0)
-    vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
-    first, again = vectors[: len(best)], vectors[len(best) :]
+    """None where pictures are missing, or would not help. Only doubtful tracks are looked at."""
+    pairs = pd.DataFrame({"old": met.old, "new": met.new, "p": met.probability})
+    pairs = pairs.groupby(["old", "new"], as_index=False)["p"].max()
+    doubt = (pairs["p"] * (1 - pairs["p"])).groupby(pairs["new"]).sum()
+    doubtful = doubt[doubt > 1 - _SURE].nlargest(_MOST_TRACKS).index
+    pairs = pairs[pairs["new"].isin(doubtful)]
+    tracks = np.union1d(pairs["old"], pairs["new"])
+    order = np.argsort(-flight.score, kind="stable")
+    rank = pd.Series(order).groupby(track[order]).cumcount().to_numpy()
+    best, second = (pd.Series(order[rank == n], track[order[rank == n]]) for n in (0, 1))
+    twice = np.intersect1d(tracks, second.index)
+    twice = twice[:: -(-len(twice) // _EXAMPLES) or 1]
 
-    def place(tracks: Array) -> Array:
-        return np.searchsorted(track[best], tracks)
+    def pictured(sightings: pd.Series) -> dict[int, Features]:
+        found = zip(sightings.index, looks(sightings.to_numpy()), strict=True)
+        return {number: one for number, one in found if one}
 
-    same = (again * first[place(track[second])]).sum(1)
-    others = [
-        (first[step:] * first[:-step]).sum(1)[passes[best[step:]] == passes[best[:-step]]]
-        for step in (1, 2, 3)
-    ]
-    same, different = (part[np.isfinite(part)] for part in (same, np.concatenate(others)))
-    if len(different) < _LEAST_EXAMPLES:
+    first, again = pictured(best[twice]), pictured(second[twice])
+    again = {number: one for number, one in again.items() if number in first}
+    within = _separation(first, again) if len(again) >= _LEAST_EXAMPLES else _ASSUMED_SEPARATION
+    if within < _LEAST_SEPARATION:
         return None
-    low, spread = different.mean(), max(different.std(), 0.05)
-    high = low + _ASSUMED_SEPARATION * spread
-    if len(same) >= _LEAST_EXAMPLES:
-        high, spread = max(same.mean(), low), np.sqrt((same.var() + spread**2) / 2)
+    first |= pictured(best[np.setdiff1d(tracks, twice)])
+    pairs = pairs[pairs["old"].isin(first) & pairs["new"].isin(first)]
+    if pairs["old"].nunique() < _LEAST_EXAMPLES:
+        return None
+    gallery, place = _gallery(first, again), pd.Index(first)
+    cues = []
+    for new, own in (pairs := pairs.sort_values("new", kind="stable")).groupby("new"):
+        rows = place.get_indexer(own["old"])
+        others = np.arange(min(len(rows) + _STRANGERS + 1, len(place)))
+        others = np.setdiff1d(others, [*rows, place.get_loc(new)])[: max(_STRANGERS - len(rows), 0)]
+        cues.append(gallery.evidence(first[new], np.concatenate([rows, others]))[:, : len(rows)].T)
+    return _calibrated(pairs, _standard(np.vstack(cues), pairs["p"].to_numpy() < 0.1), within)
+
+
+def _gallery(first: dict[int, Features], again: dict[int, Features]) -> Gallery:
+    return Gallery([*first.values(), *again.values()], np.array([*first, *again]))
+
+
+def _separation(first: dict[int, Features], again: dict[int, Features]) -> float:
+    """Of an animal's second picture from the others' first ones, with nothing learnt from them."""
+    gallery, rows = _gallery(first, {}), np.arange(len(first))
+    cues = np.vstack([gallery.evidence(one, rows).T for one in again.values()])
+    same = np.equal.outer([*again], [*first]).ravel()
+    return float(np.median(_standard(cues, ~same)[same]))
+
+
+def _standard(cues: Array, different: Array) -> Array:
+    """The cues together, in standard deviations of pairs that are different animals."""
+    different = different | (different.sum() < _LEAST_EXAMPLES)
+
+    def standard(values: Array) -> Array:
+        # Position puts a few true pairs among the different, so quantiles stand in for moments.
+        low, middle, high = np.quantile(values[different], [0.16, 0.5, 0.84], axis=0)
+        return (values - middle) / np.maximum(
+            (high - low) / 2, 0.5 * values[different].std(0) + 1e-6
+        )
+
+    return standard(standard(cues).sum(1))
+
+
+def _calibrated(pairs: pd.DataFrame, z: Array, within: float) -> Likeness | None:
+    p = pairs["p"].to_numpy()
+    # If position's probabilities are right, a pair's expected z is p times the separation.
+    usual = _KEPT_ACROSS * within
+    weighed, precision = p / (1 + p * usual**2 / 2), 1 / (0.5 + usual**2 / 6)
+    separation = (weighed @ z + precision * usual) / (weighed @ p + precision)
+    # Where position is misled, most animals still have one partner that stands far out.
+    each = pairs.assign(z=z).groupby("new").agg(z=("z", "max"), p=("p", "sum"), n=("p", "size"))
+    lead = (each["z"] - 1.5 * np.sqrt(2 * np.log(each["n"] + 1)))[each["p"] > 0.5]
+    if len(lead) >= _LEAST_EXAMPLES and lead.median() > 0:
+        separation = max(separation, 0.8 * each["z"][lead.index].median())
+    separation = min(separation, max(within, 1))
+    if separation < _LEAST_SEPARATION:
+        return None
+    z = z.clip(-1, 1.5 * separation)  # so that more likeness is never less evidence
+    same = student.pdf(z, _TAIL, separation, 1 + 0.25 * separation) / student.pdf(z, _TAIL)
+    log_odds = np.log((1 - _UNLIKE_ITSELF) * same + _UNLIKE_ITSELF).clip(max=_MOST_LOG_ODDS)
+    keys = pd.Index((pairs["old"].to_numpy(np.int64) << 32) + pairs["new"].to_numpy())
+    typical = pd.Series(log_odds).groupby(pairs["new"].to_numpy()).median().clip(upper=0)
 
     def likeness(old: Array, new: Array) -> Array:
-        similarity = (first[place(old)] * first[place(new)]).sum(1)
-        log_odds = (high - low) / spread**2 * (similarity - (high + low) / 2)
-        return np.nan_to_num(_TRUST * log_odds).clip(-_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+        rows = keys.get_indexer((old.astype(np.int64) << 32) + new)
+        return np.where(rows >= 0, log_odds[rows], typical.reindex(new, fill_value=0).to_numpy())
 
     return likeness

@@ -1,179 +1,205 @@
-"""Which animals of a later look at some ground are those of an earlier one.
+"""One association over a whole occasion.
 
-Between two looks a group moves by one common shift (the photos' position errors, and the herd's
-drift), and each animal by a step of its own. A match competes with an animal that left unseen and
-another that came unseen, which is unlikely where both looks cover the ground.
+Each sighting is followed by at most one later sighting of its animal, or is no animal at all. So
+the survey is a single matching of sightings to their successors, and no animal can be twice in a
+photo. A link is weighed against its animal going unseen ever after, and another having gone unseen
+until then. Belief propagation gives every link's probability, given all the others.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
-import shapely
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
+from skyfauna.link.across import Across
+from skyfauna.link.along import USUALLY_MISSED, Along, chains
+from skyfauna.link.flight import Flight
 from skyfauna.link.marginals import Marginals, chosen_pairs, marginals
+from skyfauna.link.registration import Likeness, Registered
 
-_DETECTED = 0.85  # in one photo
-_ALWAYS_MISSED = 0.01  # hidden, however many photos there are
-_PERSISTENCE_S = 60
-_COMMON_SHARE, _OWN_SHARE = 0.8, 0.6  # of the motion; their squares sum to one
-_ACTIVITY = (1.0, 0.3, 0.05)  # a group may be walking, grazing or lying still
-_BOX_ERROR_M = 0.15
-_TAIL = 4  # degrees of freedom of an animal's step
-_GATE, _CANDIDATES, _ANCHORS, _ANCHOR_CANDIDATES = 5, 24, 40, 250
-_GROUP_RADIUS_M = 4
-_SPOKES = np.exp(2.4j * np.arange(16)) * np.sqrt(-2 * np.log((np.arange(16) + 0.5) / 16))
+_TESTED, _MOST_HIDDEN = 0.3, 0.002
+# The motion model errs the same way for every link. This is the count's standard error for each
+# link between passes that is expected to be wrong, as found on goats.
+_MISJUDGED = 0.07
+_NUDGE, _LEAST_ODDS, _VERDICT_LOG_ODDS = 0.3, 1e-4, 25
 
-Likeness = Callable[[Array, Array], Array]
-"""Log odds, from anything but position, that each pair of ids is one animal."""
+Appearance = Callable[[Array, Registered], Likeness | None]
+"""A likeness of tracks, from each sighting's track and what position alone makes of them."""
 
 
 @dataclass(frozen=True)
-class Look:
-    """Animals seen at about one time, each once."""
-
-    ids: Array
-    xy_m: Array
-    seconds: Array
-    error_m: float
-    """Of all the positions together, an axis."""
-    covered: Array
-    """The footprints of the photos that it took in, where they are known."""
-
-    def __getitem__(self, rows: Array) -> "Look":
-        return Look(self.ids[rows], self.xy_m[rows], self.seconds[rows], self.error_m, self.covered)
-
-
-@dataclass(frozen=True)
-class Match:
-    """Pairs of ids within one group of animals."""
-
+class Association:
     old: Array
     new: Array
     probability: Array
-    shift_m: Array
+    """Of the links that were chosen."""
+    false: Array
+    """For each sighting, the chance that it is a passing mistake of the detector."""
+    variance: float
+    """Of the number of links."""
 
 
-def moved_m(seconds: Array | float, speed_m_s: float) -> Array:
-    """One standard deviation an axis: straight at first, and a random walk in the long run."""
-    seconds = np.abs(seconds)
-    return speed_m_s * seconds / np.sqrt(2 + seconds / _PERSISTENCE_S)
+@dataclass(frozen=True)
+class _Rates:
+    """What the overlaps show of the detector."""
+
+    missed: float = USUALLY_MISSED
+    false: float = 0.5
+    """Times what the scores say. They tell which boxes are worse, but not how many are false."""
+    hidden: float = _MOST_HIDDEN
+    """The share of animals that stay unseen, however many more photos cover them."""
 
 
-def associate(old: Look, new: Look, speed_m_s: float, likeness: Likeness) -> Iterator[Match]:
-    """Each group of animals within reach of each other gets its own shift."""
-    if not (len(old.ids) and len(new.ids)):
-        return
-    longest_s = max(new.seconds.max() - old.seconds.min(), old.seconds.max() - new.seconds.min())
-    reach_m = _GATE * np.linalg.norm(
-        [old.error_m, new.error_m, float(moved_m(longest_s, speed_m_s)), _BOX_ERROR_M]
+class _Survey:
+    """Candidate links, with the weights of beginning and of ending at each sighting."""
+
+    def __init__(self, flight: Flight, along: Along, rates: _Rates) -> None:
+        self._score, self._rows, self._rates = flight.score, np.arange(len(flight.photo)), rates
+        absences, pairs, photo = along.absences(rates.missed), along.pairs, flight.photo
+        self.begin = self.before = absences.between(self._rows, before=photo)
+        self.end = self.after = absences.between(self._rows, after=photo)
+        skipped = absences.between(pairs.old, photo[pairs.old], photo[pairs.new])
+        self.old, self.new = pairs.old, pairs.new
+        self.weight = pairs.weight * self.floored(skipped)
+
+    def floored(self, unseen: Array) -> Array:
+        return np.maximum(unseen, self._rates.hidden)
+
+    def solved(self, old: Array, new: Array, weight: Array) -> Marginals:
+        """A sighting that is its own successor is false, or a mere glimpse. Those come last."""
+        old, new = np.concatenate([old, self._rows]), np.concatenate([new, self._rows])
+        odds = np.concatenate([weight, np.add(*self._lone(self._rates))])
+        odds /= self.floored(self.end)[old] * self.floored(self.begin)[new]
+        kept = (odds > _LEAST_ODDS) | (old == new)
+        return marginals(old[kept], new[kept], odds[kept], (len(self._rows),) * 2, 80)
+
+    def _lone(self, rates: _Rates) -> tuple[Array, Array]:
+        """The odds of a false box, and of a glimpse."""
+        tested, odds = self.begin * self.end < _TESTED, (1 - self._score) / self._score
+        return np.where(tested, rates.false, min(rates.false, 1)) * odds, rates.hidden * tested
+
+    def false(self, found: Marginals) -> Array:
+        false, glimpse = self._lone(self._rates)
+        return found.probability[-len(false) :] * false / (false + glimpse).clip(1e-12)
+
+    def learnt(self, found: Marginals) -> _Rates:
+        """By expectation and maximisation, with the other links held as they are."""
+        rates, tested = self._rates, self.begin * self.end < _TESTED
+        lone = found.probability[-len(tested) :][tested].clip(1e-12, 1 - 1e-9)
+        linked = np.add(*self._lone(rates))[tested] * (1 - lone) / lone
+        for _ in range(40):
+            false, glimpse = (odds[tested] for odds in self._lone(rates))
+            total = false + glimpse + linked
+            hidden = ((glimpse / total).sum() + 100 * _MOST_HIDDEN) / (len(total) + 100)
+            times = ((false / total).sum() + 0.2) / ((1 - self._score[tested]).sum() + 1)
+            rates = replace(rates, false=times, hidden=min(hidden, _MOST_HIDDEN))
+        return rates
+
+
+def _chosen(found: Marginals) -> Array:
+    real = np.flatnonzero(found.old != found.new)
+    return real[chosen_pairs(found.old[real], found.new[real], found.probability[real])]
+
+
+def associate(
+    flight: Flight,
+    same: Array,
+    different: Array,
+    appearance: Appearance | None,
+    done: Callable[[float], None],
+) -> Association:
+    """`same` and `different` are a person's verdicts, as (pair, earlier and later sighting)."""
+    count, along = len(flight.photo), Along(flight, lambda share: done(0.4 * share))
+
+    def within_passes(rates: _Rates) -> tuple[_Survey, Marginals, Array]:
+        survey = _Survey(flight, along, rates)
+        allowed = ~_among(survey.old, survey.new, different)
+        found = survey.solved(survey.old, survey.new, survey.weight * allowed)
+        links = _chosen(found)
+        return survey, found, chains(found.old[links], found.new[links], count)
+
+    survey, found, track = within_passes(_Rates())
+    missed = along.missed(track, 1 - 0.6 * survey.false(found))  # or false boxes explain all misses
+    survey, found, track = within_passes(replace(survey.learnt(found), missed=missed))
+    doubt = np.bincount(track, survey.false(found)) / np.bincount(track)
+    across = Across(flight, along, track, missed, doubt / (1.001 - doubt))
+    survey.begin = survey.before * across.absences.between(track, before=across.passes[track])
+    survey.end = survey.after * across.absences.between(track, after=across.passes[track])
+
+    def whole(joined: Array, alike: Likeness | None) -> tuple[Marginals, Registered]:
+        def likeness(old: Array, new: Array) -> Array:
+            told = _among(old, new, track[joined]) * 1.0 - _among(old, new, track[different])
+            return _VERDICT_LOG_ODDS / 2 * told + (alike(old, new) if alike else 0)
+
+        met = across.registered(likeness, lambda share: done(0.4 + 0.5 * share))
+        ends, starts = across.last[met.old], across.first[met.new]
+        skipped = across.absences.between(met.old, across.passes[met.old], across.passes[met.new])
+        weight = met.weight * survey.floored(survey.after[ends] * skipped * survey.before[starts])
+        weight *= ~_among(met.old, met.new, track[different])
+        apart = across.passes[track[joined[:, :1]]] != across.passes[track[joined[:, 1:]]]
+        tips = np.column_stack(
+            [across.last[track[joined[:, 0]]], across.first[track[joined[:, 1]]]]
+        )
+        told = np.unique(np.where(apart, tips, joined), axis=0)
+        old, new = np.concatenate([survey.old, ends]), np.concatenate([survey.new, starts])
+        weight = np.concatenate([survey.weight, weight])
+        free = ~(_among(old, new, different) | _among(old, new, told))
+        old, new = np.vstack([np.column_stack([old, new])[free], told]).T
+        weight = np.concatenate([weight[free], np.full(len(told), np.exp(_VERDICT_LOG_ODDS / 2))])
+        return survey.solved(old, new, weight), met
+
+    found, met = whole(same[:0], None)
+    alike = appearance(track, met) if appearance and len(met.old) else None
+    if alike or len(same):
+        # A pair that is already joined through a third sighting must not be made to skip it.
+        links = _chosen(found)
+        animal = chains(found.old[links], found.new[links], count)[same]
+        direct = np.column_stack([found.old[links], found.new[links]])
+        joined = (animal[:, 0] != animal[:, 1]) | _among(
+            track[same[:, 0]], track[same[:, 1]], track[direct]
+        )
+        found, met = whole(same[joined & (track[same[:, 0]] != track[same[:, 1]])], alike)
+    links = _chosen(found)
+    variance = _variance(found, count) + _shared_variance(found, met, across)
+    passes = flight.passes[flight.photo]
+    wrong = (1 - found.probability[links]) @ (passes[found.old[links]] != passes[found.new[links]])
+    variance += (_MISJUDGED * wrong) ** 2
+    chosen = found.old[links], found.new[links], found.probability[links]
+    return Association(*chosen, survey.false(found), variance)
+
+
+def _among(old: Array, new: Array, pairs: Array) -> Array:
+    return np.isin(
+        (old.astype(np.int64) << 32) + new, (pairs[:, 0].astype(np.int64) << 32) + pairs[:, 1]
     )
-    for old_rows, new_rows in _groups(old.xy_m, new.xy_m, reach_m):
-        if match := _match(old[old_rows], new[new_rows], speed_m_s, likeness):
-            yield match
 
 
-def _groups(old: Array, new: Array, reach_m: float) -> Iterator[tuple[Array, Array]]:
-    """Sets that cannot reach each other, found on a coarse grid so that a crowd costs no more."""
-    cells, cell = np.unique(np.vstack([old, new]) // (reach_m / 2), axis=0, return_inverse=True)
-    a, b = KDTree(cells).query_pairs(2, np.inf, output_type="ndarray").T
-    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(cells), len(cells)))
-    of_old, of_new = np.split(connected_components(graph, directed=False)[1][cell], [len(old)])
-    for group in np.intersect1d(of_old, of_new):
-        yield np.flatnonzero(of_old == group), np.flatnonzero(of_new == group)
-
-
-def _match(old: Look, new: Look, speed_m_s: float, likeness: Likeness) -> Match | None:
-    """The likeliest of a few shifts and levels of activity, if it beats there being no match."""
-    tree, own_tree = KDTree(old.xy_m), KDTree(new.xy_m)
-    elapsed_s = np.median(np.abs(new.seconds - old.seconds[tree.query(new.xy_m)[1]]))
-    moved = float(moved_m(elapsed_s, speed_m_s))
-    error_m = np.hypot(old.error_m, new.error_m)
-    # The rival account: animals as dense as those around, of which the other look saw none.
-    radius_m = _GROUP_RADIUS_M + 2 * _OWN_SHARE * moved
-    density = own_tree.query_ball_point(new.xy_m, radius_m, return_length=True) / (
-        np.pi * radius_m**2
+def _variance(found: Marginals, count: int) -> float:
+    """How the expected number of links answers to their odds is its variance."""
+    real = found.old != found.new
+    more, fewer = (
+        marginals(
+            found.old,
+            found.new,
+            found.odds * np.exp(way * _NUDGE * real),
+            (count, count),
+            20,
+            found.messages,
+        ).probability
+        @ real
+        for way in (1, -1)
     )
-    spread_m = np.hypot(error_m, moved)
-    came = density * _unseen(new.xy_m, old.covered, spread_m)
-    left = _unseen(old.xy_m, new.covered, spread_m)
-
-    def under(shift_m: Array, activity: float) -> Marginals:
-        ranks = range(1, min(_CANDIDATES, len(old.ids)) + 1)
-        metres, i = (part.ravel() for part in tree.query(new.xy_m - shift_m, list(ranks)))
-        j = np.repeat(np.arange(len(new.ids)), len(ranks))
-        step_m = _own_step_m(moved_m(new.seconds[j] - old.seconds[i], speed_m_s), error_m, activity)
-        near = metres < 2 * _GATE * step_m
-        metres, step_m, i, j = metres[near], step_m[near], i[near], j[near]
-        there = (1 + (metres / step_m) ** 2 / _TAIL) ** (-_TAIL / 2 - 1) / (2 * np.pi * step_m**2)
-        odds = _DETECTED * there / (left[i] * came[j]) * np.exp(likeness(old.ids[i], new.ids[j]))
-        return marginals(i, j, odds)
-
-    best: tuple[float, Marginals, Array] | None = None
-    for activity in _ACTIVITY:
-        own_m = float(_own_step_m(np.array(moved), error_m, activity))
-        common_m = max(np.hypot(error_m, _COMMON_SHARE * moved * activity**0.5), 1e-3)
-        for shift_m in _likely_shifts(tree, new.xy_m, common_m, own_m):
-            found = under(shift_m, activity)
-            weight = found.probability.sum() / own_m**2
-            pull = found.probability @ (new.xy_m[found.new] - old.xy_m[found.old]) / own_m**2
-            shift_m = pull / (weight + 1 / common_m**2)
-            found = under(shift_m, activity)
-            # A free shift has a price: its prior, and how narrowly it had to fall.
-            strangeness = (_TAIL / 2 + 1) * np.log1p(shift_m @ shift_m / common_m**2 / _TAIL)
-            support = found.log_evidence - strangeness - np.log1p(weight * common_m**2)
-            if support > (best[0] if best else 0):
-                best = support, found, shift_m
-    if not best:
-        return None
-    support, found, shift_m = best
-    pairs = chosen_pairs(found)
-    chance = (
-        found.probability[pairs] * -np.expm1(-support) / -np.expm1(-max(found.log_evidence, 1e-9))
-    )
-    return Match(old.ids[found.old[pairs]], new.ids[found.new[pairs]], chance.clip(0, 1), shift_m)
+    return max(float(more - fewer) / (2 * _NUDGE), 0)
 
 
-def _own_step_m(moved: Array, error_m: float, activity: float) -> Array:
-    """A photo's error is mostly a shift, but yaw and scale move each animal differently."""
-    return np.hypot(_BOX_ERROR_M, activity * np.hypot(_OWN_SHARE * moved, 0.15 * error_m))
-
-
-def _unseen(xy_m: Array, covered: Array, spread_m: float) -> Array:
-    """The chance that the other look would have missed an animal that is now at each place."""
-    if not len(covered):
-        return np.full(len(xy_m), 1 - _DETECTED / 2)
-    places = ((xy_m @ (1, 1j))[:, None] + spread_m * _SPOKES).ravel()
-    near = covered[shapely.intersects(covered, shapely.box(*_bounds(places)))]
-    chances = sum(shapely.contains_xy(photo, places.real, places.imag) for photo in near)
-    missed = np.maximum((1 - _DETECTED) ** (chances + np.zeros(len(places))), _ALWAYS_MISSED)
-    return missed.reshape(len(xy_m), -1).mean(1)
-
-
-def _bounds(places: Array) -> tuple[float, ...]:
-    return places.real.min(), places.imag.min(), places.real.max(), places.imag.max()
-
-
-def _likely_shifts(old: KDTree, new_xy_m: Array, common_m: float, own_m: float) -> list[Array]:
-    """The two offsets that most pairs of animals agree on, and no offset."""
-    anchors = new_xy_m[:: -(-len(new_xy_m) // _ANCHORS)]
-    ranks = list(range(1, min(_ANCHOR_CANDIDATES, old.n) + 1))
-    metres, nearest = old.query(anchors, ranks)
-    offsets = (anchors[:, None] - old.data[nearest])[metres < _GATE * np.hypot(common_m, own_m)]
-    if not len(offsets):
-        return []
-    votes = KDTree(offsets).query_ball_point(
-        offsets[:: -(-len(offsets) // 3000)], 1.5 * own_m, return_length=True
-    )
-    offsets = offsets[:: -(-len(offsets) // 3000)]
-    merit = votes - (offsets**2).sum(1) / (2 * (common_m**2 + own_m**2))
-    shifts: list[Array] = []
-    for _ in range(2):
-        if np.isfinite(merit.max()):
-            shifts.append(offsets[merit.argmax()])
-            merit[np.linalg.norm(offsets - shifts[-1], axis=1) < 3 * own_m] = -np.inf
-    return [*shifts, np.zeros(2)] if np.linalg.norm(shifts, axis=1).min() > own_m else shifts
+def _shared_variance(found: Marginals, met: Registered, across: Across) -> float:
+    """A herd's links stand or fall together with its shift, as far as they were used."""
+    meetings = len(met.count_variance)
+    keys = (found.old.astype(np.int64) << 32) + found.new
+    order = np.argsort(keys)
+    wanted = (across.last[met.old].astype(np.int64) << 32) + across.first[met.new]
+    place = order[np.searchsorted(keys, wanted, sorter=order).clip(0, len(keys) - 1)]
+    used = np.bincount(met.meeting, found.probability[place] * (keys[place] == wanted), meetings)
+    offered = np.bincount(met.meeting, met.probability, meetings)
+    return float(met.count_variance @ (used / offered.clip(1e-6)).clip(0, 1) ** 2)

@@ -1,20 +1,18 @@
-"""An open_clip embedding of each sighting's picture, the same whichever way the animal faces."""
-
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Any
+"""A sighting's picture, the same but for head and tail whichever way the animal faces."""
 
 import cv2
 import numpy as np
 
-from skyfauna.events import Reporter
 from skyfauna.geometry import Array
-from skyfauna.hub import fetch, runtime
+from skyfauna.identify.embedding import Embed
+from skyfauna.identify.gallery import Features
+from skyfauna.identify.keypoints import Scale, keypoints_of
 from skyfauna.imagery.pixels import Image, Reader, Window
 
-_CROP_PX = 128
+EMBEDDED_PX, _CROP_PX = 98, 128
+_SCALE = Scale(128, 150, (0.9, 1.6), 0.5)
 _MARGIN = 1.15
-_BATCH = 16
+_NARROW = 0.7  # of the length: the rest is ground, and neighbours
 
 
 def level_crop(image: Image, read: Reader, box: Array) -> Array:
@@ -34,30 +32,11 @@ def level_crop(image: Image, read: Reader, box: Array) -> Array:
     angle = np.degrees(np.arctan2(2 * moments["mu11"], moments["mu20"] - moments["mu02"]) / 2)
     turn = cv2.getRotationMatrix2D(centre.tolist(), angle, 1)
     turn[:, 2] += _CROP_PX / 2 - centre
-    return cv2.warpAffine(pixels.rgb, turn, (_CROP_PX, _CROP_PX), borderMode=cv2.BORDER_REPLICATE)
+    turn[1, 2] -= _CROP_PX * (1 - _NARROW) / 2
+    size_px = _CROP_PX, round(_CROP_PX * _NARROW)
+    return cv2.warpAffine(pixels.rgb, turn, size_px, borderMode=cv2.BORDER_REPLICATE)
 
 
-class Embedder:
-    def __init__(self, device: str, reporter: Reporter) -> None:
-        self._device, self._reporter = device, reporter
-
-    @cached_property
-    def _tower(self) -> Any:
-        folder = fetch("siglip", self._reporter)
-        import open_clip
-
-        model = open_clip.create_model(f"local-dir:{folder}", force_image_size=_CROP_PX)
-        return model.visual.eval().to(*runtime(self._device))
-
-    def __call__(self, crops: Sequence[Array]) -> Array:
-        """A unit vector a crop: the mean of its two level headings."""
-        tower = self._tower
-        import torch
-
-        parts = []
-        for batch in torch.from_numpy(np.stack(crops)).split(_BATCH):
-            values = (batch.permute(0, 3, 1, 2) / 127.5 - 1).to(next(tower.parameters()))
-            with torch.inference_mode():
-                both = tower(torch.cat([values, values.flip(2, 3)])).float()
-            parts.append(torch.nn.functional.normalize(both.unflatten(0, (2, -1)).sum(0)).cpu())
-        return torch.cat(parts).numpy()
+def level_features(crop: Array, embed: Embed) -> Features:
+    both_ways = embed([crop, np.ascontiguousarray(crop[::-1, ::-1])])
+    return Features([keypoints_of(crop, _SCALE)], both_ways.mean(0, keepdims=True))

@@ -1,38 +1,54 @@
 """The link stage: detections and footprints in, individuals and links out."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 from pyproj import CRS
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
-from skyfauna.events import Reporter, track
-from skyfauna.geometry import Array, centres_lonlat, middle, offsets_m, on_map
+from skyfauna.events import Reporter, some
+from skyfauna.geometry import Array, centres_lonlat, middle, on_map
 from skyfauna.layers import schema
 from skyfauna.layers.schema import conform
-from skyfauna.link.appearance import likeness_of_tracks
-from skyfauna.link.chaining import Sightings, chain
+from skyfauna.link.along import chains
+from skyfauna.link.appearance import Looks, likeness_of_tracks
+from skyfauna.link.association import associate
+from skyfauna.link.flight import Flight, passes_of
+from skyfauna.link.layer import count_figures, individuals_layer, links_layer
+from skyfauna.link.verdicts import obeying
 from skyfauna.settings import LinkSettings
 from skyfauna.species import look_up
 
-_UNKNOWN_ERROR_M = 2.0
+_UNKNOWN_ERROR_M, _UNKNOWN_SCORE = 2.0, 0.95
+
+
+@dataclass(frozen=True)
+class Told:
+    """What is known beside the layers."""
+
+    same: Array = field(default_factory=lambda: np.empty((0, 2), int))
+    different: Array = field(default_factory=lambda: np.empty((0, 2), int))
+    """A person's verdicts, as pairs of rows of the detections."""
+    threshold: float | None = None
+    """The score at which a box alone counts. Default: every box given does."""
 
 
 def link_sightings(
     detections: GeoDataFrame,
     footprints: GeoDataFrame | None,
     settings: LinkSettings,
-    embed: Callable[[pd.DataFrame], Array] | None,
     reporter: Reporter,
-) -> dict[str, GeoDataFrame]:
-    """The detections with `individual`, and the individuals and links layers.
+    looks: Callable[[pd.DataFrame], Looks] | None = None,
+    told: Told = Told(),
+) -> tuple[dict[str, GeoDataFrame], dict[str, dict[str, float]]]:
+    """The detections with `individual`, the individuals and the links; and each occasion's count.
 
-    `embed` gives a unit vector for each row of detections, or NaN where it has no picture.
+    `looks` is given an occasion's detections, and compares their pictures.
     """
     detections = detections.drop(columns="individual", errors="ignore").reset_index(drop=True)
     lonlat = centres_lonlat(detections.geometry)
@@ -44,24 +60,53 @@ def link_sightings(
             "If their photos overlap, the count is too high."
         )
     photos = _photos(detections, footprints)
-    seen = photos.loc[detections["image"], ["occasion", "line", "seconds"]].reset_index(drop=True)
-    links = []
-    occasions = seen[placed].groupby("occasion").groups
-    for occasion, rows in track(occasions.items(), len(occasions), "Linking", reporter):
-        own = photos[photos["occasion"] == occasion]
-        links += _links(detections.loc[rows], lonlat[rows], own, settings, embed)
-    pairs = pd.DataFrame(links, columns=["a", "b", "probability"]).astype({"a": int, "b": int})
+    photo = photos.index.get_indexer(detections["image"])
+    seen = photos[["occasion", "line", "seconds"]].iloc[photo].reset_index(drop=True)
+    same, different = (
+        np.take_along_axis(pairs, photo[pairs].argsort(1), 1)[counted[pairs].all(1)]
+        for pairs in (told.same, told.different)
+    )
+    parts, variances = [pd.DataFrame({"a": [], "b": [], "probability": []})], {}
+    false, done = np.zeros(len(detections)), 0
+    for occasion, own in seen[placed].groupby("occasion").groups.items():
+        rows = own.to_numpy()[photo[own].argsort(kind="stable")]
+        flown = photos[photos["occasion"] == occasion]
+        flight = _flight(detections.iloc[rows], lonlat[rows], flown, settings)
+        local = [
+            pd.Index(rows).get_indexer(one.ravel()).reshape(-1, 2) for one in (same, different)
+        ]
+        local = [one[(one >= 0).all(1)] for one in local]
+        appearance = looks and partial(likeness_of_tracks, flight, looks(detections.iloc[rows]))
+        progress = partial(_report, reporter, done, len(rows), int(placed.sum()))
+        found = associate(flight, local[0], local[1], appearance, progress)
+        parts.append(
+            pd.DataFrame(
+                {"a": rows[found.old], "b": rows[found.new], "probability": found.probability}
+            )
+        )
+        false[rows], variances[occasion], done = found.false, found.variance, done + len(rows)
+    reporter.progress("Linking", done, done)
 
-    ends = pairs["a"], pairs["b"]
-    graph = sparse.coo_array((np.ones(len(pairs)), ends), shape=(len(detections),) * 2)
-    groups = pd.Series(connected_components(graph, directed=False)[1]).where(counted)
-    detections["individual"] = groups.rank(method="dense").astype("Int64")
-    points = shapely.centroid(detections.geometry.to_numpy())
-    return {
+    links = obeying(pd.concat(parts).astype({"a": int, "b": int}), same, different, photo)
+    if (broken := links["a"][~links["holds"] & (links["status"] == schema.ACCEPTED)]).size:
+        reporter.warning(
+            f"Verdicts of same in {some([Path(n).name for n in detections['image'][broken]])} are "
+            "not obeyed: they would join two sightings of one photo, or two called different."
+        )
+    held = links[links["holds"]]
+    groups = pd.Series(chains(held["a"].to_numpy(), held["b"].to_numpy(), len(detections)))
+    detections["individual"] = groups.where(counted).rank(method="dense").astype("Int64")
+    individuals = individuals_layer(detections, seen, false, told.threshold)
+    frames = {
         "detections": detections,
-        "individuals": _individuals(detections, seen, points),
-        "links": _links_layer(detections, seen, points, lonlat, pairs),
+        "individuals": individuals,
+        "links": links_layer(detections, seen, lonlat, links),
     }
+    return frames, count_figures(individuals, detections, variances, told.threshold)
+
+
+def _report(reporter: Reporter, before: int, these: int, total: int, share: float) -> None:
+    reporter.progress("Linking", before + int(share * these), total)
 
 
 def _photos(detections: GeoDataFrame, footprints: GeoDataFrame | None) -> GeoDataFrame:
@@ -77,86 +122,32 @@ def _photos(detections: GeoDataFrame, footprints: GeoDataFrame | None) -> GeoDat
     return photos.assign(seconds=seconds, own_error_m=error_m)
 
 
-def _links(
-    detections: GeoDataFrame,
-    lonlat: Array,
-    photos: GeoDataFrame,
-    settings: LinkSettings,
-    embed: Callable[[pd.DataFrame], Array] | None,
-) -> list[tuple[int, int, float]]:
+def _flight(
+    detections: GeoDataFrame, lonlat: Array, photos: GeoDataFrame, settings: LinkSettings
+) -> Flight:
     lon, lat = middle(lonlat)
     plane = CRS(proj="aeqd", lon_0=lon, lat_0=lat, datum="WGS84")
     shapes = photos.geometry.to_crs(plane).to_numpy()
-    covered = np.where(shapely.get_dimensions(shapes) == 2, shapely.make_valid(shapes), None)
+    whole = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    covered = np.where(shapely.area(whole) > 0, whole, np.array(None))
     # Across the border of an aligned block, nothing cancels.
-    block = photos["block"].fillna(-1)
-    inside = block == block[photos.index.isin(detections["image"])].mode().iloc[0]
+    block, photo = photos["block"].fillna(-1), photos.index.get_indexer(detections["image"])
+    inside = block == block.iloc[np.unique(photo)].mode().iloc[0]
     error_m = photos["own_error_m"].where(inside, photos["error_m"]).fillna(photos["own_error_m"])
-    table = pd.DataFrame({
-        "seconds": photos["seconds"].ffill().fillna(0).to_numpy(),
-        "line": photos["line"].array,
-        "error_m": error_m.to_numpy(),
-        "covered": covered,
-    })  # fmt: skip
-    photo = photos.index.get_indexer(detections["image"])
-    order = photo.argsort(kind="stable")
-    detections = detections.iloc[order]
     codes, labels = detections["label"].astype(str).str.casefold().factorize()
-    speed = (
-        max(look_up(label).speed_m_s for label in labels)
-        if settings.speed is None
-        else settings.speed
-    )
-    appearance = partial(
-        likeness_of_tracks,
-        quality=detections["score"].fillna(1).to_numpy(),
-        embed=lambda rows: (
-            embed(detections.iloc[rows]) if embed else np.full((len(rows), 1), np.nan)
-        ),
-    )
-    sightings = Sightings(on_map(lonlat[order], plane), photo[order], codes)
-    rows = detections.index
-    return [
-        (rows[a], rows[b], chance) for a, b, chance in chain(sightings, table, speed, appearance)
+    speeds = [
+        look_up(one).speed_m_s if settings.speed is None else settings.speed for one in labels
     ]
-
-
-def _individuals(detections: GeoDataFrame, seen: pd.DataFrame, points: Array) -> GeoDataFrame:
-    """Each stands where it was seen best. An accepted sighting outranks any score."""
-    sureness = detections["score"].where(detections["status"] != schema.ACCEPTED, 1)
-    table = seen.assign(
-        individual=detections["individual"],
-        label=detections["label"],
-        confidence=sureness,
-        geometry=points,
-    ).dropna(subset="individual")
-    best = table.sort_values("confidence", ascending=False, kind="stable").drop_duplicates(
-        "individual"
+    score = detections["score"].where(detections["score"] <= 1).fillna(_UNKNOWN_SCORE)
+    return Flight(
+        seconds=photos["seconds"].ffill().fillna(0).to_numpy(),
+        error_m=error_m.abs().to_numpy(),
+        covered=covered,
+        passes=passes_of(photos["line"].fillna(-1).to_numpy(int), covered),
+        photo=photo,
+        xy_m=on_map(lonlat, plane) @ (1, 1j),
+        label=codes,
+        speed_m_s=np.array(speeds, float)[codes],
+        length_m=detections["length_m"].to_numpy(),
+        score=np.where(detections["status"] == schema.ACCEPTED, 1, score.clip(0.02, 0.98)),
     )
-    groups = table.groupby("individual")
-    counts = pd.DataFrame({"sightings": groups.size(), "lines": groups["line"].nunique().clip(1)})
-    rows = (
-        best.drop(columns=["line", "seconds"]).join(counts, "individual").sort_values("individual")
-    )
-    return conform(GeoDataFrame(rows, geometry="geometry", crs=detections.crs), schema.INDIVIDUALS)
-
-
-def _links_layer(
-    detections: GeoDataFrame, seen: pd.DataFrame, points: Array, lonlat: Array, pairs: pd.DataFrame
-) -> GeoDataFrame:
-    a, b = pairs["a"].to_numpy(), pairs["b"].to_numpy()
-    ids, seconds = detections["id"].array, seen["seconds"].to_numpy()
-    layer = GeoDataFrame(
-        {
-            "from_id": ids[a],
-            "to_id": ids[b],
-            "individual": detections["individual"].array[a],
-            "seconds": seconds[b] - seconds[a],
-            "metres": np.linalg.norm(offsets_m(lonlat[a], lonlat[b]), axis=-1).round(2),
-            "probability": pairs["probability"],
-            "status": schema.UNREVIEWED,
-        },
-        geometry=shapely.shortest_line(points[a], points[b]),
-        crs=detections.crs,
-    )
-    return conform(layer, schema.LINKS | dict.fromkeys(("from_id", "to_id"), str(ids.dtype)))

@@ -1,7 +1,7 @@
 """Every setting, with its default, range and help. The CLI and QGIS are both built from these."""
 
 from skyfauna.settings.base import Settings, flag, options_of
-from skyfauna.settings.captions import CaptionSettings
+from skyfauna.settings.captions import CaptionSettings, ClueSettings, EndpointSettings
 from skyfauna.settings.counting import (
     DetectSettings,
     EvaluateSettings,
@@ -10,16 +10,20 @@ from skyfauna.settings.counting import (
     SimulateSettings,
 )
 from skyfauna.settings.estimating import AuditSettings, EstimateSettings
+from skyfauna.settings.identifying import IdentifySettings
 from skyfauna.settings.learning import LabelSettings, TeachSettings, TrainSettings
 from skyfauna.settings.placing import FootprintSettings
 
 __all__ = [
     "AuditSettings",
     "CaptionSettings",
+    "ClueSettings",
     "DetectSettings",
+    "EndpointSettings",
     "EstimateSettings",
     "EvaluateSettings",
     "FootprintSettings",
+    "IdentifySettings",
     "LabelSettings",
     "LinkSettings",
     "SearchSettings",

@@ -153,7 +153,12 @@ class LinkSettings(Settings):
         True,
         "Compare appearance",
         "Also compare the animals' pictures, where the photos are at hand. The first use "
-        "downloads a model of 0.8 GB.",
+        "downloads a model of 89 MB.",
+    )
+    unireid: Path | None = option(
+        None,
+        "UniReID model",
+        "A folder from train --kind unireid, in place of the usual embedding.",
     )
 
 

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from skyfauna.errors import UserError
 from skyfauna.settings.base import Settings, device_option, flag, option
-from skyfauna.settings.captions import CaptionSettings
+from skyfauna.settings.captions import CaptionSettings, ClueSettings
+
+_ONLY_FOR = {
+    **dict.fromkeys(("epochs", "tile", "describe_with"), ("openwildlife", "unireid")),
+    **dict.fromkeys(("freeze", "describe"), ("openwildlife",)),
+    **dict.fromkeys(("layers", "clue"), ("unireid",)),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,34 +66,50 @@ class TeachSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(CaptionSettings):
+class TrainSettings(CaptionSettings, ClueSettings):
     """How a model is made from full data sets."""
 
     kind: str = option(
         "spotter",
         "Kind of model",
-        "spotter is small and fast. openwildlife is the paper's detector, which reads text.",
-        choices=("spotter", "openwildlife"),
+        "spotter is small and fast. openwildlife is the paper's detector, which reads text. "
+        "unireid recognises individuals, for identify and link.",
+        choices=("spotter", "openwildlife", "unireid"),
     )
     start: str | None = option(
         None,
         "Starting weights",
         "A model's name or folder. A spotter may also start from imagenet, and openwildlife from "
         "small (ResNet-18, reduced) or swin (Swin-T, full size). Default: spotter; or small, and "
-        "with a GPU openwildlife if it is imported, else mm-grounding-dino.",
+        "with a GPU openwildlife if it is imported, else mm-grounding-dino. For unireid, the "
+        "backbone: clip (the default), siglip or an open_clip folder.",
     )
     steps: int | None = option(
         None, "Steps", "Batches to train on. Default: from the kind and the start.", low=1
     )
     epochs: float | None = option(
-        None, "Epochs", "For openwildlife: passes over the tiles, in place of steps.", low=0.001
+        None,
+        "Epochs",
+        "For openwildlife and unireid: passes over the pictures, in place of steps.",
+        low=0.001,
     )
     batch: int | None = option(
         None, "Batch size", "Crops a step, over all GPUs together.", low=1, high=4096
     )
     rate: float | None = option(None, "Learning rate", "After warming up.", low=1e-8, high=0.1)
     tile: int | None = option(
-        None, "Tile size (pixels)", "For openwildlife: the side of a crop.", low=64, high=2048
+        None,
+        "Tile size (pixels)",
+        "For openwildlife and unireid: the side of the network's input.",
+        low=64,
+        high=2048,
+    )
+    layers: int | None = option(
+        None,
+        "Layers that learn",
+        "For unireid: only the last so many take prompts, and the others' activations are cached. "
+        "2, with a tile of 112, suits a CPU. Default: all.",
+        low=1,
     )
     freeze: tuple[str, ...] = option(
         (),
@@ -105,6 +127,6 @@ class TrainSettings(CaptionSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("epochs", "tile", "freeze", "describe", "describe_with"):
-            if self.kind == "spotter" and getattr(self, name):
-                raise UserError(f"{flag(name)} is for --kind openwildlife.")
+        for name, kinds in _ONLY_FOR.items():
+            if self.kind not in kinds and getattr(self, name):
+                raise UserError(f"{flag(name)} is for --kind {' or '.join(kinds)}.")

@@ -1,0 +1,57 @@
+"""The pictures of detections, cut from their photos and rasters."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.errors import ImageError
+from skyfauna.events import Reporter, track
+from skyfauna.geometry import Array
+from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.photo import Photo
+from skyfauna.imagery.pixels import Image, Reader, Window
+from skyfauna.imagery.raster import Raster
+from skyfauna.layers.schema import BOX
+
+T = TypeVar("T")
+
+NO_BOX = "it has no pixel box"
+
+
+def image_at(location: str, record: dict[str, Any]) -> Image:
+    """With the bands that the detector saw."""
+    bands = record.get("detect", {}).get("bands")
+    return Photo(location) if is_photo(location) else Raster(location, bands)
+
+
+def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) -> Array:
+    """The box, and `margin` times its longer side beyond it."""
+    spare, size = margin * (box[2:] - box[:2]).max(), np.array(image.whole.size)
+    start = np.floor(box[:2] - spare).clip(0, size - 1).astype(int)
+    end = np.ceil(box[2:] + spare).clip(start + 1, size).astype(int)
+    shape = np.maximum(np.rint((end - start) * min(most_px / (end - start).max(), 1)), 1)
+    return read(Window(*start.tolist(), *end.tolist()), (int(shape[0]), int(shape[1]))).rgb
+
+
+def cut_out(
+    rows: pd.DataFrame,
+    record: dict[str, Any],
+    cut: Callable[[Image, Reader, Array], T],
+    stage: str,
+    reporter: Reporter,
+) -> Iterator[tuple[Any, T | str]]:
+    """Each row's index, with what `cut` makes of its box or else the reason why not."""
+    boxed = rows[BOX].notna().all(axis=1)
+    yield from dict.fromkeys(rows.index[~boxed], NO_BOX).items()
+    images = rows[boxed].groupby("image")
+    for location, own in track(images, images.ngroups, stage, reporter):
+        left = dict(zip(own.index, own[BOX].to_numpy(float), strict=True))
+        try:
+            with (image := image_at(location, record)).opened() as read:
+                for row in own.index:
+                    yield row, cut(image, read, left[row])
+                    del left[row]
+        except ImageError as error:
+            yield from dict.fromkeys(left, error.cause).items()

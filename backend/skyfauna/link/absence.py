@@ -1,0 +1,78 @@
+"""The chance that a photo, or a pass of photos, would not show an animal seen at another time."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import shapely
+from scipy.special import ndtr
+
+from skyfauna.geometry import Array
+
+ALWAYS_MISSED = 0.003  # hidden, however many photos there are
+_UNKNOWN_GROUND, _FAR_M = 0.5, 1e7
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """Places against some ground, taken as a strip along its nearest edge."""
+
+    depth_m: Array
+    """Negative outside."""
+    inward: Array
+    width_m: Array
+    missed: Array
+    """The chance, for an animal that is on that ground."""
+
+    def __getitem__(self, rows: Array) -> "Exposure":
+        return Exposure(*(getattr(self, one.name)[rows] for one in fields(self)))
+
+    def inside(self, spread_m: Array, shift_m: Array | float = 0) -> Array:
+        depth_m = self.depth_m + (self.inward.conj() * shift_m).real
+        return ndtr(depth_m / spread_m) - ndtr((depth_m - self.width_m) / spread_m)
+
+    def unseen(self, spread_m: Array, shift_m: Array | float = 0) -> Array:
+        return np.maximum(1 - self.inside(spread_m, shift_m) * (1 - self.missed), ALWAYS_MISSED)
+
+
+class Grounds:
+    """What each photo or pass covers: a polygon, or None where that is unknown."""
+
+    def __init__(self, shapes: Array, missed: Array) -> None:
+        self.known = shapely.area(shapes) > 0
+        self._shapes, self._edges = shapes, shapely.boundary(shapes)
+        shapely.prepare(self._shapes)
+        self._missed = np.where(self.known, missed, _UNKNOWN_GROUND)
+        self._width_m = np.full(len(shapes), 2 * _FAR_M)
+        boxes = shapely.oriented_envelope(shapes[self.known])
+        half, area = shapely.length(boxes) / 4, shapely.area(boxes)
+        self._width_m[self.known] = half - np.sqrt((half**2 - area).clip(0))
+
+    def exposure(self, xy_m: Array, ground: Array) -> Exposure:
+        depth_m, inward = np.full(len(ground), _FAR_M), np.zeros(len(ground), complex)
+        known = self.known[ground]
+        x, y, own = xy_m.real[known], xy_m.imag[known], ground[known]
+        lines = shapely.shortest_line(self._edges[own], shapely.points(x, y))
+        away = xy_m[known] - shapely.get_coordinates(lines)[::2] @ (1, 1j)
+        side = np.where(shapely.contains_xy(self._shapes[own], x, y), 1, -1)
+        depth_m[known], inward[known] = side * np.abs(away), side * np.sign(away)
+        width_m = np.maximum(self._width_m[ground], 2 * depth_m)
+        return Exposure(depth_m, inward, width_m, self._missed[ground])
+
+
+class Absences:
+    """For each animal, the photos or passes that might have shown it, in order of time."""
+
+    def __init__(self, animal: Array, moment: Array, unseen: Array) -> None:
+        order = np.argsort(keys := self._key(animal, moment))
+        self._keys, self._sums = keys[order], np.concatenate([[0], np.log(unseen[order]).cumsum()])
+
+    @staticmethod
+    def _key(animal: Array, moment: Array | int) -> Array:
+        return (animal.astype(np.int64) << 32) + moment
+
+    def between(self, animal: Array, after: Array | int = -1, before: Array | int = 2**31) -> Array:
+        """The chance of going unseen all the while."""
+        first, last = (
+            np.searchsorted(self._keys, self._key(animal, moment)) for moment in (after + 1, before)
+        )
+        return np.exp(self._sums[last] - self._sums[first])

@@ -1,0 +1,94 @@
+"""Linked sightings as the individuals and links layers, and as a count with its interval."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+from scipy.special import expit, logit
+
+from skyfauna.geometry import Array, offsets_m
+from skyfauna.layers import schema
+from skyfauna.layers.schema import conform
+
+# A rock is boxed in every photo too, so repeats are worth far less than independent looks.
+_LOG_ODDS_OF_REPEATS, _MOST_REPEATS = 0.5, 4
+_LEEWAY, _Z95 = 0.9, 1.96
+
+
+def individuals_layer(
+    detections: GeoDataFrame, seen: pd.DataFrame, false: Array, threshold: float | None
+) -> GeoDataFrame:
+    """Each stands where it was seen best. An accepted sighting outranks any score."""
+    score = detections["score"].where(detections["status"] != schema.ACCEPTED, 1).clip(0, 1)
+    table = seen.assign(
+        individual=detections["individual"],
+        label=detections["label"],
+        score=score.fillna(1),
+        log_odds=logit(score.clip(0.01, 0.99)),
+        real=1 - false,
+        geometry=shapely.centroid(detections.geometry.to_numpy()),
+    ).dropna(subset="individual")
+    groups = table.groupby("individual")
+    rows = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("individual")
+    rows = rows.set_index("individual").sort_index()
+    rows = rows.assign(sightings=groups.size(), lines=groups["line"].nunique().clip(1))
+    repeats = _LOG_ODDS_OF_REPEATS * np.log(rows["sightings"].clip(upper=_MOST_REPEATS))
+    confirmed = np.fmax(rows["score"], expit(groups["log_odds"].mean() + repeats))
+    lone = rows["sightings"] == 1
+    confidence = confirmed.where(~lone, np.minimum(rows["score"], rows["real"]))
+    bar = min(0.5, table["score"].min() if threshold is None else threshold)
+    counted = (confidence >= bar) | (lone & (rows["score"] >= bar) & (confidence >= _LEEWAY * bar))
+    rows = rows.assign(confidence=confidence.round(4), counted=counted).reset_index()
+    layer = GeoDataFrame(rows[[*schema.INDIVIDUALS, "geometry"]], crs=detections.crs)
+    return conform(layer, schema.INDIVIDUALS)
+
+
+def links_layer(
+    detections: GeoDataFrame, seen: pd.DataFrame, lonlat: Array, links: pd.DataFrame
+) -> GeoDataFrame:
+    a, b = links["a"].to_numpy(), links["b"].to_numpy()
+    ids, seconds = detections["id"].array, seen["seconds"].to_numpy()
+    points = shapely.centroid(detections.geometry.to_numpy())
+    layer = GeoDataFrame(
+        {
+            "from_id": ids[a],
+            "to_id": ids[b],
+            "individual": pd.Series(detections["individual"].array[a]).where(links["holds"]),
+            "seconds": seconds[b] - seconds[a],
+            "metres": np.linalg.norm(offsets_m(lonlat[a], lonlat[b]), axis=-1).round(2),
+            "probability": links["probability"].round(4),
+            "status": links["status"],
+        },
+        geometry=shapely.shortest_line(points[a], points[b]),
+        crs=detections.crs,
+    )
+    return conform(layer, schema.LINKS | dict.fromkeys(("from_id", "to_id"), str(ids.dtype)))
+
+
+def count_figures(
+    individuals: pd.DataFrame,
+    detections: pd.DataFrame,
+    variances: Mapping[int, float],
+    threshold: float | None,
+) -> dict[str, dict[str, float]]:
+    """For each occasion, the count and its 95% interval. `variances` are those of the links."""
+    figures, raised = {}, detections["individual"][~(detections["score"] < (threshold or 0))]
+    for occasion, own in individuals.groupby("occasion"):
+        counted, doubts = (
+            own[own["counted"]],
+            own["confidence"][~own["counted"] & own["individual"].isin(raised)],
+        )
+        sightings = detections[detections["individual"].isin(counted["individual"])]
+        variance, count = variances.get(occasion, 0.0), len(counted)
+        above = doubts.sum() + _Z95 * np.sqrt(variance + (doubts * (1 - doubts)).sum())
+        # No fewer animals are there than one photo shows.
+        fewest = max(sightings["image"].value_counts(), default=0)
+        figures[str(occasion)] = {
+            "count": count,
+            "low": max(count - round(_Z95 * np.sqrt(variance)), int(fewest)),
+            "high": count + round(above),
+            "se": round(float(np.sqrt(variance)), 3),
+        }
+    return figures

@@ -1,0 +1,84 @@
+"""What appearance adds to linking. Semi-synthetic: real cattle pictures on real goat tracks.
+
+Each sighting is a picture from cattle-overhead, at a random heading on simulated pasture. Each
+flight line takes its pictures from a separate run of that individual's files.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import partial
+
+import cv2
+import numpy as np
+import pandas as pd
+import PIL.Image
+from common import data, machine
+from linking import goat_tracks, goats, scored, show
+
+from skyfauna.events import QUIET
+from skyfauna.geometry import Array
+from skyfauna.identify.embedding import Dino
+from skyfauna.identify.gallery import Features
+from skyfauna.identify.portraits import read_gallery
+from skyfauna.imagery.pixels import Pixels, Window, resized
+from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
+from skyfauna.simulate.camera import Plan, fly
+from skyfauna.simulate.drawing import pasture
+
+FLIGHTS = range(16)
+
+
+class Drawn:
+    """One animal on a square of ground, as much of an image as a crop needs."""
+
+    def __init__(self, file: str, length_px: int, rng: np.random.Generator) -> None:
+        self.width = self.height = side = 3 * length_px
+        rgb = np.asarray(PIL.Image.open(file).convert("RGB"))
+        size = np.rint(np.multiply(rgb.shape[1::-1], length_px / max(rgb.shape[:2]))).astype(int)
+        rgb = resized(rgb, tuple(size))
+        turn = cv2.getRotationMatrix2D((size / 2).tolist(), rng.uniform(0, 360), 1)
+        turn[:, 2] += side / 2 - size / 2
+        there = cv2.warpAffine(np.ones(rgb.shape[:2], np.uint8), turn, (side, side)) > 0
+        animal = cv2.warpAffine(rgb, turn, (side, side), borderMode=cv2.BORDER_REPLICATE)
+        self._rgb = np.where(there[..., None], animal, pasture(rng, (side, side), 2 / length_px))
+        rows, columns = np.nonzero(there)
+        self.box = np.array([columns.min(), rows.min(), columns.max(), rows.max()], float)
+
+    def read(self, window: Window, size: tuple[int, int]) -> Pixels:
+        part = resized(self._rgb[window.y0 : window.y1, window.x0 : window.x1], size)
+        return Pixels(part, np.ones(size[::-1], bool), window)
+
+
+def flight(seed: int, length_px: int | None, identical: bool, embed: Dino) -> dict[str, object]:
+    rng, plan = np.random.default_rng(seed), Plan()
+    sightings, footprints = fly(goats(goat_tracks(), 16, rng), plan, "goat", rng)
+    cows = list(read_gallery(data("identities", "cattle-overhead")).values())
+    cows = [cows[n] for n in rng.permutation(len(cows))[[0] * 16 if identical else slice(16)]]
+    line = footprints.set_index("image")["line"]
+
+    def features(rows: pd.DataFrame, asked: Array) -> list[Features]:
+        made = []
+        for row in rows.iloc[asked].itertuples():
+            own = np.random.default_rng((seed, row.id))
+            run = np.array_split(cows[row.animal], plan.lines)[line[row.image] - 1]
+            drawn = Drawn(own.choice(run), length_px, own)
+            made.append(level_features(level_crop(drawn, drawn.read, drawn.box), embed))
+        return made
+
+    looks: Callable[..., object] | None = partial(partial, features) if length_px else None
+    return scored(sightings, footprints, looks=looks)
+
+
+CONDITIONS = {
+    "none": (None, False),
+    "100": (100, False),
+    "60": (60, False),
+    "30": (30, False),
+    "identical": (100, True),
+}
+
+if __name__ == "__main__":
+    print(machine())
+    dino = Dino("auto", QUIET, EMBEDDED_PX)
+    for name in sys.argv[1:] or CONDITIONS:
+        show(name, pd.DataFrame(flight(seed, *CONDITIONS[name], dino) for seed in FLIGHTS))
