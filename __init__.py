@@ -4,4 +4,4 @@
 def classFactory(iface: object) -> object:
     from .plugin.provider import Plugin
 
-    return Plugin()
+    return Plugin(iface)

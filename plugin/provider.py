@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from processing.core.ProcessingConfig import ProcessingConfig, Setting
-from qgis.core import QgsApplication, QgsProcessingProvider
+from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..processing_algorithms import ALGORITHMS
-from .launcher import PYTHON_SETTING, ROOT, SCHEMA
+from .locations import MODELS_SETTING, PYTHON_SETTING, ROOT, SCHEMA
+
+_SETTINGS = {
+    PYTHON_SETTING: ("Python of an existing backend", Setting.FILE),
+    MODELS_SETTING: ("Folder of models", Setting.FOLDER),
+}
 
 
 class Provider(QgsProcessingProvider):
@@ -25,33 +32,49 @@ class Provider(QgsProcessingProvider):
 
     def load(self) -> bool:
         ProcessingConfig.settingIcons[self.name()] = self.icon()
-        ProcessingConfig.addSetting(
-            Setting(self.name(), PYTHON_SETTING, "The backend's Python", "", valuetype=Setting.FILE)
-        )
+        for name, (label, kind) in _SETTINGS.items():
+            ProcessingConfig.addSetting(Setting(self.name(), name, label, "", valuetype=kind))
         ProcessingConfig.readSettings()
         self.refreshAlgorithms()
         return True
 
     def unload(self) -> None:
-        ProcessingConfig.removeSetting(PYTHON_SETTING)
+        for name in _SETTINGS:
+            ProcessingConfig.removeSetting(name)
 
     def loadAlgorithms(self) -> None:
         for algorithm in ALGORITHMS:
             self.addAlgorithm(algorithm())
 
+    def add_models(self) -> None:
+        """A model can be read only once the algorithms in it are registered."""
+        for file in sorted((ROOT / "models" / "processing").glob("*.model3")):
+            model = QgsProcessingModelAlgorithm()
+            if model.fromFile(str(file)):
+                self.addAlgorithm(model)
+        self.algorithmsLoaded.emit()
+
 
 class Plugin:
-    def __init__(self) -> None:
+    def __init__(self, iface: Any) -> None:
+        self._iface = iface
         self._provider: Provider | None = None
+        self.window: Any = None
 
     def initProcessing(self) -> None:
         if self._provider is None:
             self._provider = Provider()
             QgsApplication.processingRegistry().addProvider(self._provider)
+            self._provider.add_models()
 
     def initGui(self) -> None:
+        from .window import Window
+
         self.initProcessing()
+        self.window = Window(self._iface)
 
     def unload(self) -> None:
+        if self.window:
+            self.window.dispose()
         QgsApplication.processingRegistry().removeProvider("skyfauna")
-        self._provider = None
+        self._provider = self.window = None

@@ -4,16 +4,21 @@ from .audit import Audit
 from .catalogue import Catalogue
 from .clear_cache import ClearCache
 from .detect import Detect
+from .diagnose import Diagnose
 from .estimate import Estimate
 from .evaluate import Evaluate
+from .export import Export
 from .footprints import Footprints
 from .identify import Identify
 from .import_labels import ImportLabels
 from .link import Link
 from .models import Models
+from .report import Report
 from .search import Search
+from .setup import SetUp
 from .survey import Survey
 from .teach import Teach
+from .train import Train
 
 ALGORITHMS = (
     Survey,
@@ -25,9 +30,14 @@ ALGORITHMS = (
     Catalogue,
     Audit,
     Estimate,
+    Report,
+    Export,
     Teach,
+    Train,
     ImportLabels,
     Evaluate,
+    SetUp,
+    Diagnose,
     Models,
     ClearCache,
 )

@@ -11,10 +11,11 @@ from .sources import vector_source
 class Audit(Algorithm):
     command = "audit"
     title = "Draw an audit"
+    section = "Results"
     advice = (
-        "Go through the images of the audit layer. In each, accept or reject every detection, draw "
-        "every animal that was missed, and tick complete. Then run Estimate the population on this "
-        "output. Teaching leaves these images out."
+        "Go through the images on the Audit page of the review dock, which can also draw the audit "
+        "itself. Then write a report, or run Estimate the population. Teaching leaves these images "
+        "out."
     )
     layers = ("audit", "detections")
     figures: ClassVar = {"images": "Images drawn"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,18 +18,58 @@ from qgis.core import (
 )
 
 from ..plugin import launcher
+from ..plugin.handover import HANDOVER
+from ..plugin.locations import SCHEMA
 from . import options
 from .sources import as_path, is_blank
 
 Values = dict[str, Any]
 
 
-class Algorithm(QgsProcessingAlgorithm):
-    """A subclass adds its inputs, and turns them into the command's arguments."""
-
+class Described(QgsProcessingAlgorithm):
     command: str
     title: str
+    section = "Stages"
     advice = ""
+
+    def add(self, parameter: QgsProcessingParameterDefinition, help: str) -> None:
+        parameter.setHelp(help)
+        self.addParameter(parameter)
+
+    def add_advanced(self, parameter: QgsProcessingParameterDefinition, help: str) -> None:
+        parameter.setFlags(parameter.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
+        self.add(parameter, help)
+
+    def group(self) -> str:
+        return self.section
+
+    def groupId(self) -> str:
+        return self.section.lower().replace(" ", "_")
+
+    def name(self) -> str:
+        return self.command.replace("-", "_")
+
+    def displayName(self) -> str:
+        return self.title
+
+    def shortDescription(self) -> str:
+        return str(SCHEMA["commands"][self.command]["help"])
+
+    def shortHelpString(self) -> str:
+        return f"{self.shortDescription()}\n\n{self.advice}"
+
+    def icon(self) -> Any:
+        return self.provider().icon() if self.provider() else super().icon()
+
+    def createInstance(self) -> Described:
+        return type(self)()
+
+
+class Algorithm(Described):
+    """A subclass adds its inputs, and turns them into the command's arguments."""
+
+    files: ClassVar[tuple[str, ...]] = ()
+    """The result's other files that are outputs."""
     layers: ClassVar[tuple[str, ...]] = ()
     layers_in = "output"
     """Which of the result's files holds the layers."""
@@ -48,31 +89,13 @@ class Algorithm(QgsProcessingAlgorithm):
         parameter = QgsProcessingParameterFileDestination("OUTPUT", "Output", "GeoPackage (*.gpkg)")
         self.add(parameter, "Holds every layer, with its style. Verdicts already in it are kept.")
 
+    def geopackage(self) -> Path | None:
+        """The one that the run replaces, which QGIS may have open."""
+        return Path(self._output) if self._output.lower().endswith(".gpkg") else None
+
     def more_outputs(self, result: Values, source: str) -> Values:
         """`source` with a layer's name added is that layer."""
         return {}
-
-    def add(self, parameter: QgsProcessingParameterDefinition, help: str) -> None:
-        parameter.setHelp(help)
-        self.addParameter(parameter)
-
-    def name(self) -> str:
-        return self.command.replace("-", "_")
-
-    def displayName(self) -> str:
-        return self.title
-
-    def shortDescription(self) -> str:
-        return str(launcher.SCHEMA["commands"][self.command]["help"])
-
-    def shortHelpString(self) -> str:
-        return f"{self.shortDescription()}\n\n{self.advice}"
-
-    def icon(self) -> Any:
-        return self.provider().icon() if self.provider() else super().icon()
-
-    def createInstance(self) -> Algorithm:
-        return type(self)()
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.add_inputs()
@@ -110,17 +133,25 @@ class Algorithm(QgsProcessingAlgorithm):
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
         output = [f"--output={self._output}"] if self._output else []
-        result = launcher.run(
-            [self.command, *self._options, *output, "--", *self._positional], feedback
+        arguments, file = (
+            [self.command, *self._options, *output, "--", *self._positional],
+            self.geopackage(),
         )
+        with ExitStack() as stack:
+            on_the_map = stack.enter_context(HANDOVER.released(file)) if file else []
+            result = launcher.run(arguments, feedback)
         for sentence in result["summary"]:
             feedback.pushInfo(sentence)
-        outputs = {self._output_name(figure): result[figure] for figure in self.figures}
+        outputs = {
+            self._output_name(figure): result[figure] for figure in (*self.figures, *self.files)
+        }
         if result[self.layers_in] and Path(result[self.layers_in]).suffix.lower() == ".gpkg":
             source = f"{result[self.layers_in]}|layername="
             outputs.update({layer.upper(): source + layer for layer in self.layers})
             outputs.update(self.more_outputs(result, source))
-            self._to_load = {layer: source + layer for layer in result["layers"]}
+            self._to_load = {
+                name: source + name for name in result["layers"] if name not in on_the_map
+            }
         return {**outputs, "OUTPUT": self._output} if self._output else outputs
 
     def postProcessAlgorithm(

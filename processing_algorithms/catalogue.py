@@ -10,6 +10,7 @@ from .base import Algorithm, Values
 class Catalogue(Algorithm):
     command = "catalogue"
     title = "Add to the catalogue"
+    section = "Individuals"
     advice = "Pictures are copied, and none is ever removed. Running it twice adds nothing twice."
     figures: ClassVar = {"added": "Pictures added", "new": "New individuals"}
 

@@ -8,6 +8,7 @@ from .base import Algorithm, Values
 class ClearCache(Algorithm):
     command = "cache"
     title = "Clear the result cache"
+    section = "Set-up"
     advice = "Outputs and downloaded models are left alone. The next detection starts afresh."
 
     def name(self) -> str:

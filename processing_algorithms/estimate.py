@@ -5,8 +5,8 @@ from typing import ClassVar
 from qgis.core import (
     QgsProcessing,
     QgsProcessingContext,
+    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFileDestination,
-    QgsProcessingParameterVectorLayer,
 )
 
 from .base import Algorithm, Values
@@ -16,6 +16,7 @@ from .sources import is_blank, vector_source
 class Estimate(Algorithm):
     command = "estimate"
     title = "Estimate the population"
+    section = "Results"
     advice = (
         "It picks the estimator from how the counts were gathered: a census, strips or blocks in a "
         "study area, adaptive clusters, or a search with its random part. Without an audit the "
@@ -32,7 +33,7 @@ class Estimate(Algorithm):
     def add_inputs(self) -> None:
         any_table = [QgsProcessing.SourceType.TypeVector]
         self.add(
-            QgsProcessingParameterVectorLayer("COUNTS", "Survey, or table of counts", any_table),
+            QgsProcessingParameterFeatureSource("COUNTS", "Survey, or table of counts", any_table),
             "Any layer of a survey, search or audit, or a table with a count for each unit.",
         )
 

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 from qgis.core import (
     QgsProcessingContext,
+    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
-    QgsProcessingParameterVectorLayer,
 )
 
 from .base import Algorithm, Values
@@ -16,6 +16,7 @@ from .sources import vector_source
 class Evaluate(Algorithm):
     command = "evaluate"
     title = "Evaluate detections"
+    section = "Models"
     advice = "For a fair AP50, detect with a threshold of 0 and give the working threshold here."
     figures: ClassVar = {
         "ap50": "AP50, whatever the label",
@@ -28,7 +29,7 @@ class Evaluate(Algorithm):
 
     def add_inputs(self) -> None:
         self.add(
-            QgsProcessingParameterVectorLayer("DETECTIONS", "Detections"), "The layer to score."
+            QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"), "The layer to score."
         )
         self.add(
             QgsProcessingParameterFile(

@@ -18,6 +18,7 @@ from .sources import is_blank, vector_source
 class Identify(Algorithm):
     command = "identify"
     title = "Identify individuals"
+    section = "Individuals"
     advice = (
         "It works best on patterned coats, at 100 pixels an animal or more. Look at the contact "
         "sheet, write yes, new or a name under confirmed in the table, and run Add to the "

@@ -8,7 +8,9 @@ from qgis.core import (
     QgsMultiBandColorRenderer,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProcessingParameterBoolean,
     QgsProcessingParameterFile,
     QgsProcessingParameterMapLayer,
     QgsRasterLayer,
@@ -16,7 +18,7 @@ from qgis.core import (
 
 from ..plugin.export import Export, needs_export
 from .base import Algorithm, Values
-from .sources import as_path, is_blank, vector_source
+from .sources import as_path, is_blank, layer_of, vector_source
 
 
 class ImageryAlgorithm(Algorithm):
@@ -31,6 +33,10 @@ class ImageryAlgorithm(Algorithm):
         self.add(
             QgsProcessingParameterMapLayer("INPUT", self.layer_label, optional=True),
             "A raster that only QGIS can read (WMS, ECW) is copied beside the output.",
+        )
+        self.add_advanced(
+            QgsProcessingParameterBoolean("SELECTED", "Selected footprints only", False),
+            "If that layer is of footprints or counts, use only its selected features.",
         )
 
     def input_arguments(
@@ -53,9 +59,11 @@ class ImageryAlgorithm(Algorithm):
         if layer is None:
             raise QgsProcessingException(f"{values['INPUT']} cannot be opened by this QGIS.")
         if not isinstance(layer, QgsRasterLayer):
+            if self.parameterAsBoolean(values, "SELECTED", context):
+                values = {"INPUT": QgsProcessingFeatureSourceDefinition(layer.id(), True)}
             return [], [*photos, vector_source(self, values, "INPUT", context)]
         if needs_export(layer):
-            area = self.parameterAsVectorLayer(values, "AREA", context)
+            area = layer_of(self, values, "AREA", context)
             self._export = Export(
                 layer, area, self.parameterAsDouble(values, "GSD", context), context
             )

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from qgis.core import (
     QgsProcessingContext,
+    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
-    QgsProcessingParameterVectorLayer,
 )
 
 from .base import Algorithm, Values
@@ -22,7 +22,7 @@ class ImportLabels(Algorithm):
             "Its images are looked for beside it, and in a folder named images.",
         )
         self.add(
-            QgsProcessingParameterVectorLayer("FOOTPRINTS", "Footprints", optional=True),
+            QgsProcessingParameterFeatureSource("FOOTPRINTS", "Footprints", optional=True),
             "Without them, the photos are placed from their tags.",
         )
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-from qgis.core import QgsProcessingContext, QgsProcessingParameterVectorLayer
+from qgis.core import QgsProcessingContext, QgsProcessingParameterFeatureSource
 
 from .base import Algorithm, Values
 from .sources import footprints_option, vector_source
@@ -26,11 +26,11 @@ class Link(Algorithm):
 
     def add_inputs(self) -> None:
         self.add(
-            QgsProcessingParameterVectorLayer("DETECTIONS", "Detections"),
+            QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"),
             "Skyfauna's, or any layer of points or polygons with an image field.",
         )
         self.add(
-            QgsProcessingParameterVectorLayer("FOOTPRINTS", "Footprints", optional=True),
+            QgsProcessingParameterFeatureSource("FOOTPRINTS", "Footprints", optional=True),
             "Needed only if they are not in the same GeoPackage as the detections.",
         )
 

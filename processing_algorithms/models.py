@@ -13,6 +13,7 @@ from .base import Algorithm, Values
 class Models(Algorithm):
     command = "models"
     title = "Manage models"
+    section = "Set-up"
     advice = (
         "Download the models before you go into the field. To use OpenWildlife, get the authors' "
         "epoch_20.pth, import it here, and then give openwildlife as the model. Nothing in the "
@@ -37,6 +38,11 @@ class Models(Algorithm):
             ),
             "An mmdet MM-Grounding-DINO checkpoint.",
         )
+        folder = QgsProcessingParameterFile.Behavior.Folder
+        self.add_advanced(
+            QgsProcessingParameterFile("FOLDER", "Download into", folder, optional=True),
+            "A folder to carry to a computer with no network, and choose there in Set up Skyfauna.",
+        )
 
     def add_destination(self) -> None:
         pass
@@ -46,6 +52,7 @@ class Models(Algorithm):
     ) -> tuple[list[str], list[str]]:
         action, model = (self.parameterAsString(values, n, context) for n in ("ACTION", "MODEL"))
         if action != "import":
-            return [], [action, model.strip()]
+            folder = self.parameterAsFile(values, "FOLDER", context)
+            return [f"--output={folder}"] if folder else [], [action, model.strip()]
         checkpoint = self.parameterAsFile(values, "CHECKPOINT", context)
         return [f"--name={model.strip()}"] if model else [], [action, checkpoint]

@@ -11,21 +11,21 @@ from qgis.core import (
     QgsProcessingParameterBoolean,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
     QgsProcessingParameterMapLayer,
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
-    QgsProcessingParameterVectorLayer,
 )
 
-from ..plugin.launcher import SCHEMA
+from ..plugin.locations import SCHEMA
 from .sources import as_path, is_blank, raster_file, vector_source
 
 _LAYER_PARAMETERS = {
     "DEM": QgsProcessingParameterRasterLayer,
-    "AREA": QgsProcessingParameterVectorLayer,
-    "STUDY_AREA": QgsProcessingParameterVectorLayer,
+    "AREA": QgsProcessingParameterFeatureSource,
+    "STUDY_AREA": QgsProcessingParameterFeatureSource,
     "PRIOR": QgsProcessingParameterMapLayer,
 }
 
@@ -86,7 +86,11 @@ def arguments(
         items = [item.replace(",", ".") if kind == "number" else item for item in items]
         return [f"{flag}={item}" for item in items if item]
     if name in _LAYER_PARAMETERS:
-        raster = not as_path(values[name]) and algorithm.parameterAsRasterLayer(*given)
+        raster = (
+            "AREA" not in name
+            and not as_path(values[name])
+            and algorithm.parameterAsRasterLayer(*given)
+        )
         return [f"{flag}={(raster_file if raster else vector_source)(algorithm, *given)}"]
     readers = {"integer": algorithm.parameterAsInt, "number": algorithm.parameterAsDouble}
     return [f"{flag}={readers.get(kind, algorithm.parameterAsString)(*given)}"]

@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import os
+from pathlib import Path
 from typing import Any
 
 from qgis.core import (
     NULL,
+    QgsFeatureRequest,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingFeatureSource,
+    QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
+    QgsProcessingUtils,
+    QgsVectorLayer,
 )
+
+from ..plugin.handover import file_of, table_of
 
 _BACKEND_READS = ["gpkg", "geojson", "shp", "fgb"]
 
@@ -29,6 +38,20 @@ def as_path(value: object) -> str | None:
     return value if exists or value.startswith(("http://", "https://")) else None
 
 
+def layer_of(
+    algorithm: QgsProcessingAlgorithm,
+    values: dict[str, Any],
+    name: str,
+    context: QgsProcessingContext,
+) -> QgsVectorLayer | None:
+    value = values.get(name)
+    if isinstance(value, QgsProcessingFeatureSourceDefinition):
+        value = value.source.valueAsString(context.expressionContext())[0]
+    return (
+        None if is_blank(value) else algorithm.parameterAsVectorLayer({name: value}, name, context)
+    )
+
+
 def vector_source(
     algorithm: QgsProcessingAlgorithm,
     values: dict[str, Any],
@@ -37,17 +60,63 @@ def vector_source(
 ) -> str:
     if path := as_path(values[name]):
         return path
-    layer = algorithm.parameterAsVectorLayer(values, name, context)
+    layer = layer_of(algorithm, values, name, context)
     if layer is None:
         raise QgsProcessingException(algorithm.invalidSourceError(values, name))
     if layer.isModified():
         raise QgsProcessingException(f"{layer.name()} has unsaved edits. Save them first.")
     if layer.subsetString() and name not in ("AREA", "STUDY_AREA", "PRIOR"):
         raise QgsProcessingException(f"{layer.name()} has a filter. Clear it first.")
+    file, chosen = file_of(layer), _chosen(algorithm, values, name, context)
+    if file and file.suffix.lower() == ".gpkg" and not layer.subsetString():
+        source = f"{file}|layername={table}" if (table := table_of(layer.source())) else str(file)
+        if chosen is None:
+            return source
+        listing = Path(QgsProcessingUtils.generateTempFilename("selection.json"))
+        listing.write_text(json.dumps(chosen), encoding="utf-8")
+        return f"{source}|selection={listing}"
     path, within = algorithm.parameterAsCompatibleSourceLayerPathAndLayerName(
         values, name, context, _BACKEND_READS, "gpkg", QgsProcessingFeedback()
     )
-    return f"{path}|layername={within}" if within else str(path)
+    folder = _folder_of_images(layer, context) if Path(path).resolve() != file else None
+    return (
+        path + (f"|layername={within}" if within else "") + (f"|folder={folder}" if folder else "")
+    )
+
+
+def _chosen(
+    algorithm: QgsProcessingAlgorithm,
+    values: dict[str, Any],
+    name: str,
+    context: QgsProcessingContext,
+) -> list[int] | None:
+    """The ids of the features to use, or None for all."""
+    value = values[name]
+    if not isinstance(value, QgsProcessingFeatureSourceDefinition):
+        return None
+    if not (
+        value.selectedFeaturesOnly
+        or value.featureLimit > 0
+        or getattr(value, "filterExpression", "")
+    ):
+        return None
+    unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
+    features = algorithm.parameterAsSource(values, name, context).getFeatures(
+        QgsFeatureRequest(), unchecked
+    )
+    if not (chosen := sorted(feature.id() for feature in features)):
+        raise QgsProcessingException(f"No features of {name.lower()} are selected.")
+    return chosen
+
+
+def _folder_of_images(layer: QgsVectorLayer, context: QgsProcessingContext) -> Path | None:
+    """A copy, or a layer in memory, still names its images from the folder that it came from."""
+    first = next(layer.getFeatures(), None) if "image" in layer.fields().names() else None
+    if not first or not context.project():
+        return None
+    files = map(file_of, [layer, *context.project().mapLayers().values()])
+    folders = [*(file.parent for file in files if file), Path(context.project().homePath())]
+    return next((folder for folder in folders if as_path(str(folder / str(first["image"])))), None)
 
 
 def raster_file(

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import ClassVar
 
 from qgis.core import QgsProcessingParameterFolderDestination
@@ -10,16 +11,18 @@ from .imagery import ImageryAlgorithm
 class Survey(ImageryAlgorithm):
     command = "survey"
     title = "Count animals (whole survey)"
+    section = ""
     advice = (
-        "Start here. Choose a folder of photos or an orthomosaic, and type the species. The count "
-        "is the number of points in the individuals layer. Look at the detections before you rely "
-        "on it, and at the coverage layer for images that failed.\n\n"
-        "The first run downloads two models (1.4 GB). Your imagery stays on this computer. A run "
-        "that is cancelled resumes where it stopped."
+        "Start here. Choose a folder of photos or an orthomosaic, type the species, and choose an "
+        "output folder that you will keep. Then press Review on the toolbar, and check the "
+        "detections before you rely on the count.\n\n"
+        "Your imagery stays on this computer. A run that is cancelled resumes where it stopped."
     )
     layers = ("individuals", "links", "detections", "coverage")
     figures: ClassVar = {
         "individuals": "Individuals counted",
+        "low": "Low end of the 95% interval",
+        "high": "High end of the 95% interval",
         "sightings": "Sightings",
         "failed": "Images that failed",
     }
@@ -29,3 +32,6 @@ class Survey(ImageryAlgorithm):
             QgsProcessingParameterFolderDestination("OUTPUT", "Output folder"),
             "Gets survey.gpkg, with every layer. Verdicts already in it are kept.",
         )
+
+    def geopackage(self) -> Path:
+        return Path(self._output, "survey.gpkg")

@@ -4,8 +4,8 @@ from typing import ClassVar
 
 from qgis.core import (
     QgsProcessingContext,
+    QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFolderDestination,
-    QgsProcessingParameterVectorLayer,
 )
 
 from .base import Algorithm, Values
@@ -15,10 +15,10 @@ from .sources import vector_source
 class Teach(Algorithm):
     command = "teach"
     title = "Teach a species"
+    section = "Models"
     advice = (
-        "First review some detections: sort the table by review_order, and set a few dozen to "
-        "accepted or rejected. Draw any animals that were missed. Tick complete in the coverage "
-        "layer for images in which every animal is marked.\n\n"
+        "First review a few dozen detections in the review dock, whose Learn button runs this. "
+        "Add any animals that were missed, and mark images complete.\n\n"
         "Then run Count animals or Detect animals again, into the same output, with the new folder "
         "as its model. Your verdicts carry over."
     )
@@ -26,7 +26,7 @@ class Teach(Algorithm):
 
     def add_inputs(self) -> None:
         self.add(
-            QgsProcessingParameterVectorLayer("LABELS", "Reviewed detections, or a COCO file"),
+            QgsProcessingParameterFeatureSource("LABELS", "Reviewed detections, or a COCO file"),
             "Boxes or points, of one class or several.",
         )
 

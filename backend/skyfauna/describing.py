@@ -41,7 +41,7 @@ def descriptions_of(
         raise UserError("Descriptions are for sentence captions. Leave out --captions keyword.")
     if settings.captions == "keyword" or not (offered or learnt or settings.captions == "sentence"):
         return None
-    given = _by_name(settings.describe, names, "--describe")
+    given = by_name(settings.describe, names, "--describe")
     for name in track(names, len(names), "Describing species", reporter):
         if name not in given and settings.describe_with:
             given[name] = " ".join(_asked(_BRIEF, name, settings, _is_short, "--describe").split())
@@ -55,7 +55,7 @@ def clues_of(names: Sequence[str], settings: ClueSettings) -> dict[str, list[str
     """UniReID's four phrases for each species (section 3.4)."""
     clues: dict[str, list[str]] = {name: [] for name in names}
     for text in settings.clue:
-        ((name, phrase),) = _by_name([text], names, "--clue").items()
+        ((name, phrase),) = by_name([text], names, "--clue").items()
         clues[name].append(phrase)
     for name, given in clues.items():
         if given and (len(given) != _CLUES or not all(given)):
@@ -80,7 +80,7 @@ def _is_short(answer: str) -> bool:
     return 0 < len(answer) <= _MOST_LETTERS
 
 
-def _by_name(texts: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:
+def by_name(texts: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:
     known, given = {name.casefold(): name for name in names}, {}
     for text in texts:
         start, _, rest = text.partition(":")
@@ -91,7 +91,7 @@ def _by_name(texts: Sequence[str], names: Sequence[str], flag: str) -> dict[str,
         else:
             raise UserError(
                 f"{flag} {text!r} must begin with one of the species and a colon, as in "
-                f"'{names[0]}: dark and round'."
+                f"'{names[0]}: ...'."
             )
     return given
 

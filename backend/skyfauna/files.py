@@ -89,13 +89,15 @@ def check_output(output: Path, inputs: Iterable[Location | None]) -> None:
 
 
 @contextmanager
-def replacing(output: Path) -> Iterator[Path]:
+def replacing(output: Path, whole_folder: bool = False) -> Iterator[Path]:
     """Give a scratch path to write; it, and any side files, take the output's place on success."""
-    check_output(output, ())
+    check_output(output / "a" if whole_folder else output, ())
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".skyfauna-", dir=output.parent) as scratch:
             yield Path(scratch, output.name)
+            if whole_folder and output.exists():
+                output.rmdir()
             for written in sorted(Path(scratch).iterdir(), key=lambda f: f.name == output.name):
                 written.replace(output.with_name(written.name))
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 import tomllib
 from functools import cache
 from pathlib import Path
@@ -28,7 +29,9 @@ def registry() -> dict[str, dict[str, Any]]:
 def downloaded(name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    entry = registry()[name]
+    entry, own = registry()[name], imported_folder() / name
+    if all((own / file).is_file() for file in entry["files"]):
+        return own
     paths = [
         try_to_load_from_cache(entry["repo"], file, revision=entry["revision"])
         for file in entry["files"]
@@ -64,7 +67,9 @@ def forget(name: str) -> bool:
     """Delete a download, and no other revision of it. Whether there was one."""
     from huggingface_hub import scan_cache_dir
 
-    if found := downloaded(name):
+    if (found := downloaded(name)) == imported_folder() / name:
+        shutil.rmtree(found)
+    elif found:
         scan_cache_dir().delete_revisions(registry()[name]["revision"]).execute()
     return bool(found)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from skyfauna import __version__
+from skyfauna.api.finished import finished
 from skyfauna.api.results import Result, counted, save
 from skyfauna.errors import UserError
 from skyfauna.estimate import auditing
@@ -21,7 +22,7 @@ from skyfauna.files import Location, check_output, replacing
 from skyfauna.layers import schema
 from skyfauna.layers.audits import with_audit
 from skyfauna.layers.counts import read_counts
-from skyfauna.layers.reading import Layers, read_detections, split_source
+from skyfauna.layers.reading import Layers, Source, read_detections
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.writing import check_layers_output, layers_at
 from skyfauna.settings import AuditSettings, EstimateSettings
@@ -38,7 +39,7 @@ def estimate(
     reporter: Reporter = QUIET,
 ) -> Result:
     """A total with its interval, by the estimator that fits how the counts were gathered."""
-    path, source = split_source(counts)[0], str(counts)
+    path, source = Source.of(counts).path, str(counts)
     if output and Path(output).suffix.lower() != ".json":
         raise UserError(f"{output}: the estimate's name must end in .json.")
     if density and set(layers_at(Path(density))) - {"density"}:
@@ -47,9 +48,15 @@ def estimate(
         check_output(Path(output), [path, estimating.study_area, density])
     if density:
         check_layers_output(Path(density), [path, estimating.study_area])
-    sample, audit = None, None
+    sample, audit, verdicts = None, None, 0
     if "detections" in layers_at(path):
-        sample, audit = _from_detections(_surveyed_layers(path), estimating, source)
+        layers = _surveyed(
+            finished(counts if Source.of(counts).selection else path, reporter), str(path)
+        )
+        (sample, audit), verdicts = (
+            _from_detections(layers, estimating, source),
+            len(layers.frames["reviews"]),
+        )
     elif estimating.label:
         raise UserError(f"--label needs detections, and {path} holds counts. Give --column.")
     elif (table := read_counts(counts, estimating.column)).has("initial"):
@@ -62,25 +69,41 @@ def estimate(
         sample = within(sample, estimating.occasion, source)
         total = _total(sample, audit, estimating, source, reporter)
 
-    figures: dict[str, Any] = {"estimator": total.estimator, "method": total.method}
-    result, figures["quantity"] = total.estimate, "animals visible"
-    if share := estimating.availability:
-        result *= log_normal(1 / share, ((estimating.availability_se or 0) / share**2) ** 2)
-        result, figures["quantity"] = (
-            replace(result, low=max(result.low, total.estimate.low)),
-            "animals",
-        )
-    figures = result.figures() | figures | {"audited": audit is not None} | total.details
+    result, figures = _figures(total, audit is not None, estimating)
     shown = []
     if density and sample:
         grid = density_layer(sample, estimating.cell, source)
         shown = save(Layers({"density": grid}, {"estimate": estimating.record()}), Path(density))
     if output:
-        record = {"input": path.name, "settings": estimating.record(), "version": __version__}
+        record = {
+            "input": path.name,
+            "settings": estimating.record(),
+            "version": __version__,
+            "verdicts": verdicts,
+        }
         with replacing(Path(output)) as scratch:
             scratch.write_text(json.dumps(figures | record, indent=2) + "\n", encoding="utf-8")
     figures["density"] = density and str(Path(density).absolute())
     return Result(_summary(result, figures), figures, Path(output) if output else None, shown)
+
+
+def estimate_of_layers(layers: Layers, source: str, reporter: Reporter) -> dict[str, Any]:
+    """The figures that `estimate` gives with its defaults."""
+    settings = EstimateSettings()
+    sample, audit = _from_detections(_surveyed(layers, source), settings, source)
+    total = _total(within(sample, None, source), audit, settings, source, reporter)
+    return _figures(total, audit is not None, settings)[1]
+
+
+def _figures(
+    total: Total, audited: bool, settings: EstimateSettings
+) -> tuple[Estimate, dict[str, Any]]:
+    result, quantity = total.estimate, "animals visible"
+    if share := settings.availability:
+        result *= log_normal(1 / share, ((settings.availability_se or 0) / share**2) ** 2)
+        result, quantity = replace(result, low=max(result.low, total.estimate.low)), "animals"
+    named = {"estimator": total.estimator, "method": total.method, "quantity": quantity}
+    return result, result.figures() | named | {"audited": audited} | total.details
 
 
 def audit(
@@ -90,9 +113,9 @@ def audit(
     reporter: Reporter = QUIET,
 ) -> Result:
     """Copy a survey, with a random sample of its images to be checked in full."""
-    output, path = Path(output), split_source(detections)[0]
+    output, path = Path(output), Source.of(detections).path
     check_layers_output(output, [path], (".gpkg",))
-    layers = with_reviews(_surveyed_layers(path), reviews_at(output))
+    layers = with_reviews(_surveyed(read_detections(path), str(path)), reviews_at(output))
     surveyed = Surveyed(layers, str(path))
     drawn = auditing.draw(surveyed, _taught_on(layers), sampling.size, sampling.seed)
     if drawn.empty:
@@ -106,11 +129,17 @@ def audit(
     return Result(summary, {"images": len(drawn)}, output, save(with_audit(layers, drawn), output))
 
 
-def _surveyed_layers(path: Path) -> Layers:
-    layers = read_detections(path)
+def _surveyed(layers: Layers, source: str) -> Layers:
     if "coverage" not in layers.frames:
-        raise UserError(f"{path} has no coverage layer, so which images were looked at is unknown.")
-    return with_reviews(layers)
+        raise UserError(
+            f"{source} has no coverage layer, so which images were looked at is unknown."
+        )
+    if layers.record.get("selection"):
+        raise UserError(
+            f"{source} is a selection of detections, so the rest of its ground would seem empty. "
+            "Use the whole layer, with a study area."
+        )
+    return layers
 
 
 def _taught_on(layers: Layers) -> auditing.TaughtOn:
@@ -147,13 +176,11 @@ def _from_detections(
     rows = rows[now & (rows["status"] != schema.REJECTED)]
     whole = (units["seen"] | units["failed"]).all()
     linked = whole and "individuals" in layers.frames and "individual" in rows
-    if linked and rows["individual"].isna().any():
-        raise UserError(f"{source} has sightings that were added after linking. Run link again.")
     if not linked:
         return surveyed.sample(rows, linked=False), None
     animals = layers.frames["individuals"]
     doubted = rows["individual"].isin(animals["individual"][~animals["counted"].astype(bool)])
-    sample = surveyed.sample(rows[~doubted | (rows["status"] == schema.ACCEPTED)], linked=True)
+    sample = surveyed.sample(rows[~doubted], linked=True)
     counts = layers.record.get("counts", {})
     asked = [counts[settings.occasion]] if settings.occasion in counts else [*counts.values()]
     return replace(sample, links=doubt_of_links(asked)), None

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 
-from skyfauna.api.pictures import around, cut_out
+from skyfauna.api.pictures import Sources, around
 from skyfauna.api.results import Result, counted
 from skyfauna.describing import clues_of
 from skyfauna.detect.folder import hash_of_files
@@ -27,7 +27,7 @@ from skyfauna.identify.portraits import PORTRAIT_PX, Herd, read_gallery, read_po
 from skyfauna.identify.ranking import Identifier
 from skyfauna.imagery.finding import image_files
 from skyfauna.layers import schema
-from skyfauna.layers.reading import LAYER_SUFFIXES, read_detections, split_source
+from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_detections
 from skyfauna.report.sheet import write_sheets
 from skyfauna.settings import IdentifySettings
 
@@ -45,7 +45,7 @@ def identify(
     output = Path(output)
     if output.suffix.lower() != ".csv":
         raise UserError(f"{output}: the output's name must end in .csv.")
-    check_output(output, [split_source(queries)[0], Path(gallery, growing.LOG)])
+    check_output(output, [Source.of(queries).path, Path(gallery, growing.LOG)])
     earlier = _confirmed_before(output)
     herd = Herd(identifying.species, read_gallery(gallery))
     if len(herd.files) > MOST_PICTURES:
@@ -87,7 +87,7 @@ def _confirmed_before(output: Path) -> pd.DataFrame:
 
 def _queries(source: Location, output: Path, gallery: Path, reporter: Reporter) -> pd.DataFrame:
     """`query`, and its `picture` or else a `problem`."""
-    path = existing(split_source(source)[0])
+    path = existing(Source.of(source).path)
     if path.suffix.lower() in LAYER_SUFFIXES:
         rows = _cropped(source, output.resolve().with_name(f"{output.stem}-pictures"), reporter)
     else:
@@ -107,7 +107,7 @@ def _cropped(source: Location, folder: Path, reporter: Reporter) -> list[dict[st
     found = layers.frames["detections"]
     found = found[found["status"] != schema.REJECTED]
     cut, rows = partial(around, margin=_MARGIN, most_px=PORTRAIT_PX), {}
-    for row, rgb in cut_out(found, layers.record, cut, "Cutting out", reporter):
+    for row, rgb in Sources(layers).cut_out(found, cut, "Cutting out", reporter):
         rows[row] = {"query": str(found["id"][row])}
         if isinstance(rgb, str):
             rows[row]["problem"] = f"{Path(found['image'][row]).name}: {rgb}"

@@ -21,7 +21,7 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
 from skyfauna.labels.coco import Coco, read_coco
 from skyfauna.layers import schema
-from skyfauna.layers.reading import LAYER_SUFFIXES, read_footprints, split_source
+from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_footprints
 from skyfauna.layers.writing import layers_at
 from skyfauna.settings import DetectSettings, FootprintSettings
 
@@ -55,7 +55,7 @@ def gather(
     imagery, given = Imagery(), []
     files: list[str] = []
     for source in inputs:
-        path = split_source(source)[0]
+        path = Source.of(source).path
         suffix = "" if is_url(source) else path.suffix.lower()
         if suffix == ".json":
             imagery.coco = read_coco(path)

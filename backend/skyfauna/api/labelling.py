@@ -28,9 +28,9 @@ from skyfauna.labels.reviewed import read_labels
 from skyfauna.layers import schema
 from skyfauna.layers.reading import (
     Layers,
+    Source,
     read_detections,
     read_footprints,
-    split_source,
 )
 from skyfauna.layers.schema import BOX
 from skyfauna.layers.writing import check_layers_output
@@ -124,7 +124,7 @@ def evaluate(
 ) -> Result:
     """Score detections against true labels, on the images that have both."""
     if output:
-        check_output(Path(output), [split_source(source)[0] for source in (detections, labels)])
+        check_output(Path(output), [Source.of(source).path for source in (detections, labels)])
     truth = read_labels(labels)
     if not truth.complete:
         raise UserError(f"{labels} has no image that is marked complete.")

@@ -10,7 +10,7 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from skyfauna.api.identifying import guided
-from skyfauna.api.pictures import cut_out
+from skyfauna.api.pictures import Sources
 from skyfauna.api.results import Result, by_label, counted, save
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
@@ -72,7 +72,7 @@ def linked(layers: Layers, settings: LinkSettings, device: str, reporter: Report
     pairs = pairs_judged(hashed(layers), frames["reviews"])
     threshold = layers.record.get("model", {}).get("threshold")
     told = Told(of_verdict(pairs, SAME), of_verdict(pairs, DIFFERENT), threshold)
-    looks = _Pictures(layers.record, settings, device, reporter) if settings.appearance else None
+    looks = _Pictures(Sources(layers), settings, device, reporter) if settings.appearance else None
     made, counts = link_sightings(
         frames["detections"], _extents(frames), settings, reporter, looks, told
     )
@@ -83,10 +83,10 @@ class _Pictures:
     """For some detections, a way to get the features of their pictures."""
 
     def __init__(
-        self, record: dict[str, Any], settings: LinkSettings, device: str, reporter: Reporter
+        self, sources: Sources, settings: LinkSettings, device: str, reporter: Reporter
     ) -> None:
-        self._record, self._settings, self._device, self._reporter = (
-            record,
+        self._sources, self._settings, self._device, self._reporter = (
+            sources,
             settings,
             device,
             reporter,
@@ -100,8 +100,8 @@ class _Pictures:
 
     def _features(self, detections: pd.DataFrame, rows: Array) -> list[Features | None]:
         stage, found = "Comparing appearance", {}
-        for row, rgb in cut_out(
-            detections.iloc[rows], self._record, level_crop, stage, self._reporter
+        for row, rgb in self._sources.cut_out(
+            detections.iloc[rows], level_crop, stage, self._reporter
         ):
             if not isinstance(rgb, str):
                 found[row] = level_features(rgb, self._embedding(detections, rgb))
@@ -111,7 +111,7 @@ class _Pictures:
         """UniReID's triplet is one sighting both ways round, and another of the same photo."""
         if not self._embed:
             crowded = detections[detections["image"] == detections["image"].mode()[0]][:2]
-            cut = cut_out(crowded, self._record, level_crop, "Drawing a triplet", self._reporter)
+            cut = self._sources.cut_out(crowded, level_crop, "Drawing a triplet", self._reporter)
             one, other, *_ = [crop for _, crop in cut if not isinstance(crop, str)] + [rgb] * 2
             clues = clues_in_table(detections["label"].mode()[0])
             triplet, folder = (
@@ -155,6 +155,8 @@ def count_of(layers: Layers) -> tuple[list[str], dict[str, Any]]:
     ]
     if high > low:
         summary.append(f"Allowing for doubtful links, the 95% interval is {low:,} to {high:,}.")
+    if chosen := layers.record.get("selection"):
+        summary.append(f"That is of the {chosen:,} selected detections only.")
     if doubted:
         summary.append(
             f"Doubted and not counted, as other photos do not bear them out: {doubted:,}."

@@ -9,7 +9,7 @@ from skyfauna.api.results import Result
 from skyfauna.detect.openwildlife import as_published
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
-from skyfauna.files import Location, existing
+from skyfauna.files import Location, existing, replacing
 from skyfauna.hub import (
     MODELS,
     downloaded,
@@ -46,11 +46,22 @@ def models(
     if "repo" not in registry().get(model, {}):
         names = (name for name, entry in registry().items() if "repo" in entry)
         raise UserError(f"Cannot {action} {model!r}. The downloads are: {', '.join(names)}.")
+    if action == "download" and output:
+        return _copied(model, Path(output) / model, reporter)
     if action == "download":
         return Result([f"{model} is ready, and needs no network."], output=fetch(model, reporter))
     if model == "bert-tokenizer" and downloaded("bert"):
         raise UserError("bert-tokenizer is part of bert. Remove that instead.")
     return Result([f"Removed {model}." if forget(model) else f"{model} was not downloaded."])
+
+
+def _copied(model: str, folder: Path, reporter: Reporter) -> Result:
+    source = fetch(model, reporter)
+    for name in registry()[model]["files"]:
+        with replacing(folder / name) as scratch:
+            shutil.copyfile(source / name, scratch)
+    said = f"On a computer with no network, make {folder.parent} the folder of models."
+    return Result([said], output=folder)
 
 
 def _listed() -> Result:

@@ -8,22 +8,18 @@ import pandas as pd
 
 from skyfauna.errors import ImageError
 from skyfauna.events import Reporter, track
+from skyfauna.footprints.layer import views_of
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image, Reader, Window
 from skyfauna.imagery.raster import Raster
-from skyfauna.layers.schema import BOX
+from skyfauna.layers.reading import Layers
+from skyfauna.layers.schema import BOX, FOOTPRINTS, conform
 
 T = TypeVar("T")
 
 NO_BOX = "it has no pixel box"
-
-
-def image_at(location: str, record: dict[str, Any]) -> Image:
-    """With the bands that the detector saw."""
-    bands = record.get("detect", {}).get("bands")
-    return Photo(location) if is_photo(location) else Raster(location, bands)
 
 
 def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) -> Array:
@@ -35,23 +31,39 @@ def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) 
     return read(Window(*start.tolist(), *end.tolist()), (int(shape[0]), int(shape[1]))).rgb
 
 
-def cut_out(
-    rows: pd.DataFrame,
-    record: dict[str, Any],
-    cut: Callable[[Image, Reader, Array], T],
-    stage: str,
-    reporter: Reporter,
-) -> Iterator[tuple[Any, T | str]]:
-    """Each row's index, with what `cut` makes of its box or else the reason why not."""
-    boxed = rows[BOX].notna().all(axis=1)
-    yield from dict.fromkeys(rows.index[~boxed], NO_BOX).items()
-    images = rows[boxed].groupby("image")
-    for location, own in track(images, images.ngroups, stage, reporter):
-        left = dict(zip(own.index, own[BOX].to_numpy(float), strict=True))
-        try:
-            with (image := image_at(location, record)).opened() as read:
-                for row in own.index:
-                    yield row, cut(image, read, left[row])
-                    del left[row]
-        except ImageError as error:
-            yield from dict.fromkeys(left, error.cause).items()
+class Sources:
+    """A survey's images, placed and with the bands that the detector saw."""
+
+    def __init__(self, layers: Layers) -> None:
+        self._footprints = conform(layers.frames.get("footprints", pd.DataFrame()), FOOTPRINTS)
+        settings = layers.record.get("detect", {})
+        self._bands = settings.get("bands")
+        self._thermal = {"thermal": True, "colour": False}.get(settings.get("sensor"))
+
+    def at(self, location: str) -> Image:
+        if not is_photo(location):
+            return Raster(location, self._bands, self._thermal)
+        photos = self._footprints
+        view = views_of(photos[photos["image"] == location]).get(location)
+        return Photo(location, view, self._thermal)
+
+    def cut_out(
+        self,
+        rows: pd.DataFrame,
+        cut: Callable[[Image, Reader, Array], T],
+        stage: str,
+        reporter: Reporter,
+    ) -> Iterator[tuple[Any, T | str]]:
+        """Each row's index, with what `cut` makes of its box or else the reason why not."""
+        boxed = rows[BOX].notna().all(axis=1)
+        yield from dict.fromkeys(rows.index[~boxed], NO_BOX).items()
+        images = rows[boxed].groupby("image")
+        for location, own in track(images, images.ngroups, stage, reporter):
+            left = dict(zip(own.index, own[BOX].to_numpy(float), strict=True))
+            try:
+                with (image := self.at(location)).opened() as read:
+                    for row in own.index:
+                        yield row, cut(image, read, left[row])
+                        del left[row]
+            except ImageError as error:
+                yield from dict.fromkeys(left, error.cause).items()

@@ -8,10 +8,12 @@ from skyfauna.settings import (
     DetectSettings,
     EstimateSettings,
     EvaluateSettings,
+    ExportSettings,
     FootprintSettings,
     IdentifySettings,
     LabelSettings,
     LinkSettings,
+    ReportSettings,
     SearchSettings,
     Settings,
     SimulateSettings,
@@ -66,6 +68,7 @@ _FOOTPRINTS = Parameter(
 _GALLERY = Parameter(
     "gallery", "The catalogue: a folder with one subfolder an individual.", str, ("--gallery",)
 )
+_SURVEY = Parameter("survey", "The GeoPackage of a survey, search, detection or link.")
 
 COMMANDS = (
     Command(
@@ -160,6 +163,28 @@ COMMANDS = (
         {"sampling": AuditSettings},
     ),
     Command(
+        "report",
+        "Write one HTML page with the count, its interval, the map, the review and the methods.",
+        (
+            _SURVEY,
+            _output("The .html file to write."),
+            Parameter(
+                "estimate",
+                "The JSON from estimate. Default: one for the surveyed ground.",
+                str | None,
+                ("--estimate",),
+                None,
+            ),
+        ),
+        {"reporting": ReportSettings},
+    ),
+    Command(
+        "export",
+        "Export the animals as CSV, GeoJSON or Darwin Core, or the boxes as COCO or YOLO.",
+        (_SURVEY, _output("A .csv or .geojson, or a new folder for a data set.")),
+        {"exporting": ExportSettings},
+    ),
+    Command(
         "import-labels",
         "Put the boxes of a COCO file on the map, as a detections layer.",
         (Parameter("labels", "A COCO file."), _LAYERS, _FOOTPRINTS),
@@ -214,7 +239,9 @@ COMMANDS = (
         (
             Parameter("action", "list, download, import or remove.", default="list"),
             Parameter("model", "A model's name, or the .pth file to import.", str | None, (), None),
-            _output("A folder to import into, in place of a name.", None),
+            _output(
+                "A folder to import into, or to download into for a computer with no network.", None
+            ),
             Parameter(
                 "name", "What to call an imported model.", str, ("--name",), "openwildlife", "NAME"
             ),
@@ -231,6 +258,19 @@ COMMANDS = (
         "Run the whole chain on a simulated survey, and compare the count with the truth.",
         (_output("The folder to write into.", "demo"),),
         {"simulation": SimulateSettings},
+    ),
+    Command("diagnose", "Check the installation, and print what a bug report needs.", ()),
+    Command(
+        "rank",
+        "For the review dock: score the unreviewed detections with a taught model.",
+        (
+            Parameter("detections", "A detections layer."),
+            _output("A JSON file of each id's new score and place in the order."),
+            Parameter("model", "A folder from teach.", str, ("--model",)),
+        ),
+    ),
+    Command(
+        "view", "For the review dock: serve pictures, asked for on standard input.", (_SURVEY,)
     ),
     Command(
         "cache",

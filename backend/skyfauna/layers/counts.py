@@ -14,7 +14,7 @@ from pyproj.exceptions import CRSError
 from skyfauna.errors import UserError
 from skyfauna.files import Location
 from skyfauna.geometry import WGS84, Array, centres_lonlat, flatten, true_areas_m2
-from skyfauna.layers.reading import LAYER_SUFFIXES, layer_names, read_layers, split_source
+from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.tables import Table, column_key, read_table, table_of
 
 COUNT = "count counts animals number total n"
@@ -136,7 +136,7 @@ def areas_in(table: Table) -> Array:
 
 def read_counts(source: Location, column: str | None) -> Counts:
     """`column` names the counts, which are otherwise looked for under the usual names."""
-    path = split_source(source)[0]
+    path = Source.of(source).path
     names = {"count": column_key(column) if column else f"{COUNT} found", **_COLUMNS}
     if path.suffix.lower() in LAYER_SUFFIXES:
         main = "units" if "units" in layer_names(path) else "footprints"

@@ -1,6 +1,7 @@
 """Layers from files: Skyfauna's own, and other tools'."""
 
 import json
+import re
 import warnings
 from dataclasses import dataclass, field
 from functools import cache
@@ -11,6 +12,7 @@ import pandas as pd
 import pyogrio
 from geopandas import GeoDataFrame
 from pyogrio.errors import DataLayerError, DataSourceError
+from pyproj import CRS
 
 from skyfauna.errors import UserError
 from skyfauna.files import Location, absolute, existing
@@ -20,7 +22,7 @@ LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 STYLES_TABLE = "layer_styles"
 # A table, because GDAL leaves a side file wherever it has read a GeoPackage's own metadata.
 RECORD_TABLE = "skyfauna"
-_LAYER_MARK = "|layername="
+_OPTION = re.compile(r"\|(layername|selection|folder)=")
 
 
 @dataclass
@@ -32,10 +34,21 @@ class Layers:
     """How they were made: each stage's settings, and the model."""
 
 
-def split_source(source: Location) -> tuple[Path, str | None]:
-    """A file and, where it is written as QGIS does (`survey.gpkg|layername=x`), a layer."""
-    path, _, layer = str(source).partition(_LAYER_MARK)
-    return Path(path), layer or None
+@dataclass(frozen=True)
+class Source:
+    """A layer, written as QGIS does: `survey.gpkg|layername=x`. The plugin may add the others."""
+
+    path: Path
+    layername: str | None = None
+    selection: str | None = None
+    """A file of the feature ids to read."""
+    folder: str | None = None
+    """What its paths are relative to, if it is a copy of a layer from elsewhere."""
+
+    @classmethod
+    def of(cls, source: Location) -> "Source":
+        path, *parts = _OPTION.split(str(source))
+        return cls(Path(path), **dict(zip(parts[::2], parts[1::2], strict=True)))
 
 
 def layer_names(path: Path) -> list[str]:
@@ -51,19 +64,42 @@ def _tables(path: Path) -> list[str]:
 
 def read_layers(source: Location, main: str) -> Layers:
     """The layer that plays the part `main`, and every Skyfauna layer that travels with it."""
-    path, chosen = split_source(source)
+    given = Source.of(source)
+    path, chosen = given.path, given.layername
     names = layer_names(path)
     record = _record(path)
     ours = [name for name in names if name in schema.GEOMETRY_TYPES] if record else []
     chosen = chosen or (main if main in names else names[0] if len(names) == 1 else None)
     if chosen not in names or (chosen in ours and main in schema.GEOMETRY_TYPES and chosen != main):
         raise UserError(f"{path} has no {main} layer. It holds: {', '.join(names) or 'nothing'}.")
-    frames = {main: _frame(path, chosen)}
+    frames = {main: _frame(path, chosen, given)}
     frames |= {name: _frame(path, name) for name in ours if name != main}
     for name in schema.GEOMETRY_TYPES if not record else ():
         if (beside := side_file(path, name)).exists():
             frames.setdefault(name, _frame(beside, None))
-    return Layers(frames, record)
+    return _of_selection(frames, record) if given.selection else Layers(frames, record)
+
+
+def _of_selection(frames: dict[str, pd.DataFrame], record: dict[str, Any]) -> Layers:
+    """What was true of all the rows is not true of some: nothing is complete, or linked."""
+    main, rows = next(iter(frames.items()))
+    kept = {main: rows.drop(columns="individual", errors="ignore")}
+    kept |= {name: frames[name] for name in {"footprints"} & set(frames) - {main}}
+    if "coverage" in frames and "reviews" in frames:
+        kept["coverage"] = frames["coverage"].assign(complete=False)
+        kept["reviews"] = frames["reviews"].query("verdict not in ('complete', 'incomplete')")
+    return Layers(kept, record | {"selection": len(rows)})
+
+
+def read_context(path: Path) -> tuple[Layers, CRS]:
+    """A survey's record and footprints, and the CRS of its detections, which are left unread."""
+    names = layer_names(path)
+    if "detections" not in names:
+        raise UserError(f"{path} has no detections layer.")
+    frames = {name: _frame(path, name) for name in names if name == "footprints"}
+    crs = pyogrio.read_info(path, "detections")["crs"]
+    placed = crs and CRS(crs).geodetic_crs
+    return Layers(frames, _record(path)), CRS(crs) if placed else schema.PIXEL_SPACE
 
 
 def read_footprints(source: Location) -> GeoDataFrame:
@@ -151,15 +187,17 @@ def _record(path: Path) -> dict[str, Any]:
     return record
 
 
-def _frame(path: Path, layer: str | None) -> pd.DataFrame:
+def _frame(path: Path, layer: str | None, given: Source | None = None) -> pd.DataFrame:
+    listed = given and given.selection and json.loads(existing(given.selection).read_bytes())
+    folder = (given and given.folder) or path.parent
     try:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            frame = pyogrio.read_dataframe(path, layer=layer)
+            frame = pyogrio.read_dataframe(path, layer=layer, fids=listed or None)
     except (DataSourceError, DataLayerError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
     known = {*schema.FOOTPRINTS, *schema.DETECTIONS}
     frame = frame.rename(columns=lambda n: n.lower() if n.lower() in known - {*frame} else n)
-    resolve = cache(lambda name: absolute(str(name).replace("\\", "/"), path.parent))
+    resolve = cache(lambda name: absolute(str(name).replace("\\", "/"), folder))
     for name in frame.columns.intersection(schema.PATH_FIELDS):
         frame[name] = frame[name].map(resolve, na_action="ignore").astype("str")
     return frame

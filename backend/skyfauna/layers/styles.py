@@ -23,6 +23,15 @@ _KIND_OF_LINK = (
     "CASE WHEN status = 'rejected' THEN '{3}' WHEN status = 'accepted' THEN '{2}' "
     "WHEN probability < 0.8 THEN '{1}' ELSE '{0}' END"
 )
+# The plugin supplies the picture, and without it the tip is text alone. Labels stay text.
+_CROP = """[% try(eval('skyfauna_crop()'), '') %]"""
+_LABEL = """<b>[% replace("label", array('&', '<'), array('&amp;', '&lt;')) %]</b>"""
+_TIPS = {
+    "detections": f"""{_CROP}{_LABEL} [% round("score", 2) %]""",
+    "individuals": _CROP + _LABEL + """ [% to_int("individual") %],"""
+    """ seen [% to_int("sightings") %] times""",
+}
+_DOT_WHEN_SMALL = """if(coalesce("length_m", 1) * 1000 / @map_scale < 1.5, 1.5, 0)"""
 # Rasters are left out: the form would try to load a whole mosaic.
 _PHOTO = (
     r"""if(regexp_match(lower("image"), '\\.(jpe?g|png|webp|bmp)$'), """
@@ -55,10 +64,12 @@ def styles_table(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def style(name: str, frame: pd.DataFrame) -> Element:
-    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Fields|Forms")
+    root = Element("qgis", version="3.22.0", styleCategories="Symbology|Fields|Forms|MapTips")
     root.append(_renderer(name, frame))
     if "image" in frame:
         _photo_in_form(root)
+    if name in _TIPS:
+        SubElement(root, "mapTip", enabled="1").text = _TIPS[name]
     if name in ("detections", "links"):
         _widget(root, "status", "ValueMap", {"map": {status: status for status in _STATUSES}})
     if name == "detections":
@@ -99,10 +110,9 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         return _graded(frame["visit"], draw, _EARLY_TO_LATE)
     if name == "footprints" and "visit" in frame and frame["visit"].notna().any():
         visited = _area(_BLUE, 0, 0.15)
-        colour = {"active": "true", "type": "3"}
-        colour["expression"] = _FIRST_IS_DARKEST.format(last=int(frame["visit"].max()))
-        properties = SubElement(visited[0], "data_defined_properties")
-        _options(properties, {"type": "collection", "properties": {"outlineColor": colour}})
+        _defined(
+            visited[0], "outlineColor", _FIRST_IS_DARKEST.format(last=int(frame["visit"].max()))
+        )
         classes = {
             "visited (purple first, yellow last)": visited,
             "not visited": _area(_GREY, 90, 0.1, "b_diagonal"),
@@ -174,8 +184,19 @@ def _area(colour: str, alpha: int, width_mm: float, pattern: str = "solid") -> E
 
 
 def _box(colour: str) -> Element:
-    """Cased in black, so that it shows on snow as well as on water."""
-    return _symbol("fill", _fill("0,0,0", 0, 0.7, "no"), _fill(colour, 0, 0.4, "no"))
+    """Cased in black, so that it shows on snow as well as on water. From afar it is a dot."""
+    dot: tuple[str, dict[str, object]] = "CentroidFill", {"point_on_all_parts": 0}
+    symbol = _symbol("fill", _fill("0,0,0", 0, 0.7, "no"), _fill(colour, 0, 0.4, "no"), dot)
+    symbol[-1].append(marker := _marker(colour))
+    marker.set("name", "@0@2")
+    _defined(marker[0], "size", _DOT_WHEN_SMALL)
+    return symbol
+
+
+def _defined(layer: Element, name: str, expression: str) -> None:
+    value = {"active": "true", "type": "3", "expression": expression}
+    properties = SubElement(layer, "data_defined_properties")
+    _options(properties, {"type": "collection", "properties": {name: value}})
 
 
 def _marker(colour: str, size_mm: float = 2.0) -> Element:

@@ -20,9 +20,9 @@ from skyfauna.layers.reading import (
     RECORD_TABLE,
     STYLES_TABLE,
     Layers,
+    Source,
     layer_names,
     side_file,
-    split_source,
 )
 from skyfauna.layers.styles import styles_table
 from skyfauna.tables import write_csv
@@ -36,7 +36,7 @@ def check_layers_output(
 ) -> None:
     if output.suffix.lower() not in formats:
         raise UserError(f"{output}: the output's name must end in {', '.join(formats)}.")
-    check_output(output, [split_source(source)[0] for source in inputs if source])
+    check_output(output, [Source.of(source).path for source in inputs if source])
     if foreign := set(layers_at(output)) - set(schema.GEOMETRY_TYPES):
         raise UserError(
             f"{output} holds other layers ({', '.join(sorted(foreign))}), which would be lost. "

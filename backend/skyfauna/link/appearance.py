@@ -13,11 +13,10 @@ from scipy.stats import t as student
 
 from skyfauna.geometry import Array
 from skyfauna.identify.gallery import Features, Gallery
-from skyfauna.link.flight import Flight
-from skyfauna.link.registration import Likeness, Registered
+from skyfauna.link.registration import Likeness
 
 _SURE, _EXAMPLES, _LEAST_EXAMPLES, _STRANGERS = 0.995, 24, 4, 6
-_MOST_TRACKS = 2000
+_MOST_COMPARED = 2000
 _LEAST_SEPARATION, _ASSUMED_SEPARATION, _KEPT_ACROSS = 0.7, 1.5, 0.6  # in standard deviations
 _UNLIKE_ITSELF, _MOST_LOG_ODDS, _TAIL = 0.025, 8.0, 6
 
@@ -25,43 +24,49 @@ Looks = Callable[[Array], Sequence[Features | None]]
 """The features of these sightings' pictures, or None where there is no picture."""
 
 
-def likeness_of_tracks(
-    flight: Flight, looks: Looks, track: Array, met: Registered
-) -> Likeness | None:
-    """None where pictures are missing, or would not help. Only doubtful tracks are looked at."""
-    pairs = pd.DataFrame({"old": met.old, "new": met.new, "p": met.probability})
-    pairs = pairs.groupby(["old", "new"], as_index=False)["p"].max()
-    doubt = (pairs["p"] * (1 - pairs["p"])).groupby(pairs["new"]).sum()
-    doubtful = doubt[doubt > 1 - _SURE].nlargest(_MOST_TRACKS).index
-    pairs = pairs[pairs["new"].isin(doubtful)]
-    tracks = np.union1d(pairs["old"], pairs["new"])
-    order = np.argsort(-flight.score, kind="stable")
-    rank = pd.Series(order).groupby(track[order]).cumcount().to_numpy()
-    best, second = (pd.Series(order[rank == n], track[order[rank == n]]) for n in (0, 1))
-    twice = np.intersect1d(tracks, second.index)
-    twice = twice[:: -(-len(twice) // _EXAMPLES) or 1]
+class Appearance:
+    def __init__(self, looks: Looks) -> None:
+        self._looks = looks
+        self._seen: dict[int, Features | None] = {}
 
-    def pictured(sightings: pd.Series) -> dict[int, Features]:
-        found = zip(sightings.index, looks(sightings.to_numpy()), strict=True)
-        return {number: one for number, one in found if one}
+    def _pictured(self, sightings: Array) -> dict[int, Features]:
+        if len(new := np.setdiff1d(sightings, [*self._seen])):
+            self._seen |= zip(new.tolist(), self._looks(new), strict=True)
+        return {row: one for row in sightings.tolist() if (one := self._seen[row])}
 
-    first, again = pictured(best[twice]), pictured(second[twice])
-    again = {number: one for number, one in again.items() if number in first}
-    within = _separation(first, again) if len(again) >= _LEAST_EXAMPLES else _ASSUMED_SEPARATION
-    if within < _LEAST_SEPARATION:
-        return None
-    first |= pictured(best[np.setdiff1d(tracks, twice)])
-    pairs = pairs[pairs["old"].isin(first) & pairs["new"].isin(first)]
-    if pairs["old"].nunique() < _LEAST_EXAMPLES:
-        return None
-    gallery, place = _gallery(first, again), pd.Index(first)
-    cues = []
-    for new, own in (pairs := pairs.sort_values("new", kind="stable")).groupby("new"):
-        rows = place.get_indexer(own["old"])
-        others = np.arange(min(len(rows) + _STRANGERS + 1, len(place)))
-        others = np.setdiff1d(others, [*rows, place.get_loc(new)])[: max(_STRANGERS - len(rows), 0)]
-        cues.append(gallery.evidence(first[new], np.concatenate([rows, others]))[:, : len(rows)].T)
-    return _calibrated(pairs, _standard(np.vstack(cues), pairs["p"].to_numpy() < 0.1), within)
+    def likeness(self, pairs: pd.DataFrame, examples: Array, across: bool) -> Likeness | None:
+        """Of sightings. None where pictures are missing, or would not help.
+
+        `pairs` are `old`, `new`, and `p` from position alone. Only doubtful ones are looked at.
+        `examples` are pairs of sightings that are one animal.
+        """
+        pairs = pairs.groupby(["old", "new"], as_index=False)["p"].max()
+        doubt = (pairs["p"] * (1 - pairs["p"])).groupby(pairs["new"]).sum()
+        pairs = pairs[pairs["new"].isin(doubt[doubt > 1 - _SURE].nlargest(_MOST_COMPARED).index)]
+        if pairs["old"].nunique() < _LEAST_EXAMPLES:
+            return None
+        examples = examples[:: -(-len(examples) // _EXAMPLES) or 1]
+        shown = self._pictured(examples.ravel())
+        again = {a: shown[b] for a, b in examples.tolist() if a in shown and b in shown}
+        first = {row: shown[row] for row in again}
+        within = _separation(first, again) if len(again) >= _LEAST_EXAMPLES else _ASSUMED_SEPARATION
+        if within < _LEAST_SEPARATION:
+            return None
+        first |= self._pictured(np.union1d(pairs["old"], pairs["new"]))
+        pairs = pairs[pairs["old"].isin(first) & pairs["new"].isin(first)]
+        if pairs["old"].nunique() < _LEAST_EXAMPLES:
+            return None
+        # A pair must not be scored by a measure that was learnt from that very pair.
+        gallery, place, cues = _gallery(first, again if across else {}), pd.Index(first), []
+        for new, own in (pairs := pairs.sort_values("new", kind="stable")).groupby("new"):
+            rows = place.get_indexer(own["old"])
+            others = np.setdiff1d(
+                np.arange(min(2 * _STRANGERS, len(place))), [*rows, place.get_loc(new)]
+            )
+            asked = np.concatenate([rows, others[: max(_STRANGERS - len(rows), 0)]])
+            cues.append(gallery.evidence(first[new], asked)[:, : len(rows)].T)
+        z = _standard(np.vstack(cues), pairs["p"].to_numpy() < 0.1)
+        return _calibrated(pairs, z, within, (_KEPT_ACROSS if across else 1) * within)
 
 
 def _gallery(first: dict[int, Features], again: dict[int, Features]) -> Gallery:
@@ -90,10 +95,9 @@ def _standard(cues: Array, different: Array) -> Array:
     return standard(standard(cues).sum(1))
 
 
-def _calibrated(pairs: pd.DataFrame, z: Array, within: float) -> Likeness | None:
+def _calibrated(pairs: pd.DataFrame, z: Array, within: float, usual: float) -> Likeness | None:
     p = pairs["p"].to_numpy()
     # If position's probabilities are right, a pair's expected z is p times the separation.
-    usual = _KEPT_ACROSS * within
     weighed, precision = p / (1 + p * usual**2 / 2), 1 / (0.5 + usual**2 / 6)
     separation = (weighed @ z + precision * usual) / (weighed @ p + precision)
     # Where position is misled, most animals still have one partner that stands far out.

@@ -10,10 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from skyfauna.geometry import Array
 from skyfauna.link.across import Across
 from skyfauna.link.along import USUALLY_MISSED, Along, chains
+from skyfauna.link.appearance import Appearance
 from skyfauna.link.flight import Flight
 from skyfauna.link.marginals import Marginals, chosen_pairs, marginals
 from skyfauna.link.registration import Likeness, Registered
@@ -23,9 +25,6 @@ _TESTED, _MOST_HIDDEN = 0.3, 0.002
 # link between passes that is expected to be wrong, as found on goats.
 _MISJUDGED = 0.07
 _NUDGE, _LEAST_ODDS, _VERDICT_LOG_ODDS = 0.3, 1e-4, 25
-
-Appearance = Callable[[Array, Registered], Likeness | None]
-"""A likeness of tracks, from each sighting's track and what position alone makes of them."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +111,12 @@ def associate(
     """`same` and `different` are a person's verdicts, as (pair, earlier and later sighting)."""
     count, along = len(flight.photo), Along(flight, lambda share: done(0.4 * share))
 
-    def within_passes(rates: _Rates) -> tuple[_Survey, Marginals, Array]:
+    def within_passes(
+        rates: _Rates, alike: Likeness | None = None
+    ) -> tuple[_Survey, Marginals, Array]:
         survey = _Survey(flight, along, rates)
+        if alike:
+            survey.weight = survey.weight * np.exp(alike(survey.old, survey.new))
         allowed = ~_among(survey.old, survey.new, different)
         found = survey.solved(survey.old, survey.new, survey.weight * allowed)
         links = _chosen(found)
@@ -121,7 +124,10 @@ def associate(
 
     survey, found, track = within_passes(_Rates())
     missed = along.missed(track, 1 - 0.6 * survey.false(found))  # or false boxes explain all misses
-    survey, found, track = within_passes(replace(survey.learnt(found), missed=missed))
+    pairs = pd.DataFrame({"old": found.old, "new": found.new, "p": found.probability})[:-count]
+    alike = appearance.likeness(pairs, _two_best(flight, track)[1], False) if appearance else None
+    survey, found, track = within_passes(replace(survey.learnt(found), missed=missed), alike)
+    best, examples = _two_best(flight, track)
     doubt = np.bincount(track, survey.false(found)) / np.bincount(track)
     across = Across(flight, along, track, missed, doubt / (1.001 - doubt))
     survey.begin = survey.before * across.absences.between(track, before=across.passes[track])
@@ -130,7 +136,7 @@ def associate(
     def whole(joined: Array, alike: Likeness | None) -> tuple[Marginals, Registered]:
         def likeness(old: Array, new: Array) -> Array:
             told = _among(old, new, track[joined]) * 1.0 - _among(old, new, track[different])
-            return _VERDICT_LOG_ODDS / 2 * told + (alike(old, new) if alike else 0)
+            return _VERDICT_LOG_ODDS / 2 * told + (alike(best[old], best[new]) if alike else 0)
 
         met = across.registered(likeness, lambda share: done(0.4 + 0.5 * share))
         ends, starts = across.last[met.old], across.first[met.new]
@@ -150,7 +156,8 @@ def associate(
         return survey.solved(old, new, weight), met
 
     found, met = whole(same[:0], None)
-    alike = appearance(track, met) if appearance and len(met.old) else None
+    pairs = pd.DataFrame({"old": best[met.old], "new": best[met.new], "p": met.probability})
+    alike = appearance.likeness(pairs, examples, True) if appearance else None
     if alike or len(same):
         # A pair that is already joined through a third sighting must not be made to skip it.
         links = _chosen(found)
@@ -167,6 +174,14 @@ def associate(
     variance += (_MISJUDGED * wrong) ** 2
     chosen = found.old[links], found.new[links], found.probability[links]
     return Association(*chosen, survey.false(found), variance)
+
+
+def _two_best(flight: Flight, track: Array) -> tuple[Array, Array]:
+    """Each track's best sighting. And, of those with several, the two best as a pair."""
+    order = np.lexsort((-flight.score, track))
+    starts = np.flatnonzero(np.diff(track[order], prepend=-1))
+    several = starts[np.bincount(track) > 1]
+    return order[starts], np.column_stack([order[several], order[several + 1]])
 
 
 def _among(old: Array, new: Array, pairs: Array) -> Array:

@@ -16,7 +16,7 @@ from skyfauna.geometry import Array, centres_lonlat, middle, on_map
 from skyfauna.layers import schema
 from skyfauna.layers.schema import conform
 from skyfauna.link.along import chains
-from skyfauna.link.appearance import Looks, likeness_of_tracks
+from skyfauna.link.appearance import Appearance, Looks
 from skyfauna.link.association import associate
 from skyfauna.link.flight import Flight, passes_of
 from skyfauna.link.layer import count_figures, individuals_layer, links_layer
@@ -76,7 +76,7 @@ def link_sightings(
             pd.Index(rows).get_indexer(one.ravel()).reshape(-1, 2) for one in (same, different)
         ]
         local = [one[(one >= 0).all(1)] for one in local]
-        appearance = looks and partial(likeness_of_tracks, flight, looks(detections.iloc[rows]))
+        appearance = Appearance(looks(detections.iloc[rows])) if looks else None
         progress = partial(_report, reporter, done, len(rows), int(placed.sum()))
         found = associate(flight, local[0], local[1], appearance, progress)
         parts.append(

@@ -13,7 +13,7 @@ from skyfauna.geometry import Array
 from skyfauna.imagery.raster import open_dataset
 from skyfauna.layers import schema
 from skyfauna.layers.counts import is_table, read_counts
-from skyfauna.layers.reading import LAYER_SUFFIXES, layer_names, read_layers, split_source
+from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.search.scales import scales_of, spacing_m
 
 _SMOOTHED_BY = slice(-4, -1)  # of the scales: animals move between surveys
@@ -26,7 +26,7 @@ def prior_at(shapes: GeoSeries, source: Path, field: str | None) -> Array:
     if is_table(source):
         counts = read_counts(source, field)
         values = _of_features(middles, counts.rows.geometry, counts.numbers("count"), source)
-    elif split_source(source)[0].suffix.lower() in LAYER_SUFFIXES:
+    elif Source.of(source).path.suffix.lower() in LAYER_SUFFIXES:
         values = _of_features(middles, *_features(source, field), source)
     else:
         values = _of_raster(middles, source)
@@ -37,7 +37,7 @@ def prior_at(shapes: GeoSeries, source: Path, field: str | None) -> Array:
 
 
 def _features(source: Path, field: str | None) -> tuple[GeoSeries, Array]:
-    names = layer_names(split_source(source)[0])
+    names = layer_names(Source.of(source).path)
     main = next((n for n in ("individuals", "detections", "density") if n in names), "prior")
     frame = read_layers(source, main).frames[main]
     fields = {name.lower(): name for name in frame.columns}

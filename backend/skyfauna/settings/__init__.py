@@ -13,6 +13,7 @@ from skyfauna.settings.estimating import AuditSettings, EstimateSettings
 from skyfauna.settings.identifying import IdentifySettings
 from skyfauna.settings.learning import LabelSettings, TeachSettings, TrainSettings
 from skyfauna.settings.placing import FootprintSettings
+from skyfauna.settings.sharing import ExportSettings, ReportSettings
 
 __all__ = [
     "AuditSettings",
@@ -22,10 +23,12 @@ __all__ = [
     "EndpointSettings",
     "EstimateSettings",
     "EvaluateSettings",
+    "ExportSettings",
     "FootprintSettings",
     "IdentifySettings",
     "LabelSettings",
     "LinkSettings",
+    "ReportSettings",
     "SearchSettings",
     "Settings",
     "SimulateSettings",

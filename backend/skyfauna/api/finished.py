@@ -1,0 +1,56 @@
+"""A survey as it stands after its review, for reports and exports."""
+
+from geopandas import GeoDataFrame
+
+from skyfauna.api.linking import linked
+from skyfauna.events import Reporter
+from skyfauna.files import Location
+from skyfauna.layers import schema
+from skyfauna.layers.pairs import DIFFERENT, SAME, of_verdict, pairs_judged
+from skyfauna.layers.reading import Layers, read_detections
+from skyfauna.layers.reviews import with_reviews
+from skyfauna.layers.verdicts import hashed
+from skyfauna.settings import LinkSettings
+
+
+def finished(source: Location, reporter: Reporter) -> Layers:
+    """Linked again, in memory, if verdicts were given since it was linked."""
+    layers = with_reviews(read_detections(source))
+    rows = layers.frames["detections"]
+    if "individual" not in rows or not _stale(layers):
+        return layers
+    before = layers.record.get("link", {})
+    settings = LinkSettings(speed=before.get("speed"), appearance=before.get("appearance", True))
+    return linked(layers, settings, "auto", reporter)
+
+
+def _stale(layers: Layers) -> bool:
+    rows, animals = layers.frames["detections"], layers.frames.get("individuals")
+    if animals is None or (rows["individual"].isna() != (rows["status"] == schema.REJECTED)).any():
+        return True
+    accepted = rows[rows["status"] == schema.ACCEPTED].merge(animals[["individual", "counted"]])
+    labels = rows.merge(animals[["individual", "label"]])["individual"]
+    pairs = pairs_judged(hashed(layers), layers.frames["reviews"])
+    who = rows["individual"].fillna(-1).to_numpy(int)
+    same, different = (who[of_verdict(pairs, verdict)] for verdict in (SAME, DIFFERENT))
+    return bool(
+        not accepted["counted"].all()
+        or len(rows[rows["status"] == schema.ACCEPTED].merge(animals[["individual", "label"]]))
+        < len(accepted)
+        or labels.nunique() < len(animals)
+        or (same[:, 0] != same[:, 1]).any()
+        or (different[:, 0] == different[:, 1]).any()
+    )
+
+
+def animals_of(layers: Layers) -> GeoDataFrame:
+    """A detection for each animal that counts: its best, where sightings are linked."""
+    rows = layers.frames["detections"]
+    rows = rows[rows["status"] != schema.REJECTED]
+    if "individuals" not in layers.frames:
+        return rows
+    animals = layers.frames["individuals"]
+    animals = animals[animals["counted"].astype(bool)][["individual", "sightings", "confidence"]]
+    merit = rows["score"].fillna(1) + (rows["status"] == schema.ACCEPTED)
+    best = rows.loc[merit.sort_values(ascending=False, kind="stable").index]
+    return best.drop_duplicates("individual").merge(animals).sort_values("individual")

@@ -1,0 +1,92 @@
+"""Boxes with their pictures, as a COCO or YOLO data set."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from skyfauna.geometry import Array, areas
+from skyfauna.imagery.pixels import Window
+
+_VISIBLE = 0.25
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    size: tuple[int, int]
+    boxes: Array
+    classes: Array
+
+
+def tiles(size: tuple[int, int], side_px: int, boxes: Array, everywhere: bool) -> Iterator[Window]:
+    """Those that hold an animal's centre or, in an image that was checked in full, all of them."""
+    held = {*map(tuple, ((boxes[:, :2] + boxes[:, 2:]) // (2 * side_px)).astype(int).tolist())}
+    counts = -(-np.array(size) // side_px)
+    for cell in np.ndindex(*counts) if everywhere else sorted(held):
+        start = np.minimum(np.multiply(cell, side_px), np.subtract(size, side_px)).clip(0)
+        yield Window(*start.tolist(), *np.minimum(start + side_px, size).tolist())
+
+
+def crops(size: tuple[int, int], boxes: Array) -> Iterator[Window]:
+    for box in boxes:
+        spare = (box[2:] - box[:2]).max() / 2
+        start = np.floor(box[:2] - spare).clip(0, np.subtract(size, 1)).astype(int)
+        yield Window(
+            *start.tolist(), *np.ceil(box[2:] + spare).clip(start + 1, size).astype(int).tolist()
+        )
+
+
+def within(window: Window, boxes: Array) -> tuple[Array, Array]:
+    """The boxes in the window's own pixels, and which of them show there."""
+    cut = boxes.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
+    return cut - np.tile(window[:2], 2), areas(cut) > _VISIBLE * areas(boxes)
+
+
+def write_coco(pictures: Sequence[Picture], classes: Sequence[str], folder: Path) -> None:
+    boxes = [
+        (image, box.round(2).tolist(), int(kind))
+        for image, one in enumerate(pictures, 1)
+        for box, kind in zip(
+            np.hstack([one.boxes[:, :2], one.boxes[:, 2:] - one.boxes[:, :2]]),
+            one.classes,
+            strict=True,
+        )
+    ]
+    content = {
+        "images": [
+            {
+                "id": n,
+                "file_name": f"images/{one.name}",
+                "width": one.size[0],
+                "height": one.size[1],
+            }
+            for n, one in enumerate(pictures, 1)
+        ],
+        "annotations": [
+            {
+                "id": n,
+                "image_id": image,
+                "category_id": kind + 1,
+                "bbox": box,
+                "area": box[2] * box[3],
+                "iscrowd": 0,
+            }
+            for n, (image, box, kind) in enumerate(boxes, 1)
+        ],
+        "categories": [{"id": n, "name": name} for n, name in enumerate(classes, 1)],
+    }
+    (folder / "labels.json").write_text(json.dumps(content), encoding="utf-8")
+
+
+def write_yolo(pictures: Sequence[Picture], classes: Sequence[str], folder: Path) -> None:
+    (folder / "labels").mkdir()
+    for one in pictures:
+        starts, ends = one.boxes[:, :2] / one.size, one.boxes[:, 2:] / one.size
+        rows = np.column_stack([one.classes, (starts + ends) / 2, ends - starts])
+        np.savetxt(folder / "labels" / f"{Path(one.name).stem}.txt", rows, "%d %.6f %.6f %.6f %.6f")
+    listing = {"train": "images", "val": "images", "names": dict(enumerate(classes))}
+    (folder / "data.yaml").write_text(yaml.safe_dump(listing, allow_unicode=True), encoding="utf-8")

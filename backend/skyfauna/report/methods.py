@@ -1,0 +1,44 @@
+"""The methods paragraph, from what a survey recorded of itself."""
+
+from typing import Any
+
+from skyfauna import __version__
+
+
+def methods(record: dict[str, Any], facts: dict[str, Any]) -> str:
+    said = [f"Imagery was analysed with Skyfauna {record.get('version', __version__)}."]
+    if facts["photos"]:
+        aligned = record.get("footprints", {}).get("align")
+        how = ", and aligned where they overlap" if aligned else ""
+        said.append(f"{facts['photos']:,} photos were placed from their recorded poses{how}.")
+    if facts["gsd_m"]:
+        said.append(f"The median ground resolution was {100 * facts['gsd_m']:.2g} cm a pixel.")
+    if model := record.get("model"):
+        names = record.get("detect", {}).get("find")
+        asked = f", asked for {' and '.join(f'“{name}”' for name in names)}," if names else ""
+        said.append(
+            f"Animals were detected by the model {model['name']} ({model['hash'][:12]}){asked} "
+            f"at a score threshold of {model['threshold']:.2g}."
+        )
+    else:
+        said.append("The detections came from another source.")
+    if (search := record.get("search")) and facts["unvisited"]:
+        said.append(
+            f"Images were chosen by the {search['strategy']} search, with seed {search['seed']}."
+        )
+    said.append(
+        f"A person reviewed {facts['reviewed']:,} of the {facts['detections']:,} detections."
+    )
+    if "link" in record:
+        looks = ", and appearance where it helped" if record["link"]["appearance"] else ""
+        said.append(
+            "Sightings were linked into individuals by one probabilistic association over "
+            f"position, time and absence{looks}."
+        )
+    if estimate := facts["estimate"]:
+        said.append(f"The total is from {estimate['method']}.")
+        if audit := estimate.get("audit"):
+            said.append(f"It is corrected by a full check of {audit['images']:,} random images.")
+        if share := estimate.get("settings", {}).get("availability"):
+            said.append(f"It is divided by an availability of {share:g}.")
+    return " ".join(said)

@@ -1,0 +1,66 @@
+"""Settings for handing a survey on."""
+
+import re
+from dataclasses import dataclass
+
+from skyfauna.errors import UserError
+from skyfauna.settings.base import Settings, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Places(Settings):
+    coarsen: float | None = option(
+        None,
+        "Coarsen locations to (m)",
+        "Exact places can guide poachers. With this, only cells of that size are given, such as "
+        "10000.",
+        low=10,
+        high=1_000_000,
+        advanced=False,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportSettings(_Places):
+    """What the report shows."""
+
+    title: str | None = option(None, "Title", "Default: from the species.", advanced=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(_Places):
+    """What is exported, and how."""
+
+    format: str = option(
+        "auto",
+        "Format",
+        "csv, geojson and darwin-core have a row for each animal counted. coco and yolo are "
+        "folders of pictures and labels. auto goes by the output's name.",
+        choices=("auto", "csv", "geojson", "darwin-core", "coco", "yolo"),
+        advanced=False,
+    )
+    accepted: bool = option(
+        False,
+        "Only what was accepted",
+        "Leave out unreviewed detections, and any picture that holds one.",
+        advanced=False,
+    )
+    pictures: str = option(
+        "tiles",
+        "Pictures",
+        "For coco and yolo: tiles of a grid, or a crop around each animal.",
+        choices=("tiles", "crops"),
+    )
+    tile: int = option(640, "Tile size (pixels)", "For coco and yolo.", low=32, high=16384)
+    scientific_name: tuple[str, ...] = option(
+        (),
+        "Scientific names",
+        "For darwin-core, as in 'Ovis aries'. With several labels, begin each with its label and a "
+        "colon.",
+    )
+    date: str | None = option(None, "Date", "Such as 2026-06-14, for imagery that records none.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.date and not re.fullmatch(r"\d{4}-(0\d|1[0-2])-[0-3]\d", self.date):
+            raise UserError(f"Write --date as 2026-06-14, not {self.date!r}.")

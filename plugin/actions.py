@@ -1,0 +1,119 @@
+"""What the plugin adds to Skyfauna's layers. It lives here, so that no GeoPackage holds code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qgis.core import NULL, QgsExpression, QgsExpressionFunction, QgsProject, QgsVectorLayer
+from qgis.gui import QgsGui, QgsMapLayerAction
+from qgis.PyQt.QtCore import QObject, QThread, QTimer
+
+from .handover import HANDOVER, file_of, layers_in, table_of
+from .review.pictures import Pictures, surroundings
+
+_TIP_PX, _IDLE_MS = 180, 120_000
+_LINKED = "detections", "individuals", "links"
+
+
+def best_sighting(layer: QgsVectorLayer, feature: Any) -> Any:
+    """The feature itself, or an individual's detection with the best score."""
+    if table_of(layer.source()) == "detections":
+        return feature
+    source = f"{file_of(layer)}|layername=detections"
+    detections = QgsVectorLayer(
+        source, "", "ogr", QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
+    )
+    own = detections.getFeatures(
+        QgsExpression.createFieldEqualityExpression("individual", feature["individual"])
+    )
+    return max(own, key=lambda one: one["score"] or 0, default=None)
+
+
+def show_only(layer: QgsVectorLayer, feature: Any) -> None:
+    """With no feature, every sighting is shown again."""
+    number = feature["individual"] if feature and "individual" in feature.fields().names() else NULL
+    for one in layers_in(file_of(layer) or Path()):
+        if table_of(one.source()) in _LINKED and "individual" in one.fields().names():
+            one.setSubsetString("" if number == NULL else f'"individual" = {int(number)}')
+
+
+class _Action(QgsMapLayerAction):
+    def __init__(self, text: str, target: Any, tables: tuple[str, ...], parent: QObject) -> None:
+        super().__init__(text, parent, target)
+        self._tables = tables
+
+    def canRunUsingLayer(self, layer: Any, *_: object) -> bool:
+        return bool(file_of(layer)) and table_of(layer.source()) in self._tables
+
+
+class _Crop(QgsExpressionFunction):
+    """A sighting's picture as HTML, for the map tips."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "skyfauna_crop", 0, "Skyfauna", "The picture of a detection or individual."
+        )
+        self._pictures: dict[Path, Pictures] = {}
+        self._idle = QTimer()
+        self._idle.setSingleShot(True)
+        self._idle.timeout.connect(self.close)
+
+    def isStatic(self, *_: object) -> bool:
+        return False
+
+    def func(self, values: Any, context: Any, *_: object) -> str:
+        layer = QgsProject.instance().mapLayer(context.variable("layer_id") or "")
+        if QThread.currentThread() != self._idle.thread() or not (file := file_of(layer)):
+            return ""
+        row = best_sighting(layer, context.feature())
+        if not row or row["x0"] == NULL:
+            return ""
+        if file not in self._pictures:
+            self._pictures[file] = Pictures(file)
+        self._idle.start(_IDLE_MS)
+        window = surroundings([row[name] for name in ("x0", "y0", "x1", "y1")])
+        answer = self._pictures[file].now(
+            {"image": row["image"], "window": window, "pixels": _TIP_PX}
+        )
+        return (
+            f'<img src="data:image/jpeg;base64,{answer["jpeg"]}"><br>' if "jpeg" in answer else ""
+        )
+
+    def close(self, *_: object) -> None:
+        while self._pictures:
+            self._pictures.popitem()[1].close()
+
+
+class Actions(QObject):
+    def __init__(self, show: Callable[[QgsVectorLayer, list[Any]], None]) -> None:
+        """`show` opens the review dock on one detection, or on a pair."""
+        super().__init__()
+        one, many, whole = (
+            getattr(QgsMapLayerAction.Target, n)
+            for n in ("SingleFeature", "MultipleFeatures", "Layer")
+        )
+        self.photo = _Action("Open the photo at this box", one, _LINKED[:2], self)
+        self.photo.triggeredForFeature.connect(
+            lambda layer, row: show(layer, [best_sighting(layer, row)])
+        )
+        self.pair = _Action("Compare these two", many, _LINKED[:1], self)
+        self.pair.triggeredForFeatures.connect(lambda layer, rows: show(layer, rows[:2]))
+        self.only = _Action("Show only this individual", one, _LINKED, self)
+        self.only.triggeredForFeature.connect(show_only)
+        self.everyone = _Action("Show every individual", one | whole, _LINKED, self)
+        self.everyone.triggeredForFeature.connect(lambda layer, _: show_only(layer, None))
+        self.everyone.triggeredForLayer.connect(lambda layer: show_only(layer, None))
+        for action in self.findChildren(_Action):
+            QgsGui.mapLayerActionRegistry().addMapLayerAction(action)
+        self._crop = _Crop()
+        QgsExpression.registerFunction(self._crop)
+        HANDOVER.releasing.connect(self._crop.close)
+
+    def dispose(self) -> None:
+        for action in self.findChildren(_Action):
+            QgsGui.mapLayerActionRegistry().removeMapLayerAction(action)
+        HANDOVER.releasing.disconnect(self._crop.close)
+        self._crop.close()
+        QgsExpression.unregisterFunction(self._crop.name())

@@ -1,0 +1,91 @@
+"""Child processes that can be cancelled, and that leave none of their own children behind."""
+
+from __future__ import annotations
+
+import os
+import queue
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from qgis.core import QgsFeedback, QgsProcessingException
+
+# QGIS's own libraries and data must not leak into the backend. Its proxy settings must.
+_STRIPPED = ("PYTHON", "PROJ_", "GDAL_", "LD_", "DYLD_", "QT_")
+_KEPT = ("GDAL_HTTP_",)
+_POLL_S, _GRACE_S = 0.1, 1.0
+_NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+
+
+def clean_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name: value
+        for name, value in environment.items()
+        if name.upper().startswith(_KEPT) or not name.upper().startswith(_STRIPPED)
+    }
+
+
+@contextmanager
+def started(
+    command: Sequence[str], environment: Mapping[str, str]
+) -> Iterator[subprocess.Popen[str]]:
+    try:
+        process = subprocess.Popen(  # nosec B603
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            encoding="utf-8",
+            errors="replace",
+            creationflags=_NO_WINDOW,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise QgsProcessingException(f"{command[0]} cannot be started: {error}") from error
+    try:
+        yield process
+    finally:
+        _stop(process)
+
+
+def lines_of(process: subprocess.Popen[str], feedback: QgsFeedback) -> Iterator[str]:
+    """Until it has ended. Another thread reads, so that cancelling does not wait for a line."""
+    lines: queue.Queue[str | None] = queue.Queue()
+
+    def read() -> None:
+        for line in process.stdout or ():
+            lines.put(line)
+        process.wait()
+        lines.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    while not feedback.isCanceled():
+        try:
+            line = lines.get(timeout=_POLL_S)
+        except queue.Empty:
+            continue
+        if line is None:
+            return
+        yield line
+    raise QgsProcessingException("Cancelled. Running it again resumes where it stopped.")
+
+
+def _stop(process: subprocess.Popen[str]) -> None:
+    if process.poll() is not None:
+        return
+    if sys.platform == "win32":
+        taskkill = Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
+        tree = [str(taskkill), "/F", "/T", "/PID", str(process.pid)]
+        subprocess.run(tree, capture_output=True, creationflags=_NO_WINDOW)  # nosec B603
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGTERM)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(_GRACE_S)
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

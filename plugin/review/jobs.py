@@ -1,0 +1,92 @@
+"""The backend's work on the survey under review, in the background."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingException, QgsProcessingFeedback, QgsSettings, QgsTask
+from qgis.PyQt.QtCore import Qt, pyqtSignal
+
+from .. import launcher
+from ..handover import HANDOVER
+
+Outcome = dict[str, Any]
+SECONDS_SETTING = "skyfauna/teach_seconds"
+
+
+class _Feedback(QgsProcessingFeedback):
+    def __init__(self, job: Job) -> None:
+        super().__init__(False)
+        self._job = job
+
+    def setProgressText(self, text: str) -> None:
+        self._job.staged.emit(text)
+
+    def pushWarning(self, warning: str) -> None:
+        self._job.warnings.append(warning)
+
+
+class Job(QgsTask):
+    staged, ended = pyqtSignal(str), pyqtSignal(object)
+
+    def __init__(self, name: str, work: Callable[[QgsProcessingFeedback], Outcome]) -> None:
+        super().__init__(f"Skyfauna: {name}")
+        self._work, self._feedback = work, _Feedback(self)
+        self._feedback.progressChanged.connect(self.setProgress, Qt.ConnectionType.DirectConnection)
+        self._outcome: Outcome = {"problem": "Cancelled."}
+        self.warnings: list[str] = []
+
+    def run(self) -> bool:
+        try:
+            self._outcome = self._work(self._feedback)
+        except (QgsProcessingException, OSError) as error:
+            self._outcome = {"problem": str(error)}
+        return True
+
+    def cancel(self) -> None:
+        self._feedback.cancel()
+        super().cancel()
+
+    def finished(self, result: bool) -> None:
+        self.ended.emit({**self._outcome, "warnings": self.warnings})
+
+
+def model_folder(survey: Path) -> Path:
+    return survey.with_name(f"{survey.stem}-model")
+
+
+def learn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    seconds = QgsSettings().value(SECONDS_SETTING)
+    time = [f"--seconds={seconds}"] if seconds else []
+    model = model_folder(survey)
+    taught = launcher.run(["teach", *time, f"--output={model}", "--", str(survey)], feedback)
+    with tempfile.TemporaryDirectory() as scratch:
+        ranks = Path(scratch, "ranks.json")
+        launcher.run(["rank", f"--model={model}", f"--output={ranks}", "--", str(survey)], feedback)
+        return {"summary": taught["summary"][:1], "ranks": json.loads(ranks.read_bytes())}
+
+
+def in_place(command: str, survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    """The stage writes beside the survey, with every verdict, and its file then takes over."""
+    beside = survey.with_name(f".{survey.stem}-{os.getpid()}.gpkg")
+    with HANDOVER.released(survey):
+        try:
+            outcome = launcher.run([command, f"--output={beside}", "--", str(survey)], feedback)
+            if Path(f"{survey}-wal").exists():
+                raise QgsProcessingException(
+                    f"{survey.name} is open in another program. Close it there."
+                )
+            beside.replace(survey)
+        finally:
+            beside.unlink(missing_ok=True)
+    return outcome
+
+
+def report(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    page = survey.with_name(f"{survey.stem}-report.html")
+    return launcher.run(["report", f"--output={page}", "--", str(survey)], feedback)

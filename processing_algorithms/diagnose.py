@@ -1,0 +1,43 @@
+from __future__ import annotations
+
+import platform
+from pathlib import Path
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputString,
+)
+from qgis.PyQt.QtCore import qVersion
+
+from ..plugin import installer, launcher
+from ..plugin.locations import SCHEMA, backend_python
+from .base import Described, Values
+
+
+class Diagnose(Described):
+    command = "diagnose"
+    title = "Diagnose"
+    section = "Set-up"
+    advice = "Copy the log into your report. Nothing is sent anywhere."
+
+    def initAlgorithm(self, configuration: Values | None = None) -> None:
+        self.addOutput(QgsProcessingOutputString("DIAGNOSIS", "Diagnosis"))
+
+    def processAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        lines = [
+            f"Plugin {SCHEMA['version']} in QGIS {Qgis.version()}, Qt {qVersion()}, Python "
+            f"{platform.python_version()}, {platform.platform()}",
+            f"Backend: {backend_python()}{', which needs an upgrade' * installer.is_outdated()}",
+        ]
+        try:
+            lines += launcher.run(["diagnose"], feedback)["summary"]
+        except QgsProcessingException as error:
+            lines.append(str(error))
+        text = "\n".join(lines).replace(str(Path.home()), "~")
+        feedback.pushInfo(text)
+        return {"DIAGNOSIS": text}

@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import ClassVar
+
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterFileDestination,
+)
+
+from .base import Algorithm, Values
+from .sources import vector_source
+
+
+class Export(Algorithm):
+    command = "export"
+    title = "Export"
+    section = "Results"
+    advice = "Rejected detections are left out. For coco and yolo, the output is a new folder."
+    figures: ClassVar = {"rows": "Rows or labels"}
+
+    def add_inputs(self) -> None:
+        self.add(
+            QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"),
+            "If they are linked, a table has one row for each individual.",
+        )
+
+    def add_destination(self) -> None:
+        kinds = "CSV (*.csv);;GeoJSON (*.geojson)"
+        self.add(
+            QgsProcessingParameterFileDestination("OUTPUT", "Output", kinds), "A file or folder."
+        )
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        return [], [vector_source(self, values, "DETECTIONS", context)]
+
+    def processAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        suffixes = {
+            "coco": "",
+            "yolo": "",
+            "geojson": ".geojson",
+            "csv": ".csv",
+            "darwin-core": ".csv",
+        }
+        suffix = suffixes.get(self.parameterAsString(values, "FORMAT", context))
+        if suffix is not None and Path(self._output).suffix.lower() in (".csv", ".geojson"):
+            self._output = str(Path(self._output).with_suffix(suffix))
+        return super().processAlgorithm(values, context, feedback)

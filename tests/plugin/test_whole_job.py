@@ -1,0 +1,64 @@
+"""A biologist's whole job, in a real window. SKYFAUNA_WHOLE_FLIGHT=1 runs all 176 photos."""
+
+import json
+import os
+import runpy
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from helpers import ROOT, read
+
+WHOLE = bool(os.environ.get("SKYFAUNA_WHOLE_FLIGHT"))
+
+
+def in_a_window(folder, **asked):
+    asked |= {"folder": str(folder), "zip": str(runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder))}
+    script = Path(__file__).parent / "in_qgis" / "whole_job.py"
+    qgis = [ROOT / "run", "qgis-desktop", "--profiles-path", folder / "profil d'été", "--nologo", "--code", script]
+    environment = os.environ | {"WHOLE_JOB": json.dumps(asked), "SKYFAUNA_PYTHON": asked.get("python", "")}
+    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1400x900x24"]
+    done = subprocess.run([*screen, *qgis], env=environment, capture_output=True, text=True, timeout=3000)
+    assert (folder / "seen.json").exists(), done.stdout + done.stderr
+    return json.loads((folder / "seen.json").read_text())
+
+
+@pytest.fixture
+def flight(request, tmp_path):
+    """The sheep on both of their lines or, without the public data, the simulated herd."""
+    try:
+        sheep = request.getfixturevalue("data") / "flights" / "thermal-sheep"
+    except pytest.skip.Exception:
+        return {"photos": str(request.getfixturevalue("simulated") / "photos"), "species": "cattle"}
+    labels = json.loads((sheep / "labels.json").read_text())
+    boxed = [one["image_id"] for one in labels["annotations"]]
+    (photos := tmp_path / "photos").mkdir()
+    for image in labels["images"]:
+        if WHOLE or boxed.count(image["id"]) >= 8:
+            shutil.copy(sheep / image["file_name"], photos)
+    return {"photos": str(photos), "species": "sheep"}
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
+def test_from_the_zip_to_the_report(flight, tmp_path):
+    seen = in_a_window(tmp_path, **flight, seconds=108 if WHOLE else 12)
+    assert "error" not in seen, seen["error"]
+    assert list((tmp_path / "profil d'été").glob("profiles/*/skyfauna/env/installed.json"))
+    assert 10 <= seen["counted"] <= 25
+    assert seen["heading"].startswith("40 of") and "39 accepted, 1 rejected" in seen["heading"]
+    assert 0.1 < seen["added"] < 10
+    assert "Taught a model" in seen["Learn from my review"] and 0 <= seen["reordered"] <= 1
+    assert "individuals" in seen["Link and count"]
+    assert seen["tip"].startswith('<img src="data:image/jpeg')
+    assert len({*seen["photo of"]}) == len({*seen["filtered"]}) == 1
+    assert "Detections reviewed</th><td>40 of" in Path(seen["opened"]).read_text()
+    # Counting again, into the file that QGIS had open, kept every verdict.
+    assert (seen["tally"]["accepted"], seen["tally"]["rejected"], seen["layers"]) == (39, 1, 1)
+    assert seen["links"] == ["accepted", "rejected", "unreviewed"]
+    assert "; 1 complete" in seen["audit"] and seen["unloaded"]
+    # QGIS was killed without closing its files.
+    verdicts = read(tmp_path / "relevé" / "survey.gpkg", "reviews")["verdict"]
+    assert verdicts.iloc[-1] == "complete"
+    shutil.rmtree(tmp_path / "profil d'été")

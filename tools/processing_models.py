@@ -1,0 +1,83 @@
+"""Write the Processing models. Run it with ./run qgis-python, in the oldest QGIS."""
+
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+sys.path.append(str(ROOT / "tests" / "plugin" / "in_qgis"))
+
+import session  # noqa: E402, F401
+from qgis.core import (  # noqa: E402
+    QgsApplication,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelOutput,
+    QgsProcessingModelParameter,
+)
+from qgis.core import QgsProcessingModelChildParameterSource as Source  # noqa: E402
+from qgis.PyQt.QtCore import QPointF  # noqa: E402
+
+# A step's parameters are the model's own inputs, or "step.OUTPUT".
+_REPORT = {"ESTIMATE": "estimate.OUTPUT"}
+MODELS = {
+    "Orthomosaic census": {
+        "detect": {"INPUT": "", "FIND": "", "MODEL": "", "AREA": ""},
+        "estimate": {"COUNTS": "detect.DETECTIONS"},
+        "report": {"SURVEY": "detect.DETECTIONS", **_REPORT},
+    },
+    "Photo survey": {
+        "footprints": {"PHOTOS": ""},
+        "detect": {"INPUT": "footprints.FOOTPRINTS", "FIND": "", "MODEL": ""},
+        "link": {"DETECTIONS": "detect.DETECTIONS"},
+        "estimate": {"COUNTS": "link.DETECTIONS"},
+        "report": {"SURVEY": "link.DETECTIONS", **_REPORT},
+    },
+    "Search and estimate": {
+        "search": {"PHOTOS": "", "INPUT": "", "FIND": "", "MODEL": "", "BUDGET": ""},
+        "estimate": {"COUNTS": "search.DETECTIONS", "STUDY_AREA": ""},
+        "report": {"SURVEY": "search.DETECTIONS", **_REPORT},
+    },
+}
+_RENAMED = {("Orthomosaic census", "INPUT"): "Orthomosaic"}
+
+
+def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelAlgorithm:
+    model = QgsProcessingModelAlgorithm(name, "Whole workflows")
+    outputs = dict(zip([*steps][-3:], ("survey", "estimate", "report"), strict=True))
+    for place, (step, parameters) in enumerate(steps.items()):
+        algorithm = QgsApplication.processingRegistry().algorithmById(f"skyfauna:{step}")
+        child = QgsProcessingModelChildAlgorithm(algorithm.id())
+        child.setChildId(step)
+        child.setDescription(algorithm.displayName())
+        child.setPosition(QPointF(450, 70 + 130 * place))
+        for key, given in parameters.items():
+            if not given:
+                definition = algorithm.parameterDefinition(key).clone()
+                definition.setDescription(_RENAMED.get((name, key), definition.description()))
+                definition.setDefaultValue(0.3 if key == "BUDGET" else definition.defaultValue())
+                component = QgsProcessingModelParameter(key)
+                component.setPosition(QPointF(150, 50 + 60 * len(model.parameterComponents())))
+                model.addModelParameter(definition, component)
+            source = (
+                Source.fromChildOutput(*given.split("."))
+                if given
+                else Source.fromModelParameter(key)
+            )
+            child.addParameterSources(key, [source])
+        if step in outputs:
+            output = QgsProcessingModelOutput(outputs[step], outputs[step])
+            output.setChildId(step)
+            output.setChildOutputName("OUTPUT")
+            output.setPosition(QPointF(730, 110 + 130 * place))
+            child.setModelOutputs({outputs[step]: output})
+        model.addChildAlgorithm(child)
+    model.setParameterOrder([key for one in steps.values() for key in one if not one[key]])
+    model.setHelpContent({"ALG_DESC": f"It runs these in turn: {', '.join(steps)}."})
+    model.updateDestinationParameters()
+    return model
+
+
+if __name__ == "__main__":
+    (folder := ROOT / "models" / "processing").mkdir(exist_ok=True)
+    for title, chain in MODELS.items():
+        model_of(title, chain).toFile(str(folder / f"{title.lower().replace(' ', '-')}.model3"))
