@@ -53,6 +53,8 @@ def goats(tracks: Array, count: int, rng: np.random.Generator) -> Herd:
 
 
 def scored(sightings: GeoDataFrame, footprints: GeoDataFrame, **more: object) -> dict[str, object]:
+    if (sightings["animal"] < 0).any():
+        sightings = sightings.assign(score=0.7)  # for true and false alike
     layers = as_detections(sightings, "sightings"), as_footprints(footprints, "footprints")
     start = time.perf_counter()
     frames, counts = link_sightings(*layers, LinkSettings(), QUIET, **more)

@@ -48,6 +48,13 @@ class _Action(QgsMapLayerAction):
         return bool(file_of(layer)) and table_of(layer.source()) in self._tables
 
 
+def _signal(action: _Action, target: str) -> Any:
+    """QGIS 3.40 deprecated the first forms. Until they go, both are sent."""
+    return getattr(action, f"triggeredFor{target}", None) or getattr(
+        action, f"triggeredFor{target}V2"
+    )
+
+
 class _Crop(QgsExpressionFunction):
     """A sighting's picture as HTML, for the map tips."""
 
@@ -95,16 +102,17 @@ class Actions(QObject):
             for n in ("SingleFeature", "MultipleFeatures", "Layer")
         )
         self.photo = _Action("Open the photo at this box", one, _LINKED[:2], self)
-        self.photo.triggeredForFeature.connect(
-            lambda layer, row: show(layer, [best_sighting(layer, row)])
+        _signal(self.photo, "Feature").connect(
+            lambda layer, row, *_: show(layer, [best_sighting(layer, row)])
         )
         self.pair = _Action("Compare these two", many, _LINKED[:1], self)
-        self.pair.triggeredForFeatures.connect(lambda layer, rows: show(layer, rows[:2]))
+        _signal(self.pair, "Features").connect(lambda layer, rows, *_: show(layer, rows[:2]))
         self.only = _Action("Show only this individual", one, _LINKED, self)
-        self.only.triggeredForFeature.connect(show_only)
-        self.everyone = _Action("Show every individual", one | whole, _LINKED, self)
-        self.everyone.triggeredForFeature.connect(lambda layer, _: show_only(layer, None))
-        self.everyone.triggeredForLayer.connect(lambda layer: show_only(layer, None))
+        _signal(self.only, "Feature").connect(lambda layer, row, *_: show_only(layer, row))
+        self.everyone = _Action("Show every individual", whole, _LINKED, self)
+        _signal(self.everyone, "Layer").connect(lambda layer, *_: show_only(layer, None))
+        again = _Action("Show every individual again", one, _LINKED, self)
+        _signal(again, "Feature").connect(lambda layer, *_: show_only(layer, None))
         for action in self.findChildren(_Action):
             QgsGui.mapLayerActionRegistry().addMapLayerAction(action)
         self._crop = _Crop()

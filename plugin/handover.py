@@ -38,6 +38,25 @@ class Handover(QObject):
         self.moveToThread(QgsApplication.instance().thread())
         self._called.connect(self._call, Qt.ConnectionType.BlockingQueuedConnection)
         self._busy: set[Path] = set()
+        self._sources: dict[str, str] = {}
+        QgsProject.instance().writeMapLayer.connect(self._saving)
+
+    def _saving(self, layer: Any, element: Any, document: Any) -> None:
+        """A project that is saved meanwhile gets the true sources."""
+        if source := self._sources.get(layer.id()):
+            path, bar, rest = source.partition("|")
+            text = document.createTextNode(QgsProject.instance().writePath(path) + bar + rest)
+            stored = element.firstChildElement("datasource")
+            stored.replaceChild(text, stored.firstChild())
+
+    @contextmanager
+    def backend_idle(self) -> Iterator[None]:
+        """Windows cannot replace a backend that is serving pictures."""
+        self._on_main_thread(lambda: self.releasing.emit(None))
+        try:
+            yield
+        finally:
+            self._on_main_thread(lambda: self.returned.emit(None))
 
     def is_busy(self, file: Path) -> bool:
         return file in self._busy
@@ -68,12 +87,13 @@ class Handover(QObject):
                 self._busy.add(file)
                 self.releasing.emit(file)
                 for layer in layers:
-                    sources[layer.id()] = layer.source()
+                    sources[layer.id()] = self._sources[layer.id()] = layer.source()
                     _point_at(layer, f"{file}.being-written")
 
         def take_back() -> None:
             self._busy.discard(file)
             for key, source in sources.items():
+                del self._sources[key]
                 if layer := QgsProject.instance().mapLayer(key):
                     _point_at(layer, source)
             self.returned.emit(file)

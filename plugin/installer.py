@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import platform
 import re
 import shutil
 import sys
@@ -16,13 +17,16 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QLockFile
 
 from . import launcher
-from .locations import ROOT, STAMP, own_folder, python_in, stamp
-from .processes import clean_environment, lines_of, started
+from .locations import ROOT, STAMP, child_environment, own_folder, python_in, stamp
+from .processes import lines_of, started
 
 # On Linux the usual build of torch brings NVIDIA's libraries with it.
 DOWNLOAD_GB, DISK_GB = (3.5, 8) if sys.platform == "linux" else (0.7, 3)
 _VERSIONS = "3.11", "3.12", "3.13", "3.14"
-_SUITS = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11) or sys.maxsize < 2**32)"
+_SUITS = (
+    "import ctypes, ensurepip, sqlite3, ssl, sys, venv; "
+    "sys.exit(sys.version_info < (3, 11) or sys.maxsize < 2**32)"
+)
 _USUAL_LINES = 330
 _SECRET = re.compile(r"(?<=://)[^/@\s]+@")
 
@@ -65,6 +69,11 @@ def install(repair: bool, extra_source: str, feedback: QgsProcessingFeedback) ->
 def _install(
     folder: Path, repair: bool, extra_source: str, feedback: QgsProcessingFeedback
 ) -> None:
+    if sys.platform == "darwin" and platform.machine() != "arm64":
+        raise QgsProcessingException(
+            "torch is no longer built for Intel Macs. On Apple silicon, install the QGIS that is "
+            "built for it."
+        )
     base, home = _base_python(feedback)
     # A backend that is current and yet does not work is broken, and pip would not notice.
     afresh = (
@@ -125,6 +134,13 @@ def _candidates() -> Iterator[list[str]]:
     ):
         if path.is_file():
             yield [str(path)]
+    # OSGeo4W's PATH leads to neither python.org's Python nor its launcher.
+    for variable, inside in (("LOCALAPPDATA", "Programs/Python/"), ("PROGRAMFILES", "")):
+        if variable in os.environ:
+            yield from (
+                [str(one)]
+                for one in sorted(Path(os.environ[variable]).glob(f"{inside}Python3*/python.exe"))
+            )
     # A program started from the Finder has a bare PATH.
     search = os.pathsep.join([os.environ.get("PATH", ""), "/usr/local/bin", "/opt/homebrew/bin"])
     for version in _VERSIONS:
@@ -152,7 +168,7 @@ def _base_python(feedback: QgsProcessingFeedback) -> tuple[list[str], str]:
 
 def _environment(home: str) -> dict[str, str]:
     return {
-        **clean_environment(os.environ),
+        **child_environment(),
         "PYTHONUTF8": "1",
         **({"PYTHONHOME": home} if home else {}),
     }

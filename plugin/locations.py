@@ -6,9 +6,11 @@ import json
 import os
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
 from processing.core.ProcessingConfig import ProcessingConfig
-from qgis.core import QgsApplication, QgsSettings
+from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsSettings
+from qgis.PyQt.QtNetwork import QNetworkProxy
 
 from .processes import clean_environment
 
@@ -55,8 +57,22 @@ def stamp() -> dict[str, str]:
         return {}
 
 
+def child_environment() -> dict[str, str]:
+    """With the web proxy of QGIS's options, unless the environment names one."""
+    environment, proxy = (
+        clean_environment(os.environ),
+        QgsNetworkAccessManager.instance().fallbackProxy(),
+    )
+    named = any(name.lower() == "https_proxy" for name in environment)
+    if proxy.type() == QNetworkProxy.ProxyType.HttpProxy and proxy.hostName() and not named:
+        login = f"{quote(proxy.user(), '')}:{quote(proxy.password(), '')}@" if proxy.user() else ""
+        address = f"http://{login}{proxy.hostName()}:{proxy.port()}"
+        environment.update(HTTP_PROXY=address, HTTPS_PROXY=address)
+    return environment
+
+
 def backend_environment(python: Path) -> dict[str, str]:
-    environment = clean_environment(os.environ)
+    environment = child_environment()
     if python == python_in(own_folder()) and stamp().get("home"):
         environment["PYTHONHOME"] = stamp()["home"]
     if chosen(MODELS_SETTING):

@@ -76,8 +76,7 @@ class Window:
             self.dock.setUserVisible(True)
             self._iface.mainWindow().resizeDocks([self.dock], [_DOCK_PX], Qt.Orientation.Horizontal)
         self.dock.find_surveys()
-        if self.dock.page:
-            self.dock.page.setFocus()
+        self.dock.take_keys()
 
     def _show(self, layer: QgsVectorLayer, features: list[Any]) -> None:
         self.review()
@@ -85,6 +84,7 @@ class Window:
         if not (survey := self.dock.survey) or not features or not all(features):
             return
         self.dock.tabs.setCurrentIndex(0 if len(features) == 1 else 2)
+        self.dock.take_keys()
         if len(features) == 1:
             self.dock.page.select(features[0].id())
         else:

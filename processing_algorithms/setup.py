@@ -12,6 +12,7 @@ from qgis.core import (
 )
 
 from ..plugin import installer, launcher
+from ..plugin.handover import HANDOVER
 from ..plugin.locations import MODELS_SETTING, PYTHON_SETTING, choose
 from .base import Described, Values
 
@@ -66,7 +67,10 @@ class SetUp(Described):
         if models and not Path(models).is_dir():
             raise QgsProcessingException(f"{models} is not a folder.")
         if not python:
-            installer.install(self.parameterAsBoolean(values, "REPAIR", context), source, feedback)
+            with HANDOVER.backend_idle():
+                installer.install(
+                    self.parameterAsBoolean(values, "REPAIR", context), source, feedback
+                )
         elif broken := launcher.run(["diagnose"], feedback, Path(python))["broken"]:
             raise QgsProcessingException(f"In {python}, these do not load: {', '.join(broken)}.")
         choose(PYTHON_SETTING, python)

@@ -12,11 +12,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers finish together."""
+    items.sort(key=lambda item: ("whole_job" not in item.nodeid, "plugin" not in item.nodeid))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """One result cache for the run, so that real inference on a tile happens once."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SKYFAUNA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv(
+            "SKYFAUNA_CACHE",
+            str(tmp_path_factory.getbasetemp().parent / "cache")
+            if "PYTEST_XDIST_WORKER" in os.environ
+            else str(tmp_path_factory.mktemp("cache")),
+        )
         yield
 
 

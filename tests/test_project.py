@@ -1,8 +1,13 @@
 """The files that must stay in step with the code."""
 
 import configparser
+import json
+import re
 import runpy
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 from helpers import ROOT
 from skyfauna import __version__
@@ -28,3 +33,32 @@ def test_the_zip_is_a_plugin_with_the_backend_inside(tmp_path):
     } <= names
     assert metadata["general"]["version"] == __version__
     assert path.stat().st_size < 25_000_000
+
+
+def test_the_zip_passes_the_plugin_repositorys_scanners(tmp_path):
+    with zipfile.ZipFile(
+        runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](tmp_path)
+    ) as archive:
+        archive.extractall(folder := tmp_path / "unzipped")
+    tools = Path(sys.executable).parent
+    bandit = subprocess.run(
+        [tools / "bandit", "-qr", "."], cwd=folder, capture_output=True, text=True
+    )
+    assert bandit.returncode == 0, bandit.stdout
+    secrets = subprocess.check_output(
+        [tools / "detect-secrets", "scan", "--all-files", "-n"], cwd=folder
+    )
+    assert json.loads(secrets)["results"] == {}
+
+
+def test_the_plugin_uses_nothing_that_qt_6_removed():
+    """Qt 6 has only scoped enums, such as Qt.AlignmentFlag.AlignCenter."""
+    unscoped = r"\b(?:Qt|Q(?!gs)[A-Z]\w+)\.[A-Z]\w+\b(?![.(])"
+    removed = r"PyQt5|\bexec_\(|QVariant|QRegExp|QDesktopWidget|QtWidgets import .*QAction"
+    files = [*(ROOT / "plugin").rglob("*.py"), *(ROOT / "processing_algorithms").glob("*.py")]
+    found = {
+        file.name: uses
+        for file in files
+        if (uses := re.findall(f"{unscoped}|{removed}", file.read_text(encoding="utf-8")))
+    }
+    assert found == {}

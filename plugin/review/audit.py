@@ -59,6 +59,11 @@ class AuditPage(BoxesPage):
         if complete:
             self.refresh()
 
-    def undo(self) -> None:
-        super().undo()
-        self.refresh()
+    def return_to(self, row: Row) -> None:
+        box = row.box or [0, 0, 0, 0]
+        for place, window in enumerate(self._images):
+            if window["image"] == row["image"] and window.holds(
+                (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+            ):
+                self._step(place - self._place)
+                return

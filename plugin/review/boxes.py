@@ -59,7 +59,7 @@ class BoxesPage(Page):
         self._follow.timeout.connect(self.follow)
         self.grid.selectionModel().currentChanged.connect(lambda *_: self._follow.start(_FOLLOW_MS))
         self.viewer.clicked.connect(lambda x, y: self.guarded(partial(self._clicked, x, y)))
-        self.viewer.drawn.connect(self._add)
+        self.viewer.drawn.connect(lambda box: self.guarded(partial(self._add, box)))
 
     def refresh(self) -> None:
         self._tally = self.survey.tally()
@@ -88,7 +88,8 @@ class BoxesPage(Page):
         self._go(0)
 
     def _go(self, place: int) -> None:
-        self.grid.setCurrentIndex(self.crops.index(place))
+        self.grid.setCurrentIndex(index := self.crops.index(place))
+        self.grid.scrollTo(index, Grid.ScrollHint.PositionAtTop)  # so that the next ones show
         self._follow.start(_FOLLOW_MS)
 
     def follow(self) -> None:
@@ -156,6 +157,7 @@ class BoxesPage(Page):
         if not (row := self.survey.undo()):
             self.said.emit("There is nothing to undo. To change an older verdict, judge it again.")
             return
+        self.return_to(row)
         if row.table == "detections" and self.survey.row("detections", row.fid)["image"]:
             self.crops.changed(row.fid)
             self.select(row.fid)
@@ -164,6 +166,9 @@ class BoxesPage(Page):
             self.crops.show([fid for fid in self.crops.fids if fid != row.fid])
             self._go(min(place, len(self.crops.fids) - 1))
         self._changed()
+
+    def return_to(self, row: Row) -> None:
+        """Bring up the image of a row whose verdict was taken back."""
 
     def _changed(self) -> None:
         self._tally = self.survey.tally()
@@ -214,12 +219,8 @@ class BoxesPage(Page):
         ]
         if box[0] < box[2] and box[1] < box[3]:
             request = {"image": self.viewer.image, "place": box, "points": self.survey.points}
-            self.pictures.ask(
-                object(),
-                request,
-                lambda answer: self.guarded(partial(self._placed, request, answer)),
-                first=True,
-            )
+            # It waits for the answer, so that no key or closing can come between.
+            self._placed(request, self.pictures.now(request))
 
     def _placed(self, request: Answer, answer: Answer) -> None:
         if "problem" in answer:

@@ -11,6 +11,8 @@ from qgis.core import (
     QgsApplication,
     QgsCoordinateTransform,
     QgsGeometry,
+    QgsMessageLog,
+    QgsProcessingUtils,
     QgsProject,
     QgsProviderConnectionException,
     QgsVectorLayer,
@@ -38,6 +40,10 @@ from .survey import NotSaved, Survey
 
 _PAGES = {"Detections": BoxesPage, "Audit": AuditPage, "Same animal?": PairsPage}
 _REPAINT_MS, _MAP_CONTEXT = 400, 25
+_FLEETING = (
+    "QGIS deletes this survey, and your verdicts, when it closes. First run Count animals again "
+    "into a folder of your own, which is quick."
+)
 _NO_SURVEY = "There is nothing to review yet. Run Count animals, or add a survey.gpkg to the map."
 
 
@@ -95,6 +101,7 @@ class ReviewDock(QgsDockWidget):
         self._repaint.timeout.connect(self._reload_map)
         self._files.activated.connect(lambda: self.open(Path(self._files.currentData())))
         self.tabs.currentChanged.connect(lambda: self.page and self.survey and self._turned())
+        self.tabs.tabBarClicked.connect(lambda place: QTimer.singleShot(0, self.take_keys))
         self.openedStateChanged.connect(
             lambda shown: self.find_surveys() if shown else self.let_go()
         )
@@ -112,6 +119,9 @@ class ReviewDock(QgsDockWidget):
     def dispose(self) -> None:
         for signal, slot in self._heard:
             signal.disconnect(slot)
+        if self.job:
+            self.job.ended.disconnect()
+            self.job.staged.disconnect()
         self._stop()
         self.let_go()
 
@@ -145,13 +155,18 @@ class ReviewDock(QgsDockWidget):
         if self.survey and file == self._file:
             return
         self.let_go()
+        if HANDOVER.is_busy(file):
+            self._file = file
+            self._releasing(file)
+            return
         try:
             self._file, self.survey = file, Survey(file)
         except (NotSaved, QgsProviderConnectionException) as error:
             self.note.setText(str(error))
             return
         self._pictures = Pictures(file)
-        self.note.clear()
+        fleeting = Path(QgsProcessingUtils.tempFolder()).resolve() in file.parents
+        self.note.setText(_FLEETING if fleeting else "")
         for title, kind in _PAGES.items():
             page: Page = kind(self.survey, self._pictures)
             page.followed.connect(self._go_to)
@@ -176,14 +191,18 @@ class ReviewDock(QgsDockWidget):
         self._go_to(None)
         self._enable()
 
-    def _releasing(self, file: Path) -> None:
-        if file == self._file:
+    def _releasing(self, file: Path | None) -> None:
+        if file in (self._file, None):
             self.let_go()
-            self.note.setText(f"{file.name} is being written. The review goes on afterwards.")
+            self.note.setText("Skyfauna is at work on it. The review goes on afterwards.")
+
+    def take_keys(self) -> None:
+        """Only when the user asks: letters typed elsewhere must not become verdicts."""
+        if self.page:
+            self.page.setFocus()
 
     def _turned(self) -> None:
         self.page.refresh()
-        self.page.setFocus()
 
     def _go_to(self, geometry: QgsGeometry | None) -> None:
         if self._halo:
@@ -247,7 +266,9 @@ class ReviewDock(QgsDockWidget):
         except NotSaved as error:
             outcome["problem"] = str(error)
         said = [outcome["problem"]] if "problem" in outcome else outcome["summary"]
-        self.note.setText(" ".join([*said, *outcome["warnings"]]))
+        QgsMessageLog.logMessage(text := " ".join([*said, *outcome["warnings"]]), "Skyfauna")
+        first, more, _ = text.partition("\n")
+        self.note.setText(first + (" Log Messages has the details." if more else ""))
 
     def _learn(self) -> None:
         def reorder(file: Path, outcome: jobs.Outcome) -> None:

@@ -58,13 +58,16 @@ class Crops(QAbstractListModel):
         return len(self.fids)
 
     def data(self, index: QModelIndex, role: int = 0) -> Any:
-        roles = Qt.ItemDataRole
-        if role not in (roles.DisplayRole, roles.DecorationRole, roles.ToolTipRole):
+        if role not in (
+            Qt.ItemDataRole.DisplayRole,
+            Qt.ItemDataRole.DecorationRole,
+            Qt.ItemDataRole.ToolTipRole,
+        ):
             return None
         row = self.at(index.row())
-        if role == roles.DecorationRole:
+        if role == Qt.ItemDataRole.DecorationRole:
             return self._drawn(row)
-        if role == roles.ToolTipRole:
+        if role == Qt.ItemDataRole.ToolTipRole:
             return self._crops.get(row.fid, {}).get("problem", "").replace("<", "&lt;")
         score = row["score"] if row["taught_score"] is None else row["taught_score"]
         number = "" if score is None else f" {score:.2f}"

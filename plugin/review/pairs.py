@@ -97,7 +97,7 @@ class PairsPage(Page):
             self._next()
 
     def undo(self) -> None:
-        row = self.survey.undo()
+        row = self.survey.undo(of_pairs=True)
         self.saved.emit()
         if row and row.table == "links":
             self._queue[:0] = [self._link.fid] if self._link else []

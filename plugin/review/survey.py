@@ -72,6 +72,7 @@ class Survey:
         self.crs = self._layers["detections"].crs()
         self.points = self._layers["detections"].geometryType() == 0
         self._undoing: list[Callable[[], Row]] = []
+        self._unpairing: list[Callable[[], Row]] = []
         self._hashes: dict[str, str] = {}
 
     def close(self) -> None:
@@ -80,12 +81,12 @@ class Survey:
     def has(self, table: str) -> bool:
         return table in self._layers
 
-    def _sql(self, query: str) -> list[list[Any]]:
-        """No text of a user's goes into these."""
-        return list(self._database.executeSql(query))
+    def _sql(self, query: str, columns: int = 1) -> list[list[Any]]:
+        """No text of a user's goes into these. QGIS may put a feature id before the columns."""
+        return [row[-columns:] for row in self._database.executeSql(query)]
 
     def tally(self) -> dict[str, int]:
-        return dict(self._sql("SELECT status, count(*) FROM detections GROUP BY status"))
+        return dict(self._sql("SELECT status, count(*) FROM detections GROUP BY status", 2))
 
     def labels(self) -> list[str]:
         query = "SELECT label FROM detections GROUP BY label ORDER BY count(*) DESC LIMIT 9"
@@ -161,9 +162,12 @@ class Survey:
         return window
 
     def compare(self, one: Row, other: Row, status: str, link: Row | None) -> None:
+        ways = ((one, other), (other, one))
+        links = (row for a, b in ways for row in self.rows("links", from_id=a["id"], to_id=b["id"]))
+        link = link or next(links, None)
         self._compare(one, other, status, link)
         before = link["status"] if link else UNREVIEWED
-        self._undoing.append(lambda: self._compare(one, other, before, link))
+        self._unpairing.append(lambda: self._compare(one, other, before, link))
 
     def _compare(self, one: Row, other: Row, status: str, link: Row | None) -> Row:
         if link:
@@ -173,12 +177,13 @@ class Survey:
         self._record(_ON_PAIRS.get(status, "undo"), one, shape=self._text(line), **theirs)
         return link or one
 
-    def undo(self) -> Row | None:
-        """The row that the last verdict was on."""
-        if not self._undoing:
+    def undo(self, of_pairs: bool = False) -> Row | None:
+        """The row that the last verdict of that kind was on."""
+        stack = self._unpairing if of_pairs else self._undoing
+        if not stack:
             return None
-        row = self._undoing[-1]()
-        self._undoing.pop()
+        row = stack[-1]()
+        stack.pop()
         return row
 
     def reorder(self, ranks: Iterable[dict[str, Any]]) -> None:
@@ -191,7 +196,7 @@ class Survey:
                 )
         self._layers["detections"].updateFields()
         score, order = map(provider.fieldNameIndex, ("taught_score", "review_order"))
-        fids = dict(self._sql("SELECT id, fid + 0 FROM detections"))
+        fids = dict(self._sql("SELECT id, fid + 0 FROM detections", 2))
         ranks = [one for one in ranks if one["id"] in fids]
         first = (
             self._sql("SELECT coalesce(min(review_order), 0) FROM detections")[0][0]

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -109,8 +110,11 @@ def test_detections_start_a_catalogue_that_knows_them_in_the_next_photo(simulate
             assert set(rows["answer"]) == {"new"}
             rows.assign(confirmed="new").to_csv(tmp_path / "a.csv", index=False)
             assert api.catalogue(tmp_path / "a.csv", known).figures["new"] == len(rows) > 1
-    named = firsts(tmp_path / "b.csv")["answer"].loc[lambda one: one.str.startswith("animal")]
-    assert len(named) == named.nunique() > 0
+    truth = json.loads((simulated / "truth.json").read_text())["annotations"]
+    before, after = ([box["individual"] for box in truth if box["image_id"] == n] for n in (12, 13))
+    named = [before[int(name[-4:]) - 1] for name in firsts(tmp_path / "b.csv")["individual"]]
+    again = [(who, name) for who, name in zip(after, named, strict=True) if who in before]
+    assert again and all(who == name for who, name in again)
 
 
 def test_mistakes_are_explained(herd, tmp_path):

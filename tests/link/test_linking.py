@@ -233,3 +233,26 @@ def test_the_real_flock_on_two_lines_is_one_flock(data, tmp_path):
     ).figures
     assert 13 <= figures["individuals"] <= 30
     assert figures["across_lines"] >= 8
+
+
+def test_a_later_verdict_in_the_output_outlasts_an_earlier_one_in_the_input(tmp_path):
+    found, photos = survey(lambda t: herd(3, 15, apart_m=3))
+    found.assign(confidence=1, sightings=0).to_file(tmp_path / "theirs.gpkg")
+    photos.to_file(tmp_path / "photos.gpkg")
+    first = api.link(tmp_path / "theirs.gpkg", tmp_path / "a.gpkg", tmp_path / "photos.gpkg").output
+    for file, status in ((first, "accepted"), (tmp_path / "b.gpkg", "rejected")):
+        rows, links = read(file, "detections"), read(file, "links")
+        rows.loc[len(rows) - 1, "status"] = links.loc[0, "status"] = status
+        rows.to_file(file, layer="detections")
+        links.to_file(file, layer="links")
+        second = api.link(first, tmp_path / "b.gpkg").output
+    assert read(second, "detections")["status"].iloc[-1] == "rejected"
+    assert read(second, "links")["status"][0] == "rejected"
+    assert api.export(first, tmp_path / "a.csv").figures["rows"] == 3
+
+
+@pytest.mark.parametrize("score", [None, 0.0])
+def test_marks_with_no_usable_score_are_all_counted_once(score):
+    found, photos = survey(lambda t: herd(6, 15, apart_m=3))
+    assert link(found.assign(score=score), photos)["counts"]["1"]["count"] == 6
+    assert link(found.drop_duplicates("who"), photos)["individuals"]["counted"].all()

@@ -20,14 +20,6 @@ def launch(*words, **environment):
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
 
 
-def process(name, **values):
-    done = launch(
-        "qgis", "--json", "run", f"skyfauna:{name}", "--", *(f"{k}={v}" for k, v in values.items())
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout)["results"]
-
-
 def script(name, *arguments):
     done = launch("qgis-python", Path(__file__).parent / "in_qgis" / name, *arguments)
     assert done.stdout.rstrip().endswith("}"), done.stdout + done.stderr
@@ -47,38 +39,70 @@ def test_the_demo_counts_its_herd(demo):
     assert PIL.Image.open(demo.output / "map.png").width > 500
 
 
-def test_the_algorithms_chain(demo, tmp_path):
-    truth = demo.output / "truth.json"
-    placed = process("footprints", PHOTOS=demo.output / "photos", OUTPUT=tmp_path / "f.gpkg")
-    searched = process(
-        "search", INPUT=placed["FOOTPRINTS"], FIND="cattle", OUTPUT=tmp_path / "s.gpkg"
+FIRST_KEPT = {
+    "orthomosaic-census": "detect",
+    "photo-survey": "link",
+    "search-and-estimate": "search",
+}
+
+
+def workflow(name, folder, **values):
+    model, first = ROOT / "models" / "processing" / f"{name}.model3", FIRST_KEPT[name]
+    outputs = {
+        f"{first}:survey": "s.gpkg",
+        "estimate:estimate": "e.json",
+        "report:report": "r.html",
+    }
+    values |= {output: folder / file for output, file in outputs.items()}
+    folder.mkdir()
+    done = launch("qgis", "run", model, "--", *(f"{k}={v}" for k, v in values.items()))
+    assert done.returncode == 0, done.stdout + done.stderr
+    figures = json.loads((folder / "e.json").read_text())
+    assert f"{figures['total']:.0f} animals visible" in (folder / "r.html").read_text()
+    return figures
+
+
+def test_the_three_processing_models_run(demo, tmp_path):
+    mosaic, photos = demo.output / "orthomosaic.tif", demo.output / "photos"
+    census = workflow("orthomosaic-census", tmp_path / "a", INPUT=mosaic, FIND="cattle")
+    linked = workflow("photo-survey", tmp_path / "b", PHOTOS=photos, FIND="cattle")
+    assert (census["total"], linked["total"]) == (
+        demo.figures["in_mosaic"],
+        pytest.approx(12, abs=1),
     )
-    linked = process(
-        "link", DETECTIONS=searched["DETECTIONS"], APPEARANCE="false", OUTPUT=tmp_path / "l.gpkg"
+    searched = workflow(
+        "search-and-estimate", tmp_path / "c", PHOTOS=photos, FIND="cattle", BUDGET=0.6
     )
-    assert placed["PLACED"] == searched["PROCESSED"] == 32
-    assert linked["INDIVIDUALS_COUNT"] == pytest.approx(12, abs=1)
-    estimated = process(
-        "estimate",
-        COUNTS=linked["INDIVIDUALS"],
-        AVAILABILITY=0.5,
-        AVAILABILITY_SE=0.05,
-        OUTPUT=tmp_path / "e.json",
-        DENSITY=tmp_path / "d.gpkg",
-    )
-    assert estimated["LOW"] < estimated["TOTAL"] == 2 * linked["INDIVIDUALS_COUNT"]
-    assert read(estimated["DENSITY"], "density")["animals"].sum() == pytest.approx(
-        estimated["TOTAL"] / 2, abs=0.5
-    )
+    assert searched["estimator"] == "search" and searched["low"] <= 12 <= searched["high"]
+
+
+def test_the_other_algorithms_chain(demo, tmp_path):
+    seen = script("chaining.py", demo.output, tmp_path)
     assert (
-        process("audit", SURVEY=linked["DETECTIONS"], SIZE=6, OUTPUT=tmp_path / "a.gpkg")["IMAGES"]
-        == 6
+        seen["estimated"]["LOW"]
+        < seen["estimated"]["TOTAL"]
+        == pytest.approx(2 * demo.figures["found"])
     )
-    assert process("evaluate", DETECTIONS=linked["DETECTIONS"], LABELS=truth)["PRECISION"] > 0.9
-    imported = process(
-        "import_labels", LABELS=truth, FOOTPRINTS=placed["FOOTPRINTS"], OUTPUT=tmp_path / "i.gpkg"
+    density = read(seen["estimated"]["DENSITY"], "density")
+    assert density["animals"].sum() == pytest.approx(demo.figures["found"], abs=0.5)
+    assert (seen["audited"], seen["exported"]) == (6, demo.figures["found"])
+    assert seen["precision"] > 0.9
+    assert set(read(tmp_path / "i.gpkg", "detections")["status"]) == {"accepted"}
+    assert seen["new"] == seen["added"] == 2 and Path(seen["sheet"]).is_file()
+    assert "torch 2" in seen["diagnosis"] and str(Path.home()) not in seen["diagnosis"]
+
+
+def test_a_bad_input_in_a_batch_loses_no_other_and_selections_are_honoured(demo, tmp_path):
+    (tmp_path / "bad.tif").write_text("junk")
+    mosaic = demo.output / "orthomosaic.tif"
+    seen = script(
+        "batch.py", demo.output / "survey.gpkg", tmp_path, mosaic, tmp_path / "bad.tif", mosaic
     )
-    assert set(read(imported["OUTPUT"], "detections")["status"]) == {"accepted"}
+    assert [len(read(tmp_path / f"{n}.gpkg", "detections")) for n in (0, 2)] == [
+        demo.figures["in_mosaic"]
+    ] * 2
+    assert "bad.tif" in (tmp_path / "batch.log").read_text() and not (tmp_path / "1.gpkg").exists()
+    assert seen["selected"] == 2 and seen["cut"] >= 3
 
 
 def test_a_survey_loads_styled_layers_whose_forms_show_the_photo(demo, tmp_path):
@@ -151,20 +175,7 @@ def test_a_backend_of_another_version_is_refused_and_sees_none_of_qgiss_environm
 
 
 def test_a_model_taught_in_qgis_detects_in_qgis(demo, tmp_path):
-    taught = process(
-        "teach",
-        LABELS=demo.output / "truth.json",
-        METHOD="probe",
-        SECONDS=10,
-        OUTPUT=tmp_path / "model",
-    )
-    found = process(
-        "detect",
-        INPUT=demo.output / "orthomosaic.tif",
-        MODEL=taught["OUTPUT"],
-        OUTPUT=tmp_path / "a.gpkg",
-    )
-    assert found["DETECTIONS_COUNT"] == pytest.approx(12, abs=3)
+    assert script("teaching.py", demo.output, tmp_path)["found"] == pytest.approx(12, abs=3)
 
 
 def test_models_are_listed_and_a_bad_import_is_explained(tmp_path):

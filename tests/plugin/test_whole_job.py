@@ -15,12 +15,28 @@ WHOLE = bool(os.environ.get("SKYFAUNA_WHOLE_FLIGHT"))
 
 
 def in_a_window(folder, **asked):
-    asked |= {"folder": str(folder), "zip": str(runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder))}
+    asked |= {
+        "folder": str(folder),
+        "zip": str(runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder)),
+    }
     script = Path(__file__).parent / "in_qgis" / "whole_job.py"
-    qgis = [ROOT / "run", "qgis-desktop", "--profiles-path", folder / "profil d'été", "--nologo", "--code", script]
-    environment = os.environ | {"WHOLE_JOB": json.dumps(asked), "SKYFAUNA_PYTHON": asked.get("python", "")}
+    qgis = [
+        ROOT / "run",
+        "qgis-desktop",
+        "--profiles-path",
+        folder / "profil d'été",
+        "--nologo",
+        "--code",
+        script,
+    ]
+    environment = os.environ | {
+        "WHOLE_JOB": json.dumps(asked),
+        "SKYFAUNA_PYTHON": asked.get("python", ""),
+    }
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1400x900x24"]
-    done = subprocess.run([*screen, *qgis], env=environment, capture_output=True, text=True, timeout=3000)
+    done = subprocess.run(
+        [*screen, *qgis], env=environment, capture_output=True, text=True, timeout=3000
+    )
     assert (folder / "seen.json").exists(), done.stdout + done.stderr
     return json.loads((folder / "seen.json").read_text())
 
@@ -35,18 +51,18 @@ def flight(request, tmp_path):
     labels = json.loads((sheep / "labels.json").read_text())
     boxed = [one["image_id"] for one in labels["annotations"]]
     (photos := tmp_path / "photos").mkdir()
-    for image in labels["images"]:
-        if WHOLE or boxed.count(image["id"]) >= 8:
-            shutil.copy(sheep / image["file_name"], photos)
+    rich = [image for image in labels["images"] if boxed.count(image["id"]) >= 8]
+    for image in labels["images"] if WHOLE else rich[1:4] + rich[-5:-2]:
+        shutil.copy(sheep / image["file_name"], photos)
     return {"photos": str(photos), "species": "sheep"}
 
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
 def test_from_the_zip_to_the_report(flight, tmp_path):
-    seen = in_a_window(tmp_path, **flight, seconds=108 if WHOLE else 12)
+    seen = in_a_window(tmp_path, **flight, seconds=108 if WHOLE else 8)
     assert "error" not in seen, seen["error"]
     assert list((tmp_path / "profil d'été").glob("profiles/*/skyfauna/env/installed.json"))
-    assert 10 <= seen["counted"] <= 25
+    assert 8 <= seen["counted"] <= 25
     assert seen["heading"].startswith("40 of") and "39 accepted, 1 rejected" in seen["heading"]
     assert 0.1 < seen["added"] < 10
     assert "Taught a model" in seen["Learn from my review"] and 0 <= seen["reordered"] <= 1

@@ -28,7 +28,17 @@ from skyfauna.settings import ExportSettings
 from skyfauna.tables import write_csv
 
 _SUFFIXES = {"csv": ".csv", "geojson": ".geojson", "darwin-core": ".csv"}
-_SHARED = ["individual", "id", "label", "status", "score", "confidence", "sightings", "length_m"]
+_SHARED = [
+    "individual",
+    "occasion",
+    "id",
+    "label",
+    "status",
+    "score",
+    "confidence",
+    "sightings",
+    "length_m",
+]
 
 
 def export(
@@ -45,6 +55,10 @@ def export(
         raise UserError(f"{output}: for {kind}, the name must end in {_SUFFIXES[kind]}.")
     if kind not in _SUFFIXES and output.exists() and (output.is_file() or any(output.iterdir())):
         raise UserError(f"{output} already holds something. A data set needs a new folder.")
+    if kind not in _SUFFIXES and exporting.coarsen:
+        raise UserError(
+            f"--coarsen is for tables. {kind} holds no places, but its pictures may tell them."
+        )
     check_output(output if kind in _SUFFIXES else output / "images", [source.path])
     layers = finished(survey, reporter)
     layers.frames["detections"] = hashed(layers)

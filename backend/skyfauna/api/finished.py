@@ -20,6 +20,8 @@ def finished(source: Location, reporter: Reporter) -> Layers:
     if "individual" not in rows or not _stale(layers):
         return layers
     before = layers.record.get("link", {})
+    if before.get("unireid"):
+        reporter.warning("It was reviewed since linking, and is linked again without UniReID.")
     settings = LinkSettings(speed=before.get("speed"), appearance=before.get("appearance", True))
     return linked(layers, settings, "auto", reporter)
 
@@ -28,15 +30,16 @@ def _stale(layers: Layers) -> bool:
     rows, animals = layers.frames["detections"], layers.frames.get("individuals")
     if animals is None or (rows["individual"].isna() != (rows["status"] == schema.REJECTED)).any():
         return True
+    rows = rows[["individual", "label", "status"]]
     accepted = rows[rows["status"] == schema.ACCEPTED].merge(animals[["individual", "counted"]])
     labels = rows.merge(animals[["individual", "label"]])["individual"]
+    agreeing = accepted.merge(animals[["individual", "label"]])
     pairs = pairs_judged(hashed(layers), layers.frames["reviews"])
     who = rows["individual"].fillna(-1).to_numpy(int)
     same, different = (who[of_verdict(pairs, verdict)] for verdict in (SAME, DIFFERENT))
     return bool(
         not accepted["counted"].all()
-        or len(rows[rows["status"] == schema.ACCEPTED].merge(animals[["individual", "label"]]))
-        < len(accepted)
+        or not accepted["individual"].isin(agreeing["individual"]).all()
         or labels.nunique() < len(animals)
         or (same[:, 0] != same[:, 1]).any()
         or (different[:, 0] == different[:, 1]).any()
@@ -50,7 +53,10 @@ def animals_of(layers: Layers) -> GeoDataFrame:
     if "individuals" not in layers.frames:
         return rows
     animals = layers.frames["individuals"]
-    animals = animals[animals["counted"].astype(bool)][["individual", "sightings", "confidence"]]
+    animals = animals[animals["counted"].astype(bool)][
+        ["individual", "sightings", "confidence", "occasion"]
+    ]
     merit = rows["score"].fillna(1) + (rows["status"] == schema.ACCEPTED)
     best = rows.loc[merit.sort_values(ascending=False, kind="stable").index]
-    return best.drop_duplicates("individual").merge(animals).sort_values("individual")
+    best = best.drop(columns=animals.columns[1:], errors="ignore").drop_duplicates("individual")
+    return best.merge(animals).sort_values("individual")

@@ -22,7 +22,7 @@ from skyfauna.hub import registry, runtime
 from skyfauna.identify import catalogue as growing
 from skyfauna.identify.embedding import Dino, Embed
 from skyfauna.identify.index import MOST_PICTURES, Index
-from skyfauna.identify.matches import NEW, UNSURE, confirmed_in, write_matches
+from skyfauna.identify.matches import NEW, UNSURE, confirmed_in, with_confirmed, write_matches
 from skyfauna.identify.portraits import PORTRAIT_PX, Herd, read_gallery, read_portrait
 from skyfauna.identify.ranking import Identifier
 from skyfauna.imagery.finding import image_files
@@ -62,9 +62,7 @@ def identify(
             _ranked(row, identifier, files, index, identifying)
             for _, row in track(asked.iterrows(), len(asked), "Identifying", reporter)
         ).reset_index(drop=True)
-    for picture, names in earlier.groupby("picture")["who"]:
-        own = rows.index[rows["picture"] == picture][: names.nunique()]
-        rows.loc[own, "confirmed"] = names.unique()[: len(own)]
+    rows = with_confirmed(rows, earlier)
     with replacing(output) as scratch:
         write_matches(rows, scratch, output.resolve().parent)
         write_sheets(rows, scratch, read_portrait)
@@ -182,7 +180,9 @@ def _ranked(
     chances, new = cues.chances(settings.new_share)
     best = np.argsort(-chances, kind="stable")[: settings.ranks]
     names, scores = identifier.individuals[best], (1 - new) * chances[best]
-    answer = NEW if new > 0.5 else names[0] if scores[0] > 0.5 else UNSURE
+    answer = (
+        NEW if new > 0.5 else names[0] if scores[0] > 0.5 and cues.supports(best[0]) else UNSURE
+    )
     ranks = {"rank": np.arange(len(best)) + 1, "individual": names, "score": scores}
     likest = [files[picture] for picture in cues.picture[best]]
     return pd.DataFrame(row | ranks | {"answer": answer, "new": new, "likest": likest})
@@ -193,7 +193,10 @@ def _result(firsts: pd.DataFrame, output: Path, reporter: Reporter) -> Result:
     if len(failed):
         causes = (failed["query"] + ": " + failed["problem"]).tolist()
         reporter.warning(f"These queries have no answer. {some(causes)}.")
-    new, matched = ((firsts[name].astype(float) > 0.5).sum() for name in ("new", "score"))
+    new = (firsts["new"].astype(float) > 0.5).sum()
+    matched = (
+        (firsts["answer"] == firsts["individual"]) & (firsts["score"].astype(float) > 0.5)
+    ).sum()
     unsure, sheet = len(firsts) - len(failed) - new - matched, output.with_suffix(".html")
     figures = {"matched": matched, "new": new, "unsure": unsure, "failed": len(failed)}
     summary = [

@@ -1,7 +1,7 @@
 """The link command."""
 
 from collections.abc import Mapping
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +9,12 @@ import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from skyfauna.api.identifying import guided
 from skyfauna.api.pictures import Sources
 from skyfauna.api.results import Result, by_label, counted, save
+from skyfauna.api.sightings import Sightings
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, match_images
-from skyfauna.geometry import Array
-from skyfauna.identify.embedding import Dino, Embed
-from skyfauna.identify.gallery import Features
 from skyfauna.imagery.finding import is_photo
 from skyfauna.layers import schema
 from skyfauna.layers.pairs import DIFFERENT, SAME, of_verdict, pairs_judged
@@ -30,11 +27,8 @@ from skyfauna.layers.reading import (
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.verdicts import hashed
 from skyfauna.layers.writing import check_layers_output
-from skyfauna.link.appearance import Looks
-from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
 from skyfauna.link.linking import Told, link_sightings
 from skyfauna.settings import LinkSettings
-from skyfauna.species import clues_in_table
 
 _RASTER_ERROR_M = 0.2
 
@@ -72,54 +66,12 @@ def linked(layers: Layers, settings: LinkSettings, device: str, reporter: Report
     pairs = pairs_judged(hashed(layers), frames["reviews"])
     threshold = layers.record.get("model", {}).get("threshold")
     told = Told(of_verdict(pairs, SAME), of_verdict(pairs, DIFFERENT), threshold)
-    looks = _Pictures(Sources(layers), settings, device, reporter) if settings.appearance else None
-    made, counts = link_sightings(
-        frames["detections"], _extents(frames), settings, reporter, looks, told
-    )
+    with closing(Sightings(Sources(layers), settings.unireid, device, reporter)) as pictures:
+        looks, extents = pictures if settings.appearance else None, _extents(frames)
+        made, counts = link_sightings(
+            frames["detections"], extents, settings, reporter, looks, told
+        )
     return Layers(frames | made, layers.record | {"link": settings.record(), "counts": counts})
-
-
-class _Pictures:
-    """For some detections, a way to get the features of their pictures."""
-
-    def __init__(
-        self, sources: Sources, settings: LinkSettings, device: str, reporter: Reporter
-    ) -> None:
-        self._sources, self._settings, self._device, self._reporter = (
-            sources,
-            settings,
-            device,
-            reporter,
-        )
-        self._embed: Embed | None = (
-            None if settings.unireid else Dino(device, reporter, EMBEDDED_PX)
-        )
-
-    def __call__(self, detections: pd.DataFrame) -> Looks:
-        return partial(self._features, detections.reset_index(drop=True))
-
-    def _features(self, detections: pd.DataFrame, rows: Array) -> list[Features | None]:
-        stage, found = "Comparing appearance", {}
-        for row, rgb in self._sources.cut_out(
-            detections.iloc[rows], level_crop, stage, self._reporter
-        ):
-            if not isinstance(rgb, str):
-                found[row] = level_features(rgb, self._embedding(detections, rgb))
-        return [found.get(row) for row in rows]
-
-    def _embedding(self, detections: pd.DataFrame, rgb: Array) -> Embed:
-        """UniReID's triplet is one sighting both ways round, and another of the same photo."""
-        if not self._embed:
-            crowded = detections[detections["image"] == detections["image"].mode()[0]][:2]
-            cut = self._sources.cut_out(crowded, level_crop, "Drawing a triplet", self._reporter)
-            one, other, *_ = [crop for _, crop in cut if not isinstance(crop, str)] + [rgb] * 2
-            clues = clues_in_table(detections["label"].mode()[0])
-            triplet, folder = (
-                [one, one[::-1, ::-1].copy(), other],
-                Path(self._settings.unireid or ""),
-            )
-            self._embed = guided(folder, clues, triplet, self._device, self._reporter)[0]
-        return self._embed
 
 
 def _extents(frames: Mapping[str, pd.DataFrame]) -> GeoDataFrame | None:

@@ -58,6 +58,9 @@ def report(
         if estimate:
             raise
         total, cautions = {}, [f"No total could be estimated. {error}"]
+    if len(each := layers.record.get("counts", {})) > 1:
+        counts = ", ".join(f"{one['count']:,} on occasion {name}" for name, one in each.items())
+        cautions.append(f"Separate occasions may hold the same animals. Counted: {counts}.")
     facts, curve = _facts(layers, total), io.BytesIO()
     if "discovery" in frames:
         draw_discovery(frames["discovery"]).savefig(curve, format="png", dpi=100)

@@ -40,7 +40,7 @@ def load_network(folder: Path) -> Network:
 def new_network(config: Any, tokenizer_folder: Path) -> Network:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    tokenizer = transformers.BertTokenizer.from_pretrained(tokenizer_folder, local_files_only=True)
+    tokenizer = transformers.BertTokenizer.from_pretrained(tokenizer_folder, local_files_only=True)  # nosec B615
     return Network(transformers.MMGroundingDinoForObjectDetection(config), tokenizer).eval()
 
 

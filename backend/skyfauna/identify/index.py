@@ -1,6 +1,8 @@
 """The features of pictures, kept by their pixels, so that a catalogue is indexed only once."""
 
 import hashlib
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -23,7 +25,13 @@ class Index(Store):
         self._embed, self._model = embed, model
 
     def features(self, rgb: Array, headings: int) -> Features:
-        shown = repr((__version__, self._model, headings, rgb.shape)).encode()
+        return self._kept(rgb, headings, partial(features_of, headings=headings))
+
+    def made_by(self, rgb: Array, make: Callable[[Array, Embed], Features]) -> Features:
+        return self._kept(rgb, make.__name__, make)
+
+    def _kept(self, rgb: Array, kind: object, make: Callable[[Array, Embed], Features]) -> Features:
+        shown = repr((__version__, self._model, kind, rgb.shape)).encode()
         key = hashlib.sha256(shown + rgb.tobytes()).digest()
         if kept := self.read(key, "portrait"):
             points = [
@@ -31,7 +39,7 @@ class Index(Store):
                 for n in range(len(kept) // 2)
             ]
             return Features(points, kept["vectors"])
-        made = features_of(rgb, self._embed, headings)
+        made = make(rgb, self._embed)
         arrays = {"vectors": made.vectors}
         for n, one in enumerate(made.keypoints):
             arrays[f"frames {n}"] = one.frames.view(np.float32)

@@ -39,3 +39,17 @@ def confirmed_in(path: Path) -> pd.DataFrame:
     pictures = [absolute(name.replace("\\", "/"), path.parent) for name in rows["picture"]]
     rows = rows.assign(who=who.replace("", NEW), picture=pictures)
     return rows[~said.isin(_NO)][["query", "picture", "line", "who"]]
+
+
+def with_confirmed(rows: pd.DataFrame, confirmed: pd.DataFrame) -> pd.DataFrame:
+    """Each goes back as yes in its individual's row, which is added if it is no candidate."""
+    rows, more = rows.assign(confirmed=None), []
+    of_picture = rows.groupby("picture").groups
+    for picture, who in confirmed[["picture", "who"]].drop_duplicates().to_numpy():
+        own = rows.loc[of_picture[picture]]
+        if (there := own.index[own["individual"] == who]).size:
+            rows.loc[there[0], "confirmed"] = "yes"
+        else:
+            said = {"confirmed": NEW} if who == NEW else {"confirmed": "yes", "individual": who}
+            more.append(own[:1][["query", "picture"]].assign(**said))
+    return pd.concat([rows, *more]).sort_index(kind="stable").reset_index(drop=True)

@@ -40,6 +40,10 @@ class Cues:
     decisive: float
     """How often the gallery's own pictures clearly match their individual."""
 
+    def supports(self, individual: int) -> bool:
+        """Among a handful, one is likeliest whatever the query shows. It must also fit."""
+        return bool(len(self.fit) > _RIVALS + 1 or self.fit[individual] > 2 * self.rivals + 1)
+
     def chances(self, new_share: float, weights: Weights = Weights()) -> tuple[Array, float]:
         """Of each individual if it is one of them, and of a new one.
 

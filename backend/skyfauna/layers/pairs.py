@@ -38,14 +38,26 @@ def of_verdict(pairs: pd.DataFrame, verdict: str) -> Array:
     return pairs[pairs["verdict"] == verdict][["a", "b"]].to_numpy(int)
 
 
+def _ends(detections: pd.DataFrame, links: pd.DataFrame) -> pd.DataFrame:
+    ends = [pd.Index(detections["id"]).get_indexer(links[end]) for end in ("from_id", "to_id")]
+    return pd.DataFrame(np.sort(np.column_stack(ends), 1), columns=["a", "b"])
+
+
+def link_statuses(
+    detections: GeoDataFrame, links: pd.DataFrame, reviews: pd.DataFrame
+) -> pd.DataFrame:
+    """The links, each with the last verdict that was given on it."""
+    verdict = _ends(detections, links).merge(pairs_judged(detections, reviews), "left")["verdict"]
+    status = verdict.map({SAME: schema.ACCEPTED, DIFFERENT: schema.REJECTED}).astype("str")
+    return links.assign(status=status.fillna(schema.UNREVIEWED).to_numpy())
+
+
 def link_edits(
     detections: GeoDataFrame, links: pd.DataFrame, reviews: pd.DataFrame
 ) -> pd.DataFrame:
     """A row of reviews for each status in the links layer that they do not yet record."""
     verdict = links["status"].astype("str").str.strip().str.lower().map(_OF_STATUS)
-    ends = [pd.Index(detections["id"]).get_indexer(links[end]) for end in ("from_id", "to_id")]
-    edits = pd.DataFrame(np.sort(np.column_stack(ends), 1), columns=["a", "b"])
-    edits = edits.assign(verdict=verdict.to_numpy(object)).dropna()
+    edits = _ends(detections, links).assign(verdict=verdict.to_numpy(object)).dropna()
     known = pairs_judged(detections, reviews).astype({"verdict": object})
     edits = edits[edits["a"] >= 0].merge(known, "left_anti")
     a, b = (detections.iloc[edits[end]].reset_index(drop=True) for end in "ab")

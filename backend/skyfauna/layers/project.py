@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement
+from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405
 
 from geopandas import GeoDataFrame
 from pyproj import CRS

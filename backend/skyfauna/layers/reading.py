@@ -195,6 +195,9 @@ def _frame(path: Path, layer: str | None, given: Source | None = None) -> pd.Dat
             frame = pyogrio.read_dataframe(path, layer=layer, fids=listed or None)
     except (DataSourceError, DataLayerError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
+    if "verdict" in frame and "time" in frame:  # QGIS marks its times as UTC, and we do not
+        times = pd.to_datetime(frame["time"], format="ISO8601", utc=True, errors="coerce")
+        frame["time"] = times.dt.tz_localize(None)
     known = {*schema.FOOTPRINTS, *schema.DETECTIONS}
     frame = frame.rename(columns=lambda n: n.lower() if n.lower() in known - {*frame} else n)
     resolve = cache(lambda name: absolute(str(name).replace("\\", "/"), folder))

@@ -1,18 +1,21 @@
 """Verdicts outlive the detections that they were given on: each rerun takes them over."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
+from skyfauna.errors import UserError
 from skyfauna.layers import schema
 from skyfauna.layers.audits import audit_layer
-from skyfauna.layers.pairs import link_edits
-from skyfauna.layers.reading import Layers, read_detections, read_layers
+from skyfauna.layers.pairs import link_edits, link_statuses
+from skyfauna.layers.reading import Layers, read_detections, read_layers, side_file
 from skyfauna.layers.schema import BOX, REVIEWS, conform
 from skyfauna.layers.verdicts import (
     STATUS_OF,
+    fitting,
     hashed,
     is_complete,
     reviews_of,
@@ -26,6 +29,12 @@ from skyfauna.layers.writing import layers_at
 def reviews_at(output: Path) -> pd.DataFrame:
     """The verdicts in a file that is about to be replaced."""
     names = layers_at(output)
+    if (
+        output.suffix.lower() == ".geojson"
+        and side_file(output, "individuals").exists() | side_file(output, "coverage").exists()
+    ):
+        with suppress(UserError):
+            return _recorded(read_detections(output))
     if "detections" in names:
         return _recorded(read_detections(output))
     return reviews_of(read_layers(output, "reviews") if "reviews" in names else Layers({}))
@@ -42,14 +51,18 @@ def _recorded(layers: Layers) -> pd.DataFrame:
 def with_reviews(
     layers: Layers, earlier: pd.DataFrame | None = None, put_back: bool = False
 ) -> Layers:
-    """The layers with `earlier` verdicts kept, and applied to the unreviewed boxes that they fit.
+    """The layers with `earlier` verdicts kept, and applied to the boxes that they fit.
 
     With `put_back`, an animal that was accepted and that this run missed gets its row again.
     """
     own = conform(layers.frames.get("reviews", pd.DataFrame()), REVIEWS)
     earlier = own[:0] if earlier is None else earlier
     said = [name for name in REVIEWS if name not in ("time", "image")]
-    reviews = pd.concat([earlier, own]).drop_duplicates(said, keep="last", ignore_index=True)
+    # An edit that the input never recorded has no time. If the output knows it, it is not news.
+    edits = _recorded(layers)[len(own) :] if len(earlier) else own[:0]
+    edits = edits[~pd.concat([earlier, edits]).duplicated(said).to_numpy()[len(earlier) :]]
+    reviews = pd.concat([earlier, own, edits]).sort_values("time", kind="stable")
+    reviews = reviews.drop_duplicates(said, keep="last", ignore_index=True)
     frames = layers.frames | {"reviews": reviews}
     coverage = conform(frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
     if len(earlier) and "coverage" in frames:
@@ -61,8 +74,12 @@ def with_reviews(
         detections = _judged(detections, reviews.reindex(rows).set_axis(detections.index))
         if put_back:
             detections = _with_missed(
-                detections, standing(reviews).drop(index=rows[rows >= 0]), coverage
+                detections,
+                standing(reviews).drop(index=fitting(detections, reviews)["verdict"]),
+                coverage,
             )
+        if "links" in frames:
+            frames["links"] = link_statuses(detections, frames["links"], reviews)
         frames["detections"] = detections.drop(columns="image_hash")
     frames["reviews"] = reviews = _recorded(Layers(frames))
     if "coverage" in frames and (audit := audit_layer(reviews, frames["coverage"])) is not None:
@@ -71,7 +88,7 @@ def with_reviews(
 
 
 def _judged(detections: GeoDataFrame, verdicts: pd.DataFrame) -> GeoDataFrame:
-    applies = (detections["status"] == schema.UNREVIEWED) & verdicts["verdict"].notna()
+    applies = verdicts["verdict"].notna()
     status = detections["status"].mask(applies, verdicts["verdict"].map(STATUS_OF))
     label = detections["label"].mask(applies & (status == schema.ACCEPTED), verdicts["label"])
     return detections.assign(status=status, label=label)

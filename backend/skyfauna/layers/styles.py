@@ -6,7 +6,7 @@ are not filled, since dozens overlap and would hide the map.
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405
 
 import pandas as pd
 

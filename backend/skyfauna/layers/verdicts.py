@@ -57,7 +57,7 @@ def reviews_of(layers: Layers) -> pd.DataFrame:
 
 
 def now() -> datetime:
-    return datetime.now(UTC).replace(tzinfo=None, microsecond=0)
+    return pd.Timestamp.now(UTC).tz_localize(None).ceil("ms").to_pydatetime()
 
 
 def is_complete(windows: pd.DataFrame, reviews: pd.DataFrame) -> Array:
@@ -92,7 +92,13 @@ def hashed(layers: Layers) -> GeoDataFrame:
 
 def verdict_on(detections: GeoDataFrame, reviews: pd.DataFrame) -> Array:
     """The row of `reviews` that speaks of each detection, or -1. A verdict fits one box at most."""
-    verdicts, found = standing(reviews), np.full(len(detections), -1)
+    last = fitting(detections, reviews).groupby("row")["verdict"].max()
+    return last.reindex(range(len(detections)), fill_value=-1).to_numpy(int)
+
+
+def fitting(detections: GeoDataFrame, reviews: pd.DataFrame) -> pd.DataFrame:
+    """Each standing `verdict` that fits a detection, with that detection's `row`."""
+    verdicts, found = standing(reviews), [np.empty((0, 2), int)]
     given = verdicts.groupby("image_hash").indices
     for image_hash, rows in detections.groupby("image_hash").indices.items():
         if image_hash not in given:
@@ -110,9 +116,8 @@ def verdict_on(detections: GeoDataFrame, reviews: pd.DataFrame) -> Array:
         )
         pairs = pd.concat([by_box, _fits(places, bounds, by_overlap=False)])
         best = pairs.sort_values("fit").drop_duplicates("verdict", keep="last")
-        last = best.groupby("row")["verdict"].max()
-        found[rows[last.index]] = own.index[last]
-    return found
+        found.append(np.column_stack([rows[best["row"]], own.index[best["verdict"]]]))
+    return pd.DataFrame(np.vstack(found), columns=["row", "verdict"])
 
 
 def _fits(new: Array, old: Array, by_overlap: bool) -> pd.DataFrame:

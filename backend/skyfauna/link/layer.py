@@ -26,20 +26,24 @@ def individuals_layer(
         individual=detections["individual"],
         label=detections["label"],
         score=score.fillna(1),
+        accepted=detections["status"] == schema.ACCEPTED,
         log_odds=logit(score.clip(0.01, 0.99)),
         real=1 - false,
         geometry=shapely.centroid(detections.geometry.to_numpy()),
     ).dropna(subset="individual")
     groups = table.groupby("individual")
-    rows = table.sort_values("score", ascending=False, kind="stable").drop_duplicates("individual")
+    rows = table.sort_values(["accepted", "score"], ascending=False, kind="stable").drop_duplicates(
+        "individual"
+    )
     rows = rows.set_index("individual").sort_index()
     rows = rows.assign(sightings=groups.size(), lines=groups["line"].nunique().clip(1))
     repeats = _LOG_ODDS_OF_REPEATS * np.log(rows["sightings"].clip(upper=_MOST_REPEATS))
     confirmed = np.fmax(rows["score"], expit(groups["log_odds"].mean() + repeats))
     lone = rows["sightings"] == 1
     confidence = confirmed.where(~lone, np.minimum(rows["score"], rows["real"]))
-    bar = min(0.5, table["score"].min() if threshold is None else threshold)
-    counted = (confidence >= bar) | (lone & (rows["score"] >= bar) & (confidence >= _LEEWAY * bar))
+    bar = table["score"].min() if threshold is None else threshold
+    borne_out = (rows["score"] >= bar) & (confidence >= _LEEWAY * min(bar, 0.5))
+    counted = borne_out.where(lone, confidence >= bar)
     rows = rows.assign(confidence=confidence.round(4), counted=counted).reset_index()
     layer = GeoDataFrame(rows[[*schema.INDIVIDUALS, "geometry"]], crs=detections.crs)
     return conform(layer, schema.INDIVIDUALS)

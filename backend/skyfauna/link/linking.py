@@ -24,7 +24,7 @@ from skyfauna.link.verdicts import obeying
 from skyfauna.settings import LinkSettings
 from skyfauna.species import look_up
 
-_UNKNOWN_ERROR_M, _UNKNOWN_SCORE = 2.0, 0.95
+_UNKNOWN_ERROR_M, _SCORES = 2.0, (0.15, 0.98)
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,11 @@ def link_sightings(
     groups = pd.Series(chains(held["a"].to_numpy(), held["b"].to_numpy(), len(detections)))
     detections["individual"] = groups.where(counted).rank(method="dense").astype("Int64")
     individuals = individuals_layer(detections, seen, false, told.threshold)
+    if individuals["counted"].sum() < len(individuals) / 3:
+        reporter.warning(
+            "Most detections are doubted, since the photos that overlap them have none there. Link "
+            "needs each animal marked in every photo that shows it."
+        )
     frames = {
         "detections": detections,
         "individuals": individuals,
@@ -113,7 +118,9 @@ def _photos(detections: GeoDataFrame, footprints: GeoDataFrame | None) -> GeoDat
     """A row an image, by its location and in order of time, with defaults for what is unknown."""
     if footprints is None:
         footprints = conform(GeoDataFrame(geometry=[], crs=detections.crs), schema.FOOTPRINTS)
-    known = footprints[footprints["problem"].isna()].set_index("image")
+    unsound = footprints["problem"].notna()
+    known = footprints.set_geometry(footprints.geometry.mask(unsound, None)).set_index("image")
+    known = known[~unsound.to_numpy() | known.index.isin(detections["image"])]
     photos = known.reindex(known.index.union(detections["image"].unique()))
     photos = photos.assign(occasion=photos["occasion"].fillna(1)).sort_values("time", kind="stable")
     seconds = (photos["time"] - photos["time"].min()).dt.total_seconds()
@@ -138,7 +145,10 @@ def _flight(
     speeds = [
         look_up(one).speed_m_s if settings.speed is None else settings.speed for one in labels
     ]
-    score = detections["score"].where(detections["score"] <= 1).fillna(_UNKNOWN_SCORE)
+    # A row with no score is a person's mark.
+    score = (
+        detections["score"].clip(*_SCORES).mask(detections["status"] == schema.ACCEPTED).fillna(1)
+    )
     return Flight(
         seconds=photos["seconds"].ffill().fillna(0).to_numpy(),
         error_m=error_m.abs().to_numpy(),
@@ -149,5 +159,5 @@ def _flight(
         label=codes,
         speed_m_s=np.array(speeds, float)[codes],
         length_m=detections["length_m"].to_numpy(),
-        score=np.where(detections["status"] == schema.ACCEPTED, 1, score.clip(0.02, 0.98)),
+        score=score.to_numpy(),
     )

@@ -2,12 +2,19 @@
 
 import json
 import os
+import sys
 import time
 import traceback
 from pathlib import Path
 
 from qgis import utils
-from qgis.core import QgsApplication, QgsExpression, QgsExpressionContextUtils, QgsProject, QgsSettings
+from qgis.core import (
+    QgsApplication,
+    QgsExpression,
+    QgsExpressionContextUtils,
+    QgsProject,
+    QgsSettings,
+)
 from qgis.PyQt.QtCore import QObject, QPoint, Qt, QTimer, QUrl, pyqtSlot
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtTest import QTest
@@ -30,6 +37,8 @@ def wait(until, seconds=3000):
 
 
 def shoot(name, widget=None):
+    if name != "offer":
+        utils.iface.messageBar().clearWidgets()
     QTest.qWait(1200)
     (widget or utils.iface.mainWindow()).grab().save(str(FOLDER / f"{name}.png"))
 
@@ -47,6 +56,7 @@ def finish(dialog, name):
 
 
 def press(keys):
+    DOCK.take_keys()
     for key in keys:
         QTest.keyClick(QgsApplication.focusWidget() or DOCK.page.focusProxy() or DOCK.page, key)
         QTest.qWait(5)
@@ -56,6 +66,7 @@ def step(text):
     DOCK.steps[text].click()
     wait(lambda: not DOCK.job)
     SEEN[text] = DOCK.note.text()
+    (FOLDER / "so-far.json").write_text(json.dumps(SEEN))
 
 
 def layer(name):
@@ -139,7 +150,10 @@ def job():
     tips_and_actions(window)
     step("Report")
     count(window, "again")
-    SEEN["tally"], SEEN["layers"] = DOCK.survey.tally(), len(QgsProject.instance().mapLayersByName("detections"))
+    SEEN["tally"], SEEN["layers"] = (
+        DOCK.survey.tally(),
+        len(QgsProject.instance().mapLayersByName("detections")),
+    )
     SEEN["links"] = sorted({row["status"] for row in DOCK.survey.rows("links")})
     step("Draw an audit")
     while DOCK.page.current is None:
@@ -152,19 +166,14 @@ def job():
     del browser
 
 
-def main():
-    try:
-        job()
-    except Exception:
-        SEEN["error"] = traceback.format_exc()
-        shoot("error")
+def end(*error, **_):
+    """An error in a slot would otherwise open a dialog, and wait for ever."""
+    if error:
+        SEEN["error"] = "".join(traceback.format_exception(*error[:3]))
+        utils.iface.mainWindow().grab().save(str(FOLDER / "error.png"))
     (FOLDER / "seen.json").write_text(json.dumps(SEEN))
     os._exit(0)
 
 
-def _uncaught(*error):
-    SEEN["error"] = "".join(traceback.format_exception(*error))
-
-
-utils.sys.excepthook = _uncaught
-QTimer.singleShot(1000, main)
+sys.excepthook = utils.showException = end
+QTimer.singleShot(1000, lambda: (job(), end()))

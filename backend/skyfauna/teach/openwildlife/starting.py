@@ -31,13 +31,13 @@ def starting_network(start: str | Path, reporter: Reporter) -> tuple[Network, nn
     network = load_network(start) if isinstance(start, Path) else _from_backbones(start, reporter)
     labels = nn.Embedding(_DENOISING_LABELS, network.config.d_model)
     if isinstance(start, Path) and (start / DENOISING).exists():
-        labels = nn.Embedding.from_pretrained(load_file(start / DENOISING)["labels"], freeze=False)
+        labels = nn.Embedding.from_pretrained(load_file(start / DENOISING)["labels"], freeze=False)  # nosec B615
     return network, labels
 
 
 def _from_backbones(start: str, reporter: Reporter) -> Network:
     bert = fetch("bert", reporter)
-    text = transformers.BertConfig.from_pretrained(bert)
+    text = transformers.BertConfig.from_pretrained(bert)  # nosec B615
     if start == SMALL:
         resnet = transformers.ResNetConfig(
             hidden_sizes=[64, 128, 256], depths=[2, 2, 2], layer_type="basic", out_indices=[2, 3]
@@ -64,7 +64,7 @@ def _from_backbones(start: str, reporter: Reporter) -> Network:
         if value.ndim > 1 and re.match(pattern, name):
             nn.init.xavier_uniform_(value)
     nn.init.normal_(model.query_position_embeddings.weight)
-    model.text_backbone = transformers.BertModel.from_pretrained(bert, add_pooling_layer=False)
+    model.text_backbone = transformers.BertModel.from_pretrained(bert, add_pooling_layer=False)  # nosec B615
     backbone = model.backbone.conv_encoder.model
     if start == SMALL:
         weights = load_file(fetch("imagenet", reporter) / "model.safetensors")
@@ -72,7 +72,7 @@ def _from_backbones(start: str, reporter: Reporter) -> Network:
             weights = {re.sub(theirs, ours, name): value for name, value in weights.items()}
         backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()})
     else:
-        pretrained = transformers.SwinModel.from_pretrained(fetch("swin", reporter))
+        pretrained = transformers.SwinModel.from_pretrained(fetch("swin", reporter))  # nosec B615
         backbone.swin.load_state_dict(pretrained.state_dict())
     return network
 

@@ -1,0 +1,50 @@
+"""The batch dialog on three inputs, and selected features of a layer in memory."""
+
+import sys
+from unittest.mock import MagicMock
+
+from qgis import utils
+from session import processing, report, run
+
+from qgis.core import QgsApplication, QgsProcessingFeatureSourceDefinition, QgsProject  # isort: skip
+from qgis.gui import QgsGui, QgsMapCanvas  # isort: skip
+from qgis.PyQt.QtWidgets import QMainWindow  # isort: skip
+
+survey, folder, *rasters = sys.argv[1:]
+_, layers = run("link", DETECTIONS=survey, APPEARANCE=False, OUTPUT=f"{folder}/all.gpkg")
+rows = QgsProject.instance().addMapLayer(layers["detections"])
+rows.selectByExpression("individual <= 2")
+chosen = QgsProcessingFeatureSourceDefinition(rows.id(), True)
+selected = run("link", DETECTIONS=chosen, APPEARANCE=False, OUTPUT=f"{folder}/two.gpkg")[0]
+in_memory = processing.run(
+    "native:extractbyexpression", {"INPUT": rows, "EXPRESSION": "id <= 3", "OUTPUT": "memory:"}
+)["OUTPUT"]
+cut = run("export", DETECTIONS=in_memory, FORMAT="coco", PICTURES="crops", OUTPUT=f"{folder}/set")[
+    0
+]
+
+utils.iface = MagicMock(
+    **{"mainWindow.return_value": QMainWindow(), "mapCanvas.return_value": QgsMapCanvas()}
+)
+utils.iface.activeLayer.return_value = None
+for module in [*sys.modules.values()]:
+    if getattr(module, "__name__", "").startswith("processing") and hasattr(module, "iface"):
+        module.iface = utils.iface
+QgsGui.editorWidgetRegistry().initEditors()
+from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog  # noqa: E402
+
+dialog = BatchAlgorithmDialog(
+    QgsApplication.processingRegistry().createAlgorithmById("skyfauna:detect")
+)
+panel = dialog.mainWidget()
+while panel.batchRowCount() < len(rasters):
+    panel.addRow()
+for row, raster in enumerate(rasters):
+    panel.setRowValues(
+        row, {"INPUT": raster, "FIND": "cattle", "OUTPUT": f"{folder}/{row}.gpkg"}, panel.context
+    )
+dialog.runAlgorithm()
+while not dialog.runButton().isEnabled():
+    QgsApplication.processEvents()
+dialog.saveLogToFile(f"{folder}/batch.log")
+report(selected=selected["INDIVIDUALS_COUNT"], cut=cut["ROWS"])
