@@ -122,7 +122,7 @@ def tips_and_actions(window):
     window.actions.photo.triggerForFeature(animals, animal)
     SEEN["photo of"] = [animal["individual"], DOCK.page.current["individual"]]
     window.actions.only.triggerForFeature(animals, animal)
-    SEEN["filtered"] = [animal["sightings"], layer("detections").featureCount()]
+    SEEN["filtered"] = [animal["sightings"], len([*layer("detections").getFeatures()])]
     window.actions.everyone.triggerForLayer(animals)
 
 
