@@ -58,9 +58,9 @@ def lines_of(process: subprocess.Popen[str], feedback: QgsFeedback) -> Iterator[
     lines: queue.Queue[str | None] = queue.Queue()
 
     def read() -> None:
-        for line in process.stdout or ():
-            lines.put(line)
-        process.wait()
+        with process:  # which closes the pipe, and waits
+            for line in process.stdout or ():
+                lines.put(line)
         lines.put(None)
 
     threading.Thread(target=read, daemon=True).start()

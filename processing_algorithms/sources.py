@@ -101,9 +101,8 @@ def _chosen(
     ):
         return None
     unchecked = QgsProcessingFeatureSource.Flag.FlagSkipGeometryValidityChecks
-    features = algorithm.parameterAsSource(values, name, context).getFeatures(
-        QgsFeatureRequest(), unchecked
-    )
+    source = algorithm.parameterAsSource(values, name, context)  # it must outlive its features
+    features = source.getFeatures(QgsFeatureRequest(), unchecked)
     if not (chosen := sorted(feature.id() for feature in features)):
         raise QgsProcessingException(f"No features of {name.lower()} are selected.")
     return chosen

@@ -43,6 +43,7 @@ _RENAMED = {("Orthomosaic census", "INPUT"): "Orthomosaic"}
 
 def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelAlgorithm:
     model = QgsProcessingModelAlgorithm(name, "Whole workflows")
+    helps = {}
     outputs = dict(zip([*steps][-3:], ("survey", "estimate", "report"), strict=True))
     for place, (step, parameters) in enumerate(steps.items()):
         algorithm = QgsApplication.processingRegistry().algorithmById(f"skyfauna:{step}")
@@ -55,6 +56,7 @@ def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelA
                 definition = algorithm.parameterDefinition(key).clone()
                 definition.setDescription(_RENAMED.get((name, key), definition.description()))
                 definition.setDefaultValue(0.3 if key == "BUDGET" else definition.defaultValue())
+                helps[key] = definition.help()
                 component = QgsProcessingModelParameter(key)
                 component.setPosition(QPointF(150, 50 + 60 * len(model.parameterComponents())))
                 model.addModelParameter(definition, component)
@@ -72,7 +74,7 @@ def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelA
             child.setModelOutputs({outputs[step]: output})
         model.addChildAlgorithm(child)
     model.setParameterOrder([key for one in steps.values() for key in one if not one[key]])
-    model.setHelpContent({"ALG_DESC": f"It runs these in turn: {', '.join(steps)}."})
+    model.setHelpContent(helps | {"ALG_DESC": f"It runs these in turn: {', '.join(steps)}."})
     model.updateDestinationParameters()
     return model
 

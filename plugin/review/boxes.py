@@ -185,7 +185,7 @@ class BoxesPage(Page):
         ]
 
     def complete(self) -> None:
-        if not (window := self.window_shown()):
+        if not (window := self.window_shown()) or not self.viewer.size_px[0]:
             self.said.emit("No processed image is in view.")
         elif left := [row for row in self.inside(window) if row["status"] == UNREVIEWED]:
             for row in left[::-1]:

@@ -112,7 +112,11 @@ class Viewer(QGraphicsView):
         painter.drawRect(self._band)
         painter.resetTransform()
         centred = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
-        painter.drawText(self.viewport().rect(), centred, self._problem)
+        painter.drawText(
+            self.viewport().rect(),
+            centred,
+            self._problem or ("Loading…" if self.image and not self._patches else ""),
+        )
 
     def resizeEvent(self, event: Any) -> None:
         super().resizeEvent(event)

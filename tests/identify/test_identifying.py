@@ -99,7 +99,10 @@ def test_a_doubtful_confirmation_adds_nothing(said, cause, herd, tmp_path):
 
 def test_detections_start_a_catalogue_that_knows_them_in_the_next_photo(simulated, tmp_path):
     (known := tmp_path / "known").mkdir()
-    for name, number in (("a", 12), ("b", 13)):
+    truth = json.loads((simulated / "truth.json").read_text())["annotations"]
+    shown = [[box["individual"] for box in truth if box["image_id"] == n] for n in range(34)]
+    first = max(range(33), key=lambda n: len({*shown[n]} & {*shown[n + 1]}))
+    for name, number in (("a", first), ("b", first + 1)):
         api.import_labels(
             labels_of(simulated, tmp_path / "l.json", [number]), tmp_path / f"{name}.gpkg"
         )
@@ -110,8 +113,7 @@ def test_detections_start_a_catalogue_that_knows_them_in_the_next_photo(simulate
             assert set(rows["answer"]) == {"new"}
             rows.assign(confirmed="new").to_csv(tmp_path / "a.csv", index=False)
             assert api.catalogue(tmp_path / "a.csv", known).figures["new"] == len(rows) > 1
-    truth = json.loads((simulated / "truth.json").read_text())["annotations"]
-    before, after = ([box["individual"] for box in truth if box["image_id"] == n] for n in (12, 13))
+    before, after = shown[first : first + 2]
     named = [before[int(name[-4:]) - 1] for name in firsts(tmp_path / "b.csv")["individual"]]
     again = [(who, name) for who, name in zip(after, named, strict=True) if who in before]
     assert again and all(who == name for who, name in again)

@@ -4,10 +4,16 @@ import sys
 from unittest.mock import MagicMock
 
 from qgis import utils
+from qgis.core import QgsLayerTreeModel
 from session import processing, report, run
 
-from qgis.core import QgsApplication, QgsProcessingFeatureSourceDefinition, QgsProject  # isort: skip
-from qgis.gui import QgsGui, QgsMapCanvas  # isort: skip
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingContext,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProject,
+)  # isort: skip
+from qgis.gui import QgsGui, QgsLayerTreeView, QgsMapCanvas  # isort: skip
 from qgis.PyQt.QtWidgets import QMainWindow  # isort: skip
 
 survey, folder, *rasters = sys.argv[1:]
@@ -27,6 +33,8 @@ utils.iface = MagicMock(
     **{"mainWindow.return_value": QMainWindow(), "mapCanvas.return_value": QgsMapCanvas()}
 )
 utils.iface.activeLayer.return_value = None
+utils.iface.layerTreeView.return_value = tree = QgsLayerTreeView()
+tree.setModel(model := QgsLayerTreeModel(QgsProject.instance().layerTreeRoot()))
 for module in [*sys.modules.values()]:
     if getattr(module, "__name__", "").startswith("processing") and hasattr(module, "iface"):
         module.iface = utils.iface
@@ -40,9 +48,13 @@ panel = dialog.mainWidget()
 while panel.batchRowCount() < len(rasters):
     panel.addRow()
 for row, raster in enumerate(rasters):
-    panel.setRowValues(
-        row, {"INPUT": raster, "FIND": "cattle", "OUTPUT": f"{folder}/{row}.gpkg"}, panel.context
-    )
+    for name, value in {"INPUT": raster, "FIND": "cattle"}.items():
+        wrapper = next(
+            w for w in panel.wrappers[row] if w and w.parameterDefinition().name() == name
+        )
+        wrapper.setParameterValue(value, QgsProcessingContext())
+    cell = panel.tblParameters.cellWidget(row + 1, panel.parameter_to_column["OUTPUT"])
+    cell.setValue(f"{folder}/{row}.gpkg")
 dialog.runAlgorithm()
 while not dialog.runButton().isEnabled():
     QgsApplication.processEvents()

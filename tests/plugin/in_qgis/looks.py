@@ -32,6 +32,6 @@ report(
         parameter.name()
         for algorithm in algorithms
         for parameter in algorithm.parameterDefinitions()
-        if not parameter.help()
+        if not parameter.help() and algorithm.group() != "Whole workflows"
     ],
 )

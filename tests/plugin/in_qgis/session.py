@@ -27,12 +27,17 @@ plugin = skyfauna_qgis.classFactory(None)
 plugin.initProcessing()
 
 
+class Loud(QgsProcessingFeedback):
+    def reportError(self, error, fatalError=False):
+        print(error, file=sys.stderr)
+
+
 def run(name, feedback=None, **values):
     """The algorithm's outputs, and the layers that it asks QGIS to load."""
     context = QgsProcessingContext()
     context.setProject(QgsProject.instance())
     outputs = processing.run(
-        f"skyfauna:{name}", values, lambda *_: None, feedback or QgsProcessingFeedback(), context
+        f"skyfauna:{name}", values, lambda *_: None, feedback or Loud(), context
     )
     loaded = [context.takeResultLayer(key) for key in context.layersToLoadOnCompletion()]
     return outputs, {layer.name(): layer for layer in loaded}

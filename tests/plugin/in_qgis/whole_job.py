@@ -159,6 +159,7 @@ def job():
     while DOCK.page.current is None:
         press("n")
     press("a" * len(DOCK.page.crops.fids))
+    wait(lambda: DOCK.page.viewer.size_px[0], 60)
     shoot("audit")
     press("c")
     SEEN["audit"] = DOCK.page.heading.text()
