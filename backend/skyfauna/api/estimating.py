@@ -50,13 +50,9 @@ def estimate(
         check_layers_output(Path(density), [path, estimating.study_area])
     sample, audit, verdicts = None, None, 0
     if "detections" in layers_at(path):
-        layers = _surveyed(
-            finished(counts if Source.of(counts).selection else path, reporter), str(path)
-        )
-        (sample, audit), verdicts = (
-            _from_detections(layers, estimating, source),
-            len(layers.frames["reviews"]),
-        )
+        layers = finished(counts if Source.of(counts).selection else path, reporter)
+        sample, audit = _from_detections(_surveyed(layers, str(path)), estimating, source)
+        verdicts = len(layers.frames["reviews"])
     elif estimating.label:
         raise UserError(f"--label needs detections, and {path} holds counts. Give --column.")
     elif (table := read_counts(counts, estimating.column)).has("initial"):

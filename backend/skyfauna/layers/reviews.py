@@ -29,10 +29,8 @@ from skyfauna.layers.writing import layers_at
 def reviews_at(output: Path) -> pd.DataFrame:
     """The verdicts in a file that is about to be replaced."""
     names = layers_at(output)
-    if (
-        output.suffix.lower() == ".geojson"
-        and side_file(output, "individuals").exists() | side_file(output, "coverage").exists()
-    ):
+    ours = any(side_file(output, name).exists() for name in ("individuals", "coverage"))
+    if output.suffix.lower() == ".geojson" and ours:
         with suppress(UserError):
             return _recorded(read_detections(output))
     if "detections" in names:

@@ -7,6 +7,7 @@ import shapely
 from scipy.special import ndtr
 
 from skyfauna.geometry import Array
+from skyfauna.link.meetings import pair_keys
 
 ALWAYS_MISSED = 0.003  # hidden, however many photos there are
 _UNKNOWN_GROUND, _FAR_M = 0.5, 1e7
@@ -63,16 +64,12 @@ class Absences:
     """For each animal, the photos or passes that might have shown it, in order of time."""
 
     def __init__(self, animal: Array, moment: Array, unseen: Array) -> None:
-        order = np.argsort(keys := self._key(animal, moment))
+        order = np.argsort(keys := pair_keys(animal, moment))
         self._keys, self._sums = keys[order], np.concatenate([[0], np.log(unseen[order]).cumsum()])
-
-    @staticmethod
-    def _key(animal: Array, moment: Array | int) -> Array:
-        return (animal.astype(np.int64) << 32) + moment
 
     def between(self, animal: Array, after: Array | int = -1, before: Array | int = 2**31) -> Array:
         """The chance of going unseen all the while."""
         first, last = (
-            np.searchsorted(self._keys, self._key(animal, moment)) for moment in (after + 1, before)
+            np.searchsorted(self._keys, pair_keys(animal, moment)) for moment in (after + 1, before)
         )
         return np.exp(self._sums[last] - self._sums[first])

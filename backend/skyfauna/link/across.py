@@ -50,20 +50,19 @@ class Across:
         density = density_around(self._xy_m, look, OWN_SHARE * moved) * strangers
         onward_m = tracks.velocity_m_s * min(usual_s / 3, _KEEPS_HEADING_S)
         self._scene = Scene(
-            self._xy_m,
-            onward_m,
-            tracks.pace,
-            _RESTING / (_RESTING + tracks.pace**4),
-            np.hypot(0.8 * self._error_m, 0.3),
-            self.passes,
-            grounds,
-            density,
-            spare,
-            self.kinds,
-            16,
-            2,
-            0.3 + 0.8 * np.median(self._error_m),
-            _HERD_RARITY,
+            xy_m=self._xy_m,
+            onward_m=onward_m,
+            pace=tracks.pace,
+            resting=_RESTING / (_RESTING + tracks.pace**4),
+            error_m=np.hypot(0.8 * self._error_m, 0.3),
+            ground=self.passes,
+            grounds=grounds,
+            density=density,
+            spare=spare,
+            likeness=self.kinds,
+            candidates=16,
+            edge_m=0.3 + 0.8 * np.median(self._error_m),
+            rarity=_HERD_RARITY,
         )
         pairs = self._near_looks(look, REACH * np.hypot(moved, np.sqrt(2) * self._error_m.max()))
         self._meetings = list(meetings_of(self._xy_m, pairs, self._reach_m))

@@ -89,20 +89,19 @@ class Along:
         ones = np.ones(len(flight.photo))
         spare = 0.3 * (1 - flight.score) / flight.score
         scene = Scene(
-            flight.xy_m,
-            0 * flight.xy_m,
-            ones,
-            0 * ones,
-            ones,
-            flight.photo,
-            self._grounds,
-            self._density,
-            spare,
-            self.kinds,
-            6,
-            2,
-            0.4,
-            1,
+            xy_m=flight.xy_m,
+            onward_m=0 * flight.xy_m,
+            pace=ones,
+            resting=0 * ones,
+            error_m=ones,
+            ground=flight.photo,
+            grounds=self._grounds,
+            density=self._density,
+            spare=spare,
+            likeness=self.kinds,
+            candidates=6,
+            edge_m=0.4,
+            rarity=1,
         )
         movement = fitted(scene, meetings, movement)
         steps_m = movement.own_m[0] / longer[0] if meetings else _STEPS_M

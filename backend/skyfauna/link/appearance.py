@@ -13,6 +13,7 @@ from scipy.stats import t as student
 
 from skyfauna.geometry import Array
 from skyfauna.identify.gallery import Features, Gallery
+from skyfauna.link.meetings import pair_keys
 from skyfauna.link.registration import Likeness
 
 _SURE, _EXAMPLES, _LEAST_EXAMPLES, _STRANGERS = 0.995, 24, 4, 6
@@ -111,11 +112,11 @@ def _calibrated(pairs: pd.DataFrame, z: Array, within: float, usual: float) -> L
     z = z.clip(-1, 1.5 * separation)  # so that more likeness is never less evidence
     same = student.pdf(z, _TAIL, separation, 1 + 0.25 * separation) / student.pdf(z, _TAIL)
     log_odds = np.log((1 - _UNLIKE_ITSELF) * same + _UNLIKE_ITSELF).clip(max=_MOST_LOG_ODDS)
-    keys = pd.Index((pairs["old"].to_numpy(np.int64) << 32) + pairs["new"].to_numpy())
+    keys = pd.Index(pair_keys(pairs["old"].to_numpy(), pairs["new"].to_numpy()))
     typical = pd.Series(log_odds).groupby(pairs["new"].to_numpy()).median().clip(upper=0)
 
     def likeness(old: Array, new: Array) -> Array:
-        rows = keys.get_indexer((old.astype(np.int64) << 32) + new)
+        rows = keys.get_indexer(pair_keys(old, new))
         return np.where(rows >= 0, log_odds[rows], typical.reindex(new, fill_value=0).to_numpy())
 
     return likeness

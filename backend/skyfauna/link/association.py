@@ -18,13 +18,14 @@ from skyfauna.link.along import USUALLY_MISSED, Along, chains
 from skyfauna.link.appearance import Appearance
 from skyfauna.link.flight import Flight
 from skyfauna.link.marginals import Marginals, chosen_pairs, marginals
+from skyfauna.link.meetings import pair_keys
 from skyfauna.link.registration import Likeness, Registered
 
 _TESTED, _MOST_HIDDEN = 0.3, 0.002
 # The motion model errs the same way for every link. This is the count's standard error for each
 # link between passes that is expected to be wrong, as found on goats.
 _MISJUDGED = 0.07
-_NUDGE, _LEAST_ODDS, _VERDICT_LOG_ODDS = 0.3, 1e-4, 25
+_NUDGE, _LEAST_ODDS, _VERDICT_LOG_ODDS = 0.3, 1e-4, 12.5
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def associate(
     def whole(joined: Array, alike: Likeness | None) -> tuple[Marginals, Registered]:
         def likeness(old: Array, new: Array) -> Array:
             told = _among(old, new, track[joined]) * 1.0 - _among(old, new, track[different])
-            return _VERDICT_LOG_ODDS / 2 * told + (alike(best[old], best[new]) if alike else 0)
+            return _VERDICT_LOG_ODDS * told + (alike(best[old], best[new]) if alike else 0)
 
         met = across.registered(likeness, lambda share: done(0.4 + 0.5 * share))
         ends, starts = across.last[met.old], across.first[met.new]
@@ -152,7 +153,7 @@ def associate(
         weight = np.concatenate([survey.weight, weight])
         free = ~(_among(old, new, different) | _among(old, new, told))
         old, new = np.vstack([np.column_stack([old, new])[free], told]).T
-        weight = np.concatenate([weight[free], np.full(len(told), np.exp(_VERDICT_LOG_ODDS / 2))])
+        weight = np.concatenate([weight[free], np.full(len(told), np.exp(_VERDICT_LOG_ODDS))])
         return survey.solved(old, new, weight), met
 
     found, met = whole(same[:0], None)
@@ -185,35 +186,26 @@ def _two_best(flight: Flight, track: Array) -> tuple[Array, Array]:
 
 
 def _among(old: Array, new: Array, pairs: Array) -> Array:
-    return np.isin(
-        (old.astype(np.int64) << 32) + new, (pairs[:, 0].astype(np.int64) << 32) + pairs[:, 1]
-    )
+    return np.isin(pair_keys(old, new), pair_keys(pairs[:, 0], pairs[:, 1]))
 
 
 def _variance(found: Marginals, count: int) -> float:
     """How the expected number of links answers to their odds is its variance."""
     real = found.old != found.new
-    more, fewer = (
-        marginals(
-            found.old,
-            found.new,
-            found.odds * np.exp(way * _NUDGE * real),
-            (count, count),
-            20,
-            found.messages,
-        ).probability
-        @ real
-        for way in (1, -1)
-    )
-    return max(float(more - fewer) / (2 * _NUDGE), 0)
+
+    def expected(nudge: float) -> float:
+        odds, sizes = found.odds * np.exp(nudge * real), (count, count)
+        return marginals(found.old, found.new, odds, sizes, 20, found.messages).probability @ real
+
+    return max((expected(_NUDGE) - expected(-_NUDGE)) / (2 * _NUDGE), 0)
 
 
 def _shared_variance(found: Marginals, met: Registered, across: Across) -> float:
     """A herd's links stand or fall together with its shift, as far as they were used."""
     meetings = len(met.count_variance)
-    keys = (found.old.astype(np.int64) << 32) + found.new
+    keys = pair_keys(found.old, found.new)
     order = np.argsort(keys)
-    wanted = (across.last[met.old].astype(np.int64) << 32) + across.first[met.new]
+    wanted = pair_keys(across.last[met.old], across.first[met.new])
     place = order[np.searchsorted(keys, wanted, sorter=order).clip(0, len(keys) - 1)]
     used = np.bincount(met.meeting, found.probability[place] * (keys[place] == wanted), meetings)
     offered = np.bincount(met.meeting, met.probability, meetings)

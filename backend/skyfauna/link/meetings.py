@@ -67,3 +67,8 @@ def spread_out(counts: Array) -> tuple[Array, Array]:
     """For runs of these lengths laid end to end: each item's run, and its place within it."""
     run = np.repeat(np.arange(len(counts)), counts)
     return run, np.arange(len(run)) - (counts.cumsum() - counts)[run]
+
+
+def pair_keys(first: Array, second: Array | int) -> Array:
+    """One number for each pair of rows, in their order."""
+    return (first.astype(np.int64) << 32) + second

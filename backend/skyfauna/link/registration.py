@@ -42,6 +42,7 @@ class Scene:
     resting: Array
     """The chance that each stays where it is, while the group moves."""
     error_m: Array
+    """Of a resting animal's place."""
     ground: Array
     """The photo or pass of each."""
     grounds: Grounds
@@ -51,11 +52,13 @@ class Scene:
     """The odds that each is no animal, and so needs no partner."""
     likeness: Likeness
     candidates: int
-    shifts: int
+    """How many of the nearest animals each may be."""
     edge_m: float
     """How well the edge of a ground is known."""
     rarity: float
     """How much less likely two herds are in one place than one."""
+    shifts: int = 2
+    """How many are tried at each level of activity."""
 
 
 @dataclass(frozen=True)

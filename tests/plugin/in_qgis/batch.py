@@ -4,17 +4,16 @@ import sys
 from unittest.mock import MagicMock
 
 from qgis import utils
-from qgis.core import QgsLayerTreeModel
-from session import processing, report, run
-
 from qgis.core import (
     QgsApplication,
+    QgsLayerTreeModel,
     QgsProcessingContext,
     QgsProcessingFeatureSourceDefinition,
     QgsProject,
-)  # isort: skip
-from qgis.gui import QgsGui, QgsLayerTreeView, QgsMapCanvas  # isort: skip
-from qgis.PyQt.QtWidgets import QMainWindow  # isort: skip
+)
+from qgis.gui import QgsGui, QgsLayerTreeView, QgsMapCanvas
+from qgis.PyQt.QtWidgets import QMainWindow
+from session import processing, report, run
 
 survey, folder, *rasters = sys.argv[1:]
 _, layers = run("link", DETECTIONS=survey, APPEARANCE=False, OUTPUT=f"{folder}/all.gpkg")
