@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,9 @@ from typing import Any
 
 from qgis import utils
 from qgis.core import QgsApplication, QgsProcessingException, QgsProject, QgsVectorLayer
-from qgis.PyQt.QtCore import QObject, Qt, QThread, pyqtSignal, pyqtSlot
+from qgis.PyQt.QtCore import QEvent, QObject, Qt, QThread, pyqtSignal, pyqtSlot
+
+_CLOSING_S = 5
 
 
 def file_of(layer: Any) -> Path | None:
@@ -89,6 +92,8 @@ class Handover(QObject):
                 for layer in layers:
                     sources[layer.id()] = self._sources[layer.id()] = layer.source()
                     _point_at(layer, f"{file}.being-written")
+                # QGIS closes its connections only once it has deleted what held them.
+                QgsApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
         def take_back() -> None:
             self._busy.discard(file)
@@ -101,6 +106,9 @@ class Handover(QObject):
         self._on_main_thread(release)
         if refusal:
             raise QgsProcessingException(refusal[0])
+        end = time.monotonic() + _CLOSING_S  # a map that is being drawn still reads it
+        while sources and Path(f"{file}-wal").exists() and time.monotonic() < end:
+            time.sleep(0.05)
         try:
             yield [*map(table_of, sources.values())]
         finally:

@@ -14,7 +14,6 @@ from qgis.core import (
     QgsMessageLog,
     QgsProcessingUtils,
     QgsProject,
-    QgsProviderConnectionException,
     QgsVectorLayer,
 )
 from qgis.gui import QgsDockWidget, QgsRubberBand
@@ -161,7 +160,7 @@ class ReviewDock(QgsDockWidget):
             return
         try:
             self._file, self.survey = file, Survey(file)
-        except (NotSaved, QgsProviderConnectionException) as error:
+        except NotSaved as error:
             self.note.setText(str(error))
             return
         self._pictures = Pictures(file)

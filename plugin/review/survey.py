@@ -17,7 +17,6 @@ from qgis.core import (
     QgsField,
     QgsGeometry,
     QgsProject,
-    QgsProviderRegistry,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QDateTime
@@ -58,15 +57,11 @@ class Survey:
     def __init__(self, file: Path) -> None:
         self.file, options = file, QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
         options.skipCrsValidation = True
-        self._database = (
-            QgsProviderRegistry.instance().providerMetadata("ogr").createConnection(str(file), {})
+        self._options = options
+        layers = (
+            QgsVectorLayer(f"{file}|layername={name}", name, "ogr", options) for name in _TABLES
         )
-        present = {name for (name,) in self._sql("SELECT table_name FROM gpkg_contents")}
-        self._layers = {
-            name: QgsVectorLayer(f"{file}|layername={name}", name, "ogr", options)
-            for name in _TABLES
-            if name in present
-        }
+        self._layers = {layer.name(): layer for layer in layers if layer.isValid()}
         if not {"detections", "reviews"} <= set(self._layers):
             raise NotSaved(f"{file.name} is not a GeoPackage of Skyfauna's detections.")
         self.crs = self._layers["detections"].crs()
@@ -81,12 +76,17 @@ class Survey:
     def has(self, table: str) -> bool:
         return table in self._layers
 
-    def _sql(self, query: str, columns: int = 1) -> list[list[Any]]:
-        """No text of a user's goes into these. QGIS may put a feature id before the columns."""
-        return [row[-columns:] for row in self._database.executeSql(query)]
+    def _sql(self, query: str) -> list[list[Any]]:
+        """No text of a user's goes into these. A database connection would keep the file open."""
+        rows = QgsVectorLayer(
+            f"{self.file}|layername=detections|subset={query}", "", "ogr", self._options
+        )
+        return [
+            [None if one == NULL else one for one in row.attributes()] for row in rows.getFeatures()
+        ]
 
     def tally(self) -> dict[str, int]:
-        return dict(self._sql("SELECT status, count(*) FROM detections GROUP BY status", 2))
+        return dict(self._sql("SELECT status, count(*) FROM detections GROUP BY status"))
 
     def labels(self) -> list[str]:
         query = "SELECT label FROM detections GROUP BY label ORDER BY count(*) DESC LIMIT 9"
@@ -104,7 +104,7 @@ class Survey:
         )
 
     def _unreviewed(self, table: str, order: str, most: int) -> list[int]:
-        rows = f"SELECT fid + 0 FROM {table} WHERE status = 'unreviewed'"  # noqa: S608 # nosec B608
+        rows = f"SELECT fid + 0 AS n FROM {table} WHERE status = 'unreviewed'"  # noqa: S608 # nosec B608
         return [fid for (fid,) in self._sql(f"{rows} ORDER BY {order} LIMIT {most:d}")]
 
     def row(self, table: str, fid: int) -> Row:
@@ -196,7 +196,7 @@ class Survey:
                 )
         self._layers["detections"].updateFields()
         score, order = map(provider.fieldNameIndex, ("taught_score", "review_order"))
-        fids = dict(self._sql("SELECT id, fid + 0 FROM detections", 2))
+        fids = dict(self._sql("SELECT id, fid + 0 AS n FROM detections"))
         ranks = [one for one in ranks if one["id"] in fids]
         first = (
             self._sql("SELECT coalesce(min(review_order), 0) FROM detections")[0][0]
