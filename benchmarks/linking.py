@@ -102,7 +102,7 @@ def colony(seed: int, spacing_m: float, plan: Plan) -> dict[str, object]:
     return scored(*fly(lambda _: places, plan, "penguin", rng))
 
 
-def many_herds(sightings: int) -> dict[str, object]:
+def many_herds(sightings: int) -> tuple[GeoDataFrame, GeoDataFrame]:
     """Herds of 16 goats, 120 m apart, each moving as the real one did at some time."""
     rng, tracks = np.random.default_rng(0), goat_tracks()
     rows = 4
@@ -120,7 +120,23 @@ def many_herds(sightings: int) -> dict[str, object]:
             places[column] = own + home[:, None]
         return places.ravel()
 
-    return scored(*fly(herds, plan, "goat", rng))
+    return fly(herds, plan, "goat", rng)
+
+
+def repeated(layers: tuple[GeoDataFrame, GeoDataFrame], times: int) -> list[GeoDataFrame]:
+    """The same survey again and again, each north of the last and after it, as one occasion."""
+    (sightings, photos), parts = layers, []
+    for n in range(times):
+        later = {"time": photos["time"] + n * (np.ptp(photos["time"]) + pd.Timedelta(minutes=1))}
+        changes = (
+            {"animal": sightings["animal"] + 10**6 * n},
+            later | {"line": photos["line"] + 10**4 * n},
+        )
+        parts.append([
+            one.assign(image=f"{n:02}/" + one["image"], geometry=one.translate(0, 1000 * n), **more)
+            for one, more in zip(layers, changes, strict=True)
+        ])  # fmt: skip
+    return [pd.concat(one, ignore_index=True) for one in zip(*parts, strict=True)]
 
 
 if __name__ == "__main__":
@@ -136,5 +152,6 @@ if __name__ == "__main__":
         show("1 m apart", pd.DataFrame([colony(0, 1.0, dense)]))
         show("with yaw errors", pd.DataFrame([colony(1, 1.0, replace(dense, yaw_error_deg=2))]))
     if "speed" in sys.argv:
-        for size in (100_000, 1_000_000):
-            show(f"{size:,}", pd.DataFrame([many_herds(size)]))
+        survey = many_herds(9400)
+        for times in (10, 100):
+            show("many herds", pd.DataFrame([scored(*repeated(survey, times))]))

@@ -23,7 +23,7 @@ def draw(files: dict[str, Path], picture: Path) -> None:
         places = shapely.get_coordinates(frames["detections"].centroid)
         origin = np.median(places, 0) if origin is None else origin
         lines = frames["detections"]["image"].map(frames["footprints"].set_index("image")["line"])
-        for line, rows in lines.groupby(lines.fillna(0)).indices.items():
+        for line, rows in lines.groupby(lines.fillna(0).astype(int)).indices.items():
             label = f"line {line}" if line else "turn"
             axes.scatter(
                 *(places[rows] - origin).T, 14, f"C{(line - 1) % 10}", label=label, zorder=3

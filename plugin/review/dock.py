@@ -217,7 +217,7 @@ class ReviewDock(QgsDockWidget):
         self._halo.setWidth(3)
         box, seen = shape.boundingBox(), self._canvas.extent()
         side = max(box.width(), box.height())
-        if side and not 1.2 * side < min(seen.width(), seen.height()) < 8 * _MAP_CONTEXT * side:
+        if side and not 1.2 * side < min(seen.width(), seen.height()) < 3 * _MAP_CONTEXT * side:
             self._canvas.setExtent(box.buffered(side * _MAP_CONTEXT))
         elif not seen.contains(box):
             self._canvas.setCenter(box.center())
@@ -280,7 +280,7 @@ class ReviewDock(QgsDockWidget):
                     self.page.lead_with(current.fid)
             outcome["summary"].append(
                 "The rest are in a new order. To detect with it, run Count animals again with "
-                f"{jobs.model_folder(file)} as the model."
+                f"the folder {jobs.model_folder(file).name}, beside the survey, as the model."
             )
 
         self._start("Learning", jobs.learn, reorder)

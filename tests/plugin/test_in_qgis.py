@@ -128,6 +128,12 @@ def test_cancelling_stops_the_backend_and_leaves_no_output(demo, tmp_path):
     assert subprocess.run(["pgrep", "-f", str(tmp_path / "a.gpkg")]).returncode == 1
 
 
+def test_a_cancelled_set_up_is_not_taken_for_a_finished_one():
+    seen = script("cancelled_set_up.py")
+    assert "Cancelled" in seen["message"]
+    assert (seen["begun"], seen["used"], seen["left"]) == (True, False, False)
+
+
 def test_a_layer_that_only_qgis_reads_is_exported_and_searched(tmp_path):
     rng, side_m, column, row = np.random.default_rng(0), 40075016.686 / 2**22, 2**21 + 99, 1_470_000
     rgb = pasture(rng, (512, 512), 0.025)

@@ -59,7 +59,7 @@ class Appearance:
             return None
         # A pair must not be scored by a measure that was learnt from that very pair.
         gallery, place, cues = _gallery(first, again if across else {}), pd.Index(first), []
-        for new, own in (pairs := pairs.sort_values("new", kind="stable")).groupby("new"):
+        for new, own in (pairs := pairs.sort_values(["new", "old"])).groupby("new"):
             rows = place.get_indexer(own["old"])
             others = np.setdiff1d(
                 np.arange(min(2 * _STRANGERS, len(place))), [*rows, place.get_loc(new)]
@@ -112,11 +112,18 @@ def _calibrated(pairs: pd.DataFrame, z: Array, within: float, usual: float) -> L
     z = z.clip(-1, 1.5 * separation)  # so that more likeness is never less evidence
     same = student.pdf(z, _TAIL, separation, 1 + 0.25 * separation) / student.pdf(z, _TAIL)
     log_odds = np.log((1 - _UNLIKE_ITSELF) * same + _UNLIKE_ITSELF).clip(max=_MOST_LOG_ODDS)
-    keys = pd.Index(pair_keys(pairs["old"].to_numpy(), pairs["new"].to_numpy()))
-    typical = pd.Series(log_odds).groupby(pairs["new"].to_numpy()).median().clip(upper=0)
+    # In order of the newer sighting and then the older, and in arrays, which threads can share.
+    keys, news = (
+        pair_keys(pairs["new"].to_numpy(), pairs["old"].to_numpy()),
+        pairs["new"].to_numpy(),
+    )
+    typical = pd.Series(log_odds).groupby(news).transform("median").clip(upper=0).to_numpy()
 
     def likeness(old: Array, new: Array) -> Array:
-        rows = keys.get_indexer(pair_keys(old, new))
-        return np.where(rows >= 0, log_odds[rows], typical.reindex(new, fill_value=0).to_numpy())
+        wanted = pair_keys(new, old)
+        row, first = (
+            np.searchsorted(*both).clip(0, len(keys) - 1) for both in ((keys, wanted), (news, new))
+        )
+        return np.where(keys[row] == wanted, log_odds[row], typical[first] * (news[first] == new))
 
     return likeness

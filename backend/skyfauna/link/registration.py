@@ -7,7 +7,9 @@ In each, a match competes with one animal that went unseen and another that came
 is their mixture, for thousands of meetings at once.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
@@ -24,6 +26,7 @@ from skyfauna.link.voting import likely_shifts
 REACH = 4.5  # scales of the common shift
 _GATE, _INDEPENDENT, _HOPELESS, _PAIRS_AT_ONCE = 10, 0.01, 5, 60_000
 _LEAST_ALONE, _NEGLIGIBLE, _FAINT = 1e-7, 1e-6, 1e-4
+_MOST_THREADS = 4
 _SPIRAL = typical_steps(16)
 
 Likeness = Callable[[Array, Array], Array]
@@ -341,10 +344,15 @@ def register(
     """`done` is told the share of the work that is finished."""
     none, nothing = np.empty(0, int), np.empty(0)
     parts = [Registered(none, none, none, nothing, nothing, movement.own_m[:0], *[nothing] * 4)]
-    for some in _batches(meetings):
-        part = _Batch(scene, meetings[some], movement[some]).registered()
-        parts.append(replace(part, meeting=part.meeting + some.start))
-        done(some.stop / len(meetings))
+    batches, workers = list(_batches(meetings)), min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(workers) as pool:
+        for start in range(0, len(batches), 4 * workers):
+            few = batches[start : start + 4 * workers]
+            # They are set up on this thread, since prepared geometries cannot be shared.
+            made = (_Batch(scene, meetings[some], movement[some]) for some in few)
+            for some, part in zip(few, pool.map(_Batch.registered, made), strict=True):
+                parts.append(replace(part, meeting=part.meeting + some.start))
+                done(some.stop / len(meetings))
     names = [one.name for one in fields(Registered)]
     return Registered(*(np.concatenate([getattr(one, name) for one in parts]) for name in names))
 

@@ -89,8 +89,9 @@ def set_up():
 def count(window, name):
     window.entries["Count animals…"].trigger()
     values = {"PHOTOS": ASKED["photos"], "FIND": ASKED["species"], "OUTPUT": str(FOLDER / "relevé")}
+    window.dialog.setParameters({"FIND": ASKED["species"]})
+    shoot(f"dialog-{name}", window.dialog)
     window.dialog.setParameters(values)
-    shoot("dialog", window.dialog)
     SEEN[name] = finish(window.dialog, name)["INDIVIDUALS_COUNT"]
     wait(lambda: QgsProject.instance().mapLayersByName("detections"))
 
