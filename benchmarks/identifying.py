@@ -113,7 +113,7 @@ def speed(index: Index) -> None:
     print(f"{len(known):,} indexed pictures are ready in {time.perf_counter() - start:.0f} s")
     files = Herd("", read_gallery(data("identities", "zebra"))).halves()[1].files
     embed, seconds, right = Dino("auto", QUIET), [], []
-    for file, name in zip(files[::2], names[::2], strict=True):
+    for file, name in zip(files[::3], names[::3], strict=True):
         start = time.perf_counter()
         chances = identifier.cues(features_of(read_portrait(file), embed, 4)).chances(NEW_SHARE)[0]
         seconds.append(time.perf_counter() - start)

@@ -57,6 +57,7 @@ def test_an_answer_depends_on_no_other_query_and_a_bad_one_gets_no_answer(herd, 
 
 
 def test_a_short_list_finds_what_comparing_everything_does(herd, tmp_path, monkeypatch):
+    monkeypatch.setattr(galleries, "_LARGE", 0)
     monkeypatch.setattr(galleries, "_BY_VOTES", 3)
     monkeypatch.setattr(galleries, "_BY_LOOK", 0)
     rows = firsts(api.identify(herd / "known", herd / "asked", tmp_path / "m.csv").output)

@@ -9,7 +9,7 @@ from skyfauna.geometry import Array
 from skyfauna.identify.embedding import Embed, Metric
 from skyfauna.identify.keypoints import PATCHES, STRIPES, Keypoints, keypoints_of
 
-_BY_VOTES, _BY_LOOK = 140, 60
+_LARGE, _BY_VOTES, _BY_LOOK = 340, 50, 25
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Gallery:
         vectors = np.stack([one.vectors[0] for one in features])
         self._metric = Metric(vectors, individuals)
         self._vectors = self._metric(vectors)
-        self._large = len(features) > len(self._scales) * _BY_VOTES + _BY_LOOK
+        self._large = len(features) > _LARGE
 
     def evidence(self, query: Features, rows: Array | None = None, without: int = -1) -> Array:
         """(cue, picture): the fit at each scale, and last the likeness of the embeddings.

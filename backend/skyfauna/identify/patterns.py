@@ -11,7 +11,7 @@ from skyfauna.geometry import Array
 from skyfauna.identify.keypoints import Keypoints, Whitening, agreement
 
 _VERIFIED = 40
-_CELL_POINTS, _CELLS_SEARCHED, _VOTES = 3000, 2, 8
+_CELL_POINTS, _CELLS_SEARCHED, _VOTES, _VOTERS = 3000, 2, 8, 100
 _USUAL_CHANCE_MATCH, _FEW_PICTURES = 0.58, 6
 
 
@@ -47,11 +47,11 @@ class Patterns:
         return None
 
     def votes(self, query: Keypoints) -> Array:
-        """A quick, rough fit to every picture: each keypoint votes for its nearest few."""
+        """A quick, rough fit to every picture: the best keypoints vote for their nearest few."""
         pictures, most, _ = self._descriptors.shape
         votes, points = torch.zeros(pictures), self._descriptors.flatten(0, 1)
         if self._cells:
-            (centres, members), own = self._cells, torch.from_numpy(self._whiten(query))
+            (centres, members), own = self._cells, torch.from_numpy(self._whiten(query)[:_VOTERS])
             cells = (own @ centres.T).topk(min(_CELLS_SEARCHED, len(centres)))[1]
             for point, near in zip(own, cells.tolist(), strict=True):
                 if len(rows := torch.cat([members[cell] for cell in near])) > _VOTES:
