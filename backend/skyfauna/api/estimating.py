@@ -14,7 +14,7 @@ from skyfauna.estimate.clusters import adaptive_clusters
 from skyfauna.estimate.density import density_layer
 from skyfauna.estimate.designs import Total, in_study_area, on_surveyed_ground, within
 from skyfauna.estimate.estimators import audited
-from skyfauna.estimate.interval import Estimate, doubt_of_links, exactly, log_normal
+from skyfauna.estimate.interval import Estimate, exactly, log_normal, of_occasions
 from skyfauna.estimate.sample import Sample, Surveyed, sample_of_counts
 from skyfauna.estimate.study import study_of
 from skyfauna.events import QUIET, Reporter, some
@@ -179,7 +179,9 @@ def _from_detections(
     sample = surveyed.sample(rows[~doubted], linked=True)
     counts = layers.record.get("counts", {})
     asked = [counts[settings.occasion]] if settings.occasion in counts else [*counts.values()]
-    return replace(sample, links=doubt_of_links(asked)), None
+    whole_count = of_occasions(asked)
+    links = whole_count.over(whole_count.total) if whole_count.total else None
+    return replace(sample, links=links), None
 
 
 def _total(

@@ -5,7 +5,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
 
@@ -13,6 +12,7 @@ from skyfauna.api.pictures import Sources
 from skyfauna.api.results import Result, by_label, counted, save
 from skyfauna.api.sightings import Sightings
 from skyfauna.errors import UserError
+from skyfauna.estimate.interval import of_occasions
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, match_images
 from skyfauna.imagery.finding import is_photo
@@ -92,15 +92,8 @@ def count_of(layers: Layers) -> tuple[list[str], dict[str, Any]]:
     everyone, counts = layers.frames["individuals"], layers.record["counts"]
     individuals = everyone[everyone["counted"]]
     sightings, across = int(individuals["sightings"].sum()), int((individuals["lines"] > 1).sum())
-    below, above = (
-        round(np.linalg.norm([one[end] - one["count"] for one in counts.values()]).item())
-        for end in ("low", "high")
-    )
-    low, high, doubted = (
-        len(individuals) - below,
-        len(individuals) + above,
-        len(everyone) - len(individuals),
-    )
+    interval, doubted = of_occasions([*counts.values()]), len(everyone) - len(individuals)
+    low, high = round(interval.low), round(interval.high)
     summary = [
         f"{by_label(individuals, 'individual')} from {counted(sightings, 'sighting')}; "
         f"{across:,} seen on more than one line."

@@ -24,11 +24,10 @@ NO_BOX = "it has no pixel box"
 
 def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) -> Array:
     """The box, and `margin` times its longer side beyond it."""
-    spare, size = margin * (box[2:] - box[:2]).max(), np.array(image.whole.size)
-    start = np.floor(box[:2] - spare).clip(0, size - 1).astype(int)
-    end = np.ceil(box[2:] + spare).clip(start + 1, size).astype(int)
-    shape = np.maximum(np.rint((end - start) * min(most_px / (end - start).max(), 1)), 1)
-    return read(Window(*start.tolist(), *end.tolist()), (int(shape[0]), int(shape[1]))).rgb
+    spare = margin * (box[2:] - box[:2]).max()
+    window = Window.covering(box[:2] - spare, box[2:] + spare, image.whole.size)
+    shape = np.maximum(np.rint(np.multiply(window.size, min(most_px / max(window.size), 1))), 1)
+    return read(window, (int(shape[0]), int(shape[1]))).rgb
 
 
 class Sources:

@@ -54,12 +54,10 @@ class _Viewer:
                 "length_m": None if np.isnan(length_m) else length_m,
             }
         image, read = self._opened(location)
-        size = np.array(image.whole.size)
-        start = np.floor(request["window"][:2]).clip(0, size - 1).astype(int)
-        end = np.ceil(request["window"][2:]).clip(start + 1, size).astype(int)
-        zoom = min(request["pixels"], _MOST_PX) / (end - start).max()
-        width, height = np.maximum(np.rint((end - start) * min(zoom, 4)), 1).astype(int).tolist()
-        window, stream = Window(*start.tolist(), *end.tolist()), io.BytesIO()
+        corners, stream = np.array(request["window"]), io.BytesIO()
+        window = Window.covering(corners[:2], corners[2:], image.whole.size)
+        zoom = min(min(request["pixels"], _MOST_PX) / max(window.size), 4)
+        width, height = np.maximum(np.rint(np.multiply(window.size, zoom)), 1).astype(int).tolist()
         PIL.Image.fromarray(read(window, (width, height)).rgb).save(stream, "JPEG", quality=90)
         jpeg = base64.b64encode(stream.getvalue()).decode()
         return {"jpeg": jpeg, "window": window, "size": image.whole.size}

@@ -43,16 +43,14 @@ def exactly(total: float) -> Estimate:
     return Estimate(total, 0.0, total, total)
 
 
-def doubt_of_links(counts: Sequence[Mapping[str, float]]) -> Estimate:
-    """As a factor, from each occasion's count of individuals and its interval."""
+def of_occasions(counts: Sequence[Mapping[str, float]]) -> Estimate:
+    """The sum of each occasion's count of linked individuals, with its interval."""
     total = sum(one["count"] for one in counts)
     below, above = (
         math.hypot(*(one[end] - one["count"] for one in counts)) for end in ("low", "high")
     )
     variance = sum(one["se"] ** 2 for one in counts)
-    return (
-        Estimate(total, variance, total - below, total + above).over(total) if total else exactly(1)
-    )
+    return Estimate(total, variance, total - below, total + above)
 
 
 def log_normal(total: float, variance: float, freedom: float = 1e9, least: float = 0) -> Estimate:

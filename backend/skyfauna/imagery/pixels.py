@@ -33,6 +33,12 @@ class Window(NamedTuple):
     def size(self) -> tuple[int, int]:
         return self.x1 - self.x0, self.y1 - self.y0
 
+    @classmethod
+    def covering(cls, low: Array, high: Array, size: tuple[int, int]) -> "Window":
+        """The whole pixels between two corners, within an image, and one at least."""
+        start = np.floor(low).clip(0, np.subtract(size, 1)).astype(int)
+        return cls(*start.tolist(), *np.ceil(high).clip(start + 1, size).astype(int).tolist())
+
 
 class Georeference(ABC):
     """Where an image's pixels lie on the Earth."""

@@ -34,10 +34,7 @@ def tiles(size: tuple[int, int], side_px: int, boxes: Array, everywhere: bool) -
 def crops(size: tuple[int, int], boxes: Array) -> Iterator[Window]:
     for box in boxes:
         spare = (box[2:] - box[:2]).max() / 2
-        start = np.floor(box[:2] - spare).clip(0, np.subtract(size, 1)).astype(int)
-        yield Window(
-            *start.tolist(), *np.ceil(box[2:] + spare).clip(start + 1, size).astype(int).tolist()
-        )
+        yield Window.covering(box[:2] - spare, box[2:] + spare, size)
 
 
 def within(window: Window, boxes: Array) -> tuple[Array, Array]:

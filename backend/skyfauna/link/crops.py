@@ -18,12 +18,10 @@ _NARROW = 0.7  # of the length: the rest is ground, and neighbours
 def level_crop(image: Image, read: Reader, box: Array) -> Array:
     """The box's surroundings, turned so that the animal's long axis is level."""
     middle, side = (box[:2] + box[2:]) / 2, max(_MARGIN * (box[2:] - box[:2]).max(), 4)
-    size = np.array([image.width, image.height])
-    start = np.floor(middle - side).clip(0, size - 1).astype(int)
-    end = np.ceil(middle + side).clip(start + 1, size).astype(int)
-    shape = np.maximum(np.rint((end - start) * _CROP_PX / side), 1).astype(int)
-    pixels = read(Window(*start.tolist(), *end.tolist()), (int(shape[0]), int(shape[1])))
-    centre = (middle - start) * pixels.zoom
+    window = Window.covering(middle - side, middle + side, (image.width, image.height))
+    shape = np.maximum(np.rint(np.multiply(window.size, _CROP_PX) / side), 1).astype(int)
+    pixels = read(window, (int(shape[0]), int(shape[1])))
+    centre = (middle - window[:2]) * pixels.zoom
     # The body is whatever differs from the ground around the box. Its second moments give the axis.
     patch = cv2.getRectSubPix(pixels.rgb, (_CROP_PX, _CROP_PX), centre.tolist()).astype(np.float32)
     radius = np.hypot(*(np.indices(patch.shape[:2]) - _CROP_PX / 2)) / (_CROP_PX / 2)
