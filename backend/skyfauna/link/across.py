@@ -14,7 +14,8 @@ from skyfauna.link.crowds import fitted
 from skyfauna.link.flight import Flight, Kinds, density_around
 from skyfauna.link.meetings import MOST_ANIMALS, meetings_of, members
 from skyfauna.link.motion import COMMON_SHARE, OWN_SHARE, moved_m
-from skyfauna.link.registration import REACH, Likeness, Movement, Registered, Scene, register
+from skyfauna.link.registration import REACH, Registered, register
+from skyfauna.link.scene import Likeness, Movement, Scene
 from skyfauna.link.tracks import tracks_of
 
 # A group may be lying still, resting, grazing, walking or running.

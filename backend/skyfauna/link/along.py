@@ -18,7 +18,8 @@ from skyfauna.link.crowds import fitted
 from skyfauna.link.flight import Flight, Kinds, density_around
 from skyfauna.link.meetings import clusters, meetings_of, members
 from skyfauna.link.motion import COMMON_SHARE, OWN_SHARE, as_points, moved_m, step_density, sums
-from skyfauna.link.registration import REACH, Movement, Scene, register
+from skyfauna.link.registration import REACH, register
+from skyfauna.link.scene import Movement, Scene
 
 USUALLY_MISSED = 0.15
 _STEPS_M = 0.07 * 1.9 ** np.arange(7)

@@ -14,7 +14,7 @@ from scipy.stats import t as student
 from skyfauna.geometry import Array
 from skyfauna.identify.gallery import Features, Gallery
 from skyfauna.link.meetings import pair_keys
-from skyfauna.link.registration import Likeness
+from skyfauna.link.scene import Likeness
 
 _SURE, _EXAMPLES, _LEAST_EXAMPLES, _STRANGERS = 0.995, 24, 4, 6
 _MOST_COMPARED = 2000

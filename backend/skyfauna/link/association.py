@@ -19,7 +19,8 @@ from skyfauna.link.appearance import Appearance
 from skyfauna.link.flight import Flight
 from skyfauna.link.marginals import Marginals, chosen_pairs, marginals
 from skyfauna.link.meetings import pair_keys
-from skyfauna.link.registration import Likeness, Registered
+from skyfauna.link.registration import Registered
+from skyfauna.link.scene import Likeness
 
 _TESTED, _MOST_HIDDEN = 0.3, 0.002
 # The motion model errs the same way for every link. This is the count's standard error for each

@@ -12,7 +12,8 @@ from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
 from skyfauna.link.meetings import Meeting, members
-from skyfauna.link.registration import Movement, Registered, Scene, register
+from skyfauna.link.registration import Registered, register
+from skyfauna.link.scene import Movement, Scene
 
 _SAMPLE, _RARE_LEVEL = 1500, 0.06
 _PROBES, _ONE_PROBE_IN, _NEAREST = 5, 6, 7
