@@ -1,10 +1,16 @@
 """What the benchmarks share: the public data, and a line about the machine."""
 
+import json
 import os
 import platform
+import subprocess
 import sys
-from collections.abc import Iterator
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -61,3 +67,27 @@ def empty_ground(rng: np.random.Generator) -> Iterator[Array]:
             square = np.ascontiguousarray(picture[y : y + side, x : x + side])
             if (square.max(2) > 10).mean() > 0.7:
                 yield square
+
+
+@dataclass(frozen=True)
+class Timed:
+    seconds: float
+    peak_mb: float
+    result: dict[str, Any]
+    stages: Counter[str]
+    """Seconds in each."""
+
+
+def timed(*arguments: object, heard: Callable[[dict[str, Any]], None] = lambda _: None) -> Timed:
+    """One run of the command line in a new process, from its start to its exit."""
+    command = [sys.executable, "-m", "skyfauna", "--json", *map(str, arguments)]
+    stage, stages, start = "Starting", Counter[str](), time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        for line in process.stdout or ():
+            heard(event := json.loads(line))
+            stages[stage] += time.monotonic() - start - stages.total()
+            stage = event.get("stage", stage)
+        usage = os.wait4(process.pid, 0)[2]
+    if event["event"] != "result":
+        sys.exit(event["message"])
+    return Timed(time.monotonic() - start, usage.ru_maxrss / 1000, event, stages)

@@ -49,6 +49,8 @@ def run(
                 if event["stage"] != stage:
                     feedback.setProgressText(stage := event["stage"])
                 feedback.setProgress(100 * event["done"] / event["total"])
+            elif event["event"] == "note":
+                feedback.pushInfo(event["message"])
             elif event["event"] == "warning":
                 feedback.pushWarning(event["message"])
             else:

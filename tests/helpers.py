@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import sqlite3
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import rasterio
 from pyproj import Geod
 
 from skyfauna import api
+from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.events import Reporter
 from skyfauna.hub import fetch
@@ -32,11 +35,14 @@ class RedBlobs(Detector):
     """A detector that finds each patch of red."""
 
     name = model_hash = "red blobs"
-    threshold, tile_px, animal_px, pixel_scale, batch_size = 0.5, 200, 30, 1.0, 3
+    threshold, tile_px, animal_px, pixel_scale = 0.5, 200, 30, 1.0
     score = 0.9
 
     def __init__(self):
         self.tiles = []
+
+    def load(self):
+        return Capacity(batch_size=3)
 
     def detect(self, tiles):
         self.tiles += tiles
@@ -51,10 +57,13 @@ class RedBlobs(Detector):
 
 class Heard(Reporter):
     def __init__(self):
-        self.warnings, self.steps = [], []
+        self.warnings, self.steps, self.notes = [], [], []
 
     def progress(self, stage, done, total):
         self.steps.append((stage, done, total))
+
+    def note(self, message, **figures):
+        self.notes.append((message, figures))
 
     def warning(self, message):
         self.warnings.append(message)
@@ -128,6 +137,14 @@ def photo(path, east=0.0, north=0.0, seconds=0, boxes=(), tags=NADIR, **changes)
 
 def read(path, layer):
     return geopandas.read_file(path, layer=layer)
+
+
+def edit(path, statement):
+    """As QGIS would. The spatial index's triggers need functions that plain SQLite lacks."""
+    with closing(sqlite3.connect(path)) as database, database:
+        for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
+            database.create_function(name, 1, lambda geometry: 0)
+        database.execute(statement)
 
 
 def footprints(folder, heard=None, **settings):

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some, track
-from skyfauna.files import cache_folder, replacing
+from skyfauna.files import cache_folder
+from skyfauna.outputs import replacing
 from skyfauna.settings import CaptionSettings, ClueSettings, EndpointSettings
 from skyfauna.species import clues_in_table, description_of
 from skyfauna.store import ANSWERS

@@ -15,6 +15,9 @@ class Reporter:
     def progress(self, stage: str, done: int, total: int) -> None:
         """`done` of `total` steps of the named stage are finished."""
 
+    def note(self, message: str, **figures: float) -> None:
+        """Something to know that is no fault, such as how long a run will take."""
+
     def warning(self, message: str) -> None:
         warnings.warn(message, stacklevel=2)
 

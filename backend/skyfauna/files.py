@@ -1,11 +1,8 @@
-"""Paths, and outputs that appear whole or not at all."""
+"""Paths: how they are spelt, stored and checked."""
 
 import os
-import sqlite3
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
@@ -60,48 +57,6 @@ def within_limit(location: Location, megabytes: int) -> Path:
     if path.stat().st_size > megabytes * 1_000_000:
         raise UserError(f"{path} is over the limit of {megabytes} MB. Split it.")
     return path
-
-
-def _held_open(database: Path) -> bool:
-    """Whether another program has a write-ahead log, which SQLite would replay into a new file."""
-    log = Path(f"{database}-wal")
-    if log.exists():
-        # A log left by a crash goes away when the last connection closes.
-        with suppress(sqlite3.Error), closing(sqlite3.connect(database)) as connection:
-            connection.execute("PRAGMA schema_version")
-    return log.exists()
-
-
-def check_output(output: Path, inputs: Iterable[Location | None]) -> None:
-    """Refuse, before work starts, an output that cannot be written or would replace an input."""
-    if any(given and Path(given).resolve() == output.resolve() for given in inputs):
-        raise UserError(f"{output} is also an input. Choose another name for the output.")
-    if output.is_dir():
-        raise UserError(f"{output} is a folder. Give a file name.")
-    folder = next(parent for parent in output.resolve().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UserError(f"{output} cannot be written: {folder} is not a writable folder.")
-    if _held_open(output):
-        raise UserError(
-            f"{output} is open in another program. Remove its layers from QGIS, or choose "
-            "another name."
-        )
-
-
-@contextmanager
-def replacing(output: Path, whole_folder: bool = False) -> Iterator[Path]:
-    """Give a scratch path to write; it, and any side files, take the output's place on success."""
-    check_output(output / "a" if whole_folder else output, ())
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".skyfauna-", dir=output.parent) as scratch:
-            yield Path(scratch, output.name)
-            if whole_folder and output.exists():
-                output.rmdir()
-            for written in sorted(Path(scratch).iterdir(), key=lambda f: f.name == output.name):
-                written.replace(output.with_name(written.name))
-    except OSError as error:
-        raise UserError(f"{output} cannot be written: {error.strerror or error}.") from error
 
 
 def match_images(these: Iterable[str], those: Iterable[str]) -> dict[str, str]:

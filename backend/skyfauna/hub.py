@@ -1,7 +1,9 @@
 """Shipped model files, downloaded weights, and the device that runs them."""
 
+import json
 import logging
 import os
+import re
 import shutil
 import tomllib
 from functools import cache
@@ -12,6 +14,7 @@ import platformdirs
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some, track
+from skyfauna.files import within_limit
 
 if TYPE_CHECKING:
     import torch
@@ -19,6 +22,12 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).parent
 # A wheel carries models/ inside the package. A checkout has it at the root.
 MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1] / "models"
+
+_ACTIVE_KEYS = {
+    *("auto_map", "trust_remote_code", "quantization_config", "transformers_weights"),
+    *("base_model_name_or_path", "backbone", "use_pretrained_backbone"),
+    *("hf_model_name", "timm_model_pretrained"),
+}
 
 
 @cache
@@ -85,6 +94,24 @@ def imported_models() -> dict[str, Path]:
     }
 
 
+def check_inert(folder: Path) -> None:
+    """Refuse a model folder whose settings would have a library fetch or run anything."""
+
+    def checked(values: dict[str, Any]) -> dict[str, Any]:
+        for key, value in values.items():
+            chosen = "implementation" in key and value not in ("eager", "sdpa")
+            remote = isinstance(value, str) and re.match("hf.hub:|https?:", value)
+            if value and (chosen or key in _ACTIVE_KEYS or (remote and "model" in key)):
+                raise UserError(f"{file} asks for outside code or weights ({key}), and is refused.")
+        return values
+
+    for file in folder.glob("*config.json"):
+        try:
+            json.loads(within_limit(file, 20).read_bytes(), object_hook=checked)
+        except (ValueError, RecursionError) as error:
+            raise UserError(f"{file} is damaged: {error}.") from error
+
+
 def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
     """A transformers model of the class given, from safetensors alone, and any tokenizer."""
     import torch
@@ -93,6 +120,7 @@ def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    check_inert(folder)
     local = {"local_files_only": True}
     try:
         loaded, report = model.from_pretrained(
@@ -103,7 +131,11 @@ def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
         loaded.eval()
         return (loaded, tokenizer.from_pretrained(folder, **local)) if tokenizer else loaded
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise UserError(f"The model in {folder} cannot be loaded: {error}") from error
+        name = next(
+            (n for n, e in registry().items() if "repo" in e and downloaded(n) == folder), ""
+        )
+        mend = f" To download it again, first run: skyfauna models remove {name}" if name else ""
+        raise UserError(f"The model in {folder} cannot be loaded ({error}).{mend}") from error
 
 
 def runtime(device: str) -> "tuple[torch.device, torch.dtype]":

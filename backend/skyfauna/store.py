@@ -59,6 +59,10 @@ class Store:
                 self._database = sqlite3.connect(self._file, _WAIT_S, isolation_level=None)
                 self._database.executescript(_SET_UP)
 
+    @property
+    def in_use(self) -> bool:
+        return self._database is not None
+
     def read(self, key: bytes, part: str) -> dict[str, Array] | None:
         if self._database:
             with self._guard():

@@ -3,9 +3,13 @@ import shutil
 import numpy as np
 import PIL.Image
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import ImageOps
 
 from helpers import NADIR, Heard, centres, detect, field, photo, read
 from skyfauna.imagery.photo import Photo
+from skyfauna.imagery.pixels import Window
 
 NORTH_EAST = (485, 92, 515, 108)  # 10 m east and 5 m north of the middle
 STORED = {
@@ -101,3 +105,23 @@ def test_a_sixteen_bit_thermal_photo_is_stretched_with_the_animal_bright(tmp_pat
     assert image.thermal
     assert image.decode()[42, 42, 0] == 255
     assert np.median(image.decode()) < 30
+
+
+@given(
+    st.integers(1, 8), st.sampled_from([1, 0.5, 0.3, 0.1]), st.integers(0, 150), st.integers(0, 150)
+)
+def test_any_window_of_a_reduced_jpeg_is_that_of_the_upright_photo(
+    tmp_path_factory, turn, zoom, x, y
+):
+    across, down = np.meshgrid(np.linspace(20, 250, 403), np.linspace(20, 250, 301))
+    path = tmp_path_factory.getbasetemp() / f"ramp-{turn}.jpg"
+    photo(path, rgb=np.dstack([across, down, across]).astype(np.uint8), orientation=turn)
+    with PIL.Image.open(path) as picture:
+        plain = (
+            ImageOps.exif_transpose(picture)
+            .crop((x, y, x + 150, y + 130))
+            .resize((15, 13), PIL.Image.Resampling.BOX)
+        )
+    with Photo(str(path)).opened(zoom) as read_window:
+        ours = read_window(Window(x, y, x + 150, y + 130), (15, 13)).rgb
+    assert np.abs(ours - np.asarray(plain, float)).mean() < 1 + 0.3 / zoom

@@ -9,7 +9,7 @@ import numpy as np
 import pyogrio
 import pytest
 
-from helpers import Heard, centres, coco, detect, field, photo, pixel_boxes, read
+from helpers import Heard, centres, coco, detect, edit, field, photo, pixel_boxes, read
 from skyfauna import __version__, api
 from skyfauna.errors import UserError
 from skyfauna.settings import DetectSettings
@@ -21,14 +21,6 @@ BOXES = [(100, 100, 130, 116), (400, 300, 430, 316)]
 def folder(tmp_path, blobs):
     photo(tmp_path / "survey" / "photos" / "a.jpg", boxes=BOXES)
     return tmp_path / "survey"
-
-
-def edit(path, statement):
-    """As QGIS would. The spatial index's triggers need functions that plain SQLite lacks."""
-    with closing(sqlite3.connect(path)) as database, database:
-        for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
-            database.create_function(name, 1, lambda geometry: 0)
-        database.execute(statement)
 
 
 def test_a_geopackage_records_how_it_was_made(folder):

@@ -8,9 +8,10 @@ from skyfauna.api.results import Result
 from skyfauna.api.surveying import survey
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
-from skyfauna.files import Location, check_output
+from skyfauna.files import Location
 from skyfauna.layers.project import write_project
 from skyfauna.layers.reading import read_layers
+from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import DetectSettings, SimulateSettings
 from skyfauna.simulate import flight
 
@@ -24,7 +25,8 @@ def simulate(
     real = [file for file in folder.glob(f"{flight.PHOTOS}/*") if not file.match("SIM_*")]
     if real or ((folder / flight.ORTHOMOSAIC).exists() and not (folder / flight.TRUTH).exists()):
         raise UserError(f"{folder} already holds imagery. Choose another folder.")
-    seen = flight.simulate(folder, simulation, reporter)
+    with replacing(folder / flight.TRUTH) as scratch:
+        seen = flight.simulate(scratch.parent, simulation, reporter)
     summary = f"Simulated {simulation.animals} {flight.SPECIES}. The photos show {seen} of them."
     return Result([summary], {"animals": simulation.animals, "photographed": seen}, folder)
 

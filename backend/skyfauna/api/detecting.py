@@ -40,7 +40,7 @@ def detect(
         write_results(layers.frames["detections"], run.imagery.coco, output)
     else:
         shown = save(layers, output, put_back=True)
-    return Result(*looked_at(layers.frames), output, shown)
+    return Result(*looked_at(layers), output, shown)
 
 
 def _refuse_gaps(layers: Layers, output: Path) -> None:

@@ -18,13 +18,14 @@ from skyfauna.estimate.interval import Estimate, exactly, log_normal, of_occasio
 from skyfauna.estimate.sample import Sample, Surveyed, sample_of_counts
 from skyfauna.estimate.study import study_of
 from skyfauna.events import QUIET, Reporter, some
-from skyfauna.files import Location, check_output, replacing
+from skyfauna.files import Location
 from skyfauna.layers import schema
 from skyfauna.layers.audits import with_audit
 from skyfauna.layers.counts import read_counts
 from skyfauna.layers.reading import Layers, Source, read_detections
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.writing import check_layers_output, layers_at
+from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import AuditSettings, EstimateSettings
 
 _Audit = tuple[Any, Any, Any]

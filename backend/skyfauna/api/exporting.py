@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import PIL.Image
 import shapely
 from geopandas import GeoDataFrame
 
@@ -14,8 +13,9 @@ from skyfauna.api.results import Result, counted
 from skyfauna.describing import by_name
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter, some, track
-from skyfauna.files import Location, check_output, replacing
+from skyfauna.files import Location
 from skyfauna.geometry import WGS84, centres, centres_lonlat
+from skyfauna.imagery.photo import as_jpeg
 from skyfauna.labels import sets
 from skyfauna.labels.darwin import occurrences
 from skyfauna.layers import schema
@@ -24,6 +24,7 @@ from skyfauna.layers.reading import Layers, Source
 from skyfauna.layers.schema import BOX, conform
 from skyfauna.layers.verdicts import hashed
 from skyfauna.layers.writing import write_layers
+from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import ExportSettings
 from skyfauna.tables import write_csv
 
@@ -152,7 +153,7 @@ def _data_set(
                         continue  # it would teach that an animal is background
                     name = "{:05}_{}_{}_{}_{}_{}.jpg".format(number, Path(location).stem, *window)
                     rgb = read(window, window.size).rgb
-                    PIL.Image.fromarray(rgb).save(scratch / "images" / name, quality=95)
+                    (scratch / "images" / name).write_bytes(as_jpeg(rgb, quality=95))
                     kinds = np.searchsorted(classes, own["label"].to_numpy(str)[shown])
                     pictures.append(sets.Picture(name, window.size, local[shown], kinds))
         (sets.write_coco if kind == "coco" else sets.write_yolo)(pictures, classes, scratch)

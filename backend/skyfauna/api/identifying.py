@@ -16,7 +16,7 @@ from skyfauna.describing import clues_of
 from skyfauna.detect.folder import hash_of_files
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter, some, track
-from skyfauna.files import Location, check_output, existing, replacing
+from skyfauna.files import Location, existing
 from skyfauna.geometry import Array
 from skyfauna.hub import registry, runtime
 from skyfauna.identify import catalogue as growing
@@ -28,6 +28,7 @@ from skyfauna.identify.ranking import Identifier
 from skyfauna.imagery.finding import image_files
 from skyfauna.layers import schema
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_detections
+from skyfauna.outputs import check_output, replacing
 from skyfauna.report.sheet import write_sheets
 from skyfauna.settings import IdentifySettings
 

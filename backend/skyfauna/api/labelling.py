@@ -11,11 +11,12 @@ import pandas as pd
 from skyfauna.api.results import Result, by_label, counted, save
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.layer import boxes_on_map, coverage_layer, detections_layer, layer_crs
-from skyfauna.detect.scanning import Part, Scan
+from skyfauna.detect.outcomes import Part
+from skyfauna.detect.scanning import Scan
 from skyfauna.errors import ImageError, UserError
 from skyfauna.evaluate.metrics import score
 from skyfauna.events import QUIET, Reporter, some
-from skyfauna.files import Location, check_output, match_images, replacing
+from skyfauna.files import Location, match_images
 from skyfauna.footprints.layer import footprints_layer, views_of
 from skyfauna.footprints.placing import place_photos
 from skyfauna.footprints.view import View
@@ -34,6 +35,7 @@ from skyfauna.layers.reading import (
 )
 from skyfauna.layers.schema import BOX
 from skyfauna.layers.writing import check_layers_output
+from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import EvaluateSettings, FootprintSettings
 
 
@@ -44,7 +46,7 @@ class _Absent(Image):
         self.location, self.georeference, self.thermal = location, view, False
         self.width, self.height = (view.lens.width, view.lens.height) if view else (1, 1)
 
-    def opened(self) -> NoReturn:
+    def opened(self, zoom: float = 1) -> NoReturn:
         raise ImageError(self.location, "it is missing")
 
     content_hash = opened

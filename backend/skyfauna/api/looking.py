@@ -1,23 +1,28 @@
 """One run of a detector over some imagery: the part that detect, search and survey share."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from geopandas import GeoDataFrame
 
 from skyfauna.api.inputs import Imagery, gather, nothing_usable
 from skyfauna.api.placing import warn_of_problems
 from skyfauna.api.results import by_label, counted
 from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.cluster import cluster_at
 from skyfauna.detect.folder import taught_on
 from skyfauna.detect.layer import Unused, coverage_layer, detections_layer, scan_rows
 from skyfauna.detect.loading import load_detector
+from skyfauna.detect.outcomes import Work
+from skyfauna.detect.progress import Progress
+from skyfauna.detect.running import Runner
 from skyfauna.detect.scanning import Scan, Scanner
+from skyfauna.detect.spotter import Spotter
 from skyfauna.detect.suggesting import review_order
 from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, pixel_size_m
 from skyfauna.detect.windows import Windows
@@ -28,7 +33,11 @@ from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
+from skyfauna.report.methods import sweep_in_words
 from skyfauna.settings import DetectSettings, FootprintSettings
+from skyfauna.teach.sifting import Effort, Sifting
+
+_EFFORT = Effort()
 
 
 class Looking:
@@ -38,22 +47,20 @@ class Looking:
         self.imagery, self.record = imagery, record
         self._scanner, self._reporter = scanner, reporter
         self._scans: list[Scan] = []
-        self._done, self._total = 0, 0
+        settings = scanner.settings
+        could_be_fast = not settings.fast and not isinstance(scanner.detector, Spotter)
+        self._progress = Progress("Detecting", reporter, could_be_fast)
+        self.tile_done = self._progress.tile_done
 
     def expect(self, images: Sequence[Image], share: float = 1.0) -> None:
         """Count this share of the images' tiles into the progress."""
-        self._total += round(share * sum(map(self._scanner.tiles_in, images)))
-        self._reporter.progress("Detecting", self._done, self._total)
+        self._progress.expect(round(share * sum(map(self._scanner.tiles_in, images))))
 
     def at(self, images: Sequence[Image]) -> list[int | None]:
         """How many animals each image holds. None for one that could not be processed."""
         scans = list(self._scanner.scan(images, self.tile_done))
         self._scans += scans
         return [len(scan.boxes) if scan.processed else None for scan in scans]
-
-    def tile_done(self) -> None:
-        self._done += 1
-        self._reporter.progress("Detecting", self._done, max(self._total, self._done))
 
     def windows(self, raster: Image) -> Windows:
         return Windows(raster, self._scanner)
@@ -72,11 +79,11 @@ class Looking:
         scans = [*self._scans, *scans]
         crs, scanner = self.imagery.crs, self._scanner
         unused = [*self.imagery.unused, *left_out]
-        coverage = coverage_layer(scans, unused, crs, "all", scanner.area)
+        coverage = coverage_layer(scans, unused, crs, "all", scanner.runner.reader.area)
         if not (coverage["state"] == schema.PROCESSED).any():
             first = coverage.sort_values("state").drop_duplicates("image")
             raise nothing_usable(list(zip(first["image"], first["problem"], strict=True)))
-        self._reporter.progress("Detecting", self._done, self._done)
+        self._progress.finish()
         warn_of_problems(
             coverage[coverage["state"] == schema.FAILED], "could not be processed", self._reporter
         )
@@ -108,21 +115,41 @@ def looking(
     reporter: Reporter,
 ) -> Iterator[Looking]:
     detector = load_detector(detection, reporter)
-    with closing(ResultCache(detection.cache_mb, reporter, detection.cache)) as cache:
-        scanner = Scanner(detector, detection, cache)
+    with ExitStack() as stack:
+        cache = stack.enter_context(
+            closing(ResultCache(detection.cache_mb, reporter, detection.cache))
+        )
+        work_of: Callable[[Runner], Work] = attrgetter("outcomes")
+        if detection.scheduler:
+            work_of = stack.enter_context(cluster_at(detection.scheduler, reporter)).work
+        scanner = Scanner(runner := Runner(detector, detection, cache))
+        scanner.work = work_of(runner)
         imagery = gather(inputs, detection, placement, reporter)
         _check_scale(imagery, scanner, reporter)
-        model = {"name": detector.name, "hash": detector.model_hash, "threshold": scanner.threshold}
+        model = {"name": detector.name, "hash": detector.model_hash, "threshold": runner.threshold}
         model |= {"descriptions": detector.descriptions} if detector.descriptions else {}
         settings = detection.record() | {"model": detector.name}
         record = {"footprints": placement.record(), "detect": settings, "model": model}
+        if detection.fast and _fast_pays(scanner, imagery, reporter):
+            sifting = Sifting(scanner, imagery.images, work_of, reporter, _EFFORT)
+            record["sweep"], scanner.work = sifting.run(), sifting.outcomes
         yield Looking(scanner, imagery, record, reporter)
+
+
+def _fast_pays(scanner: Scanner, imagery: Imagery, reporter: Reporter) -> bool:
+    if isinstance(scanner.detector, Spotter):
+        reporter.note("This model is a spotter already, so the fast mode is not used.")
+    elif (tiles := sum(map(scanner.tiles_in, imagery.images))) < _EFFORT.worthwhile:
+        reporter.note(f"The fast mode would save nothing on {tiles:,} tiles, and is not used.")
+    else:
+        return True
+    return False
 
 
 def _check_scale(imagery: Imagery, scanner: Scanner, reporter: Reporter) -> None:
     settings, detector = scanner.settings, scanner.detector
     loose = [Path(image.location).name for image in imagery.images if not image.georeference]
-    if loose and scanner.area:
+    if loose and scanner.runner.reader.area:
         raise UserError(f"--area needs georeferenced images, and these are not: {some(loose)}.")
     if loose:
         where = "are in pixel space" if imagery.crs == schema.PIXEL_SPACE else "have no geometry"
@@ -161,9 +188,9 @@ def _why(imagery: Imagery) -> str:
     return f" ({next(iter(causes))})" if len(causes) else ""
 
 
-def looked_at(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, Any]]:
+def looked_at(layers: Layers) -> tuple[list[str], dict[str, Any]]:
     """The summary and figures of a run."""
-    coverage, detections = frames["coverage"], frames["detections"]
+    coverage, detections = layers.frames["coverage"], layers.frames["detections"]
     failed = set(coverage["image"][coverage["state"] == schema.FAILED])
     processed = set(coverage["image"][coverage["state"] == schema.PROCESSED]) - failed
     unvisited = int((coverage["problem"] == schema.NOT_VISITED).sum())
@@ -183,4 +210,6 @@ def looked_at(frames: Mapping[str, pd.DataFrame]) -> tuple[list[str], dict[str, 
         summary.append(
             f"The count is partial. Images not visited: {unvisited:,}. Failed: {len(failed):,}."
         )
-    return summary, figures
+    if sweep := layers.record.get("sweep"):
+        summary.append(sweep_in_words(sweep))
+    return summary, figures | ({"sweep": sweep} if sweep else {})

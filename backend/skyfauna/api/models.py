@@ -9,7 +9,7 @@ from skyfauna.api.results import Result
 from skyfauna.detect.openwildlife import as_published
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
-from skyfauna.files import Location, existing, replacing
+from skyfauna.files import Location, existing
 from skyfauna.hub import (
     MODELS,
     downloaded,
@@ -19,6 +19,7 @@ from skyfauna.hub import (
     imported_models,
     registry,
 )
+from skyfauna.outputs import replacing
 from skyfauna.teach.saving import check_model_output, save_model
 
 ACTIONS = "list", "download", "import", "remove"

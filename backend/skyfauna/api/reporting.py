@@ -17,10 +17,11 @@ from skyfauna.api.pictures import Sources, around
 from skyfauna.api.results import Result, by_label
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
-from skyfauna.files import Location, check_output, replacing, within_limit
+from skyfauna.files import Location, within_limit
 from skyfauna.geometry import true_areas_m2
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers, Source
+from skyfauna.outputs import check_output, replacing
 from skyfauna.report.methods import methods
 from skyfauna.report.pages import embedded, page, thumbnail
 from skyfauna.settings import ReportSettings
@@ -112,7 +113,7 @@ def _facts(layers: Layers, total: dict[str, Any]) -> dict[str, Any]:
     sizes = photos["gsd_m"].dropna()
     return (
         {"failed": 0, "unvisited": 0}
-        | (looked_at(frames)[1] if "coverage" in frames else {})
+        | (looked_at(layers)[1] if "coverage" in frames else {})
         | {
             "detections": len(rows),
             "reviewed": int((rows["status"] != schema.UNREVIEWED).sum()),

@@ -1,7 +1,6 @@
 """What the review dock asks of the backend: pictures, places, and a new order."""
 
 import base64
-import io
 import json
 import sys
 from collections import OrderedDict
@@ -12,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import PIL.Image
 from geopandas import GeoSeries
 
 from skyfauna.api.pictures import Sources
@@ -20,16 +18,19 @@ from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.layer import boxes_on_map
 from skyfauna.detect.loading import load_detector
+from skyfauna.detect.running import Runner
 from skyfauna.detect.scanning import Scanner
 from skyfauna.detect.suggesting import review_order, scores_at
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter, track
-from skyfauna.files import Location, absolute, check_output, replacing
+from skyfauna.files import Location, absolute
+from skyfauna.imagery.photo import as_jpeg
 from skyfauna.imagery.pixels import Image, Reader, Window
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Source, read_context, read_detections
 from skyfauna.layers.schema import BOX
 from skyfauna.layers.verdicts import as_text
+from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import DetectSettings
 
 _KEPT_OPEN, _MOST_PX = 4, 4096
@@ -54,12 +55,11 @@ class _Viewer:
                 "length_m": None if np.isnan(length_m) else length_m,
             }
         image, read = self._opened(location)
-        corners, stream = np.array(request["window"]), io.BytesIO()
+        corners = np.array(request["window"])
         window = Window.covering(corners[:2], corners[2:], image.whole.size)
         zoom = min(min(request["pixels"], _MOST_PX) / max(window.size), 4)
         width, height = np.maximum(np.rint(np.multiply(window.size, zoom)), 1).astype(int).tolist()
-        PIL.Image.fromarray(read(window, (width, height)).rgb).save(stream, "JPEG", quality=90)
-        jpeg = base64.b64encode(stream.getvalue()).decode()
+        jpeg = base64.b64encode(as_jpeg(read(window, (width, height)).rgb, quality=90)).decode()
         return {"jpeg": jpeg, "window": window, "size": image.whole.size}
 
     def _opened(self, location: str) -> tuple[Image, Reader]:
@@ -98,9 +98,9 @@ def rank(detections: Location, output: Location, model: str, reporter: Reporter 
     settings = DetectSettings(model=model, threshold=_FAINTEST, gsd=gsd)
     scores, images = pd.Series(np.nan, rows.index), rows.groupby("image")
     with closing(ResultCache(settings.cache_mb, reporter)) as cache:
-        scanner = Scanner(load_detector(settings, reporter), settings, cache)
+        scanner = Scanner(Runner(load_detector(settings, reporter), settings, cache))
         for location, own in track(images, images.ngroups, "Scoring again", reporter):
-            (scan,) = scanner.scan([imagery.at(location)], lambda: None)
+            (scan,) = scanner.scan([imagery.at(location)], lambda _: None)
             if scan.processed:
                 scores[own.index] = scores_at(own[BOX].to_numpy(), scan.boxes)
     rows = rows.assign(score=scores.round(4)).dropna(subset="score")

@@ -8,7 +8,7 @@ import pandas as pd
 from skyfauna.api.linking import count_of, linked
 from skyfauna.api.looking import looked_at, looking
 from skyfauna.api.results import Result, save
-from skyfauna.api.searching import searched
+from skyfauna.api.searching import check_together, searched
 from skyfauna.detect.suggesting import review_order
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
@@ -32,6 +32,7 @@ def survey(
     """Place, search, detect and link. The folder `output` gets survey.gpkg, with every layer."""
     geopackage = Path(output, "survey.gpkg")
     check_layers_output(geopackage, inputs)
+    check_together(detection, searching)
     with looking(inputs, detection, placement, reporter) as run:
         layers, weak = searched(run, searching), run.weak()
     if "footprints" in layers.frames:
@@ -42,7 +43,7 @@ def survey(
     layers.frames["detections"] = pd.concat([strong, weak], ignore_index=True)
     layers = with_reviews(layers, reviews_at(geopackage), put_back=True)
     layers = _confirmed(linked(layers, linking, detection.device, reporter), weak["id"])
-    (looked, of_looking), (counted, of_counting) = looked_at(layers.frames), count_of(layers)
+    (looked, of_looking), (counted, of_counting) = looked_at(layers), count_of(layers)
     figures = of_looking | of_counting
     layers.record |= {"partial": figures["partial"]}
     return Result(looked + counted, figures, geopackage, save(layers, geopackage))

@@ -15,7 +15,7 @@ from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.folder import Description, taught_on
 from skyfauna.detect.loading import base_of_probe, starting_weights
-from skyfauna.detect.scanning import Scanner
+from skyfauna.detect.running import Runner
 from skyfauna.detect.tiling import USEFUL_ZOOM
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
@@ -151,9 +151,7 @@ def _sighted(
     detector = base_of_probe(base, labelling.device, reporter)
     detector.needs_features = True
     with closing(ResultCache(settings.cache_mb, reporter)) as cache:
-        scanner, seconds = (
-            Scanner(detector, settings, cache),
-            teaching.seconds * _PROBE_SHARE[teaching.method],
-        )
+        runner = Runner(detector, settings, cache)
+        seconds = teaching.seconds * _PROBE_SHARE[teaching.method]
         turns = 0 if teaching.method in ("probe", "spotter") else _MIRROR_IMAGES
-        return sight(lesson.examples, scanner, seconds, turns, rng, reporter)
+        return sight(lesson.examples, runner, seconds, turns, rng, reporter)

@@ -6,20 +6,21 @@ from pathlib import Path
 
 import torch
 
-from skyfauna import __version__
 from skyfauna.api.results import Result, counted
 from skyfauna.describing import clues_of
 from skyfauna.detect.folder import CARD
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, track
-from skyfauna.files import Location, check_output, replacing
+from skyfauna.files import Location
 from skyfauna.hub import runtime
 from skyfauna.identify.backbone import NAMED, Backbone
 from skyfauna.identify.portraits import Herd, read_herds
 from skyfauna.identify.unireid import DESIGN, Design, UniReid
 from skyfauna.imagery.photo import Photo
+from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import LabelSettings, TrainSettings
 from skyfauna.teach import training as long_run
+from skyfauna.teach.saving import write_card
 from skyfauna.teach.unireid.trainer import Recipe, UniReidLearner
 
 _HELD_OUT, _MOST_HELD_OUT = 0.15, 50
@@ -72,11 +73,9 @@ def train_unireid(
             for species, one in expected.items()
         ),
     ]
-    use = f"Made with Skyfauna {__version__}. Use it as `--unireid FOLDER`."
-    card = ["# A Skyfauna model (unireid)", "", use, "", *(f"- {fact}" for fact in facts), ""]
     with replacing(folder / DESIGN) as scratch:
         learner.write(scratch.parent)
-        scratch.with_name(CARD).write_text("\n".join(card), encoding="utf-8")
+        write_card(scratch.parent, "unireid", "--unireid", facts)
     long_run.remove_checkpoint(folder)
     return Result(facts, {"steps": learner.steps, "expected": expected}, folder)
 

@@ -1,10 +1,12 @@
 """The `skyfauna` program. It exits with 0, with 2 for the user's mistake, or with 1 for ours."""
 
 import inspect
+import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import Field, fields
 from typing import Annotated, Any, get_args, get_origin
 
@@ -40,6 +42,12 @@ def run(arguments: Sequence[str]) -> int:
     except (UserError, typer.TyperException) as error:
         message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
         output.error(" ".join(message.splitlines()))
+        return 2
+    except MemoryError:
+        output.error("This computer ran out of memory. Close other programs, or split the input.")
+        return 2
+    except OSError as error:
+        output.error(f"A file could not be used: {error}.")
         return 2
     except Exception as error:
         traceback.print_exc()
@@ -79,8 +87,13 @@ def _function(command: Command, output: Output) -> Callable[..., None]:
                 }
             )
         from skyfauna import api
+        from skyfauna.outputs import claimed
 
-        output.result(getattr(api, command.name.replace("-", "_"))(**arguments, reporter=output))
+        # Of the processes that train together, only the first writes.
+        writes = arguments.get("output") and os.environ.get("RANK", "0") == "0"
+        with claimed(arguments["output"]) if writes else nullcontext():
+            function = getattr(api, command.name.replace("-", "_"))
+            output.result(function(**arguments, reporter=output))
 
     parameters = [*map(_parameter, (*command.parameters, _JSON)), *map(_option, command.options)]
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

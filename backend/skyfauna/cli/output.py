@@ -46,6 +46,9 @@ class JsonLines(Output):
     def show_progress(self, stage: str, done: int, total: int) -> None:
         self._emit("progress", stage=stage, done=done, total=total)
 
+    def note(self, message: str, **figures: float) -> None:
+        self._emit("note", message=message, **figures)
+
     def warning(self, message: str) -> None:
         self._emit("warning", message=message)
 
@@ -85,6 +88,9 @@ class Terminal(Output):
             self._bars.update(self._task, completed=done, total=total)
         elif time.monotonic() - self._started > self.interval_s:
             self._console.print(f"{stage}: {done:,} of {total:,}")
+
+    def note(self, message: str, **figures: float) -> None:
+        self._console.print(message)
 
     def warning(self, message: str) -> None:
         self._console.print(f"Warning: {message}", style="yellow")

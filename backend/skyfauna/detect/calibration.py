@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.suppression import suppress
+from skyfauna.detect.suppression import suppress, touching_pairs
 from skyfauna.geometry import Array, centres, iou
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species
@@ -64,6 +64,8 @@ def evidence(
     labels = (logits.name - 2 * odd_size).argmax(1)
     own = np.arange(len(boxes)), labels
     inner = np.subtract(tile.rgb.shape[1::-1], _EDGE_PX)
+    a, b = touching_pairs(boxes)
+    agreeing = np.bincount(a, iou(boxes[a], boxes[b]) > _AGREEING_IOU, len(boxes))
     terms = {
         "constant": np.ones(len(boxes)),
         "body": logits.body[own],
@@ -71,7 +73,7 @@ def evidence(
         "odd_size": odd_size[own],
         "elongation": np.abs(np.log(sides[:, 0] / sides[:, 1])).clip(max=1),
         "at_edge": ((boxes[:, :2] < _EDGE_PX) | (boxes[:, 2:] > inner)).any(1) * 1.0,
-        "agreement": np.log((iou(boxes[:, None], boxes) > _AGREEING_IOU).sum(1).clip(1)),
+        "agreement": np.log1p(agreeing),
         "blur": np.full(len(boxes), np.log(np.clip(tile.zoom.mean() / _SHARP_ZOOM, 1, 2.5))),
     }
     if tile.thermal:

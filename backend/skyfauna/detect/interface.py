@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from skyfauna.detect.capacity import Capacity
 from skyfauna.geometry import Array
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species
@@ -76,12 +77,20 @@ class Detector(ABC):
     """The share of a tile that its makers repeat, if they name one."""
     descriptions: Sequence[str] | None = None
     """What its captions say of each species."""
-    batch_size: int
+    any_shape = False
+    """Whether a smaller tile costs less, so that tiles may shrink to fit an image."""
     needs_features = False
 
     @abstractmethod
+    def load(self) -> Capacity:
+        """Read the weights, and say how many tiles to work on at once."""
+
+    @abstractmethod
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        """For each tile, one box an animal in the tile's own pixels, down to very low scores."""
+        """For each tile, one box an animal in the tile's own pixels, down to very low scores.
+
+        Several threads may call it at once.
+        """
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         """A cheap last step, taken after the cache."""

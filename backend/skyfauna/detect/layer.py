@@ -10,14 +10,13 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.detect.area import Area
-from skyfauna.detect.scanning import Part, Scan
+from skyfauna.detect.scanning import Scan
 from skyfauna.footprints.layer import simple_polygon
 from skyfauna.footprints.view import View
 from skyfauna.geometry import Array, centres, corners, map_crs, on_map, true_areas_m2
 from skyfauna.imagery.pixels import Image
-from skyfauna.imagery.raster import Raster
 from skyfauna.layers import schema
-from skyfauna.layers.schema import BOX, FAILED, PROCESSED, conform
+from skyfauna.layers.schema import BOX, PROCESSED, conform
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,7 @@ def coverage_layer(
     """A row a photo, and a row a window of a raster. `selected` says why they were seen."""
     rows = []
     for scan in scans:
-        image = scan.image
-        parts = scan.parts if isinstance(image, Raster) else [_as_one(scan)]
+        image, parts = scan.image, scan.parts
         cores = np.array([part.core for part in parts], float)
         shapes, found = _outlines(image, cores, crs), _found_in(cores, scan.boxes.xyxy)
         for part, shape, count in zip(parts, shapes, found, strict=True):
@@ -116,14 +114,6 @@ def coverage_layer(
             layer["state"] == PROCESSED, layer.geometry
         )
     return layer.assign(area_m2=layer["area_m2"] * true_areas_m2(layer.geometry))
-
-
-def _as_one(scan: Scan) -> Part:
-    """A photo is processed or not as a whole. Its footprint already ends at its range."""
-    states = {part.state: part for part in scan.parts}
-    part = states.get(FAILED) or states.get(PROCESSED) or scan.parts[0]
-    saturated = any(part.saturated for part in scan.parts)
-    return Part(scan.image.whole, part.state, part.problem, part.state == PROCESSED, saturated)
 
 
 def _outlines(image: Image, cores: Array, crs: CRS) -> Sequence[shapely.Polygon | None]:

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.folder import GROUNDING_WEIGHTS, Description, hash_of_files
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.spotter import calibrated, taught_size
@@ -26,7 +27,7 @@ def as_published() -> Description:
 
 
 class OpenWildlife(Detector):
-    batch_size, stretches = 1, False
+    stretches = False
 
     def __init__(
         self,
@@ -67,6 +68,11 @@ class OpenWildlife(Detector):
         grounder = Grounder(network, captioner.split(range(len(self.labels))), dtype, padded_px)
         del network.detector.model.text_backbone
         return grounder
+
+    def load(self) -> Capacity:
+        """A tile is large enough to keep every core, or a GPU, busy."""
+        _ = self._grounder
+        return Capacity()
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         return [self._grounder.tile(tile.rgb) for tile in tiles]

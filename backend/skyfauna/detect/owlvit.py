@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
+from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.folder import hash_of_files
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.suppression import suppress_nested
@@ -46,20 +47,23 @@ class OwlVit(Detector):
         self.tile_px: int = entry["tile_px"]
         self.animal_px: float = entry["animal_px"]
         self.pixel_scale: float = entry["pixel_scale"]
-        files = sorted(folder.glob("*.safetensors")) if folder else ()
+        # 8-bit arithmetic is calibrated for one set of weights, and other weights keep floats.
+        self._ranges = MODELS / entry["ranges"] if "ranges" in entry and not folder else None
+        files = sorted(folder.glob("*.safetensors")) if folder else filter(None, [self._ranges])
         self.model_hash = hash_of_files(calibration + entry["revision"], files)
         self.cache_key = repr((self.model_hash, species))
 
-    @property
-    def batch_size(self) -> int:  # type: ignore[override]
-        return self.network.batch_size
+    def load(self) -> Capacity:
+        return self.network.capacity
 
     @cached_property
     def network(self) -> "Network":
         folder = self._folder or fetch(self._version, self._reporter)
         from skyfauna.detect.owlvit_network import Network
 
-        return Network(folder, self._version, self.species, self.tile_px, self._device)
+        return Network(
+            folder, self._version, self.species, self.tile_px, self._device, self._ranges
+        )
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         opinions = self.network.run([tile.rgb for tile in tiles])

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 import transformers
+from safetensors.torch import load_file
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from skyfauna.detect.calibration import Logits
+from skyfauna.detect.capacity import Capacity
+from skyfauna.detect.int8 import weight_levels
+from skyfauna.detect.owlvit_int8 import Int8Tower
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.hub import load_pretrained, runtime
@@ -25,37 +28,27 @@ BACKGROUND = (
 )
 _NAME_HANDICAP = 1.5  # templates raise a logit by about this much over a bare word
 _TOKENS = 16
+_MB_A_TOKEN = 0.12
 _CLASSES = {"owlvit": "OwlViTForObjectDetection", "owlv2": "Owlv2ForObjectDetection"}
-
-
-def _attention_by_tile(
-    module: torch.nn.Module,
-    query: torch.Tensor,
-    key: torch.Tensor,
-    value: torch.Tensor,
-    attention_mask: torch.Tensor | None,
-    scaling: float,
-    **_: Any,
-) -> tuple[torch.Tensor, None]:
-    """Plain attention, a tile at a time. In bf16 on a CPU, twice the fused kernel's speed."""
-    tiles = zip(query * scaling, key, value, strict=True)
-    return torch.stack([((q @ k.mT).softmax(-1) @ v).transpose(0, 1) for q, k, v in tiles]), None
-
-
-transformers.AttentionInterface.register("by_tile", _attention_by_tile)
 
 
 class Network:
     @torch.no_grad()
     def __init__(
-        self, folder: Path, version: str, species: Sequence[Species], tile_px: int, device: str
+        self,
+        folder: Path,
+        version: str,
+        species: Sequence[Species],
+        tile_px: int,
+        device: str,
+        ranges: Path | None = None,
     ) -> None:
+        """With `ranges`, from benchmarks/calibrate_int8.py, a CPU that can works in 8 bits."""
         kind = getattr(transformers, _CLASSES[version])
         self._model, self._tokenizer = load_pretrained(folder, kind, transformers.CLIPTokenizer)
         self._clip = getattr(self._model, version)
         self._tile_px = tile_px
         self._device, self._dtype = runtime(device)
-        self.batch_size = 2 if self._device.type == "cpu" else 8
 
         names = [self._encode(self._prompts(one.label)) for one in species]
         likes = sorted({word for one in species for word in one.looks_like})
@@ -72,9 +65,17 @@ class Network:
 
         del self._clip.text_model
         self._model.to(self._device)
-        self._tower = self._clip.vision_model.to(self._dtype)
-        if (self._device.type, self._dtype) == ("cpu", torch.bfloat16):
-            self._tower.config._attn_implementation = "by_tile"
+        self.tower = self._clip.vision_model
+        self._last_norm = self.tower.post_layernorm
+        tokens = self.tower.embeddings.num_positions
+        if ranges and (levels := weight_levels(self._device)):
+            self.tower, self._dtype = (
+                Int8Tower(self.tower, load_file(ranges), levels),
+                torch.float32,
+            )
+        else:
+            self.tower.to(self._dtype)
+        self.capacity = Capacity.of(device, _MB_A_TOKEN * tokens)
 
     def _prompts(self, label: str) -> list[str]:
         """The templates that fit the text tower whole. A prompt is never cut."""
@@ -97,7 +98,7 @@ class Network:
         batch = torch.from_numpy(np.stack([self._square(picture, side) for picture in pictures]))
         mean, spread = torch.tensor([OPENAI_CLIP_MEAN, OPENAI_CLIP_STD], device=self._device)
         values = ((batch.to(self._device) / 255 - mean) / spread).permute(0, 3, 1, 2)
-        hidden = self._tower.post_layernorm(self._tower(values.to(self._dtype))[0]).float()
+        hidden = self._last_norm(self.tower(values.to(self._dtype))[0]).float()
         features = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
         middle, size = (model.box_predictor(features, features).cpu() * self._tile_px).split(2, -1)
         boxes = torch.cat([middle - size / 2, middle + size / 2], -1).double().numpy()

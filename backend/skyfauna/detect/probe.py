@@ -9,6 +9,7 @@ import safetensors.numpy
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_ANIMAL_PX, Description, hash_of
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.owlvit import OwlVit
@@ -105,9 +106,8 @@ class Probed(Detector):
             base.pixel_scale,
         )
 
-    @property
-    def batch_size(self) -> int:  # type: ignore[override]
-        return self._base.batch_size
+    def load(self) -> Capacity:
+        return self._base.load()
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         return self._base.detect(tiles)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.folder import SPOTTER_ANIMAL_PX, SPOTTER_WEIGHTS, Description, hash_of
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.geometry import Array
-from skyfauna.hub import runtime
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species
 
 if TYPE_CHECKING:
-    from skyfauna.detect.spotter_network import SpotterNetwork
+    from skyfauna.detect.spotting import Spotting
 
 _SIZE_RANGE = 2.0  # either side of the typical animal
 
@@ -34,7 +34,7 @@ def taught_size(description: Description, length_m: float | None = None) -> Spec
 
 
 class Spotter(Detector):
-    tile_px, animal_px, batch_size = 640, SPOTTER_ANIMAL_PX, 1
+    tile_px, animal_px, any_shape = 640, SPOTTER_ANIMAL_PX, True
 
     def __init__(
         self, folder: Path, description: Description, device: str, length_m: float | None
@@ -52,19 +52,21 @@ class Spotter(Detector):
         self.knows_size = self.species[0].length_m > 0
 
     @cached_property
-    def _network(self) -> "SpotterNetwork":
-        import torch
-
+    def _spotting(self) -> "Spotting":
         from skyfauna.detect.spotter_network import SpotterNetwork
+        from skyfauna.detect.spotting import Spotting
 
         network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, len(self.labels))
-        return network.to(runtime(self._device)[0], memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return Spotting(network, self._device)
+
+    def load(self) -> Capacity:
+        return self._spotting.capacity
 
     def spot(self, picture: Array) -> Boxes:
-        return self._network.spot(picture, runtime(self._device)[1])
+        return self._spotting.spot([picture])[0]
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        return [self.spot(tile.rgb) for tile in tiles]
+        return self._spotting.spot([tile.rgb for tile in tiles])
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         return calibrated(boxes, self._description.calibration)

@@ -7,26 +7,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
 
-from skyfauna.detect.interface import Boxes
-from skyfauna.detect.suppression import suppress
 from skyfauna.errors import UserError
-from skyfauna.geometry import Array
 
 STRIDE = 4
 _WIDTH = 64
 _TYPICAL_REACH_PX = 12
-_FAINTEST, _HINT = 0.01, 0.2
-_SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
-# The axes that each mirror image flips, and where its left, top, right and bottom then are.
-_MIRRORS = {(1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
 
 
 class Maps(NamedTuple):
@@ -71,19 +63,6 @@ class SpotterNetwork(nn.Module):
             heat, reach.clamp(max=4).exp() * _TYPICAL_REACH_PX, self.classify(merged).float()
         )
 
-    def considered(self, rgb: Tensor) -> Maps:
-        """A picture with any hint of an animal gets the mean over four mirror images.
-
-        That steadies the scores, and costs nothing on the empty ground that is most of a survey.
-        """
-        rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
-        rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
-        views = [self(rgb)]
-        for axes, sides in _MIRRORS.items() if views[0].heat.max().sigmoid() > _HINT else ():
-            maps = Maps(*(part.flip([a + 1 for a in axes]) for part in self(rgb.flip(axes))))
-            views.append(maps._replace(reach=maps.reach[:, sides]))
-        return Maps(*(torch.stack(parts).mean(0) for parts in zip(*views, strict=True)))
-
     def take(self, weights: Mapping[str, Tensor]) -> None:
         """Start from a backbone's weights, or from a spotter's without its classes."""
         own = self.state_dict()
@@ -91,31 +70,28 @@ class SpotterNetwork(nn.Module):
         fitting = {n: v for n, v in named.items() if n in own and not n.startswith("classify")}
         self.load_state_dict(fitting, strict=False)
 
-    def save(self, path: Path) -> None:
+    def as_bytes(self) -> bytes:
         state = self.state_dict().items()
         # Variances can pass half precision's range.
-        path.write_bytes(
-            save({n: (v.half() if v.ndim > 1 else v).cpu().contiguous() for n, v in state})
-        )
+        return save({n: (v.half() if v.ndim > 1 else v).cpu().contiguous() for n, v in state})
+
+    def save(self, path: Path) -> None:
+        path.write_bytes(self.as_bytes())
+
+    @classmethod
+    def of(cls, weights: bytes, classes: int) -> "SpotterNetwork":
+        network = cls(classes)
+        network.load_state_dict(load(weights))
+        return network.eval()
 
     @classmethod
     def load(cls, path: Path, classes: int) -> "SpotterNetwork":
-        network = cls(classes)
         try:
-            network.load_state_dict(load_file(path))
+            return cls.of(path.read_bytes(), classes)
         except (OSError, RuntimeError, SafetensorError) as error:
             raise UserError(
                 f"{path} is missing or damaged, or is not a spotter's weights."
             ) from error
-        return network.eval()
-
-    @torch.inference_mode()
-    def spot(self, picture: Array, dtype: torch.dtype) -> Boxes:
-        """Raw scores, before calibration."""
-        device = self.place.weight.device
-        with torch.autocast(device.type, dtype, enabled=dtype != torch.float32):
-            maps = self.considered(torch.tensor(np.ascontiguousarray(picture), device=device)[None])
-        return _decoded(Maps(*(part[0].cpu() for part in maps)), picture.shape[1::-1])
 
 
 def cell_boxes(reach: Tensor) -> Tensor:
@@ -124,17 +100,3 @@ def cell_boxes(reach: Tensor) -> Tensor:
     x, y = ((cells + 0.5) * STRIDE for cells in torch.meshgrid(columns, rows, indexing="xy"))
     left, top, right, bottom = reach.unbind(-3)
     return torch.stack([x - left, y - top, x + right, y + bottom], -3)
-
-
-def _decoded(maps: Maps, size: tuple[int, ...]) -> Boxes:
-    heat = maps.heat.sigmoid()
-    peaks = ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > _FAINTEST))[0]
-    # A peak's box and class are those of the cells around it, weighted by their heat.
-    votes = torch.cat([cell_boxes(maps.reach), maps.classes.softmax(0), torch.ones_like(heat)])
-    around = functional.avg_pool2d(votes * heat, 3, 1, 1)[:, peaks].T.double().numpy()
-    boxes = Boxes(
-        (around[:, :4] / around[:, -1:]).clip(0, size * 2),
-        heat[0, peaks].double().numpy(),
-        around[:, 4:-1].argmax(1),
-    )
-    return boxes[suppress(boxes.xyxy, boxes.scores, _SAME_BOX_IOU)]

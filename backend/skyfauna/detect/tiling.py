@@ -8,11 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from skyfauna.detect.interface import Detector
+from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.imagery.pixels import Image, Window
 from skyfauna.settings import DetectSettings
 from skyfauna.species import Species
 
+MAX_TILES = 500_000
 SMALLEST_ANIMAL_PX = 6
 USEFUL_ZOOM, _GREATEST_ZOOM = 2.7, 8.0
 _SIZES_A_PASS = 2.5
@@ -20,7 +22,7 @@ _ONE_TILE_WITHIN = (0.8, 1.25)
 _OVERLAP_OF_LONGEST, _OVERLAPS, _BLIND_OVERLAP = 1.15, (0.1, 0.5), 0.25
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Tile:
     window: Window
     core: Window
@@ -36,6 +38,8 @@ class Tiling:
     """In source pixels. It is a square on the ground, whatever the shape of a pixel."""
     overlap: float
     model_px: int
+    snug: bool = False
+    """Whether tiles shrink until they overlap no more than they must."""
 
     @cached_property
     def _spans(self) -> list[list[tuple[int, int, int, int]]]:
@@ -43,7 +47,10 @@ class Tiling:
         spans = []
         for length, tile in zip(self.image_size, self.tile_size, strict=True):
             spare, stride = max(length - tile, 0), max(int(tile * (1 - self.overlap)), 1)
-            starts = np.linspace(0, spare, math.ceil(spare / stride) + 1).round().astype(int)
+            count = math.ceil(spare / stride) + 1
+            if self.snug and spare:
+                tile = math.ceil((length + (count - 1) * (tile - stride)) / count)
+            starts = np.linspace(0, max(length - tile, 0), count).round().astype(int)
             ends = np.minimum(starts + tile, length)
             seams = [0, *((starts[1:] + ends[:-1]) // 2).tolist(), length]
             spans.append(list(zip(starts.tolist(), ends.tolist(), seams, seams[1:], strict=False)))
@@ -54,7 +61,7 @@ class Tiling:
 
     def __iter__(self) -> Iterator[Tile]:
         """Row by row, which reads a striped file once."""
-        shown = np.minimum(self.image_size, self.tile_size) / np.array(self.tile_size)
+        shown = np.divide([spans[0][1] for spans in self._spans], self.tile_size)
         width, height = np.maximum(np.rint(shown * self.model_px), 1).astype(int).tolist()
         for y in self._spans[1]:
             for x in self._spans[0]:
@@ -95,7 +102,13 @@ def tilings(image: Image, detector: Detector, settings: DetectSettings) -> list[
             overlap = np.clip(_OVERLAP_OF_LONGEST * longest_px / np.sqrt(tile.prod()), *_OVERLAPS)
         overlap = (detector.overlap or overlap) if settings.overlap is None else settings.overlap
         width, height = np.maximum(np.rint(tile), 1).astype(int).tolist()
-        passes.append(Tiling(size, (width, height), float(overlap), detector.tile_px))
+        if np.prod(np.divide(size, (width, height)) / (1 - overlap)) > MAX_TILES:
+            raise UserError(
+                f"{image.location} is over the limit of {MAX_TILES:,} tiles an image, at {width:,} "
+                "pixels a tile. Check --gsd, --length and --tile, or split it."
+            )
+        snug = detector.any_shape and not settings.tile
+        passes.append(Tiling(size, (width, height), float(overlap), detector.tile_px, snug))
     return list(dict.fromkeys(passes))
 
 

@@ -1,13 +1,14 @@
 """A large raster looked at a window at a time, in any order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import shapely
 
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.scanning import Part, Scan, Scanner
-from skyfauna.detect.tiling import Tile, tilings
+from skyfauna.detect.outcomes import Job, Part
+from skyfauna.detect.scanning import Scan, Scanner, TileDone
+from skyfauna.detect.tiling import Tile
 from skyfauna.geometry import centred_in, centres
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers.schema import FAILED, NOT_VISITED, SKIPPED
@@ -18,8 +19,8 @@ class Windows:
 
     def __init__(self, image: Image, scanner: Scanner) -> None:
         self.image, self._scanner = image, scanner
-        passes = [list(tiling) for tiling in tilings(image, scanner.detector, scanner.settings)]
-        skipped = [scanner.skipped(image, tile) for tile in passes[0]]
+        passes = [list(tiling) for tiling in scanner.passes(image)]
+        skipped = [scanner.runner.reader.skipped(image, tile) for tile in passes[0]]
         self.tiles = [tile for tile, part in zip(passes[0], skipped, strict=True) if not part]
         self._outside = [part for part in skipped if part]
         self._coarser = [tile for tiles in passes[1:] for tile in tiles]
@@ -27,7 +28,7 @@ class Windows:
         self._done: dict[Tile, tuple[Part, Boxes]] = {}
         self._visited: dict[Tile, Part] = {}
 
-    def at(self, numbers: Sequence[int], tile_done: Callable[[], None]) -> list[int | None]:
+    def at(self, numbers: Sequence[int], tile_done: TileDone) -> list[int | None]:
         """How many animals each window holds. None for one that could not be read."""
         groups = [
             [tile, *(self._coarser[n] for n in self._tree.query(shapely.box(*tile.core)))]
@@ -36,7 +37,10 @@ class Windows:
         new = sorted(
             {t for tiles in groups for t in tiles} - set(self._done), key=lambda t: t.window[1::-1]
         )
-        self._done |= zip(new, self._scanner.scan_tiles(self.image, new, tile_done), strict=True)
+        outcomes = self._scanner.work([Job(self.image, new)] if new else [])
+        for tile, outcome in zip(new, outcomes, strict=True):
+            self._done[tile] = outcome.part, outcome.boxes
+            tile_done(outcome)
         counts: list[int | None] = []
         for tiles in groups:
             parts = [self._done[tile][0] for tile in tiles]

@@ -16,7 +16,7 @@ from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
 from skyfauna.imagery.photo import is_thermal, open_picture, orientation, upright_size, xmp_packet
 from skyfauna.settings import FootprintSettings
 
-MAX_XMP_BYTES = 1_000_000
+MAX_XMP_BYTES, MAX_XMP_DEPTH = 1_000_000, 100
 _TURN_DEG = {3: 180.0, 6: -90.0, 8: 90.0}
 
 
@@ -70,6 +70,11 @@ def _xmp(image: str, picture: PIL.Image.Image) -> dict[str, str]:
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         # Going on without it would take a tilted camera to look straight down.
         raise ImageError(image, f"its XMP is damaged ({error})") from error
+    level = [root]
+    for _ in range(MAX_XMP_DEPTH):
+        level = [child for node in level for child in node]
+    if level:
+        raise ImageError(image, f"its XMP is nested past the limit of {MAX_XMP_DEPTH} levels")
     pairs = (pair for node in root.iter() for pair in (*node.items(), (node.tag, node.text)))
     return {name.rpartition("}")[2].lower(): text.strip() for name, text in pairs if text}
 

@@ -42,6 +42,10 @@ class Terrain:
             self._scale, self._offset = dataset.scales[0] * unit_m, dataset.offsets[0] * unit_m
         self._block = lru_cache(_BLOCKS_KEPT)(self._read_block)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A cluster's worker opens the file itself, once."""
+        return _opened, (self.location, Path(self.location).stat().st_mtime_ns)
+
     def elevation_m(self, lonlat: Array) -> Array:
         """Bilinear. NaN outside the model and in its holes."""
         on_map = np.stack(self._to_map.transform(*lonlat.reshape(-1, 2).T), -1).reshape(-1, 2)
@@ -93,6 +97,11 @@ class Terrain:
                 raise UserError(f"{self.location} is damaged: {error.__cause__}") from error
         metres = values * self._scale + self._offset
         return np.where((metres > -500) & (metres < 9000), metres, np.nan)  # undeclared nodata
+
+
+@lru_cache(2)
+def _opened(location: str, _changed_ns: int) -> Terrain:
+    return Terrain(Path(location))
 
 
 def _vertical_unit_m(path: Path, crs: CRS, band_unit: str | None) -> float:

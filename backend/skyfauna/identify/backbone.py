@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
-from skyfauna.hub import fetch
+from skyfauna.hub import check_inert, fetch
 
 NAMED = "clip", "siglip"
 _FILES = "open_clip_config.json", "open_clip_model.safetensors"
@@ -28,6 +28,7 @@ class Backbone(nn.Module):
                 f"The backbone {name} is not {' or '.join(NAMED)}, or a folder with "
                 f"{' and '.join(_FILES)}."
             )
+        check_inert(folder)
         try:
             self.clip = open_clip.create_model(f"local-dir:{folder}", force_image_size=side_px)
             self._tokenizer = open_clip.get_tokenizer(f"local-dir:{folder}")

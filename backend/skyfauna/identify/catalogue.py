@@ -11,9 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import replacing, within_limit
+from skyfauna.files import within_limit
 from skyfauna.identify.matches import NEW, UNSURE
 from skyfauna.identify.portraits import read_gallery
+from skyfauna.outputs import replacing
 from skyfauna.tables import write_csv
 
 LOG = "catalogue.csv"
@@ -75,11 +76,12 @@ def add(plan: pd.DataFrame, folder: Path, source: Path) -> None:
         },
         dtype=str,
     )
+    before = (folder / LOG).read_bytes() if (folder / LOG).exists() else b""
     with replacing(folder / LOG) as scratch:
-        write_csv(entries, scratch)
-        if (folder / LOG).exists():
+        write_csv(entries[[name.encode() not in before for name in entries["picture"]]], scratch)
+        if before:
             rows = scratch.read_bytes().partition(b"\n")[2]
-            scratch.write_bytes((folder / LOG).read_bytes().rstrip(b"\r\n") + b"\r\n" + rows)
+            scratch.write_bytes(before.rstrip(b"\r\n") + b"\r\n" + rows)
     for picture, file in zip(plan["from"], plan["file"], strict=True):
         with replacing(file) as scratch:
             shutil.copyfile(picture, scratch)

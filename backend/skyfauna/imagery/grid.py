@@ -12,7 +12,7 @@ from skyfauna.imagery.pixels import Georeference
 class Grid(Georeference):
     def __init__(self, dataset: DatasetReader, crs: CRS) -> None:
         self._matrix = np.reshape(dataset.transform[:6], (2, 3))
-        self._control = GCPTransformer(dataset.gcps[0]) if dataset.transform.is_identity else None
+        self._control = dataset.gcps[0] if dataset.transform.is_identity else None
         self._to_lonlat = Transformer.from_crs(crs, WGS84, always_xy=True)
         self.corners = self.lonlat(np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * dataset.shape[::-1])
         # A box across the antimeridian would span the world in such a CRS.
@@ -33,7 +33,9 @@ class Grid(Georeference):
     def lonlat(self, pixels: Array) -> Array:
         flat = pixels.reshape(-1, 2)
         if self._control and len(flat):
-            x, y = self._control.xy(flat[:, 1], flat[:, 0], offset="ul")
+            # Made for each call, since it cannot be sent to a cluster's worker.
+            with GCPTransformer(self._control) as control:
+                x, y = control.xy(flat[:, 1], flat[:, 0], offset="ul")
         else:
             x, y = (flat @ self._matrix[:, :2].T + self._matrix[:, 2]).T
         return np.stack(self._to_lonlat.transform(x, y), -1).reshape(pixels.shape)

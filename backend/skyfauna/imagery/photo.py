@@ -1,6 +1,7 @@
-"""A photo as a camera wrote it: decoded whole, and turned upright."""
+"""A photo as a camera wrote it: its size, its tags and its upright pixels."""
 
 import hashlib
+import io
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,15 +10,14 @@ from pathlib import Path
 
 import numpy as np
 import PIL.Image
-from PIL import ExifTags, ImageOps
+from PIL import ExifTags
 
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array
+from skyfauna.imagery.decoding import Decoded
 from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
-from skyfauna.imagery.stretch import Stretch
 
 MAX_MEGAPIXELS = 300
-_BLACK = 12  # of 255: nothing in a photo taken through a lens cap is brighter
 _THERMAL_NAME = re.compile(r"^(DJI_.*_[TR]|IRX_\d+)$", re.IGNORECASE)
 _THERMAL_TAG = re.compile(rb"InfraredCamera|LWIR")
 
@@ -45,6 +45,12 @@ def open_picture(path: str) -> Iterator[PIL.Image.Image]:
 
 
 warnings.filterwarnings("ignore", category=PIL.Image.DecompressionBombWarning)
+
+
+def as_jpeg(rgb: Array, **options: object) -> bytes:
+    """In memory: writing to a file, Pillow does not notice a disk that takes only a part."""
+    PIL.Image.fromarray(rgb).save(stream := io.BytesIO(), "JPEG", **options)
+    return stream.getvalue()
 
 
 def orientation(picture: PIL.Image.Image) -> int:
@@ -89,29 +95,27 @@ class Photo(Image):
 
     def decode(self, at_least_px: int | None = None) -> Array:
         """The upright picture as RGB. With `at_least_px`, a JPEG may come smaller, and sooner."""
-        with open_picture(self.location) as picture:
-            if at_least_px:
-                shrink = max(max(picture.size) // at_least_px, 1)
-                picture.draft("RGB", (picture.width // shrink, picture.height // shrink))
-            ImageOps.exif_transpose(picture, in_place=True)
-            if picture.mode[0] in "IF":
-                values = np.asarray(picture)
-                rgb = np.dstack([Stretch.of(values[np.isfinite(values)], self.thermal)(values)] * 3)
-            else:
-                rgb = np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
-        return 255 - rgb if self._black_hot else rgb
+        zoom = at_least_px / max(self.width, self.height) if at_least_px else 1
+        return self._decoded(zoom).part(self.whole)
 
     @contextmanager
-    def opened(self) -> Iterator[Reader]:
-        rgb = self.decode()
-        if rgb.max() <= _BLACK:
+    def opened(self, zoom: float = 1) -> Iterator[Reader]:
+        decoded = self._decoded(zoom)
+        if decoded.is_black():
             raise ImageError(self.location, "the picture is black, as through a lens cap")
 
         def read(window: Window, size: tuple[int, int]) -> Pixels:
-            part = resized(rgb[window.y0 : window.y1, window.x0 : window.x1], size)
+            part = resized(decoded.part(window), size)
             return Pixels(part, np.ones(size[::-1], bool), window, self.georeference, self.thermal)
 
         yield read
+
+    def _decoded(self, zoom: float) -> Decoded:
+        with open_picture(self.location) as picture:
+            if upright_size(picture) != (self.width, self.height):
+                raise ImageError(self.location, "it was changed while in use")
+            turn = 1 if picture.format == "TIFF" else self.orientation
+            return Decoded(picture, zoom, turn, self.thermal, self._black_hot)
 
     def content_hash(self) -> str:
         try:

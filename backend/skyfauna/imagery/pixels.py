@@ -101,7 +101,8 @@ class Image(ABC):
     georeference: Georeference | None
 
     @abstractmethod
-    def opened(self) -> AbstractContextManager[Reader]: ...
+    def opened(self, zoom: float = 1) -> AbstractContextManager[Reader]:
+        """`zoom` is the most that will be asked for: a result's pixels to a source pixel."""
 
     @abstractmethod
     def content_hash(self) -> str:

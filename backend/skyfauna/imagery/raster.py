@@ -22,7 +22,7 @@ from skyfauna.imagery.stretch import Stretch
 
 _RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _SAMPLES_A_SIDE, _SAMPLE_PX = 10, 96
-_CACHE_BYTES = (32 << 20, 1 << 30)
+_CACHE_BYTES = (32 << 20, 800 << 20)
 _COLLAR_CORE, _COLLAR_FRINGE, _COLLAR_PX = 2, 24, 15
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -31,7 +31,7 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 @contextmanager
 def open_dataset(location: str) -> Iterator[DatasetReader]:
     remote = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if is_url(location) else {}
-    with rasterio.Env(GTIFF_REPORT_COMPD_CS=True, **remote):
+    with rasterio.Env(GTIFF_REPORT_COMPD_CS=True, GDAL_VRT_ENABLE_PYTHON="NO", **remote):
         try:
             dataset = rasterio.open(location)
         except RasterioIOError as error:
@@ -66,16 +66,16 @@ class Raster(Image):
         self.thermal = one_band if thermal is None else thermal
 
     @contextmanager
-    def opened(self) -> Iterator[Reader]:
+    def opened(self, zoom: float = 1) -> Iterator[Reader]:
         with open_dataset(self.location) as dataset:
             yield partial(self._read, dataset)
 
     def content_hash(self) -> str:
         """Of the size and a fixed sample of pixels: a mosaic can be too large to read twice."""
-        return hashlib.sha256(str(self.whole).encode() + self._sample.tobytes()).hexdigest()
+        return self._sampled[0]
 
     def _read(self, dataset: DatasetReader, window: Window, size: tuple[int, int]) -> Pixels:
-        stretch = self._stretch
+        stretch = self._sampled[1]
         # GDAL's default cache grows to 5% of memory. One row of windows is what a striped file
         # needs if each strip is to be decoded once.
         depth = dataset.count * np.dtype(dataset.dtypes[0]).itemsize + 1
@@ -118,12 +118,11 @@ class Raster(Image):
         return values, valid
 
     @cached_property
-    def _stretch(self) -> Stretch | None:
-        if self._eight_bit or self._palette is not None:
-            return None
-        return Stretch.of(self._sample, self.thermal)
+    def _sampled(self) -> tuple[str, Stretch | None]:
+        sample, as_stored = self._sample(), self._eight_bit or self._palette is not None
+        content_hash = hashlib.sha256(str(self.whole).encode() + sample.tobytes()).hexdigest()
+        return content_hash, None if as_stored else Stretch.of(sample, self.thermal)
 
-    @cached_property
     def _sample(self) -> Array:
         """Valid values from small windows spread over the raster, at full resolution."""
         found = [np.empty(0, np.float32)]

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.errors import ImageError, UserError
-from skyfauna.files import replacing, within_limit
+from skyfauna.files import within_limit
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.labels.formats import locate
 from skyfauna.layers.schema import BOX
+from skyfauna.outputs import replacing
 
 MAX_COCO_MB = 1000
+_MALFORMED = KeyError, TypeError, ValueError, AttributeError, ArithmeticError
 # From the stored picture to the upright one, on a unit square, by EXIF orientation.
 _TURNS = {
     5: np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1]]),
@@ -52,7 +54,7 @@ def read_coco(path: Path) -> Coco:
         categories = {kind["id"]: str(kind["name"]) for kind in data.get("categories") or ()}
         if len(set(ids.values())) < len(places):
             raise UserError(f"{path} lists an image, or an image id, twice.")
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except _MALFORMED as error:
         raise UserError(f"{path}: an image or category is malformed ({error!r}).") from error
     boxes = _boxes(path, data.get("annotations") or [], ids, categories)
     return Coco(ids, matrices, categories, _transformed(boxes, matrices))
@@ -132,13 +134,13 @@ def _boxes(
             score = np.nan if one.get("score") is None else float(one["score"])
             label = categories.get(one.get("category_id")) or one.get("label") or "animal"
             image = images.get(one["image_id"])
-        except (KeyError, TypeError, ValueError) as error:
+        except _MALFORMED as error:
             raise UserError(f"{path}: annotation {number} is malformed ({error!r}).") from error
         if image is None:
             raise UserError(
                 f"{path}: annotation {number} is on image {one['image_id']!r}, which is not listed."
             )
-        if not np.isfinite([x, y, width, height]).all() or min(width, height) < 0:
+        if not np.isfinite([x + width, y + height]).all() or min(width, height) < 0:
             raise UserError(f"{path}: annotation {number} has an impossible box, {one['bbox']}.")
         rows.append((image, str(label), score, x, y, x + width, y + height))
     frame = pd.DataFrame(rows, columns=["image", "label", "score", *BOX])

@@ -1,5 +1,6 @@
 """YOLO, Pascal VOC and CSV labels, each as a table of boxes and a list of labelled images."""
 
+import math
 from pathlib import Path
 
 import pandas as pd
@@ -51,6 +52,8 @@ def read_points(path: Path) -> tuple[Rows, list[str]]:
 def locate(name: str, folder: Path) -> str:
     """Beside the labels or, as most exporters lay a data set out, in a folder of images."""
     name = name.replace("\\", "/")
+    if "\0" in name or max(len(part.encode(errors="replace")) for part in name.split("/")) > 255:
+        raise UserError(f"The labels in {folder} name an image that cannot exist: {name[:80]!r}.")
     bases = [folder / up / images for up in (".", "..") for images in (".", "images", "JPEGImages")]
     return absolute(name, next((base for base in bases if (base / name).exists()), folder))
 
@@ -66,10 +69,12 @@ def read_voc(folder: Path) -> tuple[Rows, list[str]]:
             named = locate(root.findtext("filename") or path.stem, path.parent)
             images.append(named if Path(named).is_file() else by_stem.get(path.stem, named))
             for one in root.iter("object"):
-                box = (
+                box = [
                     float(one.findtext(f"bndbox/{side}"))
                     for side in ("xmin", "ymin", "xmax", "ymax")
-                )
+                ]
+                if not (math.isfinite(sum(box)) and box[0] <= box[2] and box[1] <= box[3]):
+                    raise ValueError(f"the box {box} is impossible")
                 rows.append((images[-1], (one.findtext("name") or "animal").strip(), *box))
         except (ElementTree.ParseError, ValueError, TypeError) as error:
             raise UserError(f"{path} is not a readable VOC annotation: {error}.") from error
@@ -119,10 +124,10 @@ def _yolo_names(folder: Path) -> dict[int, str]:
     for path in (file for place in places for file in sorted(place.glob("*.y*ml"))):
         try:
             names = yaml.safe_load(within_limit(path, 1).read_bytes())["names"]
-            return {
-                int(n): str(name)
-                for n, name in (names.items() if isinstance(names, dict) else enumerate(names))
-            }
+            pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+            if any(isinstance(name, list | dict) for _, name in pairs):
+                raise ValueError  # as text, lists that refer to each other have no bound
+            return {int(n): str(name) for n, name in pairs}
         except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise UserError(f"{path} has no readable list of class names.") from error
     for path in (place / "classes.txt" for place in places):

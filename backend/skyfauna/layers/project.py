@@ -7,10 +7,11 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405
 from geopandas import GeoDataFrame
 from pyproj import CRS
 
-from skyfauna.files import relative, replacing
+from skyfauna.files import relative
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
 from skyfauna.layers.styles import style
+from skyfauna.outputs import replacing
 
 
 def write_project(

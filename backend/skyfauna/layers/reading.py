@@ -22,6 +22,7 @@ LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 STYLES_TABLE = "layer_styles"
 # A table, because GDAL leaves a side file wherever it has read a GeoPackage's own metadata.
 RECORD_TABLE = "skyfauna"
+_SQLITE = b"SQLite format 3"
 _OPTION = re.compile(r"\|(layername|selection|folder)=")
 
 
@@ -57,7 +58,12 @@ def layer_names(path: Path) -> list[str]:
 
 def _tables(path: Path) -> list[str]:
     try:
-        return [name for name, _ in pyogrio.list_layers(existing(path))]
+        # GDAL goes by a file's content, and some of its formats fetch or run what they name.
+        if existing(path).suffix.lower() == ".gpkg" and path.is_file():
+            with path.open("rb") as file:
+                if file.read(len(_SQLITE)) != _SQLITE:
+                    raise DataSourceError
+        return [name for name, _ in pyogrio.list_layers(path)]
     except DataSourceError as error:
         raise UserError(f"{path} is not a layer that can be read, or is damaged.") from error
 
@@ -67,7 +73,7 @@ def read_layers(source: Location, main: str) -> Layers:
     given = Source.of(source)
     path, chosen = given.path, given.layername
     names = layer_names(path)
-    record = _record(path)
+    record = read_record(path)
     ours = [name for name in names if name in schema.GEOMETRY_TYPES] if record else []
     chosen = chosen or (main if main in names else names[0] if len(names) == 1 else None)
     if chosen not in names or (chosen in ours and main in schema.GEOMETRY_TYPES and chosen != main):
@@ -99,7 +105,7 @@ def read_context(path: Path) -> tuple[Layers, CRS]:
     frames = {name: _frame(path, name) for name in names if name == "footprints"}
     crs = pyogrio.read_info(path, "detections")["crs"]
     placed = crs and CRS(crs).geodetic_crs
-    return Layers(frames, _record(path)), CRS(crs) if placed else schema.PIXEL_SPACE
+    return Layers(frames, read_record(path)), CRS(crs) if placed else schema.PIXEL_SPACE
 
 
 def read_footprints(source: Location) -> GeoDataFrame:
@@ -172,14 +178,14 @@ def side_file(path: Path, layer: str) -> Path:
     return path.with_name(f"{path.stem}.{layer}{path.suffix}")
 
 
-def _record(path: Path) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
     if path.suffix.lower() != ".gpkg" or RECORD_TABLE not in _tables(path):
         return {}
     try:
         rows = _frame(path, RECORD_TABLE)
         record = dict(zip(rows["key"], map(json.loads, rows["value"]), strict=True))
         newer = record["format"] > schema.FORMAT_VERSION
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise UserError(f"{path}: its table {RECORD_TABLE!r} is damaged.") from error
     if newer:
         version = record.get("version")

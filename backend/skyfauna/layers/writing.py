@@ -1,5 +1,6 @@
 """Layers to files. The extension picks the format."""
 
+import io
 import json
 import warnings
 from collections.abc import Iterable
@@ -13,7 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from skyfauna import __version__
 from skyfauna.errors import UserError
-from skyfauna.files import Location, check_output, relative, replacing
+from skyfauna.files import Location, relative
 from skyfauna.geometry import WGS84, centres_lonlat
 from skyfauna.layers import schema
 from skyfauna.layers.reading import (
@@ -22,9 +23,11 @@ from skyfauna.layers.reading import (
     Layers,
     Source,
     layer_names,
+    read_record,
     side_file,
 )
 from skyfauna.layers.styles import styles_table
+from skyfauna.outputs import check_output, replacing
 from skyfauna.tables import write_csv
 
 FORMATS = (".gpkg", ".geojson", ".csv")
@@ -37,7 +40,15 @@ def check_layers_output(
     if output.suffix.lower() not in formats:
         raise UserError(f"{output}: the output's name must end in {', '.join(formats)}.")
     check_output(output, [Source.of(source).path for source in inputs if source])
-    if foreign := set(layers_at(output)) - set(schema.GEOMETRY_TYPES):
+    if output.suffix.lower() != ".gpkg" or not output.exists() or not output.stat().st_size:
+        return
+    if not (names := layers_at(output)):
+        raise UserError(
+            f"{output} is damaged, or holds something else, which would be lost. "
+            "Choose another name."
+        )
+    read_record(output)  # a newer version's reviews could not be taken over
+    if foreign := set(names) - set(schema.GEOMETRY_TYPES):
         raise UserError(
             f"{output} holds other layers ({', '.join(sorted(foreign))}), which would be lost. "
             "Choose another name."
@@ -66,7 +77,7 @@ def write_layers(layers: Layers, output: Path) -> None:
                     write = _csv if output.suffix.lower() == ".csv" else _geojson
                     write(frame, side_file(scratch, name) if place else scratch)
         except (DataSourceError, DataLayerError) as error:
-            raise UserError(f"{output} cannot be written: {error}") from error
+            raise UserError(f"{output} cannot be written ({error}). Is the disk full?") from error
 
 
 def _portable(frame: pd.DataFrame, folder: Path) -> pd.DataFrame:
@@ -97,12 +108,17 @@ def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: Path) -> 
                 promote_to_multi=bool(types and "MultiPolygon" in types),
                 dataset_options=_GPKG,
             )
+    for name, frame in (frames | tables).items():
+        if pyogrio.read_info(path, name, force_feature_count=True)["features"] != len(frame):
+            raise DataLayerError("only part of it reached the disk")
 
 
 def _geojson(frame: pd.DataFrame, path: Path) -> None:
     if isinstance(frame, GeoDataFrame) and frame.crs and frame.crs.geodetic_crs:
         frame = frame.to_crs(WGS84)
-    pyogrio.write_dataframe(frame, path, driver="GeoJSON")
+    # In memory: GDAL does not report a write that fails as it closes a file.
+    pyogrio.write_dataframe(frame, stream := io.BytesIO(), layer=path.stem, driver="GeoJSON")
+    path.write_bytes(stream.getvalue())
 
 
 def _csv(frame: pd.DataFrame, path: Path) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from skyfauna.files import replacing
+from skyfauna.outputs import replacing
 
 
 def draw_discovery(curve: pd.DataFrame) -> Figure:

@@ -5,6 +5,16 @@ from typing import Any
 from skyfauna import __version__
 
 
+def sweep_in_words(sweep: dict[str, int]) -> str:
+    if sweep["looked"] == sweep["tiles"]:
+        return "The fast mode could rule no tile out, so the model saw them all."
+    return (
+        "A spotter swept {tiles:,} tiles, of which the model saw {looked:,}. From {audited:,} "
+        "random others, a full run would add about {missed:,} detections, true or false (95% "
+        "limit: {missed_high:,})."
+    ).format(**sweep)
+
+
 def methods(record: dict[str, Any], facts: dict[str, Any]) -> str:
     said = [f"Imagery was analysed with Skyfauna {record.get('version', __version__)}."]
     if facts["photos"]:
@@ -22,6 +32,8 @@ def methods(record: dict[str, Any], facts: dict[str, Any]) -> str:
         )
     else:
         said.append("The detections came from another source.")
+    if sweep := record.get("sweep"):
+        said.append(sweep_in_words(sweep))
     if (search := record.get("search")) and facts["unvisited"]:
         said.append(
             f"Images were chosen by the {search['strategy']} search, with seed {search['seed']}."

@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rasterio.plot import plotting_extent
 
-from skyfauna.files import replacing
 from skyfauna.imagery.raster import open_dataset
 from skyfauna.layers.reading import Layers
+from skyfauna.outputs import replacing
 
 _BACKDROP_PX = 1400
 _LOOKS = {

@@ -7,6 +7,8 @@ from typing import Any
 
 from skyfauna.errors import UserError
 
+MAX_TEXT, MAX_VALUES = 4000, 1000
+
 
 @dataclass(frozen=True)
 class Option:
@@ -20,6 +22,8 @@ class Option:
     advanced: bool = True
 
     def check(self, flag: str, value: object) -> None:
+        if isinstance(value, str) and len(value) > MAX_TEXT:
+            raise UserError(f"{flag} is over the limit of {MAX_TEXT:,} characters.")
         if self.choices and value not in self.choices:
             raise UserError(f"{flag} must be one of {', '.join(self.choices)}, not {value!r}.")
         if isinstance(value, int | float):
@@ -52,7 +56,10 @@ class Settings:
     def __post_init__(self) -> None:
         for setting in fields(self):
             value = getattr(self, setting.name)
-            for item in value if isinstance(value, tuple | list) else [value]:
+            items = value if isinstance(value, tuple | list) else [value]
+            if len(items) > MAX_VALUES:
+                raise UserError(f"{flag(setting.name)} is given more than {MAX_VALUES:,} times.")
+            for item in items:
                 if item is not None:
                     setting.metadata["option"].check(flag(setting.name), item)
 

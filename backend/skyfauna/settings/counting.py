@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from skyfauna.settings.base import Settings, device_option, option
 from skyfauna.settings.captions import CaptionSettings
@@ -22,6 +23,13 @@ class DetectSettings(CaptionSettings):
         "Model",
         "owlvit finds what you type. spotter is fast, and knows only seals. Or another name "
         "that the models command lists, or a folder from teach or train, which needs no species.",
+        advanced=False,
+    )
+    fast: bool = option(
+        False,
+        "Fast mode",
+        "For a large survey that is mostly empty. A spotter learns from the model on a sample, "
+        "sweeps every image, and chooses where the model looks. It estimates what that misses.",
         advanced=False,
     )
     threshold: float | None = option(
@@ -76,6 +84,12 @@ class DetectSettings(CaptionSettings):
     )
     points: bool = option(False, "Points, not boxes", "Give each detection as its centre point.")
     device: str = device_option()
+    scheduler: str | None = option(
+        None,
+        "Dask scheduler",
+        "The address of your own cluster, such as tcp://server:8786. Its workers need Skyfauna, "
+        "and the imagery at the same path or by URL.",
+    )
     cache: bool = option(
         True,
         "Use the result cache",
@@ -84,6 +98,10 @@ class DetectSettings(CaptionSettings):
     cache_mb: int = option(
         1000, "Cache limit (MB)", "The results used longest ago are dropped past this size.", low=1
     )
+
+    def record(self) -> dict[str, Any]:
+        """Without the cluster: it changes no result, and its address is nobody else's business."""
+        return {name: value for name, value in super().record().items() if name != "scheduler"}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ import PIL.Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from skyfauna.geometry import Array
+from skyfauna.imagery.photo import as_jpeg
 
 _XMP = (
     '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
@@ -46,7 +47,7 @@ def save_photo(
         f"drone-dji:{name}={quoteattr(str(value))}" for name, value in dji.items()
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    PIL.Image.fromarray(rgb).save(path, quality=92, exif=exif, xmp=_XMP.format(properties).encode())
+    path.write_bytes(as_jpeg(rgb, quality=92, exif=exif, xmp=_XMP.format(properties).encode()))
 
 
 def _sexagesimal(degrees: float) -> tuple[float, float, float]:

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.probe import Probe, probe_inputs
-from skyfauna.detect.scanning import Scanner
+from skyfauna.detect.running import Runner
 from skyfauna.detect.tiling import tilings
 from skyfauna.evaluate.matching import hits
 from skyfauna.events import Reporter
@@ -36,20 +36,20 @@ class Sighted:
 
 def sight(
     examples: Sequence[Example],
-    scanner: Scanner,
+    runner: Runner,
     seconds: float,
     turns: int,
     rng: np.random.Generator,
     reporter: Reporter,
 ) -> list[Sighted]:
     """The labelled windows, and then up to so many mirror images of each, while time lasts."""
-    tiles = [list(tilings(one.image, scanner.detector, scanner.settings)[0]) for one in examples]
+    tiles = [list(tilings(one.image, runner.detector, runner.settings)[0]) for one in examples]
     patches = []
     for example, own in zip(examples, sampled(examples, tiles, _MOST_WINDOWS, rng), strict=True):
         if own:
             with example.image.opened() as read:
                 read_tiles = (
-                    (tile, scanner.read_tile(example.image, tile, read)[1]) for tile in own
+                    (tile, runner.reader.read(example.image, tile, read)[1]) for tile in own
                 )
                 patches += [
                     Patch(pixels, example, np.array(tile.core), 1)
@@ -66,14 +66,14 @@ def sight(
     found, deadline = [], np.inf
     for done, (patch, turn) in enumerate(work):
         reporter.progress("Reading box features", done, len(work))
-        found.append(Sighted(patch, _candidates(scanner, patch.pixels, turn), turn > 0))
+        found.append(Sighted(patch, _candidates(runner, patch.pixels, turn), turn > 0))
         deadline = min(deadline, time.monotonic() + seconds)  # from when the model has loaded
         if time.monotonic() > deadline:
             break
     return found
 
 
-def _candidates(scanner: Scanner, pixels: Pixels, turn: int) -> Boxes:
+def _candidates(runner: Runner, pixels: Pixels, turn: int) -> Boxes:
     """`turn`, from 0 to 7, picks one of a square's symmetries."""
     flips, swapped = [axis for axis in (0, 1) if turn >> axis & 1], turn >> 2
     rgb = np.flip(pixels.rgb, tuple(flips))
@@ -83,7 +83,7 @@ def _candidates(scanner: Scanner, pixels: Pixels, turn: int) -> Boxes:
         rgb=np.ascontiguousarray(rgb.transpose(1, 0, 2) if swapped else rgb),
         window=Window(y0, x0, y1, x1) if swapped else window,
     )
-    boxes = scanner.candidates(shown)
+    boxes = runner.candidates(shown)
     ends = boxes.xyxy.reshape(-1, 2, 2)[..., :: -1 if swapped else 1].copy()
     for axis in flips:
         ends[..., 1 - axis] = rgb.shape[axis] - ends[..., 1 - axis]

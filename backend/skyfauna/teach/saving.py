@@ -15,7 +15,7 @@ from skyfauna.detect.folder import (
     read_description,
 )
 from skyfauna.errors import UserError
-from skyfauna.files import check_output, replacing
+from skyfauna.outputs import check_output, replacing
 
 
 def check_model_output(folder: Path) -> None:
@@ -36,6 +36,19 @@ def expectation(description: Description) -> list[str]:
         f"{figures['precision']:.2f}, recall {figures['recall']:.2f}, {figures['found']:,} counted."
         for name, figures in description.expected.items()
     ]
+
+
+def write_card(folder: Path, kind: str, flag: str, facts: Sequence[str]) -> None:
+    lines = [
+        f"# A Skyfauna model ({kind})",
+        "",
+        f"Made with Skyfauna {__version__}. Use it as `{flag} FOLDER`.",
+        "",
+        *(f"- {sentence}" for sentence in facts),
+        "",
+        "Check it before you rely on it for imagery unlike what it learnt from.",
+    ]
+    (folder / CARD).write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 def save_model(
@@ -61,18 +74,9 @@ def save_model(
         *history,
         *expectation(description),
     ]
-    card = [
-        f"# A Skyfauna model ({description.kind})",
-        "",
-        f"Made with Skyfauna {__version__}. Use it as `--model FOLDER`.",
-        "",
-        *(f"- {sentence}" for sentence in facts),
-        "",
-        "Check it before you rely on it for imagery unlike what it learnt from.",
-    ]
     with replacing(folder / DESCRIPTION) as scratch:
         scratch.write_text(description.text(), encoding="utf-8")
-        scratch.with_name(CARD).write_text("\n".join(card) + "\n", encoding="utf-8")
+        write_card(scratch.parent, description.kind, "--model", facts)
         scratch.with_name(TAUGHT_ON).write_text(json.dumps(taught_on), encoding="utf-8")
         write(scratch.parent)
     for name in {name for names in KINDS.values() for name in names} - {*KINDS[description.kind]}:

@@ -11,6 +11,7 @@ from safetensors.torch import load_file
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_network import SpotterNetwork
+from skyfauna.detect.spotting import Spotting
 from skyfauna.hub import runtime
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.loss import Targets, loss_of, targets_of
@@ -32,6 +33,7 @@ class Trainer:
         self.network = copy.deepcopy(self.live).eval()
         self.optimiser = torch.optim.AdamW(self.live.parameters(), weight_decay=0.03, fused=True)
         self._seed, self.steps = seed, 0
+        self._spotting: Spotting | None = None
 
     def freeze_first_layers(self) -> None:
         """They cost a third of each step, and a few labels have little to teach them."""
@@ -62,7 +64,7 @@ class Trainer:
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.live.parameters(), 10)
         self.optimiser.step()
-        self.steps += 1
+        self.steps, self._spotting = self.steps + 1, None
         states = zip(
             self.network.state_dict().values(), self.live.state_dict().values(), strict=True
         )
@@ -73,4 +75,5 @@ class Trainer:
 
     def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
-        return patch.found(lambda rgb: self.network.spot(rgb, self._dtype))
+        self._spotting = spotting = self._spotting or Spotting(self.network, self._device.type)
+        return patch.found(lambda rgb: spotting.spot([rgb])[0])

@@ -16,7 +16,7 @@ from torch import Tensor
 from skyfauna.detect.interface import Boxes
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
-from skyfauna.files import replacing
+from skyfauna.outputs import check_output, replacing
 from skyfauna.teach.assessment import Outcome
 from skyfauna.teach.patches import Patch
 
@@ -96,7 +96,9 @@ def train(
     `validate` gives an average precision for each data set, by its name in the curves.
     """
     progress, stage, losses = _Progress(job), "Training", []
-    if all((folder / name).exists() for name in _FILES):
+    if learner.leads:
+        check_output(folder / _PROGRESS, ())
+    if learner.agreed(all((folder / name).exists() for name in _FILES)):
         earlier = _Progress(**json.loads((folder / _PROGRESS).read_bytes()))
         if earlier.job != job:
             raise UserError(

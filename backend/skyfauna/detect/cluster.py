@@ -1,0 +1,149 @@
+"""Tiles through a detector on the workers of a Dask cluster. Only boxes come back."""
+
+import socket
+import threading
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from skyfauna import __version__
+from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.interface import Detector
+from skyfauna.detect.loading import load_detector
+from skyfauna.detect.outcomes import Job, Outcome, Work
+from skyfauna.detect.running import Runner
+from skyfauna.detect.sweeper import Sweeper
+from skyfauna.errors import UserError
+from skyfauna.events import QUIET, Reporter
+from skyfauna.settings import DetectSettings
+
+_TASK_PIXELS = 5e6  # of the model's input: a few seconds, so that opening an image costs little
+_TASKS_A_THREAD, _CONNECT_S = 4, 10
+
+# On a worker: its one model, and in the fast mode its one sweeper.
+_loaded: dict[bool, Detector] = {}
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class _Order:
+    """What a worker needs to make the same runner. Weights come from its own disk."""
+
+    version: str
+    settings: DetectSettings
+    model: tuple[str, str]
+    sweeper: bytes | None
+
+    @classmethod
+    def of(cls, runner: Runner) -> "_Order":
+        detector, given = runner.detector, runner.settings
+        # The user's endpoint was asked once, here. Workers get its answers, and need no key.
+        said = zip(detector.labels, detector.descriptions or (), strict=False)
+        settings = replace(
+            given,
+            model=str(Path(given.model).resolve()) if Path(given.model).is_dir() else given.model,
+            area=given.area and given.area.absolute(),
+            describe=tuple(f"{name}: {words}" for name, words in said),
+            describe_with=None,
+        )
+        weights = detector.weights if isinstance(detector, Sweeper) else None
+        return cls(__version__, settings, _identity(detector), weights)
+
+    def detector(self) -> Detector:
+        with _loading:
+            held = _loaded.get(sweeps := self.sweeper is not None)
+            if not held or _identity(held) != self.model:
+                held = (
+                    Sweeper(self.sweeper, self.settings.device)
+                    if self.sweeper
+                    else load_detector(self.settings, QUIET)
+                )
+                if (__version__, _identity(held)) != (self.version, self.model):
+                    raise UserError(
+                        f"It has another model or version of Skyfauna ({__version__}) than this "
+                        f"computer ({self.version})."
+                    )
+                held.load()
+                _loaded[sweeps] = held
+            return held
+
+
+def _identity(detector: Detector) -> tuple[str, str]:
+    return detector.model_hash, detector.cache_key
+
+
+def _task(order: _Order, job: Job, is_file: bool) -> list[Outcome] | str:
+    """Runs on a worker. Text is a fault in its set-up."""
+    try:
+        if is_file and not Path(job.image.location).exists():
+            raise UserError(f"It has no {job.image.location}. Imagery must be on shared storage.")
+        settings = order.settings
+        with closing(ResultCache(settings.cache_mb, QUIET, settings.cache)) as cache:
+            return list(Runner(order.detector(), settings, cache).outcomes([job]))
+    except UserError as error:
+        return f"A Dask worker on {socket.gethostname()} cannot do its part. {error}"
+
+
+def _tasks(jobs: Iterable[Job]) -> Iterator[Job]:
+    for job in jobs:
+        each = max(int(_TASK_PIXELS / (job.tiles[0].size[0] * job.tiles[0].size[1])), 1)
+        for first in range(0, len(job.tiles), each):
+            yield Job(job.image, job.tiles[first : first + each])
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def work(self, runner: Runner) -> Work:
+        """The runner's own outcomes. Dask gives a dead worker's tasks to the others."""
+        # Unlike scattered data, a task's result is made again if its worker dies.
+        order = self._client.submit(replace, _Order.of(runner), pure=False)
+
+        def outcomes(jobs: Iterable[Job]) -> Generator[Outcome, None, None]:
+            sent: deque[Any] = deque()
+            ahead = 0
+            for number, job in enumerate(_tasks(jobs)):
+                if not number % 50:  # workers come and go
+                    ahead = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1)
+                task = order, job, Path(job.image.location).exists()
+                sent.append(self._client.submit(_task, *task, pure=False, priority=-number))
+                while len(sent) > ahead:
+                    yield from _answer(sent.popleft())
+            while sent:
+                yield from _answer(sent.popleft())
+
+        return outcomes
+
+
+def _answer(future: Any) -> list[Outcome]:
+    from distributed import KilledWorker
+
+    try:
+        answer: list[Outcome] | str = future.result()
+    except KilledWorker as error:
+        raise UserError("One task stopped several Dask workers. Give each 3 GB.") from error
+    except (CancelledError, OSError) as error:
+        raise UserError(f"The Dask cluster was lost ({error}). Run this again.") from error
+    if isinstance(answer, str):
+        raise UserError(answer)
+    return answer
+
+
+@contextmanager
+def cluster_at(address: str, reporter: Reporter) -> Iterator[Cluster]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise UserError(f"There is no Dask scheduler at {address} ({error}).") from error
+    with client:
+        if not client.nthreads():
+            reporter.note(f"Waiting for a worker to join {address}.")
+            client.wait_for_workers(1)
+        yield Cluster(client)

@@ -1,0 +1,88 @@
+"""Layers that multiply in 8-bit integers, on the oneDNN kernels that torch carries for x86.
+
+Weights have a scale an output channel. Inputs have one scale a picture, taken from the picture
+itself, so that no imagery is clipped and no result depends on the rest of a batch.
+"""
+
+import torch
+from torch import Tensor, nn
+
+_VNNI = "avx512_vnni", "avx_vnni", "amx_int8"
+
+
+def weight_levels(device: torch.device) -> int:
+    """The largest weight that this device multiplies exactly, or 0 if it should use floats."""
+    has = torch.cpu.get_capabilities()
+    if device.type != "cpu" or not has.get("avx2") or not torch.backends.mkldnn.is_available():
+        return 0
+    # Without VNNI, pairs of products are summed in 16 bits, which 8-bit weights would overflow.
+    return 127 if any(map(has.get, _VNNI)) else 63
+
+
+def _rounded(weight: Tensor, levels: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The integers, and each output's scale and zero point."""
+    scales = weight.flatten(1).abs().amax(1).clamp(min=1e-12) / levels
+    whole = (weight / scales.view(-1, *[1] * (weight.ndim - 1))).round().to(torch.int8)
+    return whole, scales, torch.zeros(len(weight), dtype=torch.long)
+
+
+def _bytes(values: Tensor, low: float, high: float) -> tuple[Tensor, float, int]:
+    """Unsigned, since oneDNN has only a very slow reference kernel for signed inputs."""
+    scale = max(max(high, 0) - min(low, 0), 1e-12) / 254
+    zero = -int(min(low, 0) // scale)
+    shifted = torch.add(torch.tensor(zero + 0.5), values, alpha=1 / scale)
+    return shifted.to(torch.uint8), scale, zero
+
+
+class Int8Linear:
+    """For the tokens of one picture, as (token, channel).
+
+    A few channels of a transformer are far larger than the rest. As in SmoothQuant (Xiao et al.,
+    2023), half of that imbalance moves into the weights. The caller gives `(x - centre) * gain`,
+    which it can often fold into the layer before.
+    """
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor, ranges: Tensor, levels: int, floor: float | None = None
+    ) -> None:
+        """`ranges` are each input channel's mean on calibration pictures, and its reach from it.
+
+        Inputs that have a `floor` are measured from there, and so use all 256 steps.
+        """
+        mean, reach = ranges
+        self.centre = mean if floor is None else torch.full_like(mean, floor)
+        reach = (reach + mean - self.centre).clamp(min=1e-3)
+        self.gain = (weight.square().mean(0).sqrt() / reach).sqrt()
+        whole, self._scales, self._zeros = _rounded(weight / self.gain, levels)
+        self._packed = torch.ops.onednn.qlinear_prepack(whole, None)
+        # The mean input gives exactly its true output, however the weights were rounded.
+        rounded = whole.float() @ ((mean - self.centre) * self.gain) * self._scales
+        self._bias = bias + weight @ mean - rounded
+
+    def rescale(self, centre: Tensor | float, gain: Tensor | float) -> None:
+        """From now on, answer with `(y - centre) * gain`."""
+        self._scales, self._bias = self._scales * gain, (self._bias - centre) * gain
+
+    def __call__(self, smoothed: Tensor, then: str = "none") -> Tensor:
+        low, high = torch.aminmax(smoothed)
+        weights = self._packed, self._scales, self._zeros, self._bias
+        return torch.ops.onednn.qlinear_pointwise(
+            *_bytes(smoothed, float(low), float(high)), *weights, 1, 0, torch.float32, then, [], ""
+        )
+
+
+class Int8Conv(nn.Module):
+    """For one picture at a time, whose values are not negative, as after a ReLU."""
+
+    def __init__(self, convolution: nn.Conv2d, levels: int) -> None:
+        super().__init__()
+        whole, self._scales, self._zeros = _rounded(convolution.weight.detach(), levels)
+        self._bias = None if convolution.bias is None else convolution.bias.detach()
+        self._shape = convolution.stride, convolution.padding, convolution.dilation, 1
+        self._packed = torch.ops.onednn.qconv_prepack(whole, self._scales, 1, 0, *self._shape)
+
+    def forward(self, values: Tensor) -> Tensor:
+        weights = self._packed, self._scales, self._zeros, self._bias, *self._shape
+        return torch.ops.onednn.qconv2d_pointwise(
+            *_bytes(values, 0, float(values.amax())), *weights, 1, 0, torch.float32, "none", [], ""
+        )

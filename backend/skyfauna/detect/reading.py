@@ -1,0 +1,105 @@
+"""A tile's pixels, or the reason why it has none."""
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+import shapely
+from rasterio import Affine, features
+
+from skyfauna.detect.area import Area
+from skyfauna.detect.outcomes import Job, Part
+from skyfauna.detect.tiling import Tile, pixel_size_m
+from skyfauna.errors import ImageError
+from skyfauna.geometry import Array, areas, corners
+from skyfauna.imagery.pixels import Image, Pixels, Reader
+from skyfauna.layers.schema import FAILED, PROCESSED, SKIPPED
+from skyfauna.settings import DetectSettings
+
+NO_DATA, OUT_OF_RANGE = "it holds no data", "it shows no ground within range"
+OUTSIDE_AREA = "it lies outside the area of interest"
+_OUTLINE_CELLS = 48
+
+
+@dataclass(frozen=True)
+class Read:
+    part: Part
+    content_hash: str | None
+    pixels: Pixels | None = None
+
+
+class TileReader:
+    def __init__(self, settings: DetectSettings) -> None:
+        self._settings = settings
+        self.area = Area(settings.area) if settings.area else None
+
+    def all_of(self, jobs: Iterable[Job]) -> Generator[Read, None, None]:
+        """One for each tile, whatever goes wrong."""
+        for job in jobs:
+            done = 0
+            zoom = max(max(np.divide(tile.size, tile.window.size)) for tile in job.tiles)
+            try:
+                content_hash = job.image.content_hash()
+                with job.image.opened(zoom) as read:
+                    for tile in job.tiles:
+                        part, pixels = self.read(job.image, tile, read)
+                        done += 1
+                        yield Read(part, content_hash, pixels)
+            except ImageError as error:
+                for tile in job.tiles[done:]:
+                    yield Read(Part(tile.core, FAILED, error.cause), None)
+
+    def surveyed(self, image: Image, pixels: Array) -> Array:
+        """Which of these places are within range, and in the area of interest."""
+        if not image.georeference or not len(pixels):
+            return np.ones(len(pixels), bool)
+        near = image.georeference.in_range(pixels)
+        return near & self.area.holds(image.georeference.lonlat(pixels)) if self.area else near
+
+    def skipped(self, image: Image, tile: Tile) -> Part | None:
+        """For a tile that is known to be of no use without reading it."""
+        if place := image.georeference:
+            ring = corners(np.array([tile.window], float))[0]
+            if not place.in_range(np.vstack([ring, ring.mean(0)])).any():
+                return Part(tile.core, SKIPPED, OUT_OF_RANGE)
+            if self.area and not self.area.meets(place.lonlat(ring)):
+                return Part(tile.core, SKIPPED, OUTSIDE_AREA)
+        return None
+
+    def read(self, image: Image, tile: Tile, read: Reader) -> tuple[Part, Pixels | None]:
+        if part := self.skipped(image, tile):
+            return part, None
+        try:
+            pixels = read(tile.window, tile.size)
+        except ImageError as error:
+            return Part(tile.core, FAILED, error.cause), None
+        if not pixels.valid.any():
+            return Part(tile.core, SKIPPED, NO_DATA), None
+        if (pixel_m := pixel_size_m(image, tile.window, self._settings)) is not None:
+            pixels = replace(pixels, gsd_m=float(np.sqrt((pixel_m / pixels.zoom).prod())))
+        core = (np.array([tile.core]) - np.tile(tile.window[:2], 2)) * np.tile(pixels.zoom, 2)
+        share = valid_shares(pixels, core)[0]
+        valid = _valid_outline(pixels, core[0]) if share < 1 else None
+        return Part(tile.core, PROCESSED, valid_share=share, valid=valid), pixels
+
+
+def valid_shares(pixels: Pixels, boxes: Array) -> Array:
+    if pixels.valid.all():
+        return np.ones(len(boxes))
+    sums = cv2.integral(pixels.valid.view(np.uint8))
+    whole = np.rint(boxes).clip(0, pixels.valid.shape[::-1] * 2).astype(int)
+    x0, y0, x1, y1 = whole.T
+    return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / np.maximum(areas(whole), 1)
+
+
+def _valid_outline(pixels: Pixels, core: Array) -> shapely.Geometry:
+    x, y = (
+        np.linspace(low, high, 2 * _OUTLINE_CELLS + 1)[1::2].astype(int).clip(0, side - 1)
+        for low, high, side in zip(core[:2], core[2:], pixels.valid.shape[::-1], strict=True)
+    )
+    cells = pixels.valid[np.ix_(y, x)]
+    found = features.shapes(
+        cells.astype(np.uint8), cells, transform=Affine.scale(1 / _OUTLINE_CELLS)
+    )
+    return shapely.MultiPolygon([shapely.geometry.shape(outline) for outline, _ in found])

@@ -1,0 +1,156 @@
+"""Tiles through a detector in this process. Reading, inference and the cache's writes overlap."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from skyfauna.detect.cache import ResultCache, key_of
+from skyfauna.detect.capacity import Capacity
+from skyfauna.detect.interface import Boxes, Detector
+from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome
+from skyfauna.detect.reading import Read, TileReader, valid_shares
+from skyfauna.geometry import areas
+from skyfauna.imagery.pixels import Pixels
+from skyfauna.settings import DetectSettings
+
+T = TypeVar("T")
+
+_READ_AHEAD, _MOST_WAITING = 8, 500
+_LEAST_VALID_BOX, _WEAK = 0.9, 0.65
+
+
+@dataclass
+class _Step:
+    """One tile on its way through. It has a batch, or an outcome, or waits for a batch to fill."""
+
+    read: Read
+    key: bytes
+    outcome: Outcome | None = None
+    batch: Future[None] | None = None
+    raw: Boxes | None = None
+    """What the model said, until it is in the cache."""
+
+
+class Runner:
+    def __init__(self, detector: Detector, settings: DetectSettings, cache: ResultCache) -> None:
+        self.detector, self.settings, self.cache = detector, settings, cache
+        self.reader = TileReader(settings)
+        self.threshold = detector.threshold if settings.threshold is None else settings.threshold
+        # A model with classes of its own reports them all, unless only some of them are asked for.
+        asked, known = (
+            [name.strip().casefold() for name in names]
+            for names in (settings.find, detector.labels)
+        )
+        self._wanted = np.isin(known, asked) | (not asked or not set(asked) <= set(known))
+
+    @cached_property
+    def _capacity(self) -> Capacity:
+        return self.detector.load()
+
+    def candidates(self, pixels: Pixels) -> Boxes:
+        """What the detector proposes for one tile, through the cache."""
+        key = key_of(pixels, self.detector)
+        if (boxes := self.cache.get(key, self.detector.needs_features)) is None:
+            (boxes,) = self.detector.detect([pixels])
+            self.cache.put(key, boxes)
+        return boxes
+
+    def outcomes(self, jobs: Iterable[Job]) -> Generator[Outcome, None, None]:
+        """In order. Batches run across images, and the model loads only if the cache misses."""
+        waiting: deque[_Step] = deque()
+        filling: list[_Step] = []
+        running: deque[Future[None]] = deque()
+        lanes: Executor | None = None
+
+        def send() -> None:
+            if lanes and filling:
+                running.append(lanes.submit(self._detect, filling.copy()))
+                while filling:
+                    filling.pop().batch = running[-1]
+
+        def first() -> Outcome:
+            step = waiting.popleft()
+            if filling and step is filling[0]:
+                send()
+            if step.batch:
+                step.batch.result()
+            if step.raw is not None:
+                self.cache.put(step.key, step.raw)
+            return step.outcome or Outcome(step.read.part, step.read.content_hash)
+
+        with ExitStack() as stack:
+            for step in stack.enter_context(closing(_ahead(self._steps(jobs)))):
+                waiting.append(step)
+                if step.read.pixels and not self._from_cache(step, step.read.pixels):
+                    lanes = lanes or stack.enter_context(self._capacity.executor())
+                    filling.append(step)
+                    if len(filling) >= self._capacity.batch_size:
+                        send()
+                    if len(running) > self._capacity.lanes + 1:
+                        running.popleft().result()
+                while waiting and (_is_ready(waiting[0]) or len(waiting) > _MOST_WAITING):
+                    yield first()
+            send()
+            while waiting:
+                yield first()
+
+    def _steps(self, jobs: Iterable[Job]) -> Generator[_Step, None, None]:
+        with closing(self.reader.all_of(jobs)) as reads:
+            for read in reads:
+                keyed = read.pixels if self.cache.in_use else None
+                yield _Step(read, key_of(keyed, self.detector) if keyed else b"")
+
+    def _from_cache(self, step: _Step, pixels: Pixels) -> bool:
+        if (known := self.cache.get(step.key, self.detector.needs_features)) is not None:
+            self._finish(step, pixels, known)
+        return known is not None
+
+    def _detect(self, steps: Sequence[_Step]) -> None:
+        tiles = [step.read.pixels for step in steps if step.read.pixels]
+        results = self._capacity.through(self.detector.detect, tiles)
+        for step, pixels, boxes in zip(steps, tiles, results, strict=True):
+            step.raw = boxes
+            self._finish(step, pixels, boxes)
+
+    def _finish(self, step: _Step, pixels: Pixels, boxes: Boxes) -> None:
+        boxes = self.detector.refine(boxes, pixels)
+        boxes = boxes[
+            self._wanted[boxes.labels]
+            & (boxes.scores >= _WEAK * self.threshold)
+            & (areas(boxes.xyxy) >= 1)
+        ]
+        boxes = boxes[valid_shares(pixels, boxes.xyxy) >= _LEAST_VALID_BOX]
+        boxes = replace(boxes, xyxy=pixels.to_source(boxes.xyxy))
+        strong = boxes.scores >= self.threshold
+        step.outcome = Outcome(
+            replace(step.read.part, saturated=boxes.saturated),
+            step.read.content_hash,
+            boxes[strong] or NO_BOXES,
+            boxes[~strong] or NO_BOXES,
+            fresh=step.raw is not None,
+        )
+        step.read = replace(step.read, pixels=None)
+
+
+def _is_ready(step: _Step) -> bool:
+    return step.batch.done() if step.batch else step.read.pixels is None
+
+
+def _ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """The items, made a few in advance on one other thread, which also closes their files."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = deque(reader.submit(next, items, None) for _ in range(_READ_AHEAD))
+        try:
+            while (item := coming.popleft().result()) is not None:
+                coming.append(reader.submit(next, items, None))
+                yield item
+        finally:
+            for pending in coming:
+                pending.cancel()
+            reader.submit(items.close)

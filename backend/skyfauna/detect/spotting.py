@@ -1,0 +1,117 @@
+"""Running a spotter: at the device's fastest, with a second look wherever it has a hint."""
+
+import copy
+from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from skyfauna.detect.capacity import Capacity
+from skyfauna.detect.int8 import Int8Conv, weight_levels
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.spotter_network import STRIDE, Maps, SpotterNetwork, cell_boxes
+from skyfauna.detect.suppression import suppress
+from skyfauna.geometry import Array
+from skyfauna.hub import runtime
+
+_TILE_MB = 110
+_FAINTEST, _HINT = 0.01, 0.2
+_CONTEXT_CELLS, _RIM_CELLS = 18, 12
+_SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
+# The axes that each mirror image flips, and where its left, top, right and bottom then are.
+_MIRRORS = {(1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
+
+
+class Spotting:
+    """It works on a copy of the network, as that is now."""
+
+    def __init__(self, network: SpotterNetwork, device: str) -> None:
+        self._device, self._dtype = runtime(device)
+        self._network = copy.deepcopy(network).eval().to(self._device)
+        _fold_norms(self._network)
+        if levels := weight_levels(self._device):
+            _to_int8(self._network, levels)
+            self._dtype = torch.float32
+        self._network.to(memory_format=torch.channels_last)
+        self.capacity = Capacity.of(device, _TILE_MB)
+
+    @torch.inference_mode()
+    def spot(self, pictures: Sequence[Array], mirrors: bool = True) -> list[Boxes]:
+        """Raw scores, before calibration."""
+        found = []
+        for batch in self._batches(pictures):
+            rgb = torch.from_numpy(np.stack(batch)).to(self._device)
+            rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
+            rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
+            for one, *parts in zip(rgb, *self._maps(rgb), strict=True):
+                maps = Maps(*parts)
+                if mirrors:
+                    _look_again(maps, one, self._maps)
+                found.append(_decoded(maps, batch[0].shape[1::-1]))
+        return found
+
+    def _batches(self, pictures: Sequence[Array]) -> list[list[Array]]:
+        if self._device.type == "cpu":
+            return [[picture] for picture in pictures]
+        return [list(alike) for _, alike in groupby(pictures, np.shape)]
+
+    def _maps(self, rgb: Tensor) -> Maps:
+        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
+            return Maps(*(part.cpu() for part in self._network(rgb)))
+
+
+def _fold_norms(network: nn.Module) -> None:
+    for module in list(network.modules()):
+        for (name, first), (next_name, second) in pairwise(list(module.named_children())):
+            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+                setattr(module, name, nn.utils.fuse_conv_bn_eval(first, second))
+                setattr(module, next_name, nn.Identity())
+
+
+def _to_int8(network: nn.Module, levels: int) -> None:
+    """The 3 x 3 convolutions, which all follow a ReLU and do most of the work."""
+    for module in list(network.modules()):
+        for name, child in list(module.named_children()):
+            if isinstance(child, nn.Conv2d) and child.kernel_size == (3, 3):
+                setattr(module, name, Int8Conv(child, levels))
+
+
+def _look_again(maps: Maps, rgb: Tensor, maps_of: Callable[[Tensor], Maps]) -> None:
+    """Around any hint of an animal, take the mean over four mirror images.
+
+    That steadies the scores, and costs nothing on the empty ground that is most of a survey.
+    """
+    hints = (maps.heat[0].sigmoid() > _HINT).numpy().view(np.uint8)
+    around, near = (
+        cv2.dilate(hints, np.ones((2 * cells + 1,) * 2))
+        for cells in (_CONTEXT_CELLS, _CONTEXT_CELLS - _RIM_CELLS)
+    )
+    _, regions, extents, _ = cv2.connectedComponentsWithStats(around)
+    for number, (x, y, width, height, _) in enumerate(extents[1:], 1):
+        cells = np.s_[..., y : y + height, x : x + width]
+        crop = rgb[None, STRIDE * y : STRIDE * (y + height), STRIDE * x : STRIDE * (x + width)]
+        views = [Maps(*(part[cells] for part in maps))]
+        for axes, sides in _MIRRORS.items():
+            seen = Maps(*(part[0].flip(axes) for part in maps_of(crop.flip(axes))))
+            views.append(seen._replace(reach=seen.reach[sides]))
+        own = torch.from_numpy((regions[cells] == number) & (near[cells] > 0))
+        for parts in zip(*views, strict=True):
+            parts[0][:, own] = torch.stack(parts).mean(0)[:, own]
+
+
+def _decoded(maps: Maps, size: tuple[int, ...]) -> Boxes:
+    heat = maps.heat.sigmoid()
+    peaks = ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > _FAINTEST))[0]
+    # A peak's box and class are those of the cells around it, weighted by their heat.
+    votes = torch.cat([cell_boxes(maps.reach), maps.classes.softmax(0), torch.ones_like(heat)])
+    around = functional.avg_pool2d(votes * heat, 3, 1, 1)[:, peaks].T.double().numpy()
+    boxes = Boxes(
+        (around[:, :4] / around[:, -1:]).clip(0, size * 2),
+        heat[0, peaks].double().numpy(),
+        around[:, 4:-1].argmax(1),
+    )
+    return boxes[suppress(boxes.xyxy, boxes.scores, _SAME_BOX_IOU)]

@@ -1,0 +1,134 @@
+"""Outputs that appear whole or not at all, whenever and however a run ends.
+
+An output and its side files are written into a hidden folder beside it. Renaming that folder marks
+them as whole, and they then move into place, the output itself last. If a run dies while they move,
+there is no output until the next run on that name, which finishes the move first.
+"""
+
+import hashlib
+import os
+import secrets
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+
+from skyfauna.errors import UserError
+from skyfauna.files import Location
+
+_WHOLE = ".whole"
+
+
+@contextmanager
+def claimed(output: Location) -> Iterator[None]:
+    """For the length of a command. The system frees the claim of a run that is killed."""
+    try:
+        held = _lock(os.path.normcase(Path(output).resolve())).acquire(blocking=False)
+    except Timeout:
+        raise UserError(
+            f"Another run is writing {output}. Wait for it, or choose another name."
+        ) from None
+    with held:
+        yield
+
+
+def check_output(output: Path, inputs: Iterable[Location | None]) -> None:
+    """Refuse, before work starts, an output that cannot be written or would replace an input."""
+    if any(given and Path(given).resolve() == output.resolve() for given in inputs):
+        raise UserError(f"{output} is also an input. Choose another name for the output.")
+    if output.is_dir():
+        raise UserError(f"{output} is a folder. Give a file name.")
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UserError(f"{output} cannot be written: {folder} is not a writable folder.")
+    if _held_open(output):
+        raise UserError(
+            f"{output} is open in another program. Remove its layers from QGIS, or choose "
+            "another name."
+        )
+    _tidy(output)
+
+
+@contextmanager
+def replacing(output: Path, whole_folder: bool = False) -> Iterator[Path]:
+    """Give a scratch path to write; it, and any side files, take the output's place on success."""
+    check_output(output / "a" if whole_folder else output, ())
+    scratch = output.with_name(_prefix(output) + secrets.token_hex(4))
+    try:
+        with _in_use(scratch):
+            _tidy(output)
+            scratch.mkdir(parents=True)
+            yield scratch / output.name
+            for file in (files := _files(scratch)):
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())  # a full disk may show only now
+            if whole_folder and output.exists():
+                output.rmdir()
+            if whole_folder or files == [scratch / output.name]:
+                (scratch / output.name).replace(output)
+            else:
+                _move_in(scratch.rename(scratch.with_suffix(_WHOLE)), output)
+    except (OSError, SafetensorError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"{output} cannot be written: {cause}.") from error
+
+
+def _digest(*words: object) -> str:
+    return hashlib.sha256(repr(words).encode()).hexdigest()[:16]
+
+
+def _lock(name: str) -> FileLock:
+    """It is kept apart from the output, whose folder may not exist yet, or may be a share."""
+    return FileLock(Path(tempfile.gettempdir(), f"skyfauna-{_digest(Path.home(), name)}.lock"))
+
+
+@contextmanager
+def _in_use(scratch: Path) -> Iterator[None]:
+    """Raises Timeout if a living run has it. Afterwards it is gone, unless marked as whole."""
+    with (lock := _lock(scratch.stem)).acquire(blocking=False):
+        try:
+            yield
+        finally:
+            shutil.rmtree(scratch.with_suffix(""), ignore_errors=True)
+    Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _prefix(output: Path) -> str:
+    return f".skyfauna-{_digest(output.name)}-"
+
+
+def _files(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.rglob("*")) if path.is_file()]
+
+
+def _tidy(output: Path) -> None:
+    """After runs that died: finish what was whole, and remove the rest."""
+    for scratch in output.parent.glob(f"{_prefix(output)}*"):
+        with suppress(Timeout), _in_use(scratch):
+            if scratch.suffix == _WHOLE:
+                _move_in(scratch, output)
+
+
+def _move_in(scratch: Path, output: Path) -> None:
+    if (main := scratch / output.name).exists():
+        output.unlink(missing_ok=True)  # beside the new side files, the old one would mislead
+    for file in sorted(_files(scratch), key=lambda file: file == main):
+        place = output.parent / file.relative_to(scratch)
+        place.parent.mkdir(exist_ok=True)
+        file.replace(place)
+    shutil.rmtree(scratch)
+
+
+def _held_open(database: Path) -> bool:
+    """Whether another program has a log, which SQLite would replay into a new file."""
+    logs = [Path(f"{database}-{kind}") for kind in ("wal", "journal")]
+    if any(map(Path.exists, logs)) and database.exists():
+        # A log left by a crash goes away when the last connection closes.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(database, 0)) as connection:
+            connection.executescript("BEGIN IMMEDIATE; PRAGMA schema_version; ROLLBACK")
+    return any(map(Path.exists, logs)) and database.exists()
