@@ -77,7 +77,7 @@ def samples(prompt: str, scenes: Iterator[Scene], thermal: bool = False) -> list
     for rgb, true, gsd_m in scenes:
         zoom, window = size[0] / len(rgb), Window(0, 0, len(rgb), len(rgb))
         tile = Pixels(
-            resized(rgb, size), np.ones(size, bool), window, None, thermal, gsd_m and gsd_m / zoom
+            resized(rgb, size), np.ones(size, bool), window, thermal, gsd_m and gsd_m / zoom
         )
         (logits,) = detector.network.run([tile.rgb])
         terms, _ = evidence(logits, tile, detector.species, detector.animal_px)

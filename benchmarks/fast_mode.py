@@ -27,7 +27,7 @@ from skyfauna.labels.coco import read_coco
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import DetectSettings
 
-PROMPT, TILE_PX, OVERLAP, PEER_FRAMES = "seal", 512, 0.25, 2
+PROMPT, TILE_PX, OVERLAP, PEER_FRAMES = "seal", 512, 0.25, 1
 
 
 def boxed(true: Array, boxes: Array) -> Array:

@@ -1,6 +1,6 @@
-"""The text model against the peer, on the same tiles, and against itself in floats.
+"""The text model against the peer, on the same test tiles, and if asked against itself in floats.
 
-Usage: speed.py [test|val]. Each side is a new process, so its time includes starting and loading.
+Usage: speed.py [floats]. Each side is a new process, so its time includes starting and loading.
 With a GPU, both sides use it.
 """
 
@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 import torch
-from common import DATA, SEALS, timed
+from common import SEALS, data, timed
 
 from skyfauna import api
 from skyfauna.events import QUIET
@@ -55,20 +55,19 @@ def peer(labels: Path, output: Path, prompt: str) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    split, rows = (sys.argv[1:] or ["test"])[0], []
+    sides, rows = 3 if "floats" in sys.argv else 2, []
     fp32, int8 = matmul_limits()
     print(f"Matmul limit: {fp32:.0f} GFLOP/s in fp32, {int8:.0f} in int8", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "results.json")
         for name, (prompt, _) in SEALS.items():
-            if not (labels := DATA / "detection" / name / f"{split}.json").exists():
-                continue
+            labels = data("detection", name, "test.json")
             # Weights that are given as a folder keep their floats.
             for side, run, options in (
                 ("peer", peer, [prompt]),
                 ("ours", ours, ["--find", prompt]),
                 ("ours in floats", ours, ["--find", prompt, "--model", fetch("owlvit", QUIET)]),
-            ):
+            )[:sides]:
                 row = {"set": name, "side": side, "tiles": len(read_coco(labels).image_ids)}
                 row |= run(labels, output, *options)
                 rows.append(row | {"ap50": api.evaluate(output, labels).figures["ap50"]})

@@ -30,7 +30,7 @@ class Models(Algorithm):
         )
         self.add(
             QgsProcessingParameterString("MODEL", "Model name", optional=True),
-            "What to download or remove, or what to call an import. Default: openwildlife.",
+            "What to download or remove, or what to call an import (by default openwildlife).",
         )
         self.add(
             QgsProcessingParameterFile(

@@ -39,7 +39,7 @@ def options_of(command: str) -> dict[str, dict[str, Any]]:
 def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefinition:
     label, default, kind = option["label"], option["default"], option["type"]
     optional = default is None
-    if option["choices"]:
+    if option["choices"] and not option["many"]:
         made = QgsProcessingParameterEnum(
             name, label, option["choices"], defaultValue=default, usesStaticStrings=True
         )
@@ -63,7 +63,9 @@ def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefini
             made.setMinimum(option["low"])
         if option["high"] is not None:
             made.setMaximum(option["high"])
-    made.setHelp(option["help"] + (" Separate them with semicolons." if option["many"] else ""))
+    among = f" Any of: {', '.join(option['choices'])}." if option["choices"] else ""
+    several = f"{among} Separate them with semicolons." if option["many"] else ""
+    made.setHelp(option["help"] + several)
     if option["advanced"]:
         made.setFlags(made.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
     return made
@@ -77,7 +79,8 @@ def arguments(
     context: QgsProcessingContext,
 ) -> list[str]:
     flag, kind, given = option["flag"], option["type"], (values, name, context)
-    if is_blank(values.get(name)):
+    # The dialog gives every default, and none may undo what a layer has said of itself.
+    if is_blank(values.get(name)) or (option["choices"] and values[name] == option["default"]):
         return []
     if kind == "flag":
         return [flag if algorithm.parameterAsBoolean(*given) else f"--no-{flag[2:]}"]

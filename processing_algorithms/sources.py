@@ -124,9 +124,7 @@ def raster_file(
     name: str,
     context: QgsProcessingContext,
 ) -> str:
-    return as_path(values[name]) or str(
-        algorithm.parameterAsRasterLayer(values, name, context).source()
-    )
+    return str(algorithm.parameterAsRasterLayer(values, name, context).source())
 
 
 def footprints_option(

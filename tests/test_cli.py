@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -99,9 +100,9 @@ def test_no_network_for_the_first_download_is_one_clear_line(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["--help", "footprints"])
-def test_light_commands_do_not_import_torch(command, simulated, tmp_path):
+def test_light_commands_import_neither_torch_nor_dask(command, simulated, tmp_path):
     words = [command, simulated / "photos" / "SIM_0001.JPG", "-o", tmp_path / "a.gpkg"]
     done = program("-X", "importtime", "-m", "skyfauna", *words)
     assert done.returncode == 0
     assert "typer" in done.stderr
-    assert " torch\n" not in done.stderr
+    assert not re.search(r" (torch|dask|distributed)$", done.stderr, re.MULTILINE)

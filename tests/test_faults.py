@@ -15,7 +15,8 @@ import pytest
 from helpers import ROOT, Heard, detect, edit, field, photo, raster, read
 from skyfauna import api, hub
 from skyfauna.cli.main import run
-from skyfauna.errors import UserError
+from skyfauna.errors import ImageError, UserError
+from skyfauna.imagery.raster import Raster
 from skyfauna.outputs import check_output, claimed, replacing
 from skyfauna.settings import DetectSettings, LinkSettings
 
@@ -152,6 +153,27 @@ def test_an_output_that_cannot_be_taken_over_is_left_alone(spoil, said, folder, 
         detect(folder / "photos", folder / "a.gpkg", cache=False)
     assert files_in(folder) == before
     assert not blobs.tiles
+
+
+def test_the_log_of_a_database_that_was_moved_away_is_not_replayed_into_a_new_one(folder):
+    (folder / "b.gpkg-wal").write_bytes(b"edits")
+    with pytest.raises(UserError, match="may hold edits"):
+        detect(folder / "photos", folder / "b.gpkg")
+
+
+def test_ground_where_only_the_larger_species_pass_failed_is_failed(blobs, tmp_path, monkeypatch):
+    plain = Raster._read
+
+    def read_window(self, dataset, window, size):
+        if window.size[0] > 200 and window[:2] == (0, 0):
+            raise ImageError(self.location, "part of it cannot be read")
+        return plain(self, dataset, window, size)
+
+    monkeypatch.setattr(Raster, "_read", read_window)
+    image = raster(tmp_path / "a.tif", field(1200, 600))
+    detect(image, tmp_path / "a.gpkg", find=("gull", "seal"), length=(1, 4))
+    states = read(tmp_path / "a.gpkg", "coverage").sort_values(["x0", "y0"])["state"]
+    assert (states.iloc[0], states.iloc[-1]) == ("failed", "processed")
 
 
 def test_a_moved_survey_keeps_its_photos_styles_and_reviews(folder, tmp_path):

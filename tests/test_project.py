@@ -35,6 +35,34 @@ def test_the_zip_is_a_plugin_with_the_backend_inside(tmp_path):
     assert path.stat().st_size < 25_000_000
 
 
+def test_the_wheel_carries_the_shipped_models(tmp_path):
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as archive:
+        archive.extractall(tmp_path / "site")
+    script = "from skyfauna.hub import MODELS; print(MODELS)"
+    models = Path(
+        subprocess.check_output(
+            [sys.executable, "-c", script], cwd=tmp_path / "site", text=True
+        ).strip()
+    )
+    assert models.is_relative_to(tmp_path)
+    for file in filter(Path.is_file, (ROOT / "models").rglob("*")):
+        assert (models / file.relative_to(ROOT / "models")).read_bytes() == file.read_bytes()
+
+
+def test_the_manuals_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for file, heading in re.findall(
+            r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+        ):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+                assert heading in slugs, (page.name, file, heading)
+
+
 def test_the_zip_passes_the_plugin_repositorys_scanners(tmp_path):
     with zipfile.ZipFile(
         runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](tmp_path)

@@ -1,9 +1,11 @@
 """Write the files that follow from the backend's settings. A test fails if they are stale."""
 
+import inspect
 import json
 from pathlib import Path
 from typing import Any
 
+from skyfauna import api
 from skyfauna.cli.commands import COMMANDS
 from skyfauna.cli.schema import schema
 
@@ -25,7 +27,7 @@ def _reference() -> str:
         "same name in capitals: `--time-offset` is `TIME_OFFSET`.",
     ]
     for command in COMMANDS:
-        lines += ["", f"## {command.name}", "", command.help, ""]
+        lines += ["", f"## {command.name}", "", command.help, "", _signature(command.name), ""]
         lines += [
             f"- `{', '.join(p.flags) or p.name.upper()}`: {p.help}" for p in command.parameters
         ]
@@ -36,6 +38,15 @@ def _reference() -> str:
         lines += ["", f"## {_title(group)}", "", "| Option | Default | Meaning |", "|---|---|---|"]
         lines += map(_row, options.values())
     return "\n".join(lines) + "\n"
+
+
+def _signature(command: str) -> str:
+    function = getattr(api, command.replace("-", "_"))
+    names = (
+        one.name + "=…" * (one.default is not one.empty)
+        for one in inspect.signature(function).parameters.values()
+    )
+    return f"In [Python](python.md): `api.{function.__name__}({', '.join(names)})`"
 
 
 def _title(group: str) -> str:

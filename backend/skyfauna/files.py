@@ -1,5 +1,6 @@
 """Paths: how they are spelt, stored and checked."""
 
+import hashlib
 import os
 from collections import defaultdict
 from collections.abc import Iterable
@@ -57,6 +58,14 @@ def within_limit(location: Location, megabytes: int) -> Path:
     if path.stat().st_size > megabytes * 1_000_000:
         raise UserError(f"{path} is over the limit of {megabytes} MB. Split it.")
     return path
+
+
+def hash_of_files(text: str, files: Iterable[Path]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for file in files:
+        with within_limit(file, 10_000).open("rb") as stream:
+            digest.update(hashlib.file_digest(stream, "sha256").digest())
+    return digest.hexdigest()
 
 
 def match_images(these: Iterable[str], those: Iterable[str]) -> dict[str, str]:

@@ -8,6 +8,8 @@ import shapely
 from geopandas import GeoSeries
 from numpy.typing import ArrayLike, NDArray
 from pyproj import CRS, Geod, Transformer
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 Array = NDArray[Any]
 
@@ -112,3 +114,9 @@ def true_areas_m2(shapes: GeoSeries) -> Array:
     lon, lat = middle(places[placed])
     equal_area = CRS(proj="laea", lon_0=lon, lat_0=lat, datum="WGS84")
     return shapely.area(shapes.to_crs(equal_area).to_numpy())
+
+
+def chains(a: Array, b: Array, count: int) -> Array:
+    """For each of so many rows, a number that it shares with all those that pairs (a, b) join."""
+    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]

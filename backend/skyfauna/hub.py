@@ -105,7 +105,7 @@ def check_inert(folder: Path) -> None:
                 raise UserError(f"{file} asks for outside code or weights ({key}), and is refused.")
         return values
 
-    for file in folder.glob("*config.json"):
+    for file in (file for file in folder.glob("*config.json") if file.name[0] != "."):
         try:
             json.loads(within_limit(file, 20).read_bytes(), object_hook=checked)
         except (ValueError, RecursionError) as error:

@@ -37,8 +37,12 @@ def claimed(output: Location) -> Iterator[None]:
         yield
 
 
-def check_output(output: Path, inputs: Iterable[Location | None]) -> None:
+def check_output(
+    output: Path, inputs: Iterable[Location | None], suffixes: tuple[str, ...] = ()
+) -> None:
     """Refuse, before work starts, an output that cannot be written or would replace an input."""
+    if suffixes and output.suffix.lower() not in suffixes:
+        raise UserError(f"{output}: the output's name must end in {', '.join(suffixes)}.")
     if any(given and Path(given).resolve() == output.resolve() for given in inputs):
         raise UserError(f"{output} is also an input. Choose another name for the output.")
     if output.is_dir():
@@ -46,11 +50,7 @@ def check_output(output: Path, inputs: Iterable[Location | None]) -> None:
     folder = next(parent for parent in output.resolve().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"{output} cannot be written: {folder} is not a writable folder.")
-    if _held_open(output):
-        raise UserError(
-            f"{output} is open in another program. Remove its layers from QGIS, or choose "
-            "another name."
-        )
+    _check_closed(output)
     _tidy(output)
 
 
@@ -124,11 +124,18 @@ def _move_in(scratch: Path, output: Path) -> None:
     shutil.rmtree(scratch)
 
 
-def _held_open(database: Path) -> bool:
-    """Whether another program has a log, which SQLite would replay into a new file."""
-    logs = [Path(f"{database}-{kind}") for kind in ("wal", "journal")]
-    if any(map(Path.exists, logs)) and database.exists():
+def _check_closed(database: Path) -> None:
+    """SQLite would replay a log that lies beside a database into the file that replaces it."""
+    for log in filter(Path.exists, (Path(f"{database}-{kind}") for kind in ("wal", "journal"))):
+        if not database.exists():
+            raise UserError(
+                f"{log} may hold edits to a file that was moved. Move it along, or delete it."
+            )
         # A log left by a crash goes away when the last connection closes.
         with suppress(sqlite3.Error), closing(sqlite3.connect(database, 0)) as connection:
             connection.executescript("BEGIN IMMEDIATE; PRAGMA schema_version; ROLLBACK")
-    return any(map(Path.exists, logs)) and database.exists()
+        if log.exists():
+            raise UserError(
+                f"{database} is open in another program. Remove its layers from QGIS, or choose "
+                "another name."
+            )

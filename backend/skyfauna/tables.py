@@ -18,7 +18,7 @@ import dateutil.parser
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import within_limit
+from skyfauna.files import Location, within_limit
 
 T = TypeVar("T")
 
@@ -127,6 +127,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+
+def is_table(source: Location) -> bool:
+    return Path(source).suffix.lower() in (".csv", ".tsv", ".txt")
 
 
 def read_table(

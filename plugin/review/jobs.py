@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import sqlite3
 import tempfile
 from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from .. import launcher
 from ..handover import HANDOVER
 
 Outcome = dict[str, Any]
-SECONDS_SETTING = "skyfauna/teach_seconds"
+SECONDS_SETTING = "skyfauna/teach_seconds"  # in QGIS's advanced settings: how long Learn takes
 
 
 class _Feedback(QgsProcessingFeedback):
@@ -76,7 +78,8 @@ def in_place(command: str, survey: Path, feedback: QgsProcessingFeedback) -> Out
     beside = survey.with_name(f".{survey.stem}-{os.getpid()}.gpkg")
     with HANDOVER.released(survey):
         try:
-            outcome = launcher.run([command, f"--output={beside}", "--", str(survey)], feedback)
+            options = [*(_as_linked(survey) if command == "link" else ()), f"--output={beside}"]
+            outcome = launcher.run([command, *options, "--", str(survey)], feedback)
             if Path(f"{survey}-wal").exists():
                 raise QgsProcessingException(
                     f"{survey.name} is open in another program. Close it there."
@@ -85,6 +88,16 @@ def in_place(command: str, survey: Path, feedback: QgsProcessingFeedback) -> Out
         finally:
             beside.unlink(missing_ok=True)
     return outcome
+
+
+def _as_linked(survey: Path) -> list[str]:
+    """The options with which it was last linked. Another tool's layer records none."""
+    with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(survey)) as database:
+        for (value,) in database.execute("SELECT value FROM skyfauna WHERE key = 'link'"):
+            before = json.loads(value)
+            speed = [] if before["speed"] is None else [f"--speed={before['speed']}"]
+            return [*speed, "--appearance" if before["appearance"] else "--no-appearance"]
+    return []
 
 
 def report(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:

@@ -13,8 +13,8 @@ from .pictures import Pictures
 from .survey import NotSaved, Survey
 
 
-def plain_label(text: str = "") -> QLabel:
-    label = QLabel(text)
+def plain_label() -> QLabel:
+    label = QLabel()
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
     return label

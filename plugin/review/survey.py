@@ -116,11 +116,10 @@ class Survey:
         found = self._layers[table].getFeatures(request) if self.has(table) else ()
         return [_row(table, feature) for feature in found]
 
-    def judge(self, row: Row, status: str, label: str | None = None) -> Row:
+    def judge(self, row: Row, status: str, label: str | None = None) -> None:
         before = self.row(row.table, row.fid)
         self._judge(before, status, label or before["label"])
         self._undoing.append(lambda: self._judge(before, before["status"], before["label"]))
-        return self.row(row.table, row.fid)
 
     def _judge(self, row: Row, status: str, label: str) -> Row:
         verdict = _ON_BOXES.get(status, "undo")

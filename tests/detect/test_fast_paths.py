@@ -34,6 +34,8 @@ def test_an_8_bit_linear_layer_survives_an_outlying_channel_and_larger_inputs(si
     fast = Int8Linear(plain.weight, plain.bias, torch.stack([5 + 0 * spreads, 3 * spreads]), LEVELS)
     error = fast((values - fast.centre) * fast.gain) - plain(values)
     assert error.std() < 0.02 * size
+    fast.add_to(total := torch.ones(40, 32), (values - fast.centre) * fast.gain)
+    assert (total - 1 - plain(values)).std() < 0.02 * size
 
 
 @in_8_bits

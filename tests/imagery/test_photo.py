@@ -125,3 +125,12 @@ def test_any_window_of_a_reduced_jpeg_is_that_of_the_upright_photo(
     with Photo(str(path)).opened(zoom) as read_window:
         ours = read_window(Window(x, y, x + 150, y + 130), (15, 13)).rgb
     assert np.abs(ours - np.asarray(plain, float)).mean() < 1 + 0.3 / zoom
+
+
+def test_a_turned_one_band_tiff_is_not_scrambled(tmp_path):
+    values, exif = np.arange(40 * 60, dtype=np.uint16).reshape(40, 60), PIL.Image.Exif()
+    exif[274] = 6
+    PIL.Image.fromarray((values // 10).astype(np.uint8)).save(tmp_path / "a.tif", exif=exif)
+    assert np.array_equal(
+        Photo(str(tmp_path / "a.tif")).decode()[..., 0], np.rot90(values // 10, -1)
+    )

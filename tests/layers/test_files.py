@@ -12,7 +12,7 @@ import pytest
 from helpers import Heard, centres, coco, detect, edit, field, photo, pixel_boxes, read
 from skyfauna import __version__, api
 from skyfauna.errors import UserError
-from skyfauna.settings import DetectSettings
+from skyfauna.settings import DetectSettings, EstimateSettings, LinkSettings
 
 BOXES = [(100, 100, 130, 116), (400, 300, 430, 316)]
 
@@ -163,3 +163,37 @@ def test_a_changed_mind_holds(folder):
     for status in ("accepted", "rejected", "accepted", "rejected"):
         edit(output, f"UPDATE detections SET status = '{status}' WHERE x0 < 200")
         assert detect(folder / "photos", output).sort_values("x0")["status"].iloc[0] == status
+
+
+def test_an_estimate_from_before_a_rerun_is_not_reported(folder):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    api.estimate(output, folder / "e.json")
+    detect(folder / "photos", output, threshold=1)
+    with pytest.raises(UserError, match="Run estimate again"):
+        api.report(output, folder / "r.html", folder / "e.json")
+
+
+def test_an_animal_seen_under_two_labels_counts_under_one(folder):
+    photo(folder / "photos" / "b.jpg", east=1, seconds=2, boxes=np.subtract(BOXES, (20, 0, 20, 0)))
+    detect(folder / "photos", folder / "a.gpkg")
+    api.link(folder / "a.gpkg", output := folder / "b.gpkg", linking=LinkSettings(appearance=False))
+    edit(output, "UPDATE detections SET label = 'pup' WHERE id = 1")
+    assert len(read(output, "individuals")) == 2
+    totals = (
+        api.estimate(output, estimating=EstimateSettings(label=name)) for name in ("pup", "seal")
+    )
+    assert sum(one.figures["total"] for one in totals) == pytest.approx(2)
+
+
+def test_new_detections_do_not_inherit_the_old_ones_individuals(folder):
+    detect(folder / "photos", folder / "a.gpkg")
+    api.link(folder / "a.gpkg", folder / "b.geojson")
+    api.detect([folder / "photos"], folder / "b.geojson", DetectSettings(find=("seal",)))
+    assert api.export(folder / "b.geojson", folder / "c.csv").figures["rows"] == 2
+
+
+def test_figures_never_replace_a_survey(folder):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    labels = coco(folder / "labels.json", {"photos/a.jpg": BOXES})
+    with pytest.raises(UserError, match=r"must end in \.json"):
+        api.evaluate(labels, labels, output)

@@ -118,6 +118,7 @@ def test_a_survey_loads_styled_layers_whose_forms_show_the_photo(demo, tmp_path)
     assert seen["project"]["individuals"] and all(seen["project"].values())
     assert seen["project_crs"] == "EPSG:32631"
     assert seen["without_help"] == []
+    assert seen["reference"] == (ROOT / "docs" / "algorithms.md").read_text(encoding="utf-8")
 
 
 def test_cancelling_stops_the_backend_and_leaves_no_output(demo, tmp_path):
@@ -182,6 +183,7 @@ def test_a_backend_of_another_version_is_refused_and_sees_none_of_qgiss_environm
 
 def test_a_model_taught_in_qgis_detects_in_qgis(demo, tmp_path):
     assert script("teaching.py", demo.output, tmp_path)["found"] == pytest.approx(12, abs=3)
+    assert (tmp_path / "trained" / "spotter.safetensors").is_file()
 
 
 def test_models_are_listed_and_a_bad_import_is_explained(tmp_path):

@@ -49,11 +49,25 @@ def test_it_gives_the_full_runs_layers_from_a_part_of_the_tiles(sparse, blobs, t
     assert ours["area_m2"].sum() == pytest.approx(theirs["area_m2"].sum(), rel=0.002)
 
 
-def test_the_audit_catches_a_blind_sweeper(sparse, tmp_path, monkeypatch):
+@pytest.mark.parametrize("score", [0.9, 0.55])
+def test_the_audit_catches_a_blind_sweeper(score, sparse, blobs, tmp_path, monkeypatch):
+    blobs.score = score
     monkeypatch.setattr(Sweeper, "detect", lambda _, tiles: [Boxes() for _ in tiles])
     figures = api.detect([sparse(steps=3)], tmp_path / "fast.gpkg", FAST).figures
     assert figures["detections"] + figures["sweep"]["missed_high"] >= 30
     assert figures["detections"] >= 25
+
+
+def test_imagery_that_vanishes_after_the_sweep_is_not_empty_ground(sparse, tmp_path):
+    image = sparse(steps=3)
+
+    class Unplugging(Heard):
+        def progress(self, stage, done, total):
+            if stage == "Confirming":
+                image.unlink(missing_ok=True)
+
+    with pytest.raises(UserError, match="can no longer be read"):
+        api.detect([image], tmp_path / "fast.gpkg", FAST, reporter=Unplugging())
 
 
 def test_a_small_survey_is_looked_at_in_full(blobs, tmp_path):

@@ -2,7 +2,7 @@
 
 from skyfauna.api.demo import demo, simulate
 from skyfauna.api.detecting import detect
-from skyfauna.api.diagnosing import diagnose
+from skyfauna.api.diagnosing import cache, diagnose
 from skyfauna.api.estimating import audit, estimate
 from skyfauna.api.exporting import export
 from skyfauna.api.identifying import catalogue, identify
@@ -11,7 +11,7 @@ from skyfauna.api.linking import link
 from skyfauna.api.models import models
 from skyfauna.api.placing import footprints
 from skyfauna.api.reporting import report
-from skyfauna.api.results import Result, cache
+from skyfauna.api.results import Result
 from skyfauna.api.reviewing import rank, view
 from skyfauna.api.searching import search
 from skyfauna.api.surveying import survey

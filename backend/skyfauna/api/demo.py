@@ -38,6 +38,8 @@ def demo(
     from skyfauna.report.picture import save_map
 
     folder, wanted = Path(output), DetectSettings(find=(flight.SPECIES,))
+    if (folder / "survey.gpkg").exists() and not (folder / flight.TRUTH).exists():
+        raise UserError(f"{folder} holds a survey, which would be lost. Choose another folder.")
     true = simulate(folder, simulation, reporter).figures
     mosaic, geopackage = folder / flight.ORTHOMOSAIC, folder / "survey.gpkg"
     found = survey([folder / flight.PHOTOS], folder, wanted, reporter=reporter).figures

@@ -1,4 +1,4 @@
-"""The diagnose command."""
+"""The diagnose and cache commands."""
 
 import os
 import platform
@@ -9,7 +9,9 @@ from pathlib import Path
 from skyfauna import __version__
 from skyfauna.api.results import Result
 from skyfauna.events import QUIET, Reporter
+from skyfauna.files import cache_folder
 from skyfauna.hub import downloaded, registry, runtime
+from skyfauna.store import cache_bytes, clear_cache
 
 _LIBRARIES = "numpy", "pandas", "rasterio", "pyogrio", "cv2", "torch", "torchvision", "transformers"
 
@@ -28,6 +30,20 @@ def diagnose(reporter: Reporter = QUIET) -> Result:
             broken.append(name)
             lines.append(f"{name} does not load: {error!r}".replace(str(Path.home()), "~"))
     if not broken:
-        lines.append("Models run on {} in {}".format(*runtime("auto")))
+        from skyfauna.detect.int8 import weight_levels
+
+        device, dtype = runtime("auto")
+        lines.append(f"Models run on {device} in {'int8' if weight_levels(device) else dtype}")
     ready = [name for name, entry in registry().items() if "repo" in entry and downloaded(name)]
     return Result([*lines, f"Models at hand: {', '.join(ready) or 'none'}"], {"broken": broken})
+
+
+def cache(clear: bool = False, reporter: Reporter = QUIET) -> Result:
+    """Show the result cache's size, or empty it."""
+    size = cache_bytes()
+    if clear:
+        clear_cache()
+    said = (
+        f"{'Cleared' if clear else 'The result cache holds'} {size / 1e6:.1f} MB: {cache_folder()}"
+    )
+    return Result([said], {"bytes": cache_bytes(), "path": str(cache_folder())})

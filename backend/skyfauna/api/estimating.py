@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from skyfauna import __version__
-from skyfauna.api.finished import finished
+from skyfauna.api.finished import digest_of, finished
 from skyfauna.api.results import Result, counted, save
 from skyfauna.errors import UserError
 from skyfauna.estimate import auditing
@@ -26,6 +28,7 @@ from skyfauna.layers.reading import Layers, Source, read_detections
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.writing import check_layers_output, layers_at
 from skyfauna.outputs import check_output, replacing
+from skyfauna.report.methods import sweep_in_words
 from skyfauna.settings import AuditSettings, EstimateSettings
 
 _Audit = tuple[Any, Any, Any]
@@ -41,19 +44,21 @@ def estimate(
 ) -> Result:
     """A total with its interval, by the estimator that fits how the counts were gathered."""
     path, source = Source.of(counts).path, str(counts)
-    if output and Path(output).suffix.lower() != ".json":
-        raise UserError(f"{output}: the estimate's name must end in .json.")
     if density and set(layers_at(Path(density))) - {"density"}:
         raise UserError(f"{density} holds other layers, which would be lost. Choose another name.")
     if output:
-        check_output(Path(output), [path, estimating.study_area, density])
+        check_output(Path(output), [path, estimating.study_area, density], (".json",))
     if density:
         check_layers_output(Path(density), [path, estimating.study_area])
-    sample, audit, verdicts = None, None, 0
+    sample, audit, made_from = None, None, None
     if "detections" in layers_at(path):
         layers = finished(counts if Source.of(counts).selection else path, reporter)
         sample, audit = _from_detections(_surveyed(layers, str(path)), estimating, source)
-        verdicts = len(layers.frames["reviews"])
+        made_from = digest_of(layers)
+        if not audit and (sweep := layers.record.get("sweep")) and sweep["missed_high"]:
+            reporter.warning(
+                f"What the fast mode missed is not allowed for. {sweep_in_words(sweep)}"
+            )
     elif estimating.label:
         raise UserError(f"--label needs detections, and {path} holds counts. Give --column.")
     elif (table := read_counts(counts, estimating.column)).has("initial"):
@@ -76,7 +81,7 @@ def estimate(
             "input": path.name,
             "settings": estimating.record(),
             "version": __version__,
-            "verdicts": verdicts,
+            "input_digest": made_from,
         }
         with replacing(Path(output)) as scratch:
             scratch.write_text(json.dumps(figures | record, indent=2) + "\n", encoding="utf-8")
@@ -149,12 +154,15 @@ def _from_detections(
     surveyed = Surveyed(layers, source)
     surveyed.check_overlaps_known(settings.separate, source)
     rows, units = surveyed.sightings, surveyed.units
+
+    def is_asked(labels: pd.Series) -> pd.Series:
+        asked = (settings.label or "").strip().casefold()
+        return labels.str.casefold() == asked if settings.label else labels.notna()
+
     # A person may have changed a label since the detector gave it.
     now, first = (
-        (labels.str.casefold() == settings.label.strip().casefold())
-        if settings.label
-        else labels.notna()
-        for labels in (rows["label"], rows.get("detected_as", rows["label"]).fillna(rows["label"]))
+        is_asked(rows["label"]),
+        is_asked(rows.get("detected_as", rows["label"]).fillna(rows["label"])),
     )
     if settings.label and not (now | first).any():
         known = some(sorted(set(rows["label"]))) or "none"
@@ -170,14 +178,15 @@ def _from_detections(
         # The audit measures the detector's errors, so it corrects the detector's own count.
         sample = surveyed.sample(rows[rows["detected"]], linked=False)
         return sample, (found, true, drawn["inclusion"].to_numpy())
-    rows = rows[now & (rows["status"] != schema.REJECTED)]
+    rows = rows[rows["status"] != schema.REJECTED]
     whole = (units["seen"] | units["failed"]).all()
     linked = whole and "individuals" in layers.frames and "individual" in rows
     if not linked:
-        return surveyed.sample(rows, linked=False), None
+        return surveyed.sample(rows[now[rows.index]], linked=False), None
+    # An animal has one label, whatever each of its sightings was called.
     animals = layers.frames["individuals"]
-    doubted = rows["individual"].isin(animals["individual"][~animals["counted"].astype(bool)])
-    sample = surveyed.sample(rows[~doubted], linked=True)
+    animals = animals[animals["counted"].astype(bool) & is_asked(animals["label"])]
+    sample = surveyed.sample(rows[rows["individual"].isin(animals["individual"])], linked=True)
     counts = layers.record.get("counts", {})
     asked = [counts[settings.occasion]] if settings.occasion in counts else [*counts.values()]
     whole_count = of_occasions(asked)

@@ -1,7 +1,8 @@
 """From label files to the examples that `teach` and `train` learn from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from skyfauna.files import Location
 from skyfauna.geometry import WGS84, Array, areas, centres
 from skyfauna.imagery.pixels import Image
 from skyfauna.labels.reviewed import Labels, read_labels
-from skyfauna.layers.reading import as_footprints
+from skyfauna.layers.reading import Layers, as_footprints
 from skyfauna.layers.schema import BOX, FAILED
 from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
 from skyfauna.species import look_up
@@ -82,20 +83,22 @@ def _with_boxes(example: Example, point_px: Callable[[int, Image], float]) -> Ex
     return replace(example, boxes=boxes)
 
 
+def as_surveyed(recorded: Mapping[str, Any]) -> DetectSettings:
+    """A survey's settings that decide its tiles' pixels. None of them names a model or a server."""
+    names = "gsd", "tile", "overlap", "bands", "sensor", "cache_mb"
+    return DetectSettings(**{name: recorded[name] for name in names if name in recorded})
+
+
 def images_of(locations: Sequence[Location], labels: Labels | None = None) -> list[Image]:
     """Raises if any cannot be read: a model must not quietly learn from less than it was given."""
-    imagery, frames = Imagery(), labels.layers.frames if labels and labels.layers else {}
-    if "footprints" in frames:
-        footprints = as_footprints(frames["footprints"], "footprints")
-        add_photos(imagery, footprints[footprints["image"].isin(locations)], None)
+    layers = labels.layers if labels and labels.layers else Layers({})
+    imagery, settings = Imagery(), as_surveyed(layers.record.get("detect", {}))
+    if "footprints" in layers.frames:
+        footprints = as_footprints(layers.frames["footprints"], "footprints")
+        add_photos(imagery, footprints[footprints["image"].isin(locations)], settings.thermal)
     done = {image.location for image in imagery.images}
     if rest := [location for location in locations if location not in done]:
-        bands = (
-            labels.layers.record.get("detect", {}).get("bands")
-            if labels and labels.layers
-            else None
-        )
-        more = gather(rest, DetectSettings(bands=bands), FootprintSettings(align=False), _Silent())
+        more = gather(rest, settings, FootprintSettings(align=False), _Silent())
         imagery.images += more.images
         imagery.unused += more.unused
     for one in imagery.unused:

@@ -1,5 +1,7 @@
 """A survey as it stands after its review, for reports and exports."""
 
+import hashlib
+
 from geopandas import GeoDataFrame
 
 from skyfauna.api.linking import linked
@@ -24,6 +26,14 @@ def finished(source: Location, reporter: Reporter) -> Layers:
         reporter.warning("It was reviewed since linking, and is linked again without UniReID.")
     settings = LinkSettings(speed=before.get("speed"), appearance=before.get("appearance", True))
     return linked(layers, settings, "auto", reporter)
+
+
+def digest_of(layers: Layers) -> str:
+    """It changes with anything that a total rests on, so that an old estimate is noticed."""
+    fields = ["id", "label", "status", "individual", "state", "complete", "inclusion", *schema.BOX]
+    frames = (layers.frames.get(name) for name in ("detections", "coverage", "audit"))
+    tables = (frame.filter(fields).to_csv(index=False) for frame in frames if frame is not None)
+    return hashlib.sha256("".join(tables).encode()).hexdigest()
 
 
 def _stale(layers: Layers) -> bool:

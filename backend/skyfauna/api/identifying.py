@@ -13,10 +13,9 @@ import PIL.Image
 from skyfauna.api.pictures import Sources, around
 from skyfauna.api.results import Result, counted
 from skyfauna.describing import clues_of
-from skyfauna.detect.folder import hash_of_files
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter, some, track
-from skyfauna.files import Location, existing
+from skyfauna.files import Location, existing, hash_of_files
 from skyfauna.geometry import Array
 from skyfauna.hub import registry, runtime
 from skyfauna.identify import catalogue as growing
@@ -44,9 +43,7 @@ def identify(
 ) -> Result:
     """Rank a gallery's individuals for each query picture or detection."""
     output = Path(output)
-    if output.suffix.lower() != ".csv":
-        raise UserError(f"{output}: the output's name must end in .csv.")
-    check_output(output, [Source.of(queries).path, Path(gallery, growing.LOG)])
+    check_output(output, [Source.of(queries).path, Path(gallery, growing.LOG)], (".csv",))
     earlier = _confirmed_before(output)
     herd = Herd(identifying.species, read_gallery(gallery))
     if len(herd.files) > MOST_PICTURES:
@@ -71,7 +68,7 @@ def identify(
 
 
 def _confirmed_before(output: Path) -> pd.DataFrame:
-    """Running again into the same file keeps what a person wrote there."""
+    """Running again into the same file keeps the matches that a person confirmed."""
     if output.exists() and output.stat().st_size:
         try:
             return confirmed_in(output)
@@ -125,7 +122,7 @@ def _embedding(herd: Herd, settings: IdentifySettings, reporter: Reporter) -> tu
         return Dino(settings.device, reporter), registry()["dinov2"]["revision"]
     clues = clues_of([settings.species], settings)[settings.species]
     drawn = settings.triplet or herd.triplet(np.random.default_rng(0))
-    triplet = [read_portrait(str(file)) for file in drawn or [herd.files[0]] * 2 + herd.files[-1:]]
+    triplet = [read_portrait(str(file)) for file in drawn]
     return guided(settings.unireid, clues, triplet, settings.device, reporter)
 
 

@@ -69,7 +69,7 @@ def gather(
     kinds = {file: is_photo(file) for file in files if file not in listed}
     if photos := [file for file, photo in kinds.items() if photo]:
         given.append(footprints_layer(place_photos(photos, placement, reporter)))
-    thermal = None if detection.sensor == "auto" else detection.sensor == "thermal"
+    thermal = detection.thermal
     if given:
         imagery.footprints = _together(given)
         add_photos(imagery, imagery.footprints, thermal)

@@ -126,7 +126,9 @@ def evaluate(
 ) -> Result:
     """Score detections against true labels, on the images that have both."""
     if output:
-        check_output(Path(output), [Source.of(source).path for source in (detections, labels)])
+        check_output(
+            Path(output), [Source.of(source).path for source in (detections, labels)], (".json",)
+        )
     truth = read_labels(labels)
     if not truth.complete:
         raise UserError(f"{labels} has no image that is marked complete.")

@@ -88,6 +88,13 @@ def _extents(frames: Mapping[str, pd.DataFrame]) -> GeoDataFrame | None:
     return rows if footprints is None else pd.concat([footprints, rows.to_crs(footprints.crs)])
 
 
+def occasions_in_words(layers: Layers) -> list[str]:
+    if len(counts := layers.record.get("counts", {})) < 2:
+        return []
+    each = ", ".join(f"{one['count']:,} on occasion {name}" for name, one in counts.items())
+    return [f"The count adds up separate occasions, which may hold the same animals: {each}."]
+
+
 def count_of(layers: Layers) -> tuple[list[str], dict[str, Any]]:
     everyone, counts = layers.frames["individuals"], layers.record["counts"]
     individuals = everyone[everyone["counted"]]
@@ -106,9 +113,7 @@ def count_of(layers: Layers) -> tuple[list[str], dict[str, Any]]:
         summary.append(
             f"Doubted and not counted, as other photos do not bear them out: {doubted:,}."
         )
-    if len(counts) > 1:
-        each = ", ".join(f"{one['count']:,} on occasion {name}" for name, one in counts.items())
-        summary.append(f"That adds up separate occasions, which may hold the same animals: {each}.")
+    summary += occasions_in_words(layers)
     figures = {
         "individuals": len(individuals),
         "low": low,

@@ -101,7 +101,7 @@ class Looking:
         detections = detections_layer(rows, crs)
         detections["review_order"] = review_order(detections)
         frames = {"detections": detections, "coverage": coverage}
-        taught = taught_on(Path(scanner.settings.model))
+        taught = taught_on(scanner.settings.model)
         if own := {key: taught[key] for key in coverage["image_hash"].unique() if key in taught}:
             self.record["model"]["taught_on"] = own
         return Layers(frames | self.imagery.layers(), self.record)
@@ -129,6 +129,12 @@ def looking(
         model = {"name": detector.name, "hash": detector.model_hash, "threshold": runner.threshold}
         model |= {"descriptions": detector.descriptions} if detector.descriptions else {}
         settings = detection.record() | {"model": detector.name}
+        if not runner.does_as_asked:
+            settings["find"] = []
+            reporter.warning(
+                f"This model cannot be asked for {some(detection.find)}. It reports its own "
+                f"classes: {some(detector.labels)}."
+            )
         record = {"footprints": placement.record(), "detect": settings, "model": model}
         if detection.fast and _fast_pays(scanner, imagery, reporter):
             sifting = Sifting(scanner, imagery.images, work_of, reporter, _EFFORT)

@@ -11,7 +11,8 @@ import shapely
 from geopandas import GeoSeries
 
 from skyfauna.api.estimating import estimate_of_layers
-from skyfauna.api.finished import animals_of, finished
+from skyfauna.api.finished import animals_of, digest_of, finished
+from skyfauna.api.linking import occasions_in_words
 from skyfauna.api.looking import looked_at
 from skyfauna.api.pictures import Sources, around
 from skyfauna.api.results import Result, by_label
@@ -44,9 +45,7 @@ def report(
     from skyfauna.report.map import map_png
 
     output, source = Path(output), Source.of(survey)
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"{output}: the report's name must end in .html.")
-    check_output(output, [source.path, estimate])
+    check_output(output, [source.path, estimate], (".html", ".htm"))
     layers = finished(source.path, reporter)
     frames, animals, cautions = layers.frames, animals_of(layers), []
     try:
@@ -59,9 +58,7 @@ def report(
         if estimate:
             raise
         total, cautions = {}, [f"No total could be estimated. {error}"]
-    if len(each := layers.record.get("counts", {})) > 1:
-        counts = ", ".join(f"{one['count']:,} on occasion {name}" for name, one in each.items())
-        cautions.append(f"Separate occasions may hold the same animals. Counted: {counts}.")
+    cautions += occasions_in_words(layers)
     facts, curve = _facts(layers, total), io.BytesIO()
     if "discovery" in frames:
         draw_discovery(frames["discovery"]).savefig(curve, format="png", dpi=100)
@@ -102,8 +99,10 @@ def _given(estimate: Location, survey: Path, layers: Layers) -> dict[str, Any]:
         raise UserError(f"{estimate} is not the output of estimate.") from error
     if made_from != survey.name:
         raise UserError(f"{estimate} is an estimate of {made_from}, not of {survey.name}.")
-    if total.get("verdicts") != len(layers.frames["reviews"]):
-        raise UserError(f"{survey} was reviewed after {estimate} was made. Run estimate again.")
+    if total.get("input_digest") != digest_of(layers):
+        raise UserError(
+            f"{survey} was reviewed or rerun after {estimate} was made. Run estimate again."
+        )
     return dict(total)
 
 
@@ -118,6 +117,7 @@ def _facts(layers: Layers, total: dict[str, Any]) -> dict[str, Any]:
             "detections": len(rows),
             "reviewed": int((rows["status"] != schema.UNREVIEWED).sum()),
             "photos": int(photos["problem"].isna().sum()),
+            "aligned": photos["block"].notna().any(),
             "gsd_m": float(sizes.median()) if len(sizes) else None,
             "estimate": total,
         }

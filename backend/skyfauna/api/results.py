@@ -7,13 +7,10 @@ from typing import Any
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from skyfauna.events import QUIET, Reporter
-from skyfauna.files import cache_folder
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
 from skyfauna.layers.reviews import reviews_at, with_reviews
 from skyfauna.layers.writing import write_layers
-from skyfauna.store import cache_bytes, clear_cache
 
 
 @dataclass(frozen=True)
@@ -51,14 +48,3 @@ def by_label(rows: pd.DataFrame, noun: str) -> str:
         f"{label}: {count:,}" for label, count in rows["label"].value_counts().items()
     )
     return counted(len(rows), noun) + (f" ({counts})" if counts else "")
-
-
-def cache(clear: bool = False, reporter: Reporter = QUIET) -> Result:
-    """Show the result cache's size, or empty it."""
-    size = cache_bytes()
-    if clear:
-        clear_cache()
-    said = (
-        f"{'Cleared' if clear else 'The result cache holds'} {size / 1e6:.1f} MB: {cache_folder()}"
-    )
-    return Result([said], {"bytes": cache_bytes(), "path": str(cache_folder())})

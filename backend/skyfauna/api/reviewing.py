@@ -6,6 +6,7 @@ import sys
 from collections import OrderedDict
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 from geopandas import GeoSeries
 
+from skyfauna.api.examples import as_surveyed
 from skyfauna.api.pictures import Sources
 from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
@@ -31,7 +33,6 @@ from skyfauna.layers.reading import Source, read_context, read_detections
 from skyfauna.layers.schema import BOX
 from skyfauna.layers.verdicts import as_text
 from skyfauna.outputs import check_output, replacing
-from skyfauna.settings import DetectSettings
 
 _KEPT_OPEN, _MOST_PX = 4, 4096
 _RANKED, _FAINTEST = 2000, 0.02
@@ -88,14 +89,15 @@ def view(
 
 def rank(detections: Location, output: Location, model: str, reporter: Reporter = QUIET) -> Result:
     """Score the unreviewed detections with a taught model, and put them in a new order."""
-    check_output(Path(output), [Source.of(detections).path])
+    check_output(Path(output), [Source.of(detections).path], (".json",))
     layers = read_detections(detections)
     rows = layers.frames["detections"].dropna(subset=BOX)
     rows = rows[rows["status"] == schema.UNREVIEWED]
     first = rows.nsmallest(_RANKED, "review_order") if "review_order" in rows else rows[:_RANKED]
     rows, imagery = rows[rows["image"].isin(first["image"])], Sources(layers)
-    gsd = layers.record.get("detect", {}).get("gsd")
-    settings = DetectSettings(model=model, threshold=_FAINTEST, gsd=gsd)
+    settings = replace(
+        as_surveyed(layers.record.get("detect", {})), model=model, threshold=_FAINTEST
+    )
     scores, images = pd.Series(np.nan, rows.index), rows.groupby("image")
     with closing(ResultCache(settings.cache_mb, reporter)) as cache:
         scanner = Scanner(Runner(load_detector(settings, reporter), settings, cache))

@@ -21,7 +21,7 @@ from skyfauna.geometry import Array
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
-from skyfauna.layers.counts import centres_apart, is_table, read_counts
+from skyfauna.layers.counts import centres_apart, read_counts
 from skyfauna.layers.overlap import own_shares
 from skyfauna.layers.reading import Layers
 from skyfauna.layers.writing import check_layers_output
@@ -29,6 +29,7 @@ from skyfauna.search import order
 from skyfauna.search.layer import search_layers, with_visits
 from skyfauna.search.prior import prior_at
 from skyfauna.settings import DetectSettings, FootprintSettings, SearchSettings
+from skyfauna.tables import is_table
 
 
 def search(

@@ -31,7 +31,7 @@ def survey(
 ) -> Result:
     """Place, search, detect and link. The folder `output` gets survey.gpkg, with every layer."""
     geopackage = Path(output, "survey.gpkg")
-    check_layers_output(geopackage, inputs)
+    check_layers_output(geopackage, [*inputs, placement.log, detection.area, searching.prior])
     check_together(detection, searching)
     with looking(inputs, detection, placement, reporter) as run:
         layers, weak = searched(run, searching), run.weak()

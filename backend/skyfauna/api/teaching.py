@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from skyfauna.api.examples import lesson_of
+from skyfauna.api.examples import as_surveyed, lesson_of
 from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.folder import Description, taught_on
@@ -20,7 +20,7 @@ from skyfauna.detect.tiling import USEFUL_ZOOM
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.hub import fetch, registry
-from skyfauna.settings import DetectSettings, LabelSettings, TeachSettings
+from skyfauna.settings import LabelSettings, TeachSettings
 from skyfauna.species import species_to_find
 from skyfauna.teach.assessment import counting_threshold, fit_calibration
 from skyfauna.teach.patches import Lesson
@@ -97,7 +97,7 @@ def teach(
         description,
         taught.write,
         history,
-        taught_on(Path(teaching.start)) | lesson.taught_on(),
+        taught_on(teaching.start) | lesson.taught_on(),
     )
     figures = {
         "kind": taught.kind,
@@ -108,7 +108,7 @@ def teach(
     return Result(history + expectation(description), figures, folder)
 
 
-def _as_surveyed(lesson: Lesson, find: str | None) -> bool:
+def _is_cached(lesson: Lesson, find: str | None) -> bool:
     """Whether the probe can use the boxes that the reviewed survey left in the cache."""
     return lesson.survey.get("model") == "owlvit" and not find
 
@@ -116,7 +116,7 @@ def _as_surveyed(lesson: Lesson, find: str | None) -> bool:
 def _base(lesson: Lesson, find: str | None) -> dict[str, Any]:
     """How to ask the text model for boxes. As the survey did, if any: those are cached."""
     text_model = registry()["owlvit"]
-    if _as_surveyed(lesson, find):
+    if _is_cached(lesson, find):
         species = species_to_find(lesson.survey["find"], lesson.survey["length"])
         return {
             "species": [*map(asdict, species)],
@@ -143,11 +143,7 @@ def _sighted(
     rng: np.random.Generator,
     reporter: Reporter,
 ) -> list[Sighted]:
-    as_surveyed = _as_surveyed(lesson, teaching.find)
-    kept = {
-        name: lesson.survey[name] for name in ("gsd", "tile", "overlap", "cache_mb") if as_surveyed
-    }
-    settings = DetectSettings(**kept)
+    settings = as_surveyed(lesson.survey if _is_cached(lesson, teaching.find) else {})
     detector = base_of_probe(base, labelling.device, reporter)
     detector.needs_features = True
     with closing(ResultCache(settings.cache_mb, reporter)) as cache:

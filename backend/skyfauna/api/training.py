@@ -115,7 +115,7 @@ def train(
         f"{counted(animals, 'animal')} in {counted(len(fitting), 'image')}."
     ]
     save_model(
-        folder, description, learner.write, history, taught_on(Path(run.start)) | lesson.taught_on()
+        folder, description, learner.write, history, taught_on(run.start) | lesson.taught_on()
     )
     long_run.remove_checkpoint(folder)
     figures = {"steps": learner.steps, "threshold": threshold, "expected": expected}

@@ -23,7 +23,9 @@ _JSON = Parameter("json", "Print JSON lines on standard output.", bool, ("--json
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
-    sys.exit(run(sys.argv[1:]))
+    if (status := run(sys.argv[1:])) == _STOPPED:
+        os._exit(status)  # a usual exit would wait for the tiles that other threads have begun
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -45,7 +45,7 @@ class Capacity:
         try:
             yield lanes
         finally:
-            lanes.shutdown(cancel_futures=True)
+            lanes.shutdown(wait=False, cancel_futures=True)
             self._share(1)
 
     def _share(self, among: int) -> None:

@@ -1,13 +1,13 @@
 """Tiles through a detector on the workers of a Dask cluster. Only boxes come back."""
 
-import socket
 import threading
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from socket import gethostname
 from typing import Any
 
 from skyfauna import __version__
@@ -17,8 +17,9 @@ from skyfauna.detect.loading import load_detector
 from skyfauna.detect.outcomes import Job, Outcome, Work
 from skyfauna.detect.running import Runner
 from skyfauna.detect.sweeper import Sweeper
-from skyfauna.errors import UserError
+from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter
+from skyfauna.imagery.pixels import Image
 from skyfauna.settings import DetectSettings
 
 _TASK_PIXELS = 5e6  # of the model's input: a few seconds, so that opening an image costs little
@@ -76,16 +77,14 @@ def _identity(detector: Detector) -> tuple[str, str]:
     return detector.model_hash, detector.cache_key
 
 
-def _task(order: _Order, job: Job, is_file: bool) -> list[Outcome] | str:
-    """Runs on a worker. Text is a fault in its set-up."""
+def _task(order: _Order, job: Job) -> tuple[str, list[Outcome] | str]:
+    """Runs on a worker. Gives its host, and the outcomes or else a fault in its set-up."""
+    settings = order.settings
     try:
-        if is_file and not Path(job.image.location).exists():
-            raise UserError(f"It has no {job.image.location}. Imagery must be on shared storage.")
-        settings = order.settings
         with closing(ResultCache(settings.cache_mb, QUIET, settings.cache)) as cache:
-            return list(Runner(order.detector(), settings, cache).outcomes([job]))
+            return gethostname(), list(Runner(order.detector(), settings, cache).outcomes([job]))
     except UserError as error:
-        return f"A Dask worker on {socket.gethostname()} cannot do its part. {error}"
+        return gethostname(), str(error)
 
 
 def _tasks(jobs: Iterable[Job]) -> Iterator[Job]:
@@ -96,8 +95,8 @@ def _tasks(jobs: Iterable[Job]) -> Iterator[Job]:
 
 
 class Cluster:
-    def __init__(self, client: Any) -> None:
-        self._client = client
+    def __init__(self, client: Any, reporter: Reporter) -> None:
+        self._client, self._reporter = client, reporter
 
     def work(self, runner: Runner) -> Work:
         """The runner's own outcomes. Dask gives a dead worker's tasks to the others."""
@@ -110,28 +109,50 @@ class Cluster:
             for number, job in enumerate(_tasks(jobs)):
                 if not number % 50:  # workers come and go
                     ahead = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1)
-                task = order, job, Path(job.image.location).exists()
-                sent.append(self._client.submit(_task, *task, pure=False, priority=-number))
+                future = self._client.submit(_task, order, job, pure=False, priority=-number)
+                sent.append((job.image, future))
                 while len(sent) > ahead:
-                    yield from _answer(sent.popleft())
+                    yield from self._answer(*sent.popleft())
             while sent:
-                yield from _answer(sent.popleft())
+                yield from self._answer(*sent.popleft())
 
         return outcomes
 
+    def _answer(self, image: Image, future: Any) -> list[Outcome]:
+        host, answer = self._result(future)
+        unopened = not isinstance(answer, str) and not answer[0].content_hash
+        if unopened and _opens_here(image):
+            answer = f"It cannot open {image.location}, which must be on shared storage."
+        if isinstance(answer, str):
+            raise UserError(f"A Dask worker on {host} cannot do its part. {answer}")
+        return answer
 
-def _answer(future: Any) -> list[Outcome]:
-    from distributed import KilledWorker
+    def _result(self, future: Any) -> tuple[str, list[Outcome] | str]:
+        from distributed import KilledWorker
 
+        try:
+            while True:
+                with suppress(TimeoutError):
+                    return tuple(future.result(_CONNECT_S))
+                if not self._client.nthreads():
+                    self._reporter.note("Waiting for a Dask worker to join.")
+                    self._client.wait_for_workers(1)
+        except KilledWorker as error:
+            raise UserError("One task stopped several Dask workers. Give each 3 GB.") from error
+        except (CancelledError, OSError) as error:
+            raise UserError(f"The Dask cluster was lost ({error}). Run this again.") from error
+        except RuntimeError as error:
+            if "deserializ" not in str(error):
+                raise
+            raise UserError("The Dask scheduler and its workers all need this Skyfauna.") from error
+
+
+def _opens_here(image: Image) -> bool:
     try:
-        answer: list[Outcome] | str = future.result()
-    except KilledWorker as error:
-        raise UserError("One task stopped several Dask workers. Give each 3 GB.") from error
-    except (CancelledError, OSError) as error:
-        raise UserError(f"The Dask cluster was lost ({error}). Run this again.") from error
-    if isinstance(answer, str):
-        raise UserError(answer)
-    return answer
+        with image.opened():
+            return True
+    except ImageError:
+        return False
 
 
 @contextmanager
@@ -143,7 +164,4 @@ def cluster_at(address: str, reporter: Reporter) -> Iterator[Cluster]:
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise UserError(f"There is no Dask scheduler at {address} ({error}).") from error
     with client:
-        if not client.nthreads():
-            reporter.note(f"Waiting for a worker to join {address}.")
-            client.wait_for_workers(1)
-        yield Cluster(client)
+        yield Cluster(client, reporter)

@@ -1,14 +1,13 @@
 """A taught model's folder: model.json, safetensors weights and a card. Nothing in it can run."""
 
-import hashlib
 import json
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from skyfauna.errors import UserError
-from skyfauna.files import within_limit
+from skyfauna.files import hash_of_files, within_limit
+from skyfauna.hub import imported_models
 
 FORMAT_VERSION = 1
 DESCRIPTION, CARD, TAUGHT_ON = "model.json", "README.md", "taught-on.json"
@@ -21,7 +20,6 @@ KINDS = {
     "openwildlife": GROUNDING_WEIGHTS,
 }
 SPOTTER_ANIMAL_PX = 30
-_MOST_WEIGHTS_MB = 10_000
 
 
 @dataclass(frozen=True)
@@ -60,8 +58,9 @@ def read_description(folder: Path) -> Description:
     return description
 
 
-def taught_on(folder: Path) -> dict[str, Any]:
+def taught_on(model: str) -> dict[str, Any]:
     """Boxes by the image's content hash. Nothing for a model that does not record them."""
+    folder = imported_models().get(model, Path(model))
     if not (folder / TAUGHT_ON).exists():
         return {}
     try:
@@ -72,11 +71,3 @@ def taught_on(folder: Path) -> dict[str, Any]:
 
 def hash_of(folder: Path, description: Description) -> str:
     return hash_of_files(description.text(), [folder / name for name in KINDS[description.kind]])
-
-
-def hash_of_files(text: str, files: Iterable[Path]) -> str:
-    digest = hashlib.sha256(text.encode())
-    for file in files:
-        with within_limit(file, _MOST_WEIGHTS_MB).open("rb") as stream:
-            digest.update(hashlib.file_digest(stream, "sha256").digest())
-    return digest.hexdigest()

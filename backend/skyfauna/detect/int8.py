@@ -1,7 +1,7 @@
 """Layers that multiply in 8-bit integers, on the oneDNN kernels that torch carries for x86.
 
-Weights have a scale an output channel. Inputs have one scale a picture, taken from the picture
-itself, so that no imagery is clipped and no result depends on the rest of a batch.
+Weights have a scale an output channel. Inputs have one scale a picture or a token, taken from the
+picture itself, so that no imagery is clipped and no result depends on the rest of a batch.
 """
 
 import torch
@@ -49,7 +49,7 @@ class Int8Linear:
 
         Inputs that have a `floor` are measured from there, and so use all 256 steps.
         """
-        mean, reach = ranges
+        (mean, reach), self._floored = ranges, floor is not None
         self.centre = mean if floor is None else torch.full_like(mean, floor)
         reach = (reach + mean - self.centre).clamp(min=1e-3)
         self.gain = (weight.square().mean(0).sqrt() / reach).sqrt()
@@ -69,6 +69,20 @@ class Int8Linear:
         return torch.ops.onednn.qlinear_pointwise(
             *_bytes(smoothed, float(low), float(high)), *weights, 1, 0, torch.float32, then, [], ""
         )
+
+    def add_to(self, tokens: Tensor, smoothed: Tensor) -> None:
+        """With a scale for each token, which costs nothing where the result joins a sum."""
+        if self._floored:
+            scales, zero = smoothed.amax(1, keepdim=True) / 254, 0
+        else:
+            scales, zero = smoothed.abs().amax(1, keepdim=True) / 127, 128
+        scales.clamp_(min=1e-12)
+        shifted = torch.addcmul(torch.tensor(zero + 0.5), smoothed, 1 / scales, out=smoothed)
+        weights = self._packed, self._scales, self._zeros, None
+        product = torch.ops.onednn.qlinear_pointwise(
+            shifted.to(torch.uint8), 1, zero, *weights, 1, 0, torch.float32, "none", [], ""
+        )
+        tokens.addcmul_(product, scales).add_(self._bias)
 
 
 class Int8Conv(nn.Module):

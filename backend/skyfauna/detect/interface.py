@@ -79,6 +79,8 @@ class Detector(ABC):
     """What its captions say of each species."""
     any_shape = False
     """Whether a smaller tile costs less, so that tiles may shrink to fit an image."""
+    has_own_classes = False
+    """Whether its labels are fixed, whatever it is asked to find."""
     needs_features = False
 
     @abstractmethod

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.folder import GROUNDING_WEIGHTS, Description, hash_of_files
+from skyfauna.detect.folder import GROUNDING_WEIGHTS, Description
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.spotter import calibrated, taught_size
+from skyfauna.files import hash_of_files
 from skyfauna.hub import registry, runtime
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species

@@ -11,10 +11,10 @@ import numpy as np
 
 from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.folder import hash_of_files
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.suppression import suppress_nested
 from skyfauna.events import Reporter
+from skyfauna.files import hash_of_files
 from skyfauna.hub import MODELS, fetch, registry
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species

@@ -1,6 +1,6 @@
-"""OWL-ViT's image encoder with its linear layers in 8 bits. Attention stays in floats."""
+"""OWL-ViT's image encoder with its linear layers in 8 bits, but for the first block's."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -11,9 +11,10 @@ from skyfauna.detect.int8 import Int8Linear
 
 _QUICK_GELU = 1.702  # CLIP's activation is x * sigmoid(1.702 x), a scaled swish
 _LEAST_SWISH = -0.2785
+_FLOAT_LAYERS = 1  # on ground of low contrast, such as ice, the first is the most sensitive
 
 
-def _linears(layer: Any) -> dict[str, list[nn.Linear]]:
+def linears_of(layer: Any) -> dict[str, list[nn.Linear]]:
     """Grouped by the input that they share."""
     attention = layer.self_attn
     return {
@@ -24,34 +25,11 @@ def _linears(layer: Any) -> dict[str, list[nn.Linear]]:
     }
 
 
-def measured_ranges(encoder: Any, run: Callable[[], object]) -> dict[str, Tensor]:
-    """The mean of each linear layer's input channels while `run` runs, and their reach from it."""
-    seen: dict[str, list[Tensor]] = {}
-
-    def recorder(name: str) -> Callable[[nn.Module, tuple[Tensor]], None]:
-        def record(_: nn.Module, inputs: tuple[Tensor]) -> None:
-            tokens = inputs[0].flatten(0, 1).float()
-            seen.setdefault(name, []).append(torch.stack([tokens.mean(0), *tokens.aminmax(dim=0)]))
-
-        return record
-
-    for number, layer in enumerate(encoder.layers):
-        for name, (first, *_) in _linears(layer).items():
-            first.register_forward_pre_hook(recorder(f"{number}.{name}"))
-    run()
-    ranges = {}
-    for name, batches in seen.items():
-        rows = torch.stack(batches)
-        centre = rows[:, 0].mean(0)
-        ranges[name] = torch.stack([centre, (rows - centre).abs().amax((0, 1))]).half()
-    return ranges
-
-
 class _Layer:
     def __init__(self, layer: Any, ranges: Mapping[str, Tensor], levels: int) -> None:
         self._heads = layer.self_attn.num_heads
         made = {}
-        for name, linears in _linears(layer).items():
+        for name, linears in linears_of(layer).items():
             weight = torch.cat([one.weight for one in linears])
             bias = torch.cat([one.bias for one in linears])
             own, floor = ranges[name].float(), None
@@ -73,10 +51,10 @@ class _Layer:
             1, len(tokens), 3, self._heads, -1
         )
         mixed = functional.scaled_dot_product_attention(*parts.permute(2, 0, 3, 1, 4))
-        tokens = self._mix(mixed[0].transpose(0, 1).flatten(1)).add_(tokens)
-        wide = self._widen(self._before_widening(tokens), "swish")
-        gain = self._narrow.gain
-        return self._narrow(torch.addcmul(-_LEAST_SWISH * gain, wide, gain, out=wide)).add_(tokens)
+        self._mix.add_to(tokens, mixed[0].transpose(0, 1).flatten(1))
+        wide, gain = self._widen(self._before_widening(tokens), "swish"), self._narrow.gain
+        self._narrow.add_to(tokens, torch.addcmul(-_LEAST_SWISH * gain, wide, gain, out=wide))
+        return tokens
 
 
 def _folded(norm: nn.LayerNorm, after: Int8Linear) -> nn.LayerNorm:
@@ -90,9 +68,9 @@ class Int8Tower:
 
     def __init__(self, tower: Any, ranges: Mapping[str, Tensor], levels: int) -> None:
         self._tower, self._layers = tower, []
-        for number in range(len(tower.encoder.layers)):
-            layer = tower.encoder.layers.pop(0)
-            own = {name: ranges[f"{number}.{name}"] for name in _linears(layer)}
+        for number in range(_FLOAT_LAYERS, len(tower.encoder.layers)):
+            layer = tower.encoder.layers.pop(_FLOAT_LAYERS)
+            own = {name: ranges[f"{number}.{name}"] for name in linears_of(layer)}
             self._layers.append(_Layer(layer, own, levels))
 
     def __call__(self, values: Tensor) -> tuple[Tensor]:
@@ -100,6 +78,7 @@ class Int8Tower:
         results = []
         for picture in values:
             tokens = self._tower.pre_layernorm(self._embedded(picture))
+            tokens = self._tower.encoder(tokens[None])[0][0]
             for layer in self._layers:
                 tokens = layer(tokens)
             results.append(tokens)

@@ -86,7 +86,7 @@ def combined(probed: Boxes, spotted: Boxes) -> Boxes:
 class Probed(Detector):
     """It shares the text model's cache, so a survey that was searched once is re-ranked at once."""
 
-    needs_features = True
+    needs_features = has_own_classes = True
 
     def __init__(
         self, folder: Path, description: Description, base: OwlVit, spotter: Spotter | None

@@ -1,7 +1,8 @@
 """A tile's pixels, or the reason why it has none."""
 
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -37,18 +38,22 @@ class TileReader:
     def all_of(self, jobs: Iterable[Job]) -> Generator[Read, None, None]:
         """One for each tile, whatever goes wrong."""
         for job in jobs:
-            done = 0
-            zoom = max(max(np.divide(tile.size, tile.window.size)) for tile in job.tiles)
-            try:
-                content_hash = job.image.content_hash()
-                with job.image.opened(zoom) as read:
-                    for tile in job.tiles:
-                        part, pixels = self.read(job.image, tile, read)
-                        done += 1
-                        yield Read(part, content_hash, pixels)
-            except ImageError as error:
-                for tile in job.tiles[done:]:
-                    yield Read(Part(tile.core, FAILED, error.cause), None)
+            # A JPEG is decoded at each pass's own scale, so a tile is the same in any job.
+            for zoom, tiles in groupby(job.tiles, lambda tile: tile.size[0] / tile.window.size[0]):
+                yield from self._at_one_zoom(job.image, list(tiles), zoom)
+
+    def _at_one_zoom(self, image: Image, tiles: list[Tile], zoom: float) -> Iterator[Read]:
+        done = 0
+        try:
+            content_hash = image.content_hash()
+            with image.opened(zoom) as read:
+                for tile in tiles:
+                    part, pixels = self.read(image, tile, read)
+                    done += 1
+                    yield Read(part, content_hash, pixels)
+        except ImageError as error:
+            for tile in tiles[done:]:
+                yield Read(Part(tile.core, FAILED, error.cause), None)
 
     def surveyed(self, image: Image, pixels: Array) -> Array:
         """Which of these places are within range, and in the area of interest."""

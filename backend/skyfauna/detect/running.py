@@ -47,6 +47,7 @@ class Runner:
             [name.strip().casefold() for name in names]
             for names in (settings.find, detector.labels)
         )
+        self.does_as_asked = set(asked) <= set(known) or not detector.has_own_classes
         self._wanted = np.isin(known, asked) | (not asked or not set(asked) <= set(known))
 
     @cached_property

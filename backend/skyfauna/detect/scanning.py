@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome, Part, Work
 from skyfauna.detect.running import Runner
 from skyfauna.detect.seams import clear_of, merge
 from skyfauna.detect.tiling import Tile, Tiling, tilings
-from skyfauna.geometry import centres
+from skyfauna.geometry import centres, shared_areas
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers.schema import FAILED, PROCESSED
@@ -60,11 +62,17 @@ class Scanner:
                 yield self._scan(image, done)
 
     def _scan(self, image: Image, done: Sequence[tuple[Tile, Outcome]]) -> Scan:
-        parts, content_hash = [one.part for _, one in done], done[-1][1].content_hash
-        finest = parts[: len(self.passes(image)[0])]
-        failure = next((part.problem for part in parts if part.state == FAILED), None)
-        if failure and (not content_hash or all(part.state != FAILED for part in finest)):
-            return Scan(image, NO_BOXES, [Part(image.whole, FAILED, failure)], content_hash)
+        parts, hashes = [one.part for _, one in done], {one.content_hash for _, one in done}
+        count, content_hash = len(self.passes(image)[0]), next(filter(None, hashes), None)
+        failures = [part for part in parts if part.state == FAILED]
+        if None in hashes:
+            return Scan(image, NO_BOXES, [replace(failures[0], core=image.whole)], content_hash)
+        finest = parts[:count]
+        # Where the pass for a larger species failed, the ground was not searched in full.
+        for failure in (part for part in parts[count:] if part.state == FAILED):
+            under = shared_areas(np.array([part.core for part in finest]), np.array(failure.core))
+            for number in np.flatnonzero(under):
+                finest[number] = replace(failure, core=finest[number].core)
         boxes = self.merged(image, [(tile, one.boxes) for tile, one in done if one.boxes])
         weak = self.merged(image, [(tile, one.weak) for tile, one in done if one.weak])
         parts = [_as_one(image, finest)] if isinstance(image, Photo) else finest

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.suppression import SAME_ANIMAL_IOU, survivors, touching_pairs
 from skyfauna.detect.tiling import Tile
-from skyfauna.geometry import Array, areas, centres, iou, shared_areas
+from skyfauna.geometry import Array, areas, centres, chains, iou, shared_areas
 
 _CUT_WITHIN = 0.006  # of a tile's side
 _CORE_SLACK = 0.2  # of a box's side
@@ -94,9 +92,8 @@ def _best_joins(xyxy: Array, tile: Array, a: Array, b: Array) -> tuple[Array, Ar
 
 def _fused(boxes: Boxes, keep: Array, a: Array, b: Array) -> tuple[Boxes, Array]:
     """Each part grown to the box around its group, and the best part of each kept group."""
-    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(boxes), len(boxes)))
-    count, group = connected_components(graph, directed=False)
-    outward = np.full((count, 4), -np.inf)
+    group = chains(a, b, len(boxes))
+    outward = np.full((group.max() + 1, 4), -np.inf)
     np.maximum.at(outward, group, boxes.xyxy * (-1, -1, 1, 1))
     order = np.argsort(-boxes.scores, kind="stable")
     best = order[np.unique(group[order], return_index=True)[1]]

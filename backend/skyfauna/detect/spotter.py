@@ -35,6 +35,7 @@ def taught_size(description: Description, length_m: float | None = None) -> Spec
 
 class Spotter(Detector):
     tile_px, animal_px, any_shape = 640, SPOTTER_ANIMAL_PX, True
+    has_own_classes = True
 
     def __init__(
         self, folder: Path, description: Description, device: str, length_m: float | None

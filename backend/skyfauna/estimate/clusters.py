@@ -2,14 +2,12 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from skyfauna.errors import UserError
 from skyfauna.estimate.designs import Total
 from skyfauna.estimate.estimators import cluster_hansen_hurwitz, cluster_horvitz_thompson
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
 from skyfauna.layers.counts import Counts
 from skyfauna.settings import EstimateSettings
 
@@ -67,8 +65,7 @@ def _networks(counts: Counts, rich: Array, uncounted: Array, initial: Array) -> 
     if len(set(spans)) > 1:
         raise UserError(f"{counts.table.path}: its plots are no square grid. Add a column network.")
     joined = rich[a] & rich[b]
-    graph = sparse.coo_array((np.ones(joined.sum()), (a[joined], b[joined])), (len(rich),) * 2)
-    networks = connected_components(graph, directed=False)[1]
+    networks = chains(a[joined], b[joined], len(rich))
     growing = rich & np.isin(networks, networks[initial])
     if (open_ended := np.r_[b[growing[a] & uncounted[b]], a[growing[b] & uncounted[a]]]).size:
         raise UserError(

@@ -12,10 +12,10 @@ from pyproj import CRS
 from skyfauna.errors import UserError
 from skyfauna.files import within_limit
 from skyfauna.geometry import Array, true_areas_m2
-from skyfauna.layers.counts import AREA_COLUMNS, areas_in, is_table
+from skyfauna.layers.counts import AREA_COLUMNS, areas_in
 from skyfauna.layers.reading import read_layers
 from skyfauna.settings import EstimateSettings
-from skyfauna.tables import MAX_TABLE_MB, read_table, table_of
+from skyfauna.tables import MAX_TABLE_MB, is_table, read_table, table_of
 
 _COLUMNS = {"stratum": "stratum strata", "units": "units n blocks strips", **AREA_COLUMNS}
 

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from skyfauna.errors import ImageError
@@ -19,7 +17,7 @@ from skyfauna.footprints.camera import Pose
 from skyfauna.footprints.matching import Features, features_of, ties
 from skyfauna.footprints.shot import Shot
 from skyfauna.footprints.view import View
-from skyfauna.geometry import Array, flatten, offsets_m, travel
+from skyfauna.geometry import Array, chains, flatten, offsets_m, travel
 
 _CANDIDATES, _ON_OWN_LINE, _ON_OTHER_LINES = 40, 3, 4
 _FEATURES_KEPT = 600
@@ -130,9 +128,8 @@ def _plausible(pair: _Pair, shot: Shot, view: View) -> bool:
 
 
 def _blocks(count: int, pairs: list[_Pair]) -> Array:
-    ends = np.array([pair.photos for pair in pairs]).T
-    graph = sparse.coo_array((np.ones(len(pairs)), tuple(ends)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    a, b = np.array([pair.photos for pair in pairs]).T
+    return chains(a, b, count)
 
 
 def _ties(views: list[View], pairs: list[_Pair]) -> Ties:

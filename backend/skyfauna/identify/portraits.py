@@ -28,11 +28,11 @@ class Herd:
     species: str
     pictures: dict[str, list[str]]
 
-    def triplet(self, rng: np.random.Generator) -> list[str] | None:
-        """Two pictures of one individual and one of another, if there are such."""
+    def triplet(self, rng: np.random.Generator) -> list[str]:
+        """Two pictures of one individual and one of another, or else the nearest to that."""
         twice = [name for name, own in self.pictures.items() if len(own) > 1]
         if not twice or len(self.pictures) < 2:
-            return None
+            return self.files[:1] * 2 + self.files[-1:]
         one = twice[rng.integers(len(twice))]
         other = rng.choice([name for name in self.pictures if name != one])
         drawn = *rng.choice(self.pictures[one], 2, replace=False), rng.choice(self.pictures[other])
@@ -60,11 +60,8 @@ class Herd:
 
 
 def read_portrait(location: str) -> Array:
-    return portrait(Photo(location).decode(PORTRAIT_PX))
-
-
-def portrait(rgb: Array) -> Array:
     """No larger than any model reads it."""
+    rgb = Photo(location).decode(PORTRAIT_PX)
     size = np.array(rgb.shape[1::-1])
     wanted = np.maximum(np.rint(size * min(PORTRAIT_PX / size.max(), 1)), _NARROWEST_PX)
     return resized(rgb, (int(wanted[0]), int(wanted[1])))

@@ -30,7 +30,8 @@ def open_picture(path: str) -> Iterator[PIL.Image.Image]:
     try:
         if not Path(path).stat().st_size:
             raise ImageError(path, "the file is empty")
-        with PIL.Image.open(path) as picture:
+        # Given a path, Pillow maps some TIFFs into memory, and then scrambles turned ones.
+        with Path(path).open("rb") as file, PIL.Image.open(file) as picture:
             if picture.width * picture.height > MAX_MEGAPIXELS * 1_000_000:
                 raise PIL.Image.DecompressionBombError
             yield picture
@@ -106,7 +107,7 @@ class Photo(Image):
 
         def read(window: Window, size: tuple[int, int]) -> Pixels:
             part = resized(decoded.part(window), size)
-            return Pixels(part, np.ones(size[::-1], bool), window, self.georeference, self.thermal)
+            return Pixels(part, np.ones(size[::-1], bool), window, self.thermal)
 
         yield read
 

@@ -72,7 +72,6 @@ class Pixels:
     valid: Array
     """(row, column), false where there is no data."""
     window: Window
-    georeference: Georeference | None = None
     thermal: bool = False
     gsd_m: float | None = None
     """Metres a pixel of `rgb`, not of the source."""

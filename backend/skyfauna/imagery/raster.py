@@ -97,7 +97,7 @@ class Raster(Image):
                 np.uint8
             )
         valid = cv2.resize(missing, size, interpolation=cv2.INTER_NEAREST) == 0
-        return Pixels(resized(rgb, size), valid, window, self.georeference, self.thermal)
+        return Pixels(resized(rgb, size), valid, window, self.thermal)
 
     def _values(
         self, dataset: DatasetReader, window: Window, size: tuple[int, ...]

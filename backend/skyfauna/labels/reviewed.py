@@ -13,6 +13,7 @@ from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers, read_detections
 from skyfauna.layers.schema import BOX
 from skyfauna.layers.verdicts import is_complete, reviews_of
+from skyfauna.tables import is_table
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def read_labels(source: Location) -> Labels:
     if path.suffix.lower() == ".json":
         coco = read_coco(path)
         return Labels(coco.boxes, list(coco.image_ids))
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if is_table(path):
         rows, images = formats.read_points(path)
     elif path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
         folder = path if path.is_dir() else path.parent

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -202,7 +201,3 @@ def _crs(table: Table) -> CRS | None:
         return CRS(named.pop()) if named else None
     except CRSError as error:
         raise UserError(f"{table.path}: its CRS is not known. Write it as EPSG:32632.") from error
-
-
-def is_table(source: Location) -> bool:
-    return Path(source).suffix.lower() in (".csv", ".tsv", ".txt")

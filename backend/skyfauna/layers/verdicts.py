@@ -1,7 +1,7 @@
 """A person's edits to the layers, as rows of the reviews table.
 
-A verdict is keyed by the image's content hash and a pixel box. Rows are only ever appended, and the
-last one on a box holds.
+A verdict is keyed by the image's content hash and a pixel box. The last one on a box holds. No
+verdict is removed, but one that was given twice keeps only its later row.
 """
 
 from datetime import UTC, datetime

@@ -37,9 +37,7 @@ _GPKG = {"VERSION": "1.2"}  # the GDAL in QGIS 3.22 warns about newer versions
 def check_layers_output(
     output: Path, inputs: Iterable[Location | None], formats: tuple[str, ...] = FORMATS
 ) -> None:
-    if output.suffix.lower() not in formats:
-        raise UserError(f"{output}: the output's name must end in {', '.join(formats)}.")
-    check_output(output, [Source.of(source).path for source in inputs if source])
+    check_output(output, [Source.of(source).path for source in inputs if source], formats)
     if output.suffix.lower() != ".gpkg" or not output.exists() or not output.stat().st_size:
         return
     if not (names := layers_at(output)):
@@ -78,6 +76,10 @@ def write_layers(layers: Layers, output: Path) -> None:
                     write(frame, side_file(scratch, name) if place else scratch)
         except (DataSourceError, DataLayerError) as error:
             raise UserError(f"{output} cannot be written ({error}). Is the disk full?") from error
+    # Links of the detections that were just replaced would be read with the new ones.
+    if output.suffix.lower() != ".gpkg" and "detections" in frames:
+        for name in {"individuals", "links"} - set(frames):
+            side_file(output, name).unlink(missing_ok=True)
 
 
 def _portable(frame: pd.DataFrame, folder: Path) -> pd.DataFrame:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 import shapely
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 from scipy.spatial import KDTree
 
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
 from skyfauna.link.absence import Absences, Grounds
 from skyfauna.link.crowds import fitted
 from skyfauna.link.flight import Flight, Kinds, density_around
@@ -33,12 +32,6 @@ class Pairs:
     new: Array
     weight: Array
     """How much likelier the later sighting is there as the same animal than as a stranger."""
-
-
-def chains(old: Array, new: Array, count: int) -> Array:
-    """A number for each set of rows that these links join."""
-    graph = sparse.coo_array((np.ones(len(old)), (old, new)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 class Along:

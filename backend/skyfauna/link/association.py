@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
 from skyfauna.link.across import Across
-from skyfauna.link.along import USUALLY_MISSED, Along, chains
+from skyfauna.link.along import USUALLY_MISSED, Along
 from skyfauna.link.appearance import Appearance
 from skyfauna.link.flight import Flight
 from skyfauna.link.marginals import Marginals, chosen_pairs, marginals

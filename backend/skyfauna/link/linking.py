@@ -12,10 +12,9 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.events import Reporter, some
-from skyfauna.geometry import Array, centres_lonlat, middle, on_map
+from skyfauna.geometry import Array, centres_lonlat, chains, middle, on_map
 from skyfauna.layers import schema
 from skyfauna.layers.schema import conform
-from skyfauna.link.along import chains
 from skyfauna.link.appearance import Appearance, Looks
 from skyfauna.link.association import associate
 from skyfauna.link.flight import Flight, passes_of

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
 
 _SETTLED, _SURE, _NEGLIGIBLE, _SOLVED_AT_ONCE = 1e-3, 0.9, 1e-4, 3000
 
@@ -79,8 +79,7 @@ def _batches(old: Array, new: Array, pairs: Array) -> list[Array]:
     if not len(pairs):
         return []
     ends = old[pairs], new[pairs] + old.max() + 1
-    graph = sparse.coo_array((np.ones(len(pairs)), ends), shape=(ends[1].max() + 1,) * 2)
-    tangle = connected_components(graph, directed=False)[1][ends[0]]
+    tangle = chains(*ends, ends[1].max() + 1)[ends[0]]
     batch = (np.cumsum(np.bincount(tangle)) // _SOLVED_AT_ONCE)[tangle]
     return [pairs[rows] for rows in pd.Series(batch).groupby(batch).indices.values()]
 

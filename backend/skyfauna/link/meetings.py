@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
 from skyfauna.link.motion import as_points
 
 MOST_ANIMALS = 100
@@ -27,8 +25,7 @@ def clusters(xy_m: Array, apart: Array, reach_m: float) -> Array:
     """Groups with gaps between them, found on a coarse grid so that a crowd costs no more."""
     cells, cell = np.unique(as_points(xy_m, apart) // reach_m, axis=0, return_inverse=True)
     a, b = KDTree(cells).query_pairs(1, np.inf, output_type="ndarray").T
-    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(cells), len(cells)))
-    return connected_components(graph, directed=False)[1][cell]
+    return chains(a, b, len(cells))[cell]
 
 
 def members(group: Array) -> list[Array]:

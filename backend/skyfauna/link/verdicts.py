@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
 from skyfauna.layers import schema
-from skyfauna.link.along import chains
 
 
 def obeying(links: pd.DataFrame, same: Array, different: Array, photo: Array) -> pd.DataFrame:

@@ -18,8 +18,7 @@ def sweep_in_words(sweep: dict[str, int]) -> str:
 def methods(record: dict[str, Any], facts: dict[str, Any]) -> str:
     said = [f"Imagery was analysed with Skyfauna {record.get('version', __version__)}."]
     if facts["photos"]:
-        aligned = record.get("footprints", {}).get("align")
-        how = ", and aligned where they overlap" if aligned else ""
+        how = ", and aligned where they overlap" if facts["aligned"] else ""
         said.append(f"{facts['photos']:,} photos were placed from their recorded poses{how}.")
     if facts["gsd_m"]:
         said.append(f"The median ground resolution was {100 * facts['gsd_m']:.2g} cm a pixel.")

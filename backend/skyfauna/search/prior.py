@@ -12,9 +12,10 @@ from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.imagery.raster import open_dataset
 from skyfauna.layers import schema
-from skyfauna.layers.counts import is_table, read_counts
+from skyfauna.layers.counts import read_counts
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.search.scales import scales_of, spacing_m
+from skyfauna.tables import is_table
 
 _SMOOTHED_BY = slice(-4, -1)  # of the scales: animals move between surveys
 _NEAR = 5  # spacings. A feature farther from every unit is outside the survey

@@ -16,7 +16,6 @@ _FEWEST_CELLS, _MOST_SCALES = 12, 14
 class Scale:
     """A Gaussian kernel between occupied cells, so that empty space costs nothing."""
 
-    sigma_m: float
     cells: Array
     """Each unit's."""
     kernel: sparse.csr_array
@@ -51,6 +50,6 @@ def scales_of(centres_m: Array) -> list[Scale]:
         weights = np.exp(-((middles[a] - middles[b]) ** 2).sum(1) / (2 * sigma_m**2))
         half = sparse.csr_array((weights.astype(np.float32), (a, b)), (len(sizes),) * 2)
         kernel = half + half.T + sparse.eye_array(len(sizes), dtype=np.float32)
-        scales.insert(0, Scale(sigma_m, cells, kernel.tocsr()))
+        scales.insert(0, Scale(cells, kernel.tocsr()))
         sigma_m *= _RATIO
     return scales

@@ -87,7 +87,7 @@ class DetectSettings(CaptionSettings):
     scheduler: str | None = option(
         None,
         "Dask scheduler",
-        "The address of your own cluster, such as tcp://server:8786. Its workers need Skyfauna, "
+        "The address of your own cluster, such as tcp://server:8786. It needs Skyfauna too, "
         "and the imagery at the same path or by URL.",
     )
     cache: bool = option(
@@ -98,6 +98,11 @@ class DetectSettings(CaptionSettings):
     cache_mb: int = option(
         1000, "Cache limit (MB)", "The results used longest ago are dropped past this size.", low=1
     )
+
+    @property
+    def thermal(self) -> bool | None:
+        """None leaves it to each image."""
+        return None if self.sensor == "auto" else self.sensor == "thermal"
 
     def record(self) -> dict[str, Any]:
         """Without the cluster: it changes no result, and its address is nobody else's business."""

@@ -1,6 +1,6 @@
 """A sweeper, taught by the text model's boxes on the tiles that it has seen."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -21,7 +21,7 @@ Place = tuple[Image, Tile]
 
 _VARIETY = Variety(side_px=96, zoom=(0.75, 1.3), colour=0.5, any_angle=0.4)
 _ANIMAL_PX, _CROPS, _RATE = 24, 8, 3e-3
-_SHARPER = 1.4
+_SHARPER, _MOST_MB = 1.4, 200
 _RIM = 0.06  # of a tile. The text model doubts what an edge cuts, so its silence there is no label
 
 
@@ -54,12 +54,15 @@ class Distilling:
         self._trainer.freeze_first_layers()
         self._patches: list[Patch] = []
 
-    def add(self, seen: Mapping[Place, Outcome], mistakes: Mapping[Place, Array]) -> None:
+    def add(self, seen: Sequence[tuple[Place, Outcome]], mistakes: Mapping[Place, Array]) -> None:
         """`mistakes` are an earlier sweeper's boxes, which crops will centre on."""
         zoom = sweeper_zoom(self._teacher)
         kept = min(_SHARPER * zoom, 1)
-        reads = self._teacher.reader.all_of(shrunk(job, kept) for job in jobs_at(seen))
-        for ((image, tile), outcome), read in zip(seen.items(), reads, strict=True):
+        megabytes = sum(4 * kept**2 * np.prod(tile.size) for (_, tile), _ in seen) / 1e6
+        seen = seen[:: int(megabytes / _MOST_MB) + 1]
+        jobs = jobs_at(place for place, _ in seen)
+        reads = self._teacher.reader.all_of(shrunk(job, kept) for job in jobs)
+        for ((image, tile), outcome), read in zip(seen, reads, strict=True):
             if read.pixels:
                 rim = _RIM * np.array([1, 1, -1, -1]) * np.tile(tile.window.size, 2)
                 doubted = outcome.boxes or outcome.weak

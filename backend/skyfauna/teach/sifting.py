@@ -15,10 +15,11 @@ from skyfauna.detect.progress import Progress
 from skyfauna.detect.running import Runner
 from skyfauna.detect.scanning import Scanner
 from skyfauna.detect.sweeper import Sweeper
+from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centred_in
 from skyfauna.imagery.pixels import Image
-from skyfauna.layers.schema import PROCESSED
+from skyfauna.layers.schema import FAILED, PROCESSED
 from skyfauna.teach.distilling import Distilling, Place, jobs_at, shrunk, sweeper_zoom
 
 
@@ -39,7 +40,7 @@ class Effort:
 
 
 _CORE_SLACK = 0.04  # of a tile: the sweeper and the model may place a centre on either side
-_TOLERATED = 0.1  # of the sure finds. The model's false boxes are among them, and are hard to learn
+_TOLERATED = 0.1  # of the finds. The model's false boxes are among them
 _MOST_BARE_PATCHES = 600
 
 
@@ -68,7 +69,7 @@ class Sifting:
     def run(self) -> dict[str, int]:
         """What was done and what it probably missed. Afterwards `outcomes` has every tile."""
         self._sample()
-        missed = {"audited": 0, "missed": 0, "missed_high": 0}
+        missed = _missed(self._found[:0], 0)
         if self._open.any():
             sweeper = self._taught()
             hints, _ = self._sweep(np.flatnonzero(self._open), sweeper, "Sweeping", final=True)
@@ -96,7 +97,7 @@ class Sifting:
             for number in numbers[first : first + count] - self._starts[owner]:
                 yield job.image, job.tiles[number]
 
-    def _ask(self, numbers: Array, stage: str) -> dict[Place, Outcome]:
+    def _ask(self, numbers: Array, stage: str) -> list[tuple[Place, Outcome]]:
         """Show the model these tiles."""
         numbers = np.sort(numbers)
         places, progress = list(self._places(numbers)), Progress(stage, self._reporter)
@@ -107,7 +108,7 @@ class Sifting:
             self._sure[number] = (own >= (1 + self._scanner.runner.threshold) / 2).sum()
             self._looked += one.part.state == PROCESSED
             progress.tile_done(one)
-        return {place: self._known[place] for place in places}
+        return [(place, self._known[place]) for place in places]
 
     def _drawn(self, count: int) -> Array:
         return self._rng.permutation(np.flatnonzero(self._open))[:count]
@@ -129,13 +130,15 @@ class Sifting:
         seen = np.flatnonzero(~self._open)
         bare = self._rng.permutation(seen[self._found[seen] == 0])[:_MOST_BARE_PATCHES]
         lessons = self._places(np.union1d(bare, np.flatnonzero(self._found)))
-        distilling.add({place: self._known[place] for place in lessons}, {})
+        distilling.add([(place, self._known[place]) for place in lessons], {})
         sweeper = distilling.train(2 * effort.steps // 5, effort.steps)
         pool = np.sort(self._drawn(effort.pool))
         hints, boxes = self._sweep(pool, sweeper, "Trying the spotter")
         best = np.sort(np.argsort(-hints, kind="stable")[: 2 * effort.band])
         seen_now = self._ask(pool[best], "Checking the spotter")
-        distilling.add(seen_now, dict(zip(seen_now, boxes[best, None], strict=True)))
+        distilling.add(
+            seen_now, dict(zip(self._places(pool[best]), boxes[best, None], strict=True))
+        )
         return distilling.train(effort.steps, effort.steps)
 
     def _sweep(
@@ -165,16 +168,30 @@ class Sifting:
     def _confirm(self, ranked: Array) -> dict[str, int]:
         """Down the ranking while it beats average ground, and on while an audit finds too much."""
         band = max(self._effort.band, len(self._open) // 100)
+        # Doubtful finds are mostly false and hard to foresee, unless a hard species has no others.
+        finds = self._sure if self._sure.sum() > self._found.sum() / 3 else self._found
         while len(some := ranked[self._open[ranked]][:band]):
-            self._ask(some, "Confirming")
-            if self._sure[some].mean() <= self._sure.mean():
+            if finds[self._readable(some, "Confirming")].mean() <= finds.mean():
                 break
-        while True:
-            self._ask(audit := self._drawn(self._effort.audit), "Auditing")
-            stands_for = self._open.sum() / max(len(audit), 1)
-            if stands_for * self._sure[audit].sum() <= _TOLERATED * self._sure.sum():
+        while len(drawn := self._drawn(self._effort.audit)):
+            audit = self._readable(drawn, "Auditing")
+            stands_for = self._open.sum() / len(audit)
+            if stands_for * finds[audit].sum() <= _TOLERATED * finds.sum():
                 return _missed(self._found[audit], stands_for)
             self._ask(ranked[self._open[ranked]][: self._looked // 2], "Confirming")
+        return _missed(drawn, 0)
+
+    def _readable(self, numbers: Array, stage: str) -> Array:
+        """Ask, and leave out tiles that failed: they are no evidence of empty ground."""
+        seen = self._ask(numbers := np.sort(numbers), stage)
+        failed = np.array([one.part.state == FAILED for _, one in seen])
+        if failed.mean() > 0.5:
+            (image, _), one = seen[failed.argmax()]
+            raise UserError(
+                f"{image.location}: {one.part.problem}. Most tiles can no longer be read. Put the "
+                "imagery back, and run this again."
+            )
+        return numbers[~failed]
 
 
 def _missed(audited: Array, stands_for: float) -> dict[str, int]:

@@ -136,8 +136,8 @@ def _step(learner: Learner) -> float:
         if "out of memory" not in str(error):
             raise
         raise UserError(
-            "The GPU ran out of memory. Try --freeze text --freeze backbone, a smaller --tile, or "
-            "--start small."
+            "The GPU ran out of memory. Give a smaller --batch. For openwildlife, also try "
+            "--freeze text --freeze backbone, a smaller --tile, or --start small."
         ) from error
     if not np.isfinite(loss):
         raise UserError(f"Training diverged at step {learner.steps}. Give a lower --rate.")

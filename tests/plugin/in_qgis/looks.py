@@ -1,6 +1,8 @@
 """What a user sees after a survey: the layers, the map, a detection's form and the demo project."""
 
+import runpy
 import sys
+from pathlib import Path
 
 from qgis.core import QgsApplication, QgsProject
 from qgis.gui import QgsAttributeForm, QgsExternalResourceWidget, QgsGui
@@ -21,6 +23,9 @@ project = QgsProject()
 project.read(f"{demo}/demo.qgs")
 algorithms = QgsApplication.processingRegistry().providerById("skyfauna").algorithms()
 report(
+    reference=runpy.run_path(Path(__file__).parents[3] / "tools/algorithm_reference.py")[
+        "reference"
+    ](),
     counted=outputs["INDIVIDUALS_COUNT"],
     renderers={name: layer.renderer().type() for name, layer in layers.items()},
     marker=picture.pixelColor(int(spot.x()), int(spot.y())).name(),

@@ -106,8 +106,7 @@ class UniReidLearner(Learner):
         return loss.item()
 
     def _prompts(self, herd: Herd, rng: np.random.Generator) -> Tensor:
-        triplet = herd.triplet(rng) or herd.files[:1] * 2 + herd.files[-1:]
-        return self._network.prompts([*map(read_portrait, triplet)])
+        return self._network.prompts([*map(read_portrait, herd.triplet(rng))])
 
     @torch.no_grad()
     def figures(self, herd: Herd) -> dict[str, float]:
