@@ -55,7 +55,7 @@ def test_the_audit_catches_a_blind_sweeper(score, sparse, blobs, tmp_path, monke
     monkeypatch.setattr(Sweeper, "detect", lambda _, tiles: [Boxes() for _ in tiles])
     figures = api.detect([sparse(steps=3)], tmp_path / "fast.gpkg", FAST).figures
     assert figures["detections"] + figures["sweep"]["missed_high"] >= 30
-    assert figures["detections"] >= 25
+    assert figures["detections"] >= 20  # without the audit, about 8
 
 
 def test_imagery_that_vanishes_after_the_sweep_is_not_empty_ground(sparse, tmp_path):

@@ -20,6 +20,7 @@ from skyfauna.detect.sweeper import Sweeper
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.imagery.pixels import Image
+from skyfauna.imagery.raster import Raster
 from skyfauna.settings import DetectSettings
 
 _TASK_PIXELS = 5e6  # of the model's input: a few seconds, so that opening an image costs little
@@ -89,6 +90,9 @@ def _task(order: _Order, job: Job) -> tuple[str, list[Outcome] | str]:
 
 def _tasks(jobs: Iterable[Job]) -> Iterator[Job]:
     for job in jobs:
+        if isinstance(job.image, Raster):
+            with suppress(ImageError):
+                job.image.content_hash()  # its sample then travels along, and is read only once
         each = max(int(_TASK_PIXELS / (job.tiles[0].size[0] * job.tiles[0].size[1])), 1)
         for first in range(0, len(job.tiles), each):
             yield Job(job.image, job.tiles[first : first + each])

@@ -86,17 +86,25 @@ class Int8Linear:
 
 
 class Int8Conv(nn.Module):
-    """For one picture at a time, whose values are not negative, as after a ReLU."""
+    """For values that are not negative, as after a ReLU."""
 
     def __init__(self, convolution: nn.Conv2d, levels: int) -> None:
         super().__init__()
         whole, self._scales, self._zeros = _rounded(convolution.weight.detach(), levels)
-        self._bias = None if convolution.bias is None else convolution.bias.detach()
+        self._bias = torch.zeros(len(whole)) if convolution.bias is None else convolution.bias.data
         self._shape = convolution.stride, convolution.padding, convolution.dilation, 1
         self._packed = torch.ops.onednn.qconv_prepack(whole, self._scales, 1, 0, *self._shape)
 
     def forward(self, values: Tensor) -> Tensor:
-        weights = self._packed, self._scales, self._zeros, self._bias, *self._shape
+        if len(values) == 1:
+            return self._product(*_bytes(values, 0, float(values.amax())), self._bias)
+        scales = values.amax((1, 2, 3), keepdim=True).clamp_(min=1e-12) / 254
+        shifted = torch.addcmul(torch.tensor(0.5), values, 1 / scales)
+        product = self._product(shifted.to(torch.uint8), 1, 0, None)
+        return torch.addcmul(self._bias[:, None, None], product, scales, out=product)
+
+    def _product(self, whole: Tensor, scale: float, zero: int, bias: Tensor | None) -> Tensor:
+        weights = self._packed, self._scales, self._zeros, bias, *self._shape
         return torch.ops.onednn.qconv2d_pointwise(
-            *_bytes(values, 0, float(values.amax())), *weights, 1, 0, torch.float32, "none", [], ""
+            whole, scale, zero, *weights, 1, 0, torch.float32, "none", [], ""
         )

@@ -1,7 +1,7 @@
 """Running a spotter: at the device's fastest, with a second look wherever it has a hint."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby, pairwise
 
 import cv2
@@ -19,7 +19,7 @@ from skyfauna.geometry import Array
 from skyfauna.hub import runtime
 
 _TILE_MB = 110
-_FAINTEST, _HINT = 0.01, 0.2
+_FAINTEST, _HINT = 0.01, 0.3
 _CONTEXT_CELLS, _RIM_CELLS = 18, 12
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
@@ -40,24 +40,37 @@ class Spotting:
         self.capacity = Capacity.of(device, _TILE_MB)
 
     @torch.inference_mode()
-    def spot(self, pictures: Sequence[Array], mirrors: bool = True) -> list[Boxes]:
+    def spot(self, pictures: Sequence[Array]) -> list[Boxes]:
         """Raw scores, before calibration."""
         found = []
-        for batch in self._batches(pictures):
-            rgb = torch.from_numpy(np.stack(batch)).to(self._device)
-            rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
-            rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
-            for one, *parts in zip(rgb, *self._maps(rgb), strict=True):
-                maps = Maps(*parts)
-                if mirrors:
-                    _look_again(maps, one, self._maps)
-                found.append(_decoded(maps, batch[0].shape[1::-1]))
+        for picture, (rgb, maps) in zip(
+            pictures, self._seen(pictures, self.capacity.batch_size), strict=True
+        ):
+            _look_again(maps, rgb, self._maps)
+            found.append(_decoded(maps, picture.shape[1::-1]))
         return found
 
-    def _batches(self, pictures: Sequence[Array]) -> list[list[Array]]:
-        if self._device.type == "cpu":
-            return [[picture] for picture in pictures]
-        return [list(alike) for _, alike in groupby(pictures, np.shape)]
+    @torch.inference_mode()
+    def glance(self, pictures: Sequence[Array], at_once: int) -> list[Boxes]:
+        """For many small pictures, with no second look."""
+        seen = zip(pictures, self._seen(pictures, at_once, filled=True), strict=True)
+        return [_decoded(maps, picture.shape[1::-1]) for picture, (_, maps) in seen]
+
+    def _seen(
+        self, pictures: Sequence[Array], at_once: int, filled: bool = False
+    ) -> Iterator[tuple[Tensor, Maps]]:
+        """`filled` batches all have one size, and so one kernel and one result for a picture."""
+        for _, group in groupby(pictures, np.shape):
+            alike = list(group)
+            for batch in (
+                alike[first : first + at_once] for first in range(0, len(alike), at_once)
+            ):
+                spare = batch[:1] * (at_once - len(batch)) * filled
+                rgb = torch.from_numpy(np.stack(batch + spare)).to(self._device)
+                rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
+                rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
+                for one, *parts in zip(rgb[: len(batch)], *self._maps(rgb), strict=False):
+                    yield one, Maps(*parts)
 
     def _maps(self, rgb: Tensor) -> Maps:
         with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):

@@ -37,4 +37,4 @@ class Sweeper(Detector):
         return replace(capacity, batch_size=max(capacity.batch_size, _TILES_A_BATCH))
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        return self._spotting.spot([tile.rgb for tile in tiles], mirrors=False)
+        return self._spotting.glance([tile.rgb for tile in tiles], _TILES_A_BATCH)

@@ -40,7 +40,9 @@ class Effort:
 
 
 _CORE_SLACK = 0.04  # of a tile: the sweeper and the model may place a centre on either side
-_TOLERATED = 0.1  # of the finds. The model's false boxes are among them
+# An audit sends the model on if so much of the finds is missed, with 90% confidence or at its best
+# guess. Some always is, since the model's false boxes are among them.
+_SURELY_MISSED, _LIKELY_MISSED = 0.1, 0.25
 _MOST_BARE_PATCHES = 600
 
 
@@ -176,7 +178,8 @@ class Sifting:
         while len(drawn := self._drawn(self._effort.audit)):
             audit = self._readable(drawn, "Auditing")
             stands_for = self._open.sum() / len(audit)
-            if stands_for * finds[audit].sum() <= _TOLERATED * finds.sum():
+            least, likely = _quantile(finds[audit], 0.1), finds[audit].sum()
+            if stands_for * max(least / _SURELY_MISSED, likely / _LIKELY_MISSED) <= finds.sum():
                 return _missed(self._found[audit], stands_for)
             self._ask(ranked[self._open[ranked]][: self._looked // 2], "Confirming")
         return _missed(drawn, 0)
@@ -194,12 +197,18 @@ class Sifting:
         return numbers[~failed]
 
 
+def _quantile(audited: Array, share: float) -> float:
+    """A confidence limit on their expected sum: Poisson in tiles, since animals come in groups."""
+    tiles = np.count_nonzero(audited)
+    events = tiles + (share > 0.5)
+    return (
+        float(gamma.ppf(share, events) * (audited.sum() / tiles if tiles else 1)) if events else 0
+    )
+
+
 def _missed(audited: Array, stands_for: float) -> dict[str, int]:
-    """The upper 95% limit is Poisson in the tiles with finds, since animals come in groups."""
-    found, tiles = int(audited.sum()), int((audited > 0).sum())
-    high = gamma.ppf(0.95, tiles + 1) * (found / tiles if tiles else 1)
     return {
         "audited": len(audited),
-        "missed": round(stands_for * found),
-        "missed_high": round(stands_for * high),
+        "missed": round(stands_for * int(audited.sum())),
+        "missed_high": round(stands_for * _quantile(audited, 0.95)),
     }
