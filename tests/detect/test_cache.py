@@ -46,7 +46,9 @@ def test_a_stopped_run_resumes_where_it_was(mosaic, tmp_path, blobs):
     assert not (tmp_path / "a.gpkg").exists()
     assert len(detect(mosaic, tmp_path / "a.gpkg")) == 2
     windows = [tile.window for tile in blobs.tiles]
-    assert len(windows) == len(set(windows)) > 6
+    assert len(set(windows)) == 25
+    # Only tiles that were in hand when it stopped are done twice.
+    assert [windows.count(window) for window in windows[:6]] == [1] * 6
 
 
 def test_the_limit_drops_what_was_used_longest_ago_and_clear_drops_all(blobs):

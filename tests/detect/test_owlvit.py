@@ -27,8 +27,11 @@ GRID = Affine(0.025, 0, 5e5, 0, -0.025, 5e6)
 
 def test_our_forward_pass_agrees_with_the_stock_model(simulated):
     rgb = resized(np.asarray(PIL.Image.open(simulated / "photos" / "SIM_0012.JPG")), (768, 768))
-    (ours,) = OwlVit([look_up("cattle")], "cpu", QUIET).network.run([rgb])
     folder = fetch("owlvit", QUIET)
+    (ours,), (in_8_bits,) = (
+        OwlVit([look_up("cattle")], "cpu", QUIET, given).network.run([rgb])
+        for given in (folder, None)
+    )
     prompts = [
         "cattle",
         "a photo of a cattle",
@@ -47,6 +50,22 @@ def test_our_forward_pass_agrees_with_the_stock_model(simulated):
     best = logits.argsort()[-5:]
     assert np.corrcoef(ours.name[:, 0], logits)[0, 1] > 0.99
     assert iou(ours.xyxy[best], boxes[best]).min() > 0.95
+    assert np.corrcoef(in_8_bits.name[:, 0], logits)[0, 1] > 0.95
+    assert np.median(iou(in_8_bits.xyxy[best], boxes[best])) > 0.9
+
+
+def test_results_do_not_depend_on_the_number_of_threads(simulated, tmp_path):
+    """A cluster's workers have one each."""
+    threads, layers = torch.get_num_threads(), []
+    for count in (2, 1):
+        torch.set_num_threads(count)
+        photo = simulated / "photos" / "SIM_0012.JPG"
+        layers.append(
+            detect(photo, tmp_path / "a.gpkg", find=("cattle",), threshold=0, cache=False)
+        )
+    torch.set_num_threads(threads)
+    assert len(layers[0]) > 10
+    assert layers[0].equals(layers[1])
 
 
 def test_two_species_are_told_apart_in_one_run_and_bare_ground_stays_empty(tmp_path):

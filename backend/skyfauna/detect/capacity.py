@@ -16,6 +16,19 @@ _CPU_MB = 700  # for the tiles in hand, beside the model itself
 _GPU_SHARE, _APPLE_MB, _LARGEST_BATCH = 0.6, 2000, 32
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For making a network. Sums round by how they are split, and 8-bit layers magnify that."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 @dataclass
 class Capacity:
     """A CPU does best with a tile to each core, and a GPU with one large batch."""

@@ -54,7 +54,7 @@ class OwlVit(Detector):
         self.cache_key = repr((self.model_hash, species))
 
     def load(self) -> Capacity:
-        return self.network.capacity
+        return Capacity.of(self._device, self.network.tile_mb)
 
     @cached_property
     def network(self) -> "Network":

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from skyfauna.detect.calibration import Logits
-from skyfauna.detect.capacity import Capacity
+from skyfauna.detect.capacity import on_one_thread
 from skyfauna.detect.int8 import weight_levels
 from skyfauna.detect.owlvit_int8 import Int8Tower
 from skyfauna.errors import UserError
@@ -33,6 +33,7 @@ _CLASSES = {"owlvit": "OwlViTForObjectDetection", "owlv2": "Owlv2ForObjectDetect
 
 
 class Network:
+    @on_one_thread()
     @torch.no_grad()
     def __init__(
         self,
@@ -75,7 +76,7 @@ class Network:
             )
         else:
             self.tower.to(self._dtype)
-        self.capacity = Capacity.of(device, _MB_A_TOKEN * tokens)
+        self.tile_mb = _MB_A_TOKEN * tokens
 
     def _prompts(self, label: str) -> list[str]:
         """The templates that fit the text tower whole. A prompt is never cut."""
