@@ -48,7 +48,7 @@ def nearly_empty(path: Path, width: int, height: int) -> None:
 CASES = (
     (striped, "a.tif", 6000, 6000, "--find=elephant"),
     (striped, "a.tif", 19_000, 19_000, "--find=elephant"),
-    (turned_photo, "a.jpg", 20_000, 15_000, "--find=elephant --tile=1500 --overlap=0"),
+    (turned_photo, "a.jpg", 20_000, 10_000, "--find=elephant --tile=1500 --overlap=0"),
     (nearly_empty, "a.tif", 10_000, 10_000, "--model=spotter --tile=32 --overlap=0"),
 )
 

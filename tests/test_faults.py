@@ -54,7 +54,7 @@ def disk_with_room_for(size):
 
 def test_kills_lose_nothing():
     """A sample. benchmarks/kills.py runs every command."""
-    words = [sys.executable, ROOT / "benchmarks" / "kills.py", "6", "search", "link", "export"]
+    words = [sys.executable, ROOT / "benchmarks" / "kills.py", "6", "search", "audit", "export"]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.stdout.endswith("6 kills, 0 faults\n"), done.stdout + done.stderr
 

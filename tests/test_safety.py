@@ -124,7 +124,7 @@ def test_input_past_each_limit_is_refused_in_little_memory(tmp_path):
     lists = [f"l{n}: &l{n} [{f'*l{n - 1},' * 9 if n else 'x'}]" for n in range(15)]
     (tmp_path / "yolo" / "data.yaml").write_text("\n".join([*lists, "names: [*l14]"]))
     said = {
-        "detect wide.png --find seal": "over 300 megapixels",
+        "detect wide.png --find seal": "over 200 megapixels",
         "detect wide.vrt --find seal": "limit of 500,000 tiles",
         "footprints deep.jpg": "limit of 100 levels",
         "footprints long.webp": "limit of 1,000,000 bytes",

@@ -197,3 +197,10 @@ def test_figures_never_replace_a_survey(folder):
     labels = coco(folder / "labels.json", {"photos/a.jpg": BOXES})
     with pytest.raises(UserError, match=r"must end in \.json"):
         api.evaluate(labels, labels, output)
+
+
+def test_a_rejection_carried_to_a_box_of_another_label_is_no_new_verdict(folder):
+    detect(folder / "photos", output := folder / "a.gpkg")
+    edit(output, "UPDATE detections SET status = 'rejected' WHERE id = 1")
+    assert "rejected" in set(detect(folder / "photos", output, find=("sea lion",))["status"])
+    assert len(read(output, "reviews")) == 1

@@ -17,7 +17,7 @@ from skyfauna.geometry import Array
 from skyfauna.imagery.decoding import Decoded
 from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
 
-MAX_MEGAPIXELS = 300
+MAX_MEGAPIXELS = 200
 _THERMAL_NAME = re.compile(r"^(DJI_.*_[TR]|IRX_\d+)$", re.IGNORECASE)
 _THERMAL_TAG = re.compile(rb"InfraredCamera|LWIR")
 

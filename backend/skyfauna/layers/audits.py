@@ -10,7 +10,7 @@ from skyfauna.layers.verdicts import as_text, is_complete, now, shapes_of
 
 
 def with_audit(layers: Layers, drawn: GeoDataFrame) -> Layers:
-    """A new draw takes the place of any earlier one."""
+    """A new draw takes the place of any earlier one. The same draw again changes nothing."""
     reviews = layers.frames["reviews"]
     rows = pd.DataFrame(drawn[["image", "image_hash", *BOX, "inclusion"]]).assign(
         time=now(),
@@ -19,13 +19,20 @@ def with_audit(layers: Layers, drawn: GeoDataFrame) -> Layers:
         shape=as_text(drawn.geometry),
         draw=1 + max(reviews["draw"].dropna(), default=0),
     )
-    reviews = pd.concat([reviews, conform(rows, REVIEWS)], ignore_index=True)
+    rows, chosen = conform(rows, REVIEWS), ["image_hash", *BOX, "inclusion", "out_of"]
+    if _latest(reviews)[chosen].to_numpy().tolist() == rows[chosen].to_numpy().tolist():
+        return layers
+    reviews = pd.concat([reviews, rows], ignore_index=True)
     return Layers(layers.frames | {"reviews": reviews}, layers.record)
+
+
+def _latest(reviews: pd.DataFrame) -> pd.DataFrame:
+    return reviews[(reviews["draw"] == reviews["draw"].max()).fillna(False)]
 
 
 def audit_layer(reviews: pd.DataFrame, coverage: GeoDataFrame) -> GeoDataFrame | None:
     """The latest draw, in the order in which it was drawn."""
-    rows = reviews[(reviews["draw"] == reviews["draw"].max()).fillna(False)]
+    rows = _latest(reviews)
     if rows.empty:
         return None
     images = coverage.groupby("image_hash")["image"].first()

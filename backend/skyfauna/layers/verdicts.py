@@ -36,7 +36,8 @@ def reviews_of(layers: Layers) -> pd.DataFrame:
     coverage = conform(layers.frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
     known = standing(reviews).reindex(verdict_on(detections, reviews)).set_axis(detections.index)
     recorded = (known["verdict"].map(STATUS_OF) == detections["status"]) & (
-        known["label"] == detections["label"]
+        # A rejected box keeps whatever label the latest model gave it.
+        (known["label"] == detections["label"]) | (detections["status"] == schema.REJECTED)
     )
     edits = detections[detections["status"].isin(STATUS_OF.values()) & ~recorded]
     verdicts = np.select(
