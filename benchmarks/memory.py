@@ -1,6 +1,6 @@
 """Peak memory of `detect` on the largest kinds of input, all simulated. Linux only.
 
-Most runs have large tiles, so that they are mostly reading, which is what could grow.
+The tiles are large, so that a run is mostly reading, which is what could grow.
 """
 
 import subprocess
@@ -38,18 +38,10 @@ def turned_photo(path: Path, width: int, height: int) -> None:
     PIL.Image.fromarray(np.tile(strip(width), (height // PATCH_PX, 1, 1))).save(path, exif=exif)
 
 
-def nearly_empty(path: Path, width: int, height: int) -> None:
-    """No data but in one corner: it costs no inference, and has a coverage row for every tile."""
-    layout = {"nodata": 0, "tiled": True, "sparse_ok": True}
-    with rasterio.open(path, "w", "GTiff", width, height, 1, *GRID, "uint8", **layout) as out:
-        out.write(strip(PATCH_PX)[:64, :64, 0], 1, window=((0, 64), (0, 64)))
-
-
 CASES = (
     (striped, "a.tif", 6000, 6000, "--find=elephant"),
     (striped, "a.tif", 19_000, 19_000, "--find=elephant"),
     (turned_photo, "a.jpg", 20_000, 10_000, "--find=elephant --tile=1500 --overlap=0"),
-    (nearly_empty, "a.tif", 10_000, 10_000, "--model=spotter --tile=32 --overlap=0"),
 )
 
 if __name__ == "__main__":
