@@ -65,10 +65,7 @@ class Int8Linear:
 
     def __call__(self, smoothed: Tensor, then: str = "none") -> Tensor:
         low, high = torch.aminmax(smoothed)
-        weights = self._packed, self._scales, self._zeros, self._bias
-        return torch.ops.onednn.qlinear_pointwise(
-            *_bytes(smoothed, float(low), float(high)), *weights, 1, 0, torch.float32, then, [], ""
-        )
+        return self._product(*_bytes(smoothed, float(low), float(high)), self._bias, then)
 
     def add_to(self, tokens: Tensor, smoothed: Tensor) -> None:
         """With a scale for each token, which costs nothing where the result joins a sum."""
@@ -78,11 +75,16 @@ class Int8Linear:
             scales, zero = smoothed.abs().amax(1, keepdim=True) / 127, 128
         scales.clamp_(min=1e-12)
         shifted = torch.addcmul(torch.tensor(zero + 0.5), smoothed, 1 / scales, out=smoothed)
-        weights = self._packed, self._scales, self._zeros, None
-        product = torch.ops.onednn.qlinear_pointwise(
-            shifted.to(torch.uint8), 1, zero, *weights, 1, 0, torch.float32, "none", [], ""
-        )
+        product = self._product(shifted.to(torch.uint8), 1, zero, None, "none")
         tokens.addcmul_(product, scales).add_(self._bias)
+
+    def _product(
+        self, whole: Tensor, scale: float, zero: int, bias: Tensor | None, then: str
+    ) -> Tensor:
+        weights = self._packed, self._scales, self._zeros, bias
+        return torch.ops.onednn.qlinear_pointwise(
+            whole, scale, zero, *weights, 1, 0, torch.float32, then, [], ""
+        )
 
 
 class Int8Conv(nn.Module):

@@ -47,8 +47,9 @@ class Runner:
             [name.strip().casefold() for name in names]
             for names in (settings.find, detector.labels)
         )
-        self.does_as_asked = set(asked) <= set(known) or not detector.has_own_classes
-        self._wanted = np.isin(known, asked) | (not asked or not set(asked) <= set(known))
+        knows_all = set(asked) <= set(known)
+        self.does_as_asked = knows_all or not detector.has_own_classes
+        self._wanted = np.isin(known, asked) | (not asked or not knows_all)
 
     @cached_property
     def _capacity(self) -> Capacity:
