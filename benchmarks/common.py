@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,16 @@ def data(*parts: str) -> Path:
 
 def machine() -> str:
     return f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+
+
+def subset(labels: Path, images: Sequence[dict[str, Any]], output: Path) -> Path:
+    content, ids = json.loads(labels.read_bytes()), {image["id"] for image in images}
+    content["images"] = [
+        image | {"file_name": str(labels.parent.resolve() / image["file_name"])} for image in images
+    ]
+    content["annotations"] = [one for one in content["annotations"] if one["image_id"] in ids]
+    output.write_text(json.dumps(content))
+    return output
 
 
 def empty_ground(rng: np.random.Generator) -> Iterator[Array]:

@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +21,6 @@ from skyfauna.layers.reading import read_footprints
 from skyfauna.settings import DetectSettings, EvaluateSettings, SearchSettings
 
 DRAWS, MOST_BOXES = 5, 40
-
-
-def subset(labels: Path, images: Sequence[dict[str, Any]], output: Path) -> Path:
-    content, ids = json.loads(labels.read_bytes()), {image["id"] for image in images}
-    content["images"] = [
-        image | {"file_name": str(labels.parent.resolve() / image["file_name"])} for image in images
-    ]
-    content["annotations"] = [one for one in content["annotations"] if one["image_id"] in ids]
-    output.write_text(json.dumps(content))
-    return output
 
 
 def draw(labels: Path, seed: int) -> list[dict[str, Any]]:

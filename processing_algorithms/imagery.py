@@ -5,15 +5,20 @@ from __future__ import annotations
 from pathlib import Path
 
 from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsDistanceArea,
     QgsMultiBandColorRenderer,
+    QgsPointXY,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProcessingFeedback,
     QgsProcessingParameterBoolean,
+    QgsProcessingParameterExtent,
     QgsProcessingParameterFile,
     QgsProcessingParameterMapLayer,
     QgsRasterLayer,
+    QgsRectangle,
 )
 
 from ..plugin.export import Export, needs_export
@@ -38,6 +43,21 @@ class ImageryAlgorithm(Algorithm):
             QgsProcessingParameterBoolean("SELECTED", "Selected footprints only", False),
             "If that layer is of footprints or counts, use only its selected features.",
         )
+        self.add_advanced(
+            QgsProcessingParameterExtent("ANIMAL", "One animal, dragged on the map", optional=True),
+            "Its size is measured for you. If that goes wrong, choose Draw on Map Canvas, and drag "
+            "a box around one animal of the usual size.",
+        )
+
+    def prepareAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        super().prepareAlgorithm(values, context, feedback)
+        if not is_blank(values.get("ANIMAL")):
+            box = self.parameterAsExtent(values, "ANIMAL", context)
+            crs = self.parameterAsExtentCrs(values, "ANIMAL", context)
+            self._options.append(_size_option(box, crs, context))
+        return True
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
@@ -79,6 +99,19 @@ class ImageryAlgorithm(Algorithm):
                 self._export.write(output if output.suffix else output / "survey", feedback)
             )
         return super().processAlgorithm(values, context, feedback)
+
+
+def _size_option(
+    box: QgsRectangle, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> str:
+    """True metres whatever the map's units, or pixels on a map with no place on the Earth."""
+    if not crs.ellipsoidAcronym():
+        return f"--size={max(box.width(), box.height())}"
+    ruler, corner = QgsDistanceArea(), QgsPointXY(box.xMinimum(), box.yMinimum())
+    ruler.setSourceCrs(crs, context.transformContext())
+    ruler.setEllipsoid(crs.ellipsoidAcronym())
+    ends = QgsPointXY(box.xMaximum(), box.yMinimum()), QgsPointXY(box.xMinimum(), box.yMaximum())
+    return f"--length={max(ruler.measureLine(corner, end) for end in ends):.3f}"
 
 
 def _one_grey_band(layer: QgsRasterLayer) -> bool:

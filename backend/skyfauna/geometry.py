@@ -27,6 +27,10 @@ def centres(boxes: Array) -> Array:
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
+def longer_sides(boxes: Array) -> Array:
+    return (boxes[..., 2:] - boxes[..., :2]).max(-1)
+
+
 def centred_in(boxes: Array, region: Array) -> Array:
     return np.asarray(((centres(boxes) >= region[:2]) & (centres(boxes) < region[2:])).all(1))
 

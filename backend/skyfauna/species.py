@@ -15,6 +15,13 @@ from skyfauna.hub import MODELS
 
 MAX_SPECIES, MAX_NAME_LENGTH = 100, 200
 _SPREAD_OF_A_GIVEN_LENGTH = 1.28
+_SAME_SPECIES = {"a", "an", "the", "adult", "adults", "male", "female", "feral", "domestic"}
+_THINGS = {
+    *("nest", "burrow", "den", "mound", "lodge", "dam", "carcass", "track", "egg", "buoy", "trap"),
+    *("boat", "ship", "canoe", "kayak", "car", "truck", "vehicle", "tractor", "airplane", "plane"),
+    *("tent", "hut", "house", "building", "tree", "palm", "bush", "rock", "log", "bale", "litter"),
+    *("person", "people", "human"),
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,12 @@ class Species:
     """Words that a model trained on everyday photos matches to this animal seen from above."""
     sized: bool = True
     """False if the lengths are only those of an animal in general."""
+    borrowed: bool = False
+    """Whether they are another name's, as a dog's would be for a prairie dog."""
+
+    @property
+    def has_own_length(self) -> bool:
+        return self.sized and not self.borrowed
 
     @property
     def length_m(self) -> float:
@@ -44,10 +57,26 @@ def _table() -> dict[str, dict[str, str]]:
         }
 
 
+def _subject(label: str) -> str:
+    """`harbor seals` of `An aerial photo of adult harbor seals on ice`."""
+    words = " ".join(re.findall(r"\w+", label.lower())).rpartition(" of ")[2]
+    words = re.split(r" (?:on|in|at|with|near|among|under|from) ", words)[0]
+    return " ".join(word for word in words.split() if word not in _SAME_SPECIES)
+
+
+def _own_row(label: str) -> dict[str, str] | None:
+    subject = _subject(label)
+    return _table().get(subject) or _table().get(subject.removesuffix("s"))
+
+
+def is_animal(label: str) -> bool:
+    """False for the other things that people look for from the air. An unknown word is an animal."""
+    return _subject(label).rpartition(" ")[2].removesuffix("s") not in _THINGS
+
+
 def _row(label: str) -> dict[str, str] | None:
     """The entry named last in the text, since English puts the noun there: an elephant seal."""
-    words = " ".join(re.findall(r"\w+", label.lower()))
-    words = re.split(r" (?:on|in|at|with|near|among|under|from) ", words)[0]
+    words = _subject(label)
     found = [
         (match.end(), len(name), name)
         for name in _table()
@@ -63,12 +92,13 @@ def look_up(label: str) -> Species:
     )
     shortest, longest, speed = figures
     looks_like = tuple(row["looks_like"].split(";")) if row else ()
-    return Species(label, shortest, longest, speed, looks_like, sized=bool(row))
+    borrowed = bool(row) and row is not _own_row(label)
+    return Species(label, shortest, longest, speed, looks_like, bool(row), borrowed)
 
 
 def description_of(label: str) -> str:
     """How it looks from above, or nothing if the table lacks it."""
-    return row["description"] if (row := _row(label)) else ""
+    return row["description"] if (row := _own_row(label)) else ""
 
 
 def clues_in_table(label: str) -> list[str]:
@@ -89,7 +119,9 @@ def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> lis
         raise UserError(f"Give one --length, or one for each of the {len(species)} species.")
     spread = _SPREAD_OF_A_GIVEN_LENGTH
     return [
-        replace(one, shortest_m=length / spread, longest_m=length * spread, sized=True)
+        replace(
+            one, shortest_m=length / spread, longest_m=length * spread, sized=True, borrowed=False
+        )
         for one, length in zip(species, [*lengths_m] * len(species), strict=False)
     ]
 

@@ -30,7 +30,7 @@ def detect(
         if [Path(source).suffix.lower() for source in inputs] != [".json"]:
             raise UserError(f"{output}: a COCO results list needs one COCO file as the input.")
         placement = replace(placement, align=False)  # it holds no places
-    with looking(inputs, detection, placement, reporter) as run:
+    with looking(inputs, detection, placement, reporter, output) as run:
         run.expect(run.imagery.images)
         run.at(run.imagery.images)
         layers = run.layers()

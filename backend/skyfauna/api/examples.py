@@ -1,7 +1,9 @@
 """From label files to the examples that `teach` and `train` learn from."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,10 @@ from skyfauna.geometry import WGS84, Array, areas, centres
 from skyfauna.imagery.pixels import Image
 from skyfauna.labels.reviewed import Labels, read_labels
 from skyfauna.layers.reading import Layers, as_footprints
-from skyfauna.layers.schema import BOX, FAILED
+from skyfauna.layers.schema import BOX, FAILED, PROCESSED
 from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
-from skyfauna.species import look_up
 from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, resolution, typical_length_px
-
-_POINT_BOX_OF_LENGTH = 0.8
+from skyfauna.teach.points import size_at
 
 
 class _Silent(Reporter):
@@ -31,7 +31,8 @@ class _Silent(Reporter):
         pass
 
 
-def lesson_of(sources: Sequence[Location], settings: LabelSettings) -> Lesson:
+def lesson_of(sources: Sequence[Location], settings: LabelSettings, unlabelled: int = 0) -> Lesson:
+    """With up to so many `unlabelled` images of each reviewed survey."""
     all_labels = [read_labels(source) for source in sources]
     names = pd.concat([labels.boxes["label"] for labels in all_labels]).str.strip()
     if names.empty:
@@ -55,37 +56,59 @@ def lesson_of(sources: Sequence[Location], settings: LabelSettings) -> Lesson:
     )
     points = areas(boxes) == 0
 
-    def point_px(label: int, image: Image) -> float:
+    @cache
+    def point_px(label: int) -> float:
         if settings.box_size:
             return settings.box_size
-        if (own := ~points & (kinds == label)).any():
-            return typical_length_px(boxes[own])
-        metres, species = settings.gsd or resolution(image), look_up(classes[label])
-        if metres and species.sized:
-            return _POINT_BOX_OF_LENGTH * species.length_m / metres
-        if points.all():
-            raise UserError("The labels are points, which have no size. Give --box-size in pixels.")
-        return typical_length_px(boxes)
+        if (boxed := ~points & (kinds == label)).any():
+            return typical_length_px(boxes[boxed])
+        own = [(one.image, centres(one.boxes[one.labels == label])) for one in examples]
+        return size_at([(image, places) for image, places in own if len(places)], settings.device)
 
     examples = [_with_boxes(one, point_px) for one in examples]
     length_px = typical_length_px(np.vstack([one.boxes for one in examples]))
     surveys = (labels.layers.record.get("detect", {}) for labels in all_labels if labels.layers)
     match = "centre" if points.any() else "iou"
-    return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}))
+    others = [one for labels in all_labels for one in _unlabelled(labels, unlabelled)]
+    return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}), others)
 
 
-def _with_boxes(example: Example, point_px: Callable[[int, Image], float]) -> Example:
+def _unlabelled(labels: Labels, most: int) -> list[Example]:
+    """Images of a reviewed survey that nobody marked or audited. Any that is gone is done without."""
+    if not (most and labels.layers and "coverage" in labels.layers.frames):
+        return []
+    coverage = labels.layers.frames["coverage"]
+    seen = {
+        *labels.complete,
+        *(
+            image
+            for rows in (labels.boxes, labels.rejected, labels.audited)
+            for image in rows["image"]
+        ),
+    }
+    others = sorted(set(coverage["image"][coverage["state"] == PROCESSED]) - seen)
+    nothing, examples = np.empty((0, 4)), []
+    for location in others[:: -(-len(others) // most) or 1]:
+        with suppress(UserError, ImageError):
+            examples += [
+                Example(image, nothing, np.empty(0, int), nothing, False)
+                for image in images_of([location], labels)
+            ]
+    return examples
+
+
+def _with_boxes(example: Example, point_px: Callable[[int], float]) -> Example:
     boxes, points = example.boxes.copy(), areas(example.boxes) == 0
     for label in set(example.labels[points]):
         own = points & (example.labels == label)
-        reach = np.array([-1, -1, 1, 1]) * point_px(label, example.image) / 2
+        reach = np.array([-1, -1, 1, 1]) * point_px(label) / 2
         boxes[own] = np.tile(centres(boxes[own]), 2) + reach
     return replace(example, boxes=boxes)
 
 
 def as_surveyed(recorded: Mapping[str, Any]) -> DetectSettings:
     """A survey's settings that decide its tiles' pixels. None of them names a model or a server."""
-    names = "gsd", "tile", "overlap", "bands", "sensor", "cache_mb"
+    names = "gsd", "size", "tile", "overlap", "bands", "sensor", "cache_mb"
     return DetectSettings(**{name: recorded[name] for name in names if name in recorded})
 
 

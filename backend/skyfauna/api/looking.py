@@ -7,12 +7,13 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 from geopandas import GeoDataFrame
 
 from skyfauna.api.inputs import Imagery, gather, nothing_usable
 from skyfauna.api.placing import warn_of_problems
 from skyfauna.api.results import by_label, counted
+from skyfauna.api.sizing import sampled
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.cluster import cluster_at
 from skyfauna.detect.folder import taught_on
@@ -22,22 +23,20 @@ from skyfauna.detect.outcomes import Work
 from skyfauna.detect.progress import Progress
 from skyfauna.detect.running import Runner
 from skyfauna.detect.scanning import Scan, Scanner
-from skyfauna.detect.spotter import Spotter
 from skyfauna.detect.suggesting import review_order
-from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, pixel_size_m
+from skyfauna.detect.threshold import FAINTEST, LEAST_VERDICTS, threshold_from
+from skyfauna.detect.tiling import Scale
 from skyfauna.detect.windows import Windows
 from skyfauna.errors import UserError
-from skyfauna.events import Reporter, some
+from skyfauna.events import Reporter, some, track
 from skyfauna.files import Location
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers
-from skyfauna.report.methods import sweep_in_words
+from skyfauna.layers.reviews import reviews_at
+from skyfauna.layers.verdicts import standing
 from skyfauna.settings import DetectSettings, FootprintSettings
-from skyfauna.teach.sifting import Effort, Sifting
-
-_EFFORT = Effort()
 
 
 class Looking:
@@ -47,9 +46,7 @@ class Looking:
         self.imagery, self.record = imagery, record
         self._scanner, self._reporter = scanner, reporter
         self._scans: list[Scan] = []
-        settings = scanner.settings
-        could_be_fast = not settings.fast and not isinstance(scanner.detector, Spotter)
-        self._progress = Progress("Detecting", reporter, could_be_fast)
+        self._progress = Progress("Detecting", reporter)
         self.tile_done = self._progress.tile_done
 
     def expect(self, images: Sequence[Image], share: float = 1.0) -> None:
@@ -113,7 +110,9 @@ def looking(
     detection: DetectSettings,
     placement: FootprintSettings,
     reporter: Reporter,
+    output: Path | None = None,
 ) -> Iterator[Looking]:
+    """The verdicts in an earlier run's `output` may move the threshold."""
     detector = load_detector(detection, reporter)
     with ExitStack() as stack:
         cache = stack.enter_context(
@@ -122,12 +121,17 @@ def looking(
         work_of: Callable[[Runner], Work] = attrgetter("outcomes")
         if detection.scheduler:
             work_of = stack.enter_context(cluster_at(detection.scheduler, reporter)).work
-        scanner = Scanner(runner := Runner(detector, detection, cache))
-        scanner.work = work_of(runner)
+        runner = Runner(detector, detection, cache)
         imagery = gather(inputs, detection, placement, reporter)
-        _check_scale(imagery, scanner, reporter)
+        _check_georeference(imagery, runner, reporter)
+        scale, runner.exemplars, sizes = sampled(imagery.images, runner, reporter)
+        if output and detector.follows_verdicts and detection.threshold is None:
+            runner = _following(reviews_at(output), imagery.images, runner, scale, reporter)
+        scanner = Scanner(runner, scale)
+        scanner.work = work_of(runner)
         model = {"name": detector.name, "hash": detector.model_hash, "threshold": runner.threshold}
         model |= {"descriptions": detector.descriptions} if detector.descriptions else {}
+        model |= {"sizes": sizes} if sizes else {}
         settings = detection.record() | {"model": detector.name}
         if not runner.does_as_asked:
             settings["find"] = []
@@ -135,53 +139,41 @@ def looking(
                 f"This model cannot be asked for {some(detection.find)}. It reports its own "
                 f"classes: {some(detector.labels)}."
             )
+        if detection.fast and not detector.looks_twice:
+            reporter.note("--fast changes nothing for this model, which takes no second look.")
         record = {"footprints": placement.record(), "detect": settings, "model": model}
-        if detection.fast and _fast_pays(scanner, imagery, reporter):
-            sifting = Sifting(scanner, imagery.images, work_of, reporter, _EFFORT)
-            record["sweep"], scanner.work = sifting.run(), sifting.outcomes
         yield Looking(scanner, imagery, record, reporter)
 
 
-def _fast_pays(scanner: Scanner, imagery: Imagery, reporter: Reporter) -> bool:
-    if isinstance(scanner.detector, Spotter):
-        reporter.note("This model is a spotter already, so the fast mode is not used.")
-    elif (tiles := sum(map(scanner.tiles_in, imagery.images))) < _EFFORT.worthwhile:
-        reporter.note(f"The fast mode would save nothing on {tiles:,} tiles, and is not used.")
-    else:
-        return True
-    return False
+def _following(
+    reviews: pd.DataFrame, images: Sequence[Image], runner: Runner, scale: Scale, reporter: Reporter
+) -> Runner:
+    """The runner, with the threshold that these verdicts call for."""
+    verdicts = standing(reviews).query("verdict != 'add'").dropna(subset=schema.BOX)
+    if len(verdicts) < LEAST_VERDICTS:
+        return runner
+    usual = runner.threshold
+    names = {Path(image).name for image in verdicts["image"].dropna()}
+    judged = [image for image in images if Path(image.location).name in names]
+    scanner = Scanner(runner.at(FAINTEST), scale)
+    scans = track(scanner.scan(judged, lambda _: None), len(judged), "Reading verdicts", reporter)
+    threshold, used = threshold_from(scans, verdicts, usual)
+    if threshold != usual:
+        reporter.note(
+            f"From your {used:,} verdicts, the threshold is {threshold:g}, not {usual:g}."
+        )
+    return runner.at(threshold)
 
 
-def _check_scale(imagery: Imagery, scanner: Scanner, reporter: Reporter) -> None:
-    settings, detector = scanner.settings, scanner.detector
+def _check_georeference(imagery: Imagery, runner: Runner, reporter: Reporter) -> None:
     loose = [Path(image.location).name for image in imagery.images if not image.georeference]
-    if loose and scanner.runner.reader.area:
+    if loose and runner.reader.area:
         raise UserError(f"--area needs georeferenced images, and these are not: {some(loose)}.")
     if loose:
         where = "are in pixel space" if imagery.crs == schema.PIXEL_SPACE else "have no geometry"
         reporter.warning(
             f"No georeference for {some(loose)}{_why(imagery)}. Their detections {where}."
         )
-    if not settings.tile and (not detector.knows_size or (loose and not settings.gsd)):
-        reporter.warning(
-            "Without a ground resolution for both the imagery and the model, the model works at "
-            "its own pixel scale, which suits animals of about "
-            f"{detector.animal_px / detector.pixel_scale:.0f} pixels."
-        )
-    sizes = [pixel_size_m(image, image.whole, settings) for image in imagery.images]
-    if not (known := [np.sqrt(size.prod()) for size in sizes if size is not None]):
-        return
-    for one in detector.species if detector.knows_size else ():
-        if not one.sized:
-            reporter.warning(
-                f"{one.label!r} is not in the species table, so it is taken to be "
-                f"{one.shortest_m:g} to {one.longest_m:g} m long. Give --length."
-            )
-        if (pixels := one.length_m / np.median(known)) < SMALLEST_ANIMAL_PX:
-            reporter.warning(
-                f"At {np.median(known):.2g} m a pixel, {one.label!r} spans about {pixels:.1f} "
-                "pixels. That is too few to recognise, so finding none is no evidence of absence."
-            )
 
 
 def _why(imagery: Imagery) -> str:
@@ -216,6 +208,11 @@ def looked_at(layers: Layers) -> tuple[list[str], dict[str, Any]]:
         summary.append(
             f"The count is partial. Images not visited: {unvisited:,}. Failed: {len(failed):,}."
         )
-    if sweep := layers.record.get("sweep"):
-        summary.append(sweep_in_words(sweep))
-    return summary, figures | ({"sweep": sweep} if sweep else {})
+    model = layers.record["model"]
+    figures["threshold"] = model["threshold"]
+    if measured := [size["pixels"] for size in model.get("sizes", ()) if size["animals"]]:
+        figures["size_px"] = measured[0]
+        summary.append(
+            f"The animals measure about {' and '.join(f'{px:.0f}' for px in measured)} pixels."
+        )
+    return summary, figures

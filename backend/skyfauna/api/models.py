@@ -12,6 +12,7 @@ from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, existing
 from skyfauna.hub import (
     MODELS,
+    SHIPPED,
     downloaded,
     fetch,
     forget,
@@ -67,8 +68,9 @@ def _copied(model: str, folder: Path, reporter: Reporter) -> Result:
 
 def _listed() -> Result:
     rows: list[dict[str, Any]] = [
-        {"name": "spotter", "state": "shipped", "folder": str(MODELS / "spotter")}
-        | {"about": "A fast detector of seals, and the start for teach.", "licence": "CC BY-SA 4.0"}
+        {"name": name, "state": "shipped", "folder": str(MODELS / name)}
+        | {"about": about, "licence": "CC BY-SA 4.0"}
+        for name, about in SHIPPED.items()
     ]
     own = imported_models()
     for name in dict.fromkeys([*registry(), *own]):
@@ -88,7 +90,7 @@ def _listed() -> Result:
 
 
 def _named(name: str) -> Path:
-    taken = name == "spotter" or "repo" in registry().get(name, {})
+    taken = name in SHIPPED or "repo" in registry().get(name, {})
     if taken or not re.fullmatch(r"\w[\w-]*", name):
         raise UserError(f"--name {name!r} is taken, or is not one word. Choose another.")
     if name in imported_models():

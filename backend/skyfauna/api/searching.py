@@ -54,8 +54,7 @@ def search(
     else:
         if table := next(filter(is_table, inputs), None):
             raise UserError(f"{table} is a table. Name its column of counts with --replay.")
-        check_together(detection, searching)
-        with looking(inputs, detection, placement, reporter) as run:
+        with looking(inputs, detection, placement, reporter, output) as run:
             kinds = {isinstance(image, Photo) for image in run.imagery.images}
             if len(kinds) > 1 and output.suffix.lower() != ".gpkg":
                 raise UserError(f"{output}: a search of photos and rasters together needs a .gpkg.")
@@ -68,11 +67,6 @@ def search(
     if figures["partial"]:
         summary.append("Do not scale this count up by area. `estimate` gives a valid total.")
     return Result(summary, figures | {"curve": str(curve.absolute())}, output, shown)
-
-
-def check_together(detection: DetectSettings, searching: SearchSettings) -> None:
-    if detection.fast and (searching.budget < 1 or searching.target):
-        raise UserError("--fast sweeps every image. Leave it out, or --budget and --target.")
 
 
 def _replayed(source: Location, column: str, settings: SearchSettings) -> Layers:

@@ -8,7 +8,7 @@ import pandas as pd
 from skyfauna.api.linking import count_of, linked
 from skyfauna.api.looking import looked_at, looking
 from skyfauna.api.results import Result, save
-from skyfauna.api.searching import check_together, searched
+from skyfauna.api.searching import searched
 from skyfauna.detect.suggesting import review_order
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
@@ -32,8 +32,7 @@ def survey(
     """Place, search, detect and link. The folder `output` gets survey.gpkg, with every layer."""
     geopackage = Path(output, "survey.gpkg")
     check_layers_output(geopackage, [*inputs, placement.log, detection.area, searching.prior])
-    check_together(detection, searching)
-    with looking(inputs, detection, placement, reporter) as run:
+    with looking(inputs, detection, placement, reporter, geopackage) as run:
         layers, weak = searched(run, searching), run.weak()
     if "footprints" in layers.frames:
         layers.frames["gaps"] = extent_of(layers.frames["footprints"]).gaps

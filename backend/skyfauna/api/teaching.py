@@ -13,25 +13,27 @@ import numpy as np
 from skyfauna.api.examples import as_surveyed, lesson_of
 from skyfauna.api.results import Result, counted
 from skyfauna.detect.cache import ResultCache
-from skyfauna.detect.folder import Description, taught_on
+from skyfauna.detect.folder import VERIFIER_WEIGHTS, Description, read_description, taught_on
+from skyfauna.detect.interface import Detector
 from skyfauna.detect.loading import base_of_probe, starting_weights
+from skyfauna.detect.probe import SPOTTER_CALIBRATION
 from skyfauna.detect.running import Runner
-from skyfauna.detect.tiling import USEFUL_ZOOM
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.hub import fetch, registry
 from skyfauna.settings import LabelSettings, TeachSettings
 from skyfauna.species import species_to_find
-from skyfauna.teach.assessment import counting_threshold, fit_calibration
+from skyfauna.teach.assessment import Outcome, Taught, counting_threshold
 from skyfauna.teach.patches import Lesson
 from skyfauna.teach.probing import Sighted, sight
-from skyfauna.teach.saving import check_model_output, expectation, save_model
+from skyfauna.teach.saving import check_model_output, save_model
 from skyfauna.teach.teaching import Teaching
 
-_PROBE_SHARE = {"probe": 0.7, "auto": 0.25, "combined": 0.25, "spotter": 0.15}  # of the time
+_PROBE_SHARE = {"probe": 0.7, "auto": 0.25, "combined": 0.25}  # of the time
 _MIRROR_IMAGES = 7
 _NEAR_ENOUGH = 1.6
-_FEW_HELD_OUT = 30
+_UNLABELLED_IMAGES = 8  # of a reviewed survey. Each must be decoded
+_PATCHES_PER_SECOND, _PATCHES = 0.8, (12, 400)  # two cores read and check so many in a fifth of it
 
 
 def teach(
@@ -42,19 +44,92 @@ def teach(
     reporter: Reporter = QUIET,
 ) -> Result:
     """Make a detector from a few labels, which may be partial."""
-    folder, method, started = Path(output), teaching.method, time.monotonic()
+    folder, started = Path(output), time.monotonic()
     check_model_output(folder)
-    lesson = lesson_of(labels, labelling)
-    # Even a spotter needs the probe if labels are partial, to tell which ground is safely empty.
-    probing = method != "spotter" or not all(one.complete for one in lesson.examples)
+    lesson = lesson_of(labels, labelling, _UNLABELLED_IMAGES)
     waited = time.monotonic()
-    start = None if method == "probe" else starting_weights(teaching.start, reporter)
-    if probing:
-        fetch("owlvit", reporter)
+    start = None if teaching.method == "probe" else starting_weights(teaching.start, reporter)
+    adapting = start and teaching.method == "auto" and start.with_name(VERIFIER_WEIGHTS).exists()
+    if teaching.method != "spotter":
+        fetch("dinov2" if adapting else "owlvit", reporter)
     deadline = started + teaching.seconds + time.monotonic() - waited
+    if start and adapting:
+        taught, description = _adapted(
+            lesson, start.parent, deadline, teaching, labelling, reporter
+        )
+    else:
+        taught, description = _fitted(lesson, start, deadline, teaching, labelling, reporter)
 
-    rng, base = np.random.default_rng(labelling.seed), _base(lesson, teaching.find)
-    sighted = _sighted(lesson, base, teaching, labelling, rng, reporter) if probing else []
+    outcome, threshold = taught.outcome, description.threshold
+    expected = {"its labels": outcome.at(threshold)} if outcome.animals else {}
+    animals = sum(len(one.boxes) for one in lesson.examples)
+    complete = sum(one.complete for one in lesson.examples)
+    history = [
+        f"Taught a model ({taught.kind}) from {counted(animals, 'animal')} of about "
+        f"{lesson.length_px:.0f} pixels in {counted(len(lesson.examples), 'image')}, {complete} of "
+        "them complete.",
+        *_held_out(taught, threshold),
+    ]
+    learnt_from = taught_on(teaching.start) | lesson.taught_on()
+    save_model(folder, replace(description, expected=expected), taught.write, history, learnt_from)
+    figures = {
+        "kind": taught.kind,
+        "threshold": threshold,
+        "ap": outcome.average_precision,
+        "expected": expected,
+        "size_px": lesson.length_px,
+    }
+    return Result(history, figures, folder)
+
+
+def _held_out(taught: Taught, threshold: float) -> list[str]:
+    """No AP is promised: these animals stand beside the ones that it learnt from."""
+
+    def tally(outcome: Outcome) -> str:
+        right = outcome.right[outcome.scores >= threshold]
+        return f"{right.sum():,} and made {counted(int((~right).sum()), 'known mistake')}"
+
+    if not taught.outcome.animals:
+        return []
+    before = f" Before teaching, it found {tally(taught.before)}." if taught.before else ""
+    return [
+        f"Of {taught.outcome.animals:,} held-out animals, it found {tally(taught.outcome)}.{before}",
+        "It will do less well on other images. An audit measures by how much.",
+    ]
+
+
+def _adapted(
+    lesson: Lesson,
+    start: Path,
+    deadline: float,
+    teaching: TeachSettings,
+    labelling: LabelSettings,
+    reporter: Reporter,
+) -> tuple[Taught, Description]:
+    from skyfauna.teach.adaptation import Adaptation
+
+    course = Adaptation(lesson, start, labelling.device, labelling.seed, reporter)
+    taught = course.run(deadline, int(np.clip(_PATCHES_PER_SECOND * teaching.seconds, *_PATCHES)))
+    sizes = {"length_px": lesson.length_px, "gsd_m": lesson.gsd_m}
+    return taught, replace(read_description(start), classes=lesson.classes, **sizes)
+
+
+def _fitted(
+    lesson: Lesson,
+    start: Path | None,
+    deadline: float,
+    teaching: TeachSettings,
+    labelling: LabelSettings,
+    reporter: Reporter,
+) -> tuple[Taught, Description]:
+    rng, base, method = (
+        np.random.default_rng(labelling.seed),
+        _base(lesson, teaching.find),
+        teaching.method,
+    )
+    sighted = (
+        [] if method == "spotter" else _sighted(lesson, base, teaching, labelling, rng, reporter)
+    )
     course = Teaching(lesson, sighted, reporter)
     if start is None:
         taught = course.probe_alone()
@@ -63,49 +138,13 @@ def teach(
 
         trainer = Trainer(len(lesson.classes), start, labelling.device, labelling.seed)
         taught = course.with_spotter(trainer, method, teaching.start == "imagenet", deadline, rng)
-
-    calibration = fit_calibration(taught.outcome, taught.expected_calibration)
-    outcome = taught.outcome.calibrated(calibration)
-    threshold = counting_threshold([outcome])
-    expected = {"its labels": outcome.at(threshold)} if outcome.animals else {}
-    description = Description(
-        taught.kind,
-        lesson.classes,
-        lesson.length_px,
-        lesson.gsd_m,
-        threshold,
-        calibration,
-        expected,
-        None if taught.kind == "spotter" else base,
+    alone = taught.kind == "spotter"
+    calibration = taught.outcome.calibration(SPOTTER_CALIBRATION if alone else (1.0, 0.0))
+    taught = replace(taught, outcome=taught.outcome.calibrated(calibration))
+    threshold, sizes = counting_threshold([taught.outcome]), (lesson.length_px, lesson.gsd_m)
+    return taught, Description(
+        taught.kind, lesson.classes, *sizes, threshold, calibration, base=None if alone else base
     )
-    animals = sum(len(one.boxes) for one in lesson.examples)
-    complete = sum(one.complete for one in lesson.examples)
-    history = [
-        f"Taught a model ({taught.kind}) from {counted(animals, 'animal')} in "
-        f"{counted(len(lesson.examples), 'image')}, {complete} of them complete."
-    ]
-    if len(taught.rivals) > 1:
-        history.append(
-            "Held-out AP: "
-            + ", ".join(f"{kind} {ap:.2f}" for kind, ap in taught.rivals.items())
-            + "."
-        )
-    if outcome.animals < _FEW_HELD_OUT or complete < len(lesson.examples):
-        history.append("With so few complete labels, the held-out figures are rough and run high.")
-    save_model(
-        folder,
-        description,
-        taught.write,
-        history,
-        taught_on(teaching.start) | lesson.taught_on(),
-    )
-    figures = {
-        "kind": taught.kind,
-        "threshold": threshold,
-        "ap": outcome.average_precision,
-        "expected": expected,
-    }
-    return Result(history + expectation(description), figures, folder)
 
 
 def _is_cached(lesson: Lesson, find: str | None) -> bool:
@@ -128,7 +167,7 @@ def _base(lesson: Lesson, find: str | None) -> dict[str, Any]:
     one = species_to_find([find or lesson.classes[labels.most_common(1)[0][0]]], lengths)[0]
     one = replace(one, looks_like=one.looks_like or ("slug", "animal"))
     zoom, usual = (
-        min(text_model["animal_px"] / lesson.length_px, USEFUL_ZOOM),
+        min(text_model["animal_px"] / lesson.length_px, Detector.useful_zoom),
         text_model["pixel_scale"],
     )
     zoom = usual if 1 / _NEAR_ENOUGH < zoom / usual < _NEAR_ENOUGH else zoom  # which may be cached
@@ -149,5 +188,5 @@ def _sighted(
     with closing(ResultCache(settings.cache_mb, reporter)) as cache:
         runner = Runner(detector, settings, cache)
         seconds = teaching.seconds * _PROBE_SHARE[teaching.method]
-        turns = 0 if teaching.method in ("probe", "spotter") else _MIRROR_IMAGES
+        turns = 0 if teaching.method == "probe" else _MIRROR_IMAGES
         return sight(lesson.examples, runner, seconds, turns, rng, reporter)

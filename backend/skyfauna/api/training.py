@@ -18,7 +18,7 @@ from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.hub import imported_models, runtime
 from skyfauna.settings import LabelSettings, TrainSettings
-from skyfauna.teach.assessment import Outcome, counting_threshold, fit_calibration
+from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.openwildlife.recipe import SMALL, SWIN, recipe_for
 from skyfauna.teach.patches import Example, Lesson, Patch, cut_patches
 from skyfauna.teach.saving import check_model_output, expectation, save_model
@@ -101,7 +101,7 @@ def train(
         return Result([])
 
     raw = long_run.outcomes(learner, run.validation, match)
-    calibration = fit_calibration(Outcome.joined(list(raw.values())), run.usual_calibration)
+    calibration = Outcome.joined(list(raw.values())).calibration(run.usual_calibration)
     scored = {source: outcome.calibrated(calibration) for source, outcome in raw.items()}
     threshold = counting_threshold(list(scored.values()))
     expected = {names[n]: one.at(threshold) for n, one in scored.items()}
@@ -112,14 +112,15 @@ def train(
     animals = sum(len(one.boxes) for one in fitting)
     history = [
         f"Trained from {Path(run.start).name} for {counted(learner.steps, 'step')} on "
-        f"{counted(animals, 'animal')} in {counted(len(fitting), 'image')}."
+        f"{counted(animals, 'animal')} in {counted(len(fitting), 'image')}.",
+        *expectation(description),
     ]
     save_model(
         folder, description, learner.write, history, taught_on(run.start) | lesson.taught_on()
     )
     long_run.remove_checkpoint(folder)
     figures = {"steps": learner.steps, "threshold": threshold, "expected": expected}
-    return Result(history + expectation(description), figures, folder)
+    return Result(history, figures, folder)
 
 
 def _split(
@@ -154,7 +155,7 @@ def _spotter(course: _Course) -> _Run:
     from skyfauna.teach.trainer import Trainer
 
     lesson, training, labelling = course.lesson, course.training, course.labelling
-    start, rng = training.start or "spotter", np.random.default_rng(labelling.seed)
+    start, rng = training.start or "general", np.random.default_rng(labelling.seed)
     weights = starting_weights(start, course.reporter)
     fitting, checking, empty = (
         cut_patches(part, [*map(zoom, part)], most, rng, course.reporter)

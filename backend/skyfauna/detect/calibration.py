@@ -22,7 +22,7 @@ Weights = Mapping[str, float]
 Evidence = dict[str, Array]
 
 MOST_BOXES = 250
-_BOX_OF_LENGTH = 0.88  # a box's longer side over the body length, averaged over headings
+BOX_OF_LENGTH = 0.88  # a box's longer side over the body length, averaged over headings
 _SIZE_SPREAD = 0.35
 _UNKNOWN_SIZE_SPREAD = 0.5
 _SHARP_ZOOM = 1.6
@@ -54,13 +54,10 @@ def evidence(
     boxes = logits.xyxy
     sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
     if tile.gsd_m:
-        expected = np.array([_BOX_OF_LENGTH * one.length_m / tile.gsd_m for one in species])
-        ranges = np.log([one.longest_m / one.shortest_m for one in species]) / 2
-        spread = np.hypot(_SIZE_SPREAD, ranges)
+        odd_size = odd_sizes(sides.max(1) * tile.gsd_m, species)
     else:
-        expected, spread = np.full(len(species), animal_px * 0.95), np.array(_UNKNOWN_SIZE_SPREAD)
-    # Heavy-tailed, so that a wrong length in the table weakens a detection and does not erase it.
-    odd_size = np.log1p((np.log(sides.max(1)[:, None] / expected) / spread) ** 2)
+        expected = np.full(len(species), animal_px * 0.95)
+        odd_size = _oddness(sides.max(1), expected, _UNKNOWN_SIZE_SPREAD)
     labels = (logits.name - 2 * odd_size).argmax(1)
     own = np.arange(len(boxes)), labels
     inner = np.subtract(tile.rgb.shape[1::-1], _EDGE_PX)
@@ -81,12 +78,42 @@ def evidence(
     return terms, labels
 
 
+def odd_sizes(sides_m: Array, species: Sequence[Species]) -> Array:
+    """How ill each box's longer side suits each species, as (box, species)."""
+    expected = np.array([BOX_OF_LENGTH * one.length_m for one in species])
+    ranges = np.log([one.longest_m / one.shortest_m for one in species]) / 2
+    return _oddness(sides_m, expected, np.hypot(_SIZE_SPREAD, ranges))
+
+
+def _oddness(sides: Array, expected: Array, spread: Array | float) -> Array:
+    """Heavy-tailed, so that a wrong length in the table weakens a detection and does not erase it."""
+    return np.log1p((np.log(sides.clip(1e-6)[:, None] / expected) / spread) ** 2)
+
+
 def log_odds(terms: Evidence, weights: Weights) -> Array:
     return np.sum([weight * terms[name] for name, weight in weights.items()], axis=0)
 
 
 def as_log_odds(scores: Array) -> Array:
     return logit(scores.clip(1e-6, 1 - 1e-6))
+
+
+def fit_calibration(
+    scores: Array, right: Array, expected: tuple[float, float]
+) -> tuple[float, float]:
+    """Platt's slope and offset. With few boxes they stay near what is `expected`."""
+    from scipy.optimize import minimize
+
+    terms = np.column_stack([as_log_odds(scores), np.ones(len(scores))])
+
+    def loss(values: Array) -> float:
+        odds = terms @ values
+        return float(
+            (np.logaddexp(0, odds) - right * odds).sum() + ((values - expected) ** 2).sum()
+        )
+
+    slope, offset = minimize(loss, expected, bounds=[(0.2, None), (None, None)]).x.round(3)
+    return float(slope), float(offset)
 
 
 def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:

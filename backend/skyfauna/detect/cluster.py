@@ -12,11 +12,11 @@ from typing import Any
 
 from skyfauna import __version__
 from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.interface import Detector
 from skyfauna.detect.loading import load_detector
 from skyfauna.detect.outcomes import Job, Outcome, Work
 from skyfauna.detect.running import Runner
-from skyfauna.detect.sweeper import Sweeper
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.imagery.pixels import Image
@@ -26,8 +26,7 @@ from skyfauna.settings import DetectSettings
 _TASK_PIXELS = 5e6  # of the model's input: a few seconds, so that opening an image costs little
 _TASKS_A_THREAD, _CONNECT_S = 4, 10
 
-# On a worker: its one model, and in the fast mode its one sweeper.
-_loaded: dict[bool, Detector] = {}
+_loaded: list[Detector] = []  # on a worker: its one model
 _loading = threading.Lock()
 
 
@@ -38,7 +37,7 @@ class _Order:
     version: str
     settings: DetectSettings
     model: tuple[str, str]
-    sweeper: bytes | None
+    exemplars: Exemplars | None
 
     @classmethod
     def of(cls, runner: Runner) -> "_Order":
@@ -52,26 +51,20 @@ class _Order:
             describe=tuple(f"{name}: {words}" for name, words in said),
             describe_with=None,
         )
-        weights = detector.weights if isinstance(detector, Sweeper) else None
-        return cls(__version__, settings, _identity(detector), weights)
+        return cls(__version__, settings, _identity(detector), runner.exemplars)
 
     def detector(self) -> Detector:
         with _loading:
-            held = _loaded.get(sweeps := self.sweeper is not None)
-            if not held or _identity(held) != self.model:
-                held = (
-                    Sweeper(self.sweeper, self.settings.device)
-                    if self.sweeper
-                    else load_detector(self.settings, QUIET)
-                )
+            if not _loaded or _identity(_loaded[0]) != self.model:
+                held = load_detector(self.settings, QUIET)
                 if (__version__, _identity(held)) != (self.version, self.model):
                     raise UserError(
                         f"It has another model or version of Skyfauna ({__version__}) than this "
                         f"computer ({self.version})."
                     )
                 held.load()
-                _loaded[sweeps] = held
-            return held
+                _loaded[:] = [held]
+            return _loaded[0]
 
 
 def _identity(detector: Detector) -> tuple[str, str]:
@@ -83,7 +76,8 @@ def _task(order: _Order, job: Job) -> tuple[str, list[Outcome] | str]:
     settings = order.settings
     try:
         with closing(ResultCache(settings.cache_mb, QUIET, settings.cache)) as cache:
-            return gethostname(), list(Runner(order.detector(), settings, cache).outcomes([job]))
+            runner = Runner(order.detector(), settings, cache, order.exemplars)
+            return gethostname(), list(runner.outcomes([job]))
     except UserError as error:
         return gethostname(), str(error)
 

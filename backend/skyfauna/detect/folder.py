@@ -12,8 +12,10 @@ from skyfauna.hub import imported_models
 FORMAT_VERSION = 1
 DESCRIPTION, CARD, TAUGHT_ON = "model.json", "README.md", "taught-on.json"
 SPOTTER_WEIGHTS, PROBE_WEIGHTS = "spotter.safetensors", "probe.safetensors"
+VERIFIER_WEIGHTS = "verifier.safetensors"
 GROUNDING_WEIGHTS = "model.safetensors", "config.json"
 KINDS = {
+    "general": (SPOTTER_WEIGHTS, VERIFIER_WEIGHTS),
     "spotter": (SPOTTER_WEIGHTS,),
     "probe": (PROBE_WEIGHTS,),
     "combined": (SPOTTER_WEIGHTS, PROBE_WEIGHTS),
@@ -50,7 +52,7 @@ def read_description(folder: Path) -> Description:
         description = Description(**values)
         slope, _ = map(float, description.calibration)
         sizes = slope, description.length_px, description.gsd_m or 1
-        named = description.classes or description.kind == "openwildlife"
+        named = description.classes or description.kind in ("general", "openwildlife")
         if description.kind not in KINDS or not named or min(sizes) <= 0:
             raise ValueError("a value is out of range")
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:

@@ -71,6 +71,14 @@ class Detector(ABC):
     """The body length, in that picture, at which it works best."""
     pixel_scale: float
     """The zoom to use when sizes on the ground are unknown."""
+    useful_zoom = 2.7
+    """Past this, enlarging shows it little more. From OWL-ViT on the seals' train splits."""
+    finds_scale = False
+    """Whether it is quick enough, and its scores sure enough, to try several zooms on a sample."""
+    looks_twice = False
+    """Whether a slower model checks its candidates, which the fast mode skips."""
+    follows_verdicts = False
+    """Whether its default threshold moves to suit a survey's verdicts."""
     stretches = True
     """Whether an image of nearly one tile may be resized to fit one."""
     overlap: float | None = None
@@ -96,4 +104,4 @@ class Detector(ABC):
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         """A cheap last step, taken after the cache."""
-        return replace(boxes, features=None)
+        return boxes

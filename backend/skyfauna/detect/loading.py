@@ -2,28 +2,33 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skyfauna.describing import descriptions_of
 from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, Description, read_description
+from skyfauna.detect.general import General
 from skyfauna.detect.interface import Detector
 from skyfauna.detect.openwildlife import OpenWildlife, as_published
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.probe import Probed
 from skyfauna.detect.spotter import Spotter
 from skyfauna.errors import UserError
-from skyfauna.events import Reporter
+from skyfauna.events import Reporter, some
 from skyfauna.files import within_limit
-from skyfauna.hub import MODELS, fetch, imported_models, registry
+from skyfauna.hub import MODELS, SHIPPED, fetch, imported_models, registry
 from skyfauna.settings import DetectSettings
-from skyfauna.species import Species, look_up, species_to_find
+from skyfauna.species import Species, is_animal, look_up, species_to_find
 
 _KIND_OF_TYPE = {"owlvit": "owlvit", "owlv2": "owlv2", "mm-grounding-dino": "openwildlife"}
 
 
 def load_detector(settings: DetectSettings, reporter: Reporter) -> Detector:
     kind = settings.model
+    if kind == "general" and (things := [name for name in settings.find if not is_animal(name)]):
+        reporter.note(f"The general model finds only animals, so owlvit looks for {some(things)}.")
+        return load_detector(replace(settings, model="owlvit"), reporter)
     if kind not in ("owlvit", "owlv2"):
         folder = model_folder(settings.model, reporter)
         kind = kind_of(folder)
@@ -31,6 +36,8 @@ def load_detector(settings: DetectSettings, reporter: Reporter) -> Detector:
         return _openwildlife(folder, settings, reporter)
     if settings.describe or settings.describe_with or settings.captions == "sentence":
         raise UserError(f"--model {settings.model} reads no descriptions. Only openwildlife does.")
+    if kind == "general":
+        return General(folder, read_description(folder), settings, reporter)
     if kind not in ("owlvit", "owlv2"):
         return _taught(folder, settings, reporter)
     species = species_to_find(settings.find, settings.length)
@@ -40,7 +47,7 @@ def load_detector(settings: DetectSettings, reporter: Reporter) -> Detector:
 
 def model_folder(model: str, reporter: Reporter) -> Path:
     """Of a shipped, imported or downloadable model by its name, or of any other by its path."""
-    if model == "spotter":
+    if model in SHIPPED:
         return MODELS / model
     if imported := imported_models().get(model):
         return imported
@@ -83,7 +90,9 @@ def starting_weights(start: str, reporter: Reporter) -> Path:
         start in ("openwildlife", "mm-grounding-dino")
         or not (weights := model_folder(start, reporter) / SPOTTER_WEIGHTS).is_file()
     ):
-        raise UserError(f"--start {start} is not spotter, imagenet or a folder with a spotter.")
+        raise UserError(
+            f"--start {start} is not general, spotter, imagenet or a folder with a spotter."
+        )
     return weights
 
 

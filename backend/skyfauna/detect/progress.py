@@ -5,14 +5,14 @@ import time
 from skyfauna.detect.outcomes import Outcome
 from skyfauna.events import Reporter
 
-_TIMED_S, _LONG_S, _FAST_PAYS_S = 8, 60, 1800
+_TIMED_S, _LONG_S = 8, 60
 
 
 class Progress:
     """Counts tiles for the reporter, and once says how long a long stage will take."""
 
-    def __init__(self, stage: str, reporter: Reporter, could_be_fast: bool = False) -> None:
-        self._stage, self._reporter, self._could_be_fast = stage, reporter, could_be_fast
+    def __init__(self, stage: str, reporter: Reporter) -> None:
+        self._stage, self._reporter = stage, reporter
         self._done, self._total, self._said = 0, 0, False
         self._since: tuple[float, int] | None = None
 
@@ -39,6 +39,4 @@ class Progress:
         minutes = round(seconds / 60)
         length = f"{minutes / 60:,.1f} hours" if minutes > 100 else f"{minutes} min"
         message = f"{self._stage}: {tiles:,} tiles to go, which should take about {length}."
-        if self._could_be_fast and seconds > _FAST_PAYS_S:
-            message += " If the ground is mostly empty, the fast mode (--fast) takes far less."
         self._reporter.note(message, seconds=round(seconds))

@@ -39,7 +39,7 @@ class TileReader:
         """One for each tile, whatever goes wrong."""
         for job in jobs:
             # A JPEG is decoded at each pass's own scale, so a tile is the same in any job.
-            for zoom, tiles in groupby(job.tiles, lambda tile: tile.size[0] / tile.window.size[0]):
+            for zoom, tiles in groupby(job.tiles, lambda tile: min(tile.zoom, 1)):
                 yield from self._at_one_zoom(job.image, list(tiles), zoom)
 
     def _at_one_zoom(self, image: Image, tiles: list[Tile], zoom: float) -> Iterator[Read]:

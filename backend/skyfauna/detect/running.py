@@ -12,6 +12,7 @@ import numpy as np
 
 from skyfauna.detect.cache import ResultCache, key_of
 from skyfauna.detect.capacity import Capacity
+from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome
 from skyfauna.detect.reading import Read, TileReader, valid_shares
@@ -38,7 +39,16 @@ class _Step:
 
 
 class Runner:
-    def __init__(self, detector: Detector, settings: DetectSettings, cache: ResultCache) -> None:
+    keeps_features = False
+
+    def __init__(
+        self,
+        detector: Detector,
+        settings: DetectSettings,
+        cache: ResultCache,
+        exemplars: Exemplars | None = None,
+    ) -> None:
+        self.exemplars = exemplars
         self.detector, self.settings, self.cache = detector, settings, cache
         self.reader = TileReader(settings)
         self.threshold = detector.threshold if settings.threshold is None else settings.threshold
@@ -50,6 +60,11 @@ class Runner:
         knows_all = set(asked) <= set(known)
         self.does_as_asked = knows_all or not detector.has_own_classes
         self._wanted = np.isin(known, asked) | (not asked or not knows_all)
+
+    def at(self, threshold: float) -> "Runner":
+        """The same with another threshold."""
+        settings = replace(self.settings, threshold=threshold)
+        return Runner(self.detector, settings, self.cache, self.exemplars)
 
     @cached_property
     def _capacity(self) -> Capacity:
@@ -122,6 +137,8 @@ class Runner:
 
     def _finish(self, step: _Step, pixels: Pixels, boxes: Boxes) -> None:
         boxes = self.detector.refine(boxes, pixels)
+        boxes = self.exemplars.rescored(boxes) if self.exemplars else boxes
+        boxes = boxes if self.keeps_features else replace(boxes, features=None)
         boxes = boxes[
             self._wanted[boxes.labels]
             & (boxes.scores >= _WEAK * self.threshold)

@@ -10,7 +10,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome, Part, Work
 from skyfauna.detect.running import Runner
 from skyfauna.detect.seams import clear_of, merge
-from skyfauna.detect.tiling import Tile, Tiling, tilings
+from skyfauna.detect.tiling import NOT_MEASURED, Scale, Tile, Tiling, tilings
 from skyfauna.geometry import centres, shared_areas
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
@@ -37,13 +37,14 @@ class Scan:
 
 
 class Scanner:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, scale: Scale = NOT_MEASURED) -> None:
         self.runner, self.detector, self.settings = runner, runner.detector, runner.settings
+        self.scale = scale
         self.work: Work = runner.outcomes
-        """A cluster, or the fast mode, may take its place."""
+        """A cluster may take its place."""
 
     def passes(self, image: Image) -> list[Tiling]:
-        return tilings(image, self.detector, self.settings)
+        return tilings(image, self.detector, self.settings, self.scale)
 
     def tiles_in(self, image: Image) -> int:
         return sum(map(len, self.passes(image)))

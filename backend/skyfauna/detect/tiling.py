@@ -1,7 +1,7 @@
 """Overlapping windows over an image, at the zoom that suits the animals."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,8 +16,9 @@ from skyfauna.species import Species
 
 MAX_TILES = 500_000
 SMALLEST_ANIMAL_PX = 6
-USEFUL_ZOOM, _GREATEST_ZOOM = 2.7, 8.0
-_SIZES_A_PASS = 2.5
+_GREATEST_ZOOM = 8.0
+SIZES_PER_PASS = 2.5  # the longest animal over the shortest that one zoom serves. A guess
+_LONGEST_OF_USUAL = 2.0  # a bull elephant seal against the colony's median
 _ONE_TILE_WITHIN = (0.8, 1.25)
 _OVERLAP_OF_LONGEST, _OVERLAPS, _BLIND_OVERLAP = 1.15, (0.1, 0.5), 0.25
 
@@ -29,6 +30,26 @@ class Tile:
     """The part that is nearer this tile's middle than any other's. Cores fill the image exactly."""
     size: tuple[int, int]
     """What the window is resampled to."""
+
+    @property
+    def zoom(self) -> float:
+        return self.size[0] / self.window.size[0]
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The longer side of an animal's box, as measured in the imagery. Each size gets a pass."""
+
+    sizes_m: tuple[float, ...] = ()
+    """For images with a ground resolution."""
+    sizes_px: tuple[float, ...] = ()
+    """For the others."""
+
+    def in_pixels(self, gsd_m: float | None) -> tuple[float, ...]:
+        return tuple(size / gsd_m for size in self.sizes_m) if gsd_m else self.sizes_px
+
+
+NOT_MEASURED = Scale()
 
 
 @dataclass(frozen=True)
@@ -59,14 +80,20 @@ class Tiling:
     def __len__(self) -> int:
         return len(self._spans[0]) * len(self._spans[1])
 
-    def __iter__(self) -> Iterator[Tile]:
-        """Row by row, which reads a striped file once."""
+    @cached_property
+    def _shown(self) -> tuple[int, int]:
         shown = np.divide([spans[0][1] for spans in self._spans], self.tile_size)
         width, height = np.maximum(np.rint(shown * self.model_px), 1).astype(int).tolist()
-        for y in self._spans[1]:
-            for x in self._spans[0]:
-                window, core = Window(x[0], y[0], x[1], y[1]), Window(x[2], y[2], x[3], y[3])
-                yield Tile(window, core, (width, height))
+        return width, height
+
+    def __getitem__(self, number: int) -> Tile:
+        row, column = divmod(number, len(self._spans[0]))
+        x, y = self._spans[0][column], self._spans[1][row]
+        return Tile(Window(x[0], y[0], x[1], y[1]), Window(x[2], y[2], x[3], y[3]), self._shown)
+
+    def __iter__(self) -> Iterator[Tile]:
+        """Row by row, which reads a striped file once."""
+        return (self[number] for number in range(len(self)))
 
 
 def pixel_size_m(image: Image, at: Window, settings: DetectSettings) -> Array | None:
@@ -77,52 +104,75 @@ def pixel_size_m(image: Image, at: Window, settings: DetectSettings) -> Array | 
     return size * (settings.gsd / np.sqrt(size.prod())) if settings.gsd else size
 
 
-def tilings(image: Image, detector: Detector, settings: DetectSettings) -> list[Tiling]:
-    """One pass over the image for each group of species of like size, the finest first."""
-    size = image.width, image.height
-    pixel_m = pixel_size_m(image, image.whole, settings) if detector.knows_size else None
-    gsd_m = None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
-    groups = _size_groups(detector) if gsd_m and not settings.tile else [list(detector.species)]
-    passes = []
-    for group in groups:
-        if settings.tile:
-            tile = np.full(2, float(settings.tile))
-        elif pixel_m is not None and gsd_m:
-            length_m = math.sqrt(group[0].length_m * group[-1].length_m)
-            tile = detector.tile_px / _zoom(length_m / gsd_m, detector) * gsd_m / pixel_m
-        else:
-            tile = np.full(2, detector.tile_px / detector.pixel_scale)
-        # An image of about one tile is looked at whole, and so has no seams.
-        nearly_one = _ONE_TILE_WITHIN[0] <= max(size / tile) <= _ONE_TILE_WITHIN[1]
-        if nearly_one and detector.stretches and not settings.tile:
-            tile *= max(size / tile)
-        overlap = min(_BLIND_OVERLAP, 3 * detector.animal_px / detector.tile_px)
-        if gsd_m:
-            longest_px = max(one.longest_m for one in group) / gsd_m
-            overlap = np.clip(_OVERLAP_OF_LONGEST * longest_px / np.sqrt(tile.prod()), *_OVERLAPS)
-        overlap = (detector.overlap or overlap) if settings.overlap is None else settings.overlap
-        width, height = np.maximum(np.rint(tile), 1).astype(int).tolist()
-        if np.prod(np.divide(size, (width, height)) / (1 - overlap)) > MAX_TILES:
+def resolution_m(image: Image, settings: DetectSettings) -> float | None:
+    """Metres per pixel in the middle of an image."""
+    pixel_m = pixel_size_m(image, image.whole, settings)
+    return None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
+
+
+def tilings(
+    image: Image, detector: Detector, settings: DetectSettings, scale: Scale = NOT_MEASURED
+) -> list[Tiling]:
+    """One pass over the image for each size of animal, the finest first."""
+    gsd_m = resolution_m(image, settings)
+    sizes: list[tuple[float, float] | None] = [None]
+    if measured := (settings.size,) if settings.size else scale.in_pixels(gsd_m):
+        sizes = [(size, _LONGEST_OF_USUAL * size) for size in sorted(measured)]
+    elif gsd_m and detector.knows_size:
+        groups = [list(detector.species)] if settings.tile else size_groups(detector.species)
+        sizes = [(length_of(own) / gsd_m, max(s.longest_m for s in own) / gsd_m) for own in groups]
+    passes = [tiling_for(image, detector, settings, size) for size in sizes]
+    for one in passes:
+        if np.prod(np.divide(one.image_size, one.tile_size) / (1 - one.overlap)) > MAX_TILES:
             raise UserError(
-                f"{image.location} is over the limit of {MAX_TILES:,} tiles an image, at {width:,} "
-                "pixels a tile. Check --gsd, --length and --tile, or split it."
+                f"{image.location} is over the limit of {MAX_TILES:,} tiles an image, at "
+                f"{one.tile_size[0]:,} pixels a tile. Check --gsd, --length and --tile, or split it."
             )
-        snug = detector.any_shape and not settings.tile
-        passes.append(Tiling(size, (width, height), float(overlap), detector.tile_px, snug))
     return list(dict.fromkeys(passes))
 
 
-def _zoom(animal_px: float, detector: Detector) -> float:
-    """Enlarging adds no detail, so small animals are shown at no more than half the ideal size."""
+def tiling_for(
+    image: Image, detector: Detector, settings: DetectSettings, size_px: tuple[float, float] | None
+) -> Tiling:
+    """`size_px` is the usual animal's size and the longest's, if they are known."""
+    size = image.width, image.height
+    if settings.tile:
+        tile = np.full(2, float(settings.tile))
+    elif size_px:
+        pixel_m = pixel_size_m(image, image.whole, settings)
+        squareness = np.ones(2) if pixel_m is None else np.sqrt(pixel_m.prod()) / pixel_m
+        tile = detector.tile_px / zoom_for(size_px[0], detector) * squareness
+    else:
+        tile = np.full(2, detector.tile_px / detector.pixel_scale)
+    # An image of about one tile is looked at whole, and so has no seams.
+    nearly_one = _ONE_TILE_WITHIN[0] <= max(size / tile) <= _ONE_TILE_WITHIN[1]
+    if nearly_one and detector.stretches and not settings.tile:
+        tile *= max(size / tile)
+    overlap = min(_BLIND_OVERLAP, 3 * detector.animal_px / detector.tile_px)
+    if size_px:
+        overlap = np.clip(_OVERLAP_OF_LONGEST * size_px[1] / np.sqrt(tile.prod()), *_OVERLAPS)
+    overlap = (detector.overlap or overlap) if settings.overlap is None else settings.overlap
+    width, height = np.maximum(np.rint(tile), 1).astype(int).tolist()
+    snug = detector.any_shape and not settings.tile
+    return Tiling(size, (width, height), float(overlap), detector.tile_px, snug)
+
+
+def zoom_for(animal_px: float, detector: Detector | type[Detector]) -> float:
+    """Enlarging adds no detail, so small animals are shown at down to half the ideal size."""
     ideal = detector.animal_px / animal_px
-    return min(ideal, max(USEFUL_ZOOM, ideal / 2), _GREATEST_ZOOM)
+    return min(ideal, max(detector.useful_zoom, ideal / 2), _GREATEST_ZOOM)
 
 
-def _size_groups(detector: Detector) -> list[list[Species]]:
+def size_groups(species: Sequence[Species]) -> list[list[Species]]:
+    """Species of like size, which one pass serves. The smallest come first."""
     groups: list[list[Species]] = []
-    for one in sorted(detector.species, key=lambda one: one.length_m):
-        if groups and one.length_m <= _SIZES_A_PASS * groups[-1][0].length_m:
+    for one in sorted(species, key=lambda one: one.length_m):
+        if groups and one.length_m <= SIZES_PER_PASS * groups[-1][0].length_m:
             groups[-1].append(one)
         else:
             groups.append([one])
     return groups
+
+
+def length_of(group: Sequence[Species]) -> float:
+    return math.sqrt(group[0].length_m * group[-1].length_m)

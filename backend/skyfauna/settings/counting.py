@@ -19,32 +19,41 @@ class DetectSettings(CaptionSettings):
         advanced=False,
     )
     model: str = option(
-        "owlvit",
+        "general",
         "Model",
-        "owlvit finds what you type. spotter is fast, and knows only seals. Or another name "
-        "that the models command lists, or a folder from teach or train, which needs no species.",
+        "general finds any animal. owlvit is a slow text model. spotter knows seals by age class. "
+        "Or another name that the models command lists, or a folder from teach or train, which "
+        "needs no species.",
         advanced=False,
     )
     fast: bool = option(
         False,
         "Fast mode",
-        "For a large survey that is mostly empty. A spotter learns from the model on a sample, "
-        "sweeps every image, and chooses where the model looks. It estimates what that misses.",
-        advanced=False,
+        "For the general model: skip the second look at each candidate. It is quicker on crowded "
+        "ground, and keeps more clutter.",
     )
     threshold: float | None = option(
         None,
         "Score threshold",
-        "Keep boxes that score at least this. Default: the model's own.",
+        "Keep boxes that score at least this. Default: the model's own. The general model's "
+        "follows any verdicts already in the output.",
         low=0,
         high=1,
     )
     length: tuple[float, ...] = option(
         (),
         "Body length (m)",
-        "Typical body length, one for all species or one each, in place of the species table.",
+        "Typical body length, one for all species or one each, in place of the measured size and "
+        "the species table.",
         low=0.02,
         high=50,
+    )
+    size: float | None = option(
+        None,
+        "Animal size (pixels)",
+        "How long an animal is in the imagery. Default: the general model measures it on a sample.",
+        low=3,
+        high=2000,
     )
     gsd: float | None = option(
         None,
@@ -56,7 +65,7 @@ class DetectSettings(CaptionSettings):
     tile: int | None = option(
         None,
         "Tile size (pixels)",
-        "Source pixels a side for one pass of the model. Default: from resolution and body length.",
+        "Source pixels a side for one pass of the model. Default: from the animals' size.",
         low=32,
         high=16384,
     )

@@ -28,7 +28,7 @@ class LabelSettings(Settings):
     box_size: float | None = option(
         None,
         "Box size for points (pixels)",
-        "An animal's length, for labels that are points. Default: from its boxes or its species.",
+        "An animal's length, for labels that are points. Default: measured at the points.",
         low=4,
         high=2000,
     )
@@ -43,9 +43,8 @@ class TeachSettings(Settings):
     method: str = option(
         "auto",
         "Method",
-        "probe re-scores the text model's cached boxes, in seconds. spotter fine-tunes the small "
-        "fast network. auto fits both, and picks or combines them by how they do on held-out "
-        "labels.",
+        "auto adapts the general model. spotter fine-tunes its fast network alone. probe re-scores "
+        "owlvit's cached boxes, in seconds. combined averages those two.",
         choices=("auto", "probe", "spotter", "combined"),
         advanced=False,
     )
@@ -56,9 +55,9 @@ class TeachSettings(Settings):
         "the commonest label.",
     )
     start: str = option(
-        "spotter",
+        "general",
         "Starting weights",
-        "spotter (shipped, and trained on seals), imagenet (no aerial imagery), or a model folder.",
+        "general, spotter (trained on seals), imagenet (no aerial imagery), or a model folder.",
     )
     seconds: float = option(
         108.0, "Time allowed (s)", "Work is sampled and stopped to fit, downloads aside.", low=5
@@ -80,7 +79,7 @@ class TrainSettings(CaptionSettings, ClueSettings):
         None,
         "Starting weights",
         "A model's name or folder. A spotter may also start from imagenet, and openwildlife from "
-        "small (ResNet-18, reduced) or swin (Swin-T, full size). Default: spotter; or small, and "
+        "small (ResNet-18, reduced) or swin (Swin-T, full size). Default: general; or small, and "
         "with a GPU openwildlife if it is imported, else mm-grounding-dino. For unireid, the "
         "backbone: clip (the default), siglip or an open_clip folder.",
     )

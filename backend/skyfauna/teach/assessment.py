@@ -1,13 +1,14 @@
 """How well a model did on labels that it was not fitted to, and the threshold that follows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
 
-from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.calibration import as_log_odds, fit_calibration
+from skyfauna.detect.folder import KINDS
 from skyfauna.detect.interface import Boxes
 from skyfauna.evaluate.matching import hits
 from skyfauna.evaluate.metrics import average_precision
@@ -18,6 +19,17 @@ from skyfauna.teach.patches import Example
 _THRESHOLDS = np.arange(0.1, 0.9, 0.01)
 
 
+def judge(found: Boxes, example: Example, match: str) -> tuple[Array, Array]:
+    """Which boxes are right, and of which it is known whether they are.
+
+    In an image that is not complete, only a box on something rejected is known to be wrong.
+    """
+    settings = EvaluateSettings(match=match)
+    right = hits(found.xyxy, found.scores, example.boxes, settings)
+    rejected = hits(found.xyxy, found.scores, example.rejected, settings)
+    return right, right | example.complete | rejected
+
+
 @dataclass(frozen=True)
 class Outcome:
     scores: Array
@@ -26,15 +38,8 @@ class Outcome:
 
     @classmethod
     def of(cls, found: Boxes, example: Example, animals: int, match: str) -> "Outcome":
-        """`animals` is how many of the example's boxes lie in the part that was looked at.
-
-        In an image that is not complete, only a box on something rejected is known to be wrong.
-        """
-        settings = EvaluateSettings(match=match)
-        right = hits(found.xyxy, found.scores, example.boxes, settings)
-        judged = (
-            right | example.complete | hits(found.xyxy, found.scores, example.rejected, settings)
-        )
+        """`animals` is how many of the example's boxes lie in the part that was looked at."""
+        right, judged = judge(found, example, match)
         return cls(found.scores[judged], right[judged], animals)
 
     @classmethod
@@ -48,6 +53,9 @@ class Outcome:
     @property
     def average_precision(self) -> float:
         return average_precision(self.scores, self.right, self.animals) or 0.0
+
+    def calibration(self, expected: tuple[float, float]) -> tuple[float, float]:
+        return fit_calibration(self.scores, self.right, expected)
 
     def calibrated(self, calibration: Sequence[float]) -> "Outcome":
         slope, offset = calibration
@@ -65,18 +73,19 @@ class Outcome:
         }
 
 
-def fit_calibration(outcome: Outcome, expected: tuple[float, float]) -> tuple[float, float]:
-    """Platt's slope and offset. With few boxes they stay near what is `expected`."""
-    terms = np.column_stack([as_log_odds(outcome.scores), np.ones(len(outcome.scores))])
+@dataclass(frozen=True)
+class Taught:
+    kind: str
+    outcome: Outcome
+    """On held-out labels."""
+    writers: Mapping[str, Callable[[Path], None]]
+    """By the name of the file that each writes."""
+    before: Outcome | None = None
+    """The starting model's, on the same labels."""
 
-    def loss(values: Array) -> float:
-        odds = terms @ values
-        return float(
-            (np.logaddexp(0, odds) - outcome.right * odds).sum() + ((values - expected) ** 2).sum()
-        )
-
-    slope, offset = minimize(loss, expected, bounds=[(0.2, None), (None, None)]).x.round(3)
-    return float(slope), float(offset)
+    def write(self, folder: Path) -> None:
+        for name in KINDS[self.kind]:
+            self.writers[name](folder / name)
 
 
 def counting_threshold(outcomes: Sequence[Outcome]) -> float:

@@ -3,7 +3,7 @@
 Scale, grey and inverted pictures go further than the paper, for other cameras and for thermal.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -42,9 +42,23 @@ class Crop:
 
 
 def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
+    crop = cut(patch, variety, rng)
+    if rng.random() < variety.clutter:
+        crop = replace(crop, rgb=with_clutter(crop.rgb, crop.boxes, rng))
+    return replace(crop, rgb=recoloured(crop.rgb, variety.colour, rng))
+
+
+def cut(
+    patch: Patch, variety: Variety, rng: np.random.Generator, near: Array | None = None
+) -> Crop:
+    """A square at a random place, zoom and angle, with its colours as they were read.
+
+    It is usually near one of some boxes, which by default are the person's marks.
+    """
     example, side = patch.example, variety.side_px
     boxes, size = patch.own(example.boxes), np.array(patch.pixels.rgb.shape[1::-1])
-    marks = centres(patch.own(example.marks[patch.holds(example.marks)]))
+    near = example.marks if near is None else near
+    marks = centres(patch.own(near[patch.holds(near)]))
     log_zoom = rng.triangular(np.log(variety.zoom[0]) - 1e-9, 0, np.log(variety.zoom[1]) + 1e-9)
     zoom = patch.scale * np.exp(log_zoom)
     half = side / 2 / zoom
@@ -63,7 +77,9 @@ def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
     if zoom < 0.7:  # warpAffine samples without averaging
         source = cv2.GaussianBlur(source, (0, 0), 0.4 / zoom - 0.25)
     matrix = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
-    rgb = cv2.warpAffine(source, matrix, (side, side), borderValue=cv2.mean(source[::8, ::8]))
+    # Detection enlarges bicubically too.
+    flags, fill = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_LINEAR, cv2.mean(source[::8, ::8])
+    rgb = cv2.warpAffine(source, matrix, (side, side), flags=flags, borderValue=fill)
 
     def moved(xyxy: Array) -> Array:
         """The box of each box's inscribed ellipse, which is exact for quarter turns."""
@@ -78,17 +94,14 @@ def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
     whole = share > (_LEAST_SHOWN if example.boxes_cut_animals else _PLAINLY_WHOLE)
     unsure = ~whole & (example.boxes_cut_animals | (share > _PLAINLY_CUT))
     doubtful = np.vstack([shown[unsure], moved(patch.own(example.unknown)).clip(0, side)])
-    if rng.random() < variety.clutter:
-        rgb = with_clutter(rgb, shown, rng)
-    known = np.full((side, side), example.cleared is None)
-    cleared = np.empty((0, 4)) if example.cleared is None else moved(patch.own(example.cleared))
+    known = np.ones((side, side), bool)
     judged = np.vstack([shown[whole], moved(patch.own(example.rejected))])
-    for regions, value in ((cleared, True), (doubtful, False), (judged, True)):
+    for regions, value in ((doubtful, False), (judged, True)):
         regions = regions.clip(0, side).round().astype(int)
         for x0, y0, x1, y1 in regions[areas(regions) > 0]:
             known[y0:y1, x0:x1] = value
     return Crop(
-        _recoloured(rgb, variety.colour, rng),
+        rgb,
         shown[whole],
         example.labels[whole],
         known,
@@ -97,7 +110,7 @@ def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
     )
 
 
-def _recoloured(rgb: Array, strength: float, rng: np.random.Generator) -> Array:
+def recoloured(rgb: Array, strength: float, rng: np.random.Generator) -> Array:
     def chance(share: float) -> bool:
         return bool(rng.random() < share * strength)
 

@@ -13,7 +13,7 @@ from skyfauna.detect.folder import SPOTTER_ANIMAL_PX
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.tiling import Tile, Tiling
 from skyfauna.events import Reporter, track
-from skyfauna.geometry import Array, areas, centred_in, centres
+from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
 from skyfauna.imagery.pixels import Image, Pixels, Reader, resized
 
 _PATCH_PX, _OVERLAP = 512, 0.2
@@ -35,8 +35,6 @@ class Example:
     """Which data set it is from."""
     unknown: Array = field(default_factory=lambda: np.empty((0, 4)))
     """Boxes that are neither background nor marked animals: held out, or suspected."""
-    cleared: Array | None = None
-    """If given, the only ground that may serve as background."""
     boxes_cut_animals: bool = True
     """False if its data set gives no box to an animal that the image's edge cuts."""
 
@@ -70,6 +68,8 @@ class Lesson:
     """Points have no true size, so detections are matched to them by centre."""
     survey: dict[str, Any]
     """The detect settings of the reviewed layer, if there was one."""
+    unlabelled: Sequence[Example] = ()
+    """Some other images of that survey, as more of its ground."""
 
     def zoom(self, example: Example, animal_px: float = SPOTTER_ANIMAL_PX) -> float:
         """The network's pixels a source pixel."""
@@ -113,6 +113,9 @@ class Patch:
     def holds(self, boxes: Array) -> Array:
         return centred_in(boxes, self.core)
 
+    def meets(self, region: Array) -> bool:
+        return bool(shared_areas(self.core, region))
+
     def found(self, finder: Callable[[Array], Boxes]) -> Boxes:
         """What a network finds at its own scale with its centre in the core, in source pixels."""
         size = self.pixels.rgb.shape[1::-1]
@@ -125,7 +128,7 @@ class Patch:
 def patch_tiles(example: Example, zoom: float, crop_px: int = 0) -> list[Tile]:
     """`zoom` is the network's pixels a source pixel. A patch has room for a crop of `crop_px`."""
     kept = min(_SHARPER * zoom, 1)
-    side = max(_PATCH_PX, round(_SHARPER * crop_px * kept / zoom))
+    side = max(round(_PATCH_PX / max(zoom, 1)), round(_SHARPER * crop_px * kept / zoom))
     return list(Tiling(example.image.whole.size, (round(side / kept),) * 2, _OVERLAP, side))
 
 
@@ -149,12 +152,19 @@ def marks_in(tiles: Sequence[Tile], example: Example) -> Array:
 
 
 def sampled(
-    examples: Sequence[Example], tiles: Sequence[list[Tile]], most: int, rng: np.random.Generator
+    examples: Sequence[Example],
+    tiles: Sequence[list[Tile]],
+    most: int,
+    rng: np.random.Generator,
+    unmarked: bool = False,
 ) -> list[list[Tile]]:
-    """At most so many tiles in all: those with marks, and up to a third of bare ground."""
+    """At most so many tiles in all: those with marks, and up to a third of bare ground.
+
+    With `unmarked`, that may be ground of which nothing is known.
+    """
     pairs = [(number, tile) for number, own in enumerate(tiles) for tile in own]
     marks = np.concatenate([marks_in(own, one) for one, own in zip(examples, tiles, strict=True)])
-    known = np.array([examples[number].complete for number, _ in pairs])
+    known = np.array([unmarked or examples[number].complete for number, _ in pairs])
     marked, bare = (rng.permutation(np.flatnonzero(kind)) for kind in (marks, known & (marks == 0)))
     marked = marked[: max(most - min(len(bare), most // 3), 1)]
     chosen: list[list[Tile]] = [[] for _ in examples]
@@ -170,6 +180,7 @@ def cut_patches(
     rng: np.random.Generator,
     reporter: Reporter,
     crop_px: int = 0,
+    unmarked: bool = False,
 ) -> list[Patch]:
     """Raises if an image cannot be read."""
     if not examples:
@@ -177,7 +188,7 @@ def cut_patches(
     tiles = [patch_tiles(one, zoom, crop_px) for one, zoom in zip(examples, zooms, strict=True)]
     work = [
         row
-        for row in zip(examples, zooms, sampled(examples, tiles, most, rng), strict=True)
+        for row in zip(examples, zooms, sampled(examples, tiles, most, rng, unmarked), strict=True)
         if row[2]
     ]
     patches = []
@@ -200,5 +211,4 @@ def boxes_cut_animals(examples: Sequence[Example]) -> bool:
 
 
 def typical_length_px(boxes: Array) -> float:
-    sized = boxes[areas(boxes) > 0]
-    return float(np.median((sized[:, 2:] - sized[:, :2]).max(1)))
+    return float(np.median(longer_sides(boxes[areas(boxes) > 0])))

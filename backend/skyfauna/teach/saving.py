@@ -72,7 +72,6 @@ def save_model(
         *(taught if description.classes else ()),
         f"Default threshold: {description.threshold}.",
         *history,
-        *expectation(description),
     ]
     with replacing(folder / DESCRIPTION) as scratch:
         scratch.write_text(description.text(), encoding="utf-8")

@@ -1,21 +1,19 @@
-"""A detector from a few labels, in the time allowed: a probe, a short fine-tune, or both."""
+"""The other methods of teach: a probe on the text model's boxes, a lone spotter, or both."""
 
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skyfauna.detect.folder import KINDS, PROBE_WEIGHTS, SPOTTER_WEIGHTS
+from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_WEIGHTS
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.probe import SPOTTER_CALIBRATION, Probe, combined
+from skyfauna.detect.probe import Probe, combined
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centred_in
-from skyfauna.teach.assessment import Outcome
-from skyfauna.teach.augment import Variety
+from skyfauna.teach.assessment import Outcome, Taught
+from skyfauna.teach.finetuning import FineTune, progress_to
 from skyfauna.teach.patches import Example, Lesson, Patch, cut_patches
 from skyfauna.teach.probing import Sighted, fit_probe
 from skyfauna.teach.splitting import folds_of
@@ -24,31 +22,10 @@ if TYPE_CHECKING:
     from skyfauna.teach.trainer import Trainer
 
 _FOLDS = 4
-_VARIETY = Variety(side_px=96, zoom=(0.8, 1.25), colour=1.0, any_angle=0.6)
-_CROPS, _MOST_STEPS, _MOST_PATCHES = 8, 2000, 300
+_MOST_STEPS, _MOST_PATCHES = 2000, 300
 _RATE_FROM_SPOTTER, _RATE_FROM_IMAGENET = 1e-3, 4e-3
 _HELD_OUT_UNTIL = 0.7  # of the fine-tune. The rest uses every label
-_MAYBE_AN_ANIMAL = 0.05
 _AP_NOISE = 0.8  # about two standard errors of a difference in AP, on one held-out animal
-
-
-@dataclass(frozen=True)
-class Taught:
-    kind: str
-    outcome: Outcome
-    """On held-out labels, with raw scores."""
-    rivals: dict[str, float]
-    """Each kind's AP on the labels that were held out from all of them."""
-    writers: Mapping[str, Callable[[Path], None]]
-    """By the name of the file that each writes."""
-
-    def write(self, folder: Path) -> None:
-        for name in KINDS[self.kind]:
-            self.writers[name](folder / name)
-
-    @property
-    def expected_calibration(self) -> tuple[float, float]:
-        return SPOTTER_CALIBRATION if self.kind == "spotter" else (1.0, 0.0)
 
 
 class Teaching:
@@ -92,7 +69,7 @@ class Teaching:
         outcome = Outcome.joined(
             [self._outcome(self._probed(fold), fold) for fold in range(_FOLDS)]
         )
-        return Taught("probe", outcome, {}, {PROBE_WEIGHTS: self.probe.save})
+        return Taught("probe", outcome, {PROBE_WEIGHTS: self.probe.save})
 
     def with_spotter(
         self,
@@ -116,20 +93,26 @@ class Teaching:
         # With very few labels, holding some out may leave nothing to learn from.
         fitting = fitting if any(len(patch.example.boxes) for patch in fitting) else patches
         trainer.freeze_first_layers()
-        start = time.monotonic()
+        spent = progress_to(deadline, trainer, _MOST_STEPS)
 
-        def fine_tune(on: Sequence[Patch], until: float) -> None:
-            trainer.use([replace(patch, example=self._masked(patch)) for patch in on])
-            while True:
-                spent = (time.monotonic() - start) / max(deadline - start, 1)
-                if (progress := max(spent, trainer.steps / _MOST_STEPS)) >= until:
-                    return
-                self._reporter.progress("Fine-tuning the spotter", int(100 * progress), 100)
-                trainer.step(_CROPS, _VARIETY, rate, progress)
+        def progress() -> float:
+            self._reporter.progress("Fine-tuning the spotter", int(100 * min(spent(), 1)), 100)
+            return spent()
 
-        fine_tune(fitting, _HELD_OUT_UNTIL)
+        def fine_tune(on: Sequence[Patch], *stages: float) -> None:
+            course = FineTune(trainer, on, lesson.match == "iou", rng)
+            for until in stages:
+                if trainer.steps:
+                    course.mine()
+                course.run(rate, progress, until)
+
+        fine_tune(fitting, _HELD_OUT_UNTIL / 2, _HELD_OUT_UNTIL)
         windows = [patch for patch, _ in probed] or patches
-        held = [number for number, patch in enumerate(windows) if self._meets(patch, 0)]
+        held = [
+            number
+            for number, patch in enumerate(windows)
+            if patch.meets(self._region(patch.example, 0))
+        ]
 
         def spot(patch: Patch) -> Boxes:
             scale = lesson.zoom(patch.example) / patch.pixels.zoom.mean()
@@ -155,23 +138,4 @@ class Teaching:
         writers = {SPOTTER_WEIGHTS: trainer.network.save} | (
             {PROBE_WEIGHTS: self.probe.save} if self.probe else {}
         )
-        return Taught(kind, outcomes[kind], rivals, writers)
-
-    def _meets(self, patch: Patch, fold: int) -> bool:
-        region = self._region(patch.example, fold)
-        return bool(
-            (np.maximum(region[:2], patch.core[:2]) < np.minimum(region[2:], patch.core[2:])).all()
-        )
-
-    def _masked(self, patch: Patch) -> Example:
-        """In an image that is not complete, background is only what the probe is sure of."""
-        example = patch.example
-        if example.complete:
-            return example
-        seen = [one for one in self._plain if one.patch.example.image is example.image]
-        if not (self.probe and seen):
-            return replace(example, cleared=example.marks)
-        found = Boxes.joined([self.probe(one.boxes) for one in seen])
-        maybe = found.xyxy[found.scores > _MAYBE_AN_ANIMAL]
-        cleared = np.array([one.patch.pixels.window for one in seen], float)
-        return replace(example, cleared=cleared, unknown=np.vstack([example.unknown, maybe]))
+        return Taught(kind, outcomes[kind], writers)

@@ -13,7 +13,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.spotting import Spotting
 from skyfauna.hub import runtime
-from skyfauna.teach.augment import Variety, crop_of
+from skyfauna.teach.augment import Crop, Variety, crop_of
 from skyfauna.teach.loss import Targets, loss_of, targets_of
 from skyfauna.teach.patches import Patch, shares_of
 
@@ -41,6 +41,10 @@ class Trainer:
         for part in (backbone.conv1, backbone.bn1, backbone.layer1):
             part.requires_grad_(False)
 
+    def freeze_norms(self) -> None:
+        """Keep the start's statistics, which a few small crops of one scene would distort."""
+        self.live.eval()
+
     def use(self, patches: Sequence[Patch]) -> None:
         self._patches = patches
         marks = np.array([patch.holds(patch.example.marks).sum() for patch in patches])
@@ -50,10 +54,14 @@ class Trainer:
         """One batch. `progress`, from 0 to 1, sets the schedule. Returns the loss."""
         rng = np.random.default_rng([self._seed, self.steps])
         chosen = (self._patches[n] for n in rng.choice(len(self._patches), crops, p=self._shares))
-        batch = [crop_of(one, variety, rng) for one in chosen]
-        targets = Targets(*(part.to(self._device) for part in targets_of(batch)))
-        schedule = min(0.05 + progress / _WARM_UP, 0.51 + 0.49 * math.cos(math.pi * progress))
-        self.optimiser.param_groups[0]["lr"] = rate * schedule
+        return self.learn([crop_of(one, variety, rng) for one in chosen], rate, progress)
+
+    def learn(self, crops: Sequence[Crop], rate: float, progress: float | None = None) -> float:
+        """With `progress`, the rate warms up and then falls on a cosine."""
+        if progress is not None:
+            rate *= min(0.05 + progress / _WARM_UP, 0.51 + 0.49 * math.cos(math.pi * progress))
+        targets = Targets(*(part.to(self._device) for part in targets_of(crops)))
+        self.optimiser.param_groups[0]["lr"] = rate
         # Half precision would need its loss scaled, so only bf16 is used for training.
         with torch.autocast(
             self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16

@@ -1,0 +1,140 @@
+"""The detector at several zooms on a sample of tiles, to measure the animals before a run."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import count, islice
+
+import numpy as np
+
+from skyfauna.detect.calibration import BOX_OF_LENGTH
+from skyfauna.detect.interface import Boxes, Detector
+from skyfauna.detect.outcomes import Job
+from skyfauna.detect.running import Runner
+from skyfauna.detect.sizes import Evidence, Size
+from skyfauna.detect.tiling import length_of, resolution_m, size_groups, tiling_for
+from skyfauna.events import Reporter
+from skyfauna.geometry import longer_sides
+from skyfauna.imagery.pixels import Image
+from skyfauna.layers.schema import PROCESSED
+
+# These were set on the development splits of benchmarks/species.py.
+SIZES_PX = 112, 56, 28, 14, 7  # tried when no length is known
+_OF_EXPECTED = 2.3, 1, 1 / 2.3  # tried around a known length, since heights are often wrong
+_BEST_SEEN = 0.6, 1.7  # of the size tried. Boxes outside that are left to the other zooms
+_SURE = 0.5  # the least score that counts
+_AMPLE_EVIDENCE = 80.0  # about 30 clear animals
+_LEAST_TILES, _MOST_TILES, _SHARE_OF_TILES = 8, 200, 0.03  # the sample's budget, per zoom
+_TILES_PER_VISIT = 4  # per zoom, from a large photo, whose decoding costs as much as a few tiles
+_TILES_PER_ROUND = 16  # enough to keep the cores busy between two looks at the evidence
+_MOST_VISITS = 400  # a limit for where most tiles lie outside the data or the area of interest
+_STAGE = "Measuring the animals"
+
+
+def measure(
+    images: Sequence[Image], runner: Runner, given: bool, reporter: Reporter
+) -> tuple[list[Size], Boxes]:
+    """The sizes found, and the sure boxes of those sizes. None are measured if a size is `given`.
+
+    The images all have a ground resolution, or all lack one.
+    """
+    if not images:
+        return [], Boxes()
+    detector = runner.detector
+    sampler = Runner(detector, replace(runner.settings, threshold=_SURE, find=()), runner.cache)
+    sampler.keeps_features = True
+    resolutions = [resolution_m(image, runner.settings) for image in images]
+    unit, expected = float(np.median([one or 1 for one in resolutions])), []
+    if detector.knows_size and all(resolutions):
+        expected = [BOX_OF_LENGTH * length_of(group) for group in size_groups(detector.species)]
+    usual = (runner.settings.size or detector.animal_px / detector.pixel_scale) * unit
+    if given:
+        tried = [usual] if runner.settings.size else expected or [usual]
+    else:
+        tried = [size * factor for size in expected for factor in _OF_EXPECTED]
+        tried = tried or [size * unit for size in SIZES_PX]
+
+    evidence = _gathered(images, sampler, tried, reporter)
+    sizes = evidence.near(expected) if expected and not given else evidence.modes(_kinds(detector))
+    sure = np.any([evidence.about(size.value) & bool(size.animals) for size in sizes], 0)
+    boxes = evidence.boxes[sure] if sizes else Boxes()
+    return [] if given else sizes or [Size(usual, 0)], boxes
+
+
+def _kinds(detector: Detector) -> int:
+    """How many sizes of animal there may be."""
+    known = [one for one in detector.species if one.has_own_length]
+    return len(size_groups(known)) + len(detector.species) - len(known)
+
+
+def _gathered(
+    images: Sequence[Image], sampler: Runner, tried: Sequence[float], reporter: Reporter
+) -> Evidence:
+    """More tiles are drawn until the evidence is ample, or the budget is spent."""
+    detector = sampler.detector
+    tiles = sum(image.width * image.height for image in images) / detector.tile_px**2
+    budget = int(np.clip(_SHARE_OF_TILES * tiles, _LEAST_TILES, _MOST_TILES))
+    evidence, visits = Evidence(Boxes(), 0), islice(_visits(images, tried, sampler), _MOST_VISITS)
+    reporter.progress(_STAGE, 0, budget)
+    while evidence.tiles < budget and (jobs := _round_of(visits)):
+        boxes, seen = _seen(jobs, sampler)
+        evidence = Evidence(
+            Boxes.joined([evidence.boxes, *boxes]), evidence.tiles + seen / len(tried)
+        )
+        reporter.progress(_STAGE, min(int(evidence.tiles), budget), budget)
+        if _kinds(detector) == 1 and evidence.strongest()[1] > _AMPLE_EVIDENCE:
+            break
+    reporter.progress(_STAGE, budget, budget)
+    return evidence
+
+
+def _visits(images: Sequence[Image], sizes: Sequence[float], runner: Runner) -> Iterator[Job]:
+    """The images in a random order, round and round, each time with new tiles at every zoom."""
+    detector, settings = runner.detector, runner.settings
+
+    def turns(number: int) -> Iterator[Job]:
+        image, rng = images[number], np.random.default_rng(number)
+        unit = resolution_m(image, settings) or 1
+        sides = dict.fromkeys(max(size / unit, SIZES_PX[-1]) for size in sizes)
+        grids = [tiling_for(image, detector, settings, (side, side)) for side in sides]
+        each = int(
+            np.clip(image.width * image.height / detector.tile_px**2 / 8, 1, _TILES_PER_VISIT)
+        )
+        orders = [rng.choice(len(one), min(len(one), each * _MOST_VISITS), False) for one in grids]
+        for first in count(0, each):
+            own = zip(grids, orders, strict=True)
+            if not (
+                tiles := [grid[n] for grid, order in own for n in sorted(order[first:][:each])]
+            ):
+                return
+            yield Job(image, tiles)
+
+    waiting = [*map(turns, np.random.default_rng(0).permutation(len(images))[:_MOST_VISITS])]
+    for own in waiting:
+        if job := next(own, None):
+            waiting.append(own)
+            yield job
+
+
+def _round_of(visits: Iterator[Job]) -> list[Job]:
+    jobs: list[Job] = []
+    while sum(len(job.tiles) for job in jobs) < _TILES_PER_ROUND and (job := next(visits, None)):
+        jobs.append(job)
+    return jobs
+
+
+def _seen(jobs: Sequence[Job], sampler: Runner) -> tuple[list[Boxes], float]:
+    """The boxes that suit their tile's zoom, and how many whole tiles' worth held data."""
+    places = [(job.image, tile) for job in jobs for tile in job.tiles]
+    detector, found, tiles = sampler.detector, [], 0.0
+    with closing(sampler.outcomes(jobs)) as outcomes:
+        for (image, tile), outcome in zip(places, outcomes, strict=True):
+            tiles += (outcome.part.state == PROCESSED) * np.prod(tile.size) / detector.tile_px**2
+            shown = longer_sides(outcome.boxes.xyxy) * tile.zoom / detector.animal_px
+            # No zoom is left for what is small even at the greatest.
+            smallest = 0 if tile.zoom > 0.95 * detector.useful_zoom else _BEST_SEEN[0]
+            boxes = outcome.boxes[(shown > smallest) & (shown < _BEST_SEEN[1])]
+            found.append(
+                replace(boxes, xyxy=boxes.xyxy * (resolution_m(image, sampler.settings) or 1))
+            )
+    return found, tiles

@@ -1,0 +1,240 @@
+"""The general model, adapted to one survey's labels.
+
+A copy of the spotter is fine-tuned without each fold of the labels, so that every label also
+serves as a held-out one. The copies are then averaged (Wortsman et al. 2022, model soups), and
+blended with the starting weights, which keeps what those knew (the same authors' WiSE-FT).
+"""
+
+import copy
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS
+from skyfauna.detect.general import CANDIDATE, General, verified
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.spotter_network import SpotterNetwork
+from skyfauna.detect.spotting import Spotting
+from skyfauna.detect.tiling import zoom_for
+from skyfauna.detect.verifier import Encoder, Verifier, crops_at
+from skyfauna.events import Reporter, track
+from skyfauna.geometry import Array, centred_in
+from skyfauna.teach.assessment import Outcome, Taught, judge
+from skyfauna.teach.finetuning import FineTune, progress_to
+from skyfauna.teach.patches import Lesson, Patch, cut_patches
+from skyfauna.teach.splitting import folds_of
+from skyfauna.teach.trainer import Trainer
+
+# These were set on the development splits of benchmarks/teaching.py.
+_FOLDS, _MOST_STEPS, _RATE = 3, 700, 3e-4  # steps per fold
+_MINE_AT = 0.3  # of each fine-tune
+_BLENDS = {
+    0.0: 0.0,
+    0.5: 0.35,
+    1.0: 0.0,
+}  # the fine-tuned share: its lead in AP, times root animals
+_MIX_PULL, _PROBE_PULL = np.array([6.0, 6.0, 1.0]), 1500.0  # precisions of the weights' priors
+_UNLIKE = 2.0  # log odds below nearly all marked animals, past which an unmarked box is clutter
+_MOST_CANDIDATES = 40  # weak ones per patch, beyond the animals that it holds
+_STAGE = "Teaching"
+
+
+@dataclass(frozen=True)
+class _Judged:
+    """Candidates whose truth is known, with their raw scores and features."""
+
+    boxes: Boxes
+    right: Array
+    animals: int
+
+    @classmethod
+    def joined(cls, parts: Sequence["_Judged"]) -> "_Judged":
+        right = np.concatenate([np.empty(0, bool), *(one.right for one in parts)])
+        return cls(
+            Boxes.joined([one.boxes for one in parts]), right, sum(one.animals for one in parts)
+        )
+
+    def outcome(self, verifier: Verifier) -> Outcome:
+        return Outcome(verified(self.boxes, verifier).scores, self.right, self.animals)
+
+
+class Adaptation:
+    def __init__(
+        self, lesson: Lesson, start: Path, device: str, seed: int, reporter: Reporter
+    ) -> None:
+        self._lesson, self._start, self._device, self._seed = lesson, start, device, seed
+        self._reporter, self._rng = reporter, np.random.default_rng(seed)
+        self._verifier, self._encoder = (
+            Verifier.load(start / VERIFIER_WEIGHTS),
+            Encoder(device, reporter),
+        )
+        self._first = self._trainer().network
+        self._folds = folds_of(lesson.examples, _FOLDS)
+
+    def _trainer(self) -> Trainer:
+        return Trainer(
+            len(self._lesson.classes), self._start / SPOTTER_WEIGHTS, self._device, self._seed
+        )
+
+    def run(self, deadline: float, most_patches: int) -> Taught:
+        lesson = self._lesson
+        examples = [*lesson.examples, *lesson.unlabelled]
+        zooms = [zoom_for(1 / lesson.zoom(one, 1), General) for one in examples]
+        patches = cut_patches(
+            examples, zooms, most_patches, self._rng, self._reporter, unmarked=True
+        )
+        started, spotting = time.monotonic(), Spotting(self._first, self._device)
+        found = [
+            self._candidates(spotting, one)
+            for one in track(patches, len(patches), "Reading labels", self._reporter)
+        ]
+        # Each fold's two blends are checked on about a third of the patches.
+        checking_s = (time.monotonic() - started) * 2 / _FOLDS
+        clutter = self._clutter(patches, found)
+
+        judged: dict[float, list[_Judged]] = {blend: [] for blend in _BLENDS}
+        tuned = []
+        for fold in range(_FOLDS):
+            until = time.monotonic() + (deadline - time.monotonic()) / (_FOLDS - fold) - checking_s
+            tuned.append(self._fine_tuned(patches, found, clutter, fold, until))
+            held = [n for n, one in enumerate(patches) if self._meets(one, fold)]
+            for blend, parts in judged.items():
+                own = Spotting(_blended(self._first, tuned[-1:], blend), self._device)
+                seen = (self._candidates(own, patches[n]) if blend else found[n] for n in held)
+                parts.append(
+                    _Judged.joined(
+                        [
+                            self._judged(patches[n], boxes, fold)
+                            for n, boxes in zip(held, seen, strict=True)
+                        ]
+                    )
+                )
+        self._reporter.progress(_STAGE, 100, 100)
+
+        before = _Judged.joined(judged[0]).outcome(self._verifier)
+        if len(lesson.classes) > 1:
+            del judged[0]  # the start knows nothing of these classes
+        outcomes = {blend: self._cross_validated(parts) for blend, parts in judged.items()}
+        lead = max(before.animals, 1) ** -0.5
+        blend = max(outcomes, key=lambda one: outcomes[one].average_precision + lead * _BLENDS[one])
+        writers = {
+            SPOTTER_WEIGHTS: _blended(self._first, tuned, blend).save,
+            VERIFIER_WEIGHTS: _refitted(self._verifier, _Judged.joined(judged[blend])).save,
+        }
+        return Taught("general", outcomes[blend], writers, before)
+
+    def _features(self, patch: Patch, boxes: Array) -> Array:
+        return self._encoder(crops_at(patch.pixels.rgb, patch.own(boxes), zoom=patch.scale))
+
+    def _candidates(self, spotting: Spotting, patch: Patch) -> Boxes:
+        boxes = patch.found(lambda rgb: spotting.spot([rgb])[0])
+        most = patch.holds(patch.example.boxes).sum() + _MOST_CANDIDATES
+        boxes = boxes[np.argsort(-boxes.scores)[: min(most, (boxes.scores >= CANDIDATE).sum())]]
+        return replace(boxes, features=self._features(patch, boxes.xyxy))
+
+    def _clutter(self, patches: Sequence[Patch], found: Sequence[Boxes]) -> list[Array]:
+        """For each patch, the candidates that the second look finds far less like an animal than any marked."""
+
+        def look(features: Array | None) -> Array:
+            return np.empty(0) if features is None else self._verifier.opinion(features)
+
+        if all(one.example.complete for one in patches):
+            return [np.zeros(len(boxes), bool) for boxes in found]
+        marked = [
+            look(self._features(one, one.example.boxes[one.holds(one.example.boxes)][:8]))
+            for one in patches
+        ]
+        least = (
+            np.quantile(np.concatenate(marked), 0.05) - _UNLIKE
+            if any(map(len, marked))
+            else -np.inf
+        )
+        return [look(boxes.features) < least for boxes in found]
+
+    def _region(self, patch: Patch, fold: int) -> Array:
+        """Unlabelled images are in no fold."""
+        return self._folds.get(patch.example.image.location, np.zeros((_FOLDS, 4)))[fold]
+
+    def _meets(self, patch: Patch, fold: int) -> bool:
+        return patch.meets(self._region(patch, fold))
+
+    def _judged(self, patch: Patch, boxes: Boxes, fold: int) -> _Judged:
+        example, region = patch.example, self._region(patch, fold)
+        boxes = boxes[centred_in(boxes.xyxy, region)]
+        right, known = judge(boxes, example, "centre")
+        animals = patch.holds(example.boxes) & centred_in(example.boxes, region)
+        return _Judged(boxes[known], right[known], int(animals.sum()))
+
+    def _fine_tuned(
+        self,
+        patches: Sequence[Patch],
+        found: Sequence[Boxes],
+        clutter: Sequence[Array],
+        fold: int,
+        deadline: float,
+    ) -> SpotterNetwork:
+        trainer = self._trainer()
+        trainer.freeze_first_layers()
+        trainer.freeze_norms()
+        fitting = [
+            replace(one, example=one.example.without(self._region(one, fold)[None]))
+            for one in patches
+        ]
+        course = FineTune(trainer, fitting, self._lesson.match == "iou", self._rng)
+        for number, boxes in enumerate(found):
+            course.note(number, boxes, clutter[number])
+        spent = progress_to(deadline, trainer, _MOST_STEPS)
+
+        def progress() -> float:
+            self._reporter.progress(_STAGE, int(100 * (fold + min(spent(), 1)) / _FOLDS), 100)
+            return spent()
+
+        course.run(_RATE, progress, _MINE_AT)
+        course.mine()
+        course.run(_RATE, progress)
+        return trainer.network
+
+    def _cross_validated(self, folds: Sequence[_Judged]) -> Outcome:
+        others = (_Judged.joined([*folds[:n], *folds[n + 1 :]]) for n in range(len(folds)))
+        return Outcome.joined(
+            [
+                one.outcome(_refitted(self._verifier, rest))
+                for one, rest in zip(folds, others, strict=True)
+            ]
+        )
+
+
+def _blended(
+    first: SpotterNetwork, tuned: Sequence[SpotterNetwork], share: float
+) -> SpotterNetwork:
+    network, states = copy.deepcopy(first), [one.state_dict() for one in tuned]
+    for name, value in network.state_dict().items():
+        if value.is_floating_point():
+            mean = torch.stack([state[name] for state in states]).mean(0)
+            value.lerp_(mean, 1.0 if name.startswith("classify") else share)
+    return network
+
+
+def _refitted(verifier: Verifier, judged: _Judged) -> Verifier:
+    """Logistic regression whose prior is the verifier as it stands."""
+    if (features := judged.boxes.features) is None:
+        return verifier
+    evidence = verifier.evidence(as_log_odds(judged.boxes.scores), features)
+    inputs = np.hstack([evidence, verifier.standardised(features)])
+    prior = np.concatenate([verifier.mix, verifier.probe]).astype(float)
+    pull = np.concatenate([_MIX_PULL, np.full(len(verifier.probe), _PROBE_PULL)])
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        odds, off = inputs @ weights, weights - prior
+        cost = (np.logaddexp(0, odds) - judged.right * odds).sum() + pull @ off**2 / 2
+        return cost, (expit(odds) - judged.right) @ inputs + pull * off
+
+    weights = minimize(loss, prior, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+    return replace(verifier, mix=weights[: len(verifier.mix)], probe=weights[len(verifier.mix) :])

@@ -1,0 +1,44 @@
+"""The size of animals that were marked with points, from the general spotter's boxes on them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skyfauna.detect.folder import SPOTTER_WEIGHTS
+from skyfauna.detect.general import General
+from skyfauna.detect.sample import SIZES_PX
+from skyfauna.detect.tiling import zoom_for
+from skyfauna.geometry import Array, centres, longer_sides
+from skyfauna.hub import MODELS
+from skyfauna.imagery.pixels import Image, Window
+
+_MOST_IMAGES, _POINTS_PER_IMAGE = 8, 8
+_WINDOW_PX = 160  # as the network sees it
+_NEAR = 0.45  # of a box's longer side: how far from its middle a click may be
+
+
+def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float:
+    """In pixels, for images that each come with their (point, xy). The surest boxes count most."""
+    from skyfauna.detect.spotter_network import SpotterNetwork
+    from skyfauna.detect.spotting import Spotting
+
+    spotting = Spotting(SpotterNetwork.load(MODELS / "general" / SPOTTER_WEIGHTS, 1), device)
+    sides, scores = [float(General.animal_px)], [1e-3]
+    for image, points in marked[:: -(-len(marked) // _MOST_IMAGES)]:
+        with image.opened() as read:
+            for point in points[:: -(-len(points) // _POINTS_PER_IMAGE)]:
+                best = [(0.0, 1.0)]
+                for zoom in (zoom_for(size, General) for size in SIZES_PX):
+                    reach = _WINDOW_PX / 2 / zoom
+                    window = Window.covering(point - reach, point + reach, image.whole.size)
+                    width, height = (max(round(side * zoom), 1) for side in window.size)
+                    pixels = read(window, (width, height))
+                    (found,) = spotting.glance([pixels.rgb], 1)
+                    boxes = pixels.to_source(found.xyxy)
+                    on = np.linalg.norm(centres(boxes) - point, axis=1) < _NEAR * longer_sides(
+                        boxes
+                    )
+                    best += zip(found.scores[on], longer_sides(boxes[on]), strict=True)
+                scores.append(max(best)[0])
+                sides.append(max(best)[1])
+    return float(np.quantile(sides, 0.5, weights=scores, method="inverted_cdf"))

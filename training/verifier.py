@@ -1,0 +1,114 @@
+"""Train the general model's second look, on the candidates that some spotters propose.
+
+Usage: verifier.py MORE OUTPUT.safetensors SPOTTER.safetensors... [--without SET...]
+Earlier spotters are of use too: the last has learnt not to propose the training ground's clutter.
+"""
+
+import argparse
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from corpus import Corpus
+from terrain import log_uniform
+from torch import nn
+
+from skyfauna.detect.general import CANDIDATE
+from skyfauna.detect.spotter_network import SpotterNetwork
+from skyfauna.detect.spotting import Spotting
+from skyfauna.detect.verifier import Encoder, Verifier, crops_at
+from skyfauna.evaluate.matching import hits
+from skyfauna.events import QUIET
+from skyfauna.geometry import Array, centres, shared_areas
+from skyfauna.settings import EvaluateSettings
+from skyfauna.teach.augment import Crop, Variety, cut, recoloured
+
+REAL, DRAWN, GROUND = range(3)
+_PICTURES = {REAL: 2400, DRAWN: 1600, GROUND: 1500}  # per spotter
+_PER_PICTURE = 3  # right candidates, and wrong ones
+_UNITS, _EPOCHS, _BATCH = 128, 12, 256
+
+
+def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, Crop]]:
+    for _ in range(_PICTURES[REAL]):
+        yield REAL, corpus.real(rng)
+    for _ in range(_PICTURES[DRAWN]):
+        yield DRAWN, corpus.drawn(rng)
+    for _ in range(_PICTURES[GROUND]):
+        zoom = log_uniform(rng, 0.7, 1.5) if rng.random() < 0.7 else log_uniform(rng, 1.5, 4)
+        crop = cut(replace(corpus.some_ground(rng)[1], scale=zoom), Variety(320, (1, 1), 0, 0), rng)
+        yield GROUND, replace(crop, rgb=recoloured(crop.rgb, 0.7, rng))
+
+
+def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
+    """The features of some right and some wrong candidates."""
+    spotting, rng = Spotting(SpotterNetwork.load(weights, 1), "cpu"), np.random.default_rng(seed)
+    crops, right, kinds = [], [], []
+    for kind, crop in _pictures(corpus, rng):
+        (found,) = spotting.glance([crop.rgb], 1)
+        found = found[found.scores >= CANDIDATE]
+        hit = hits(found.xyxy, found.scores, crop.boxes, EvaluateSettings(match="centre"))
+        x, y = centres(found.xyxy).astype(int).clip(0, len(crop.rgb) - 1).T
+        spots = np.column_stack([x, y, x + 1, y + 1])
+        false = crop.known[y, x] & ~shared_areas(spots[:, None], crop.boxes).any(1)
+        rows = np.concatenate(
+            [
+                rng.permutation(np.flatnonzero(hit))[:_PER_PICTURE],
+                np.flatnonzero(false)[:_PER_PICTURE],
+            ]
+        )
+        crops.append(crops_at(crop.rgb, found.xyxy[rows]))
+        right.append(hit[rows])
+        kinds.append(np.full(len(rows), kind))
+    features = Encoder("cpu", QUIET)(np.concatenate(crops)).astype(np.float16)
+    return {"features": features, "right": np.concatenate(right), "kinds": np.concatenate(kinds)}
+
+
+def fitted(features: Array, right: Array) -> Verifier:
+    torch.manual_seed(0)
+    mean, spread = features.mean(0), features.std(0) + 1e-3
+    inputs, truth = torch.from_numpy((features - mean) / spread), torch.from_numpy(right).float()
+    first, last = nn.Linear(len(mean), _UNITS), nn.Linear(_UNITS, 1, bias=False)
+    head = nn.Sequential(nn.Dropout(0.4), first, nn.ReLU(), nn.Dropout(0.3), last)
+    batches = [one for _ in range(_EPOCHS) for one in torch.randperm(len(truth)).split(_BATCH)]
+    optimiser = torch.optim.AdamW(head.parameters(), weight_decay=0.3)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3, len(batches))
+    for rows in batches:
+        optimiser.zero_grad()
+        smoothed = 0.02 + 0.96 * truth[rows]
+        nn.functional.binary_cross_entropy_with_logits(
+            head(inputs[rows])[:, 0], smoothed
+        ).backward()
+        optimiser.step()
+        schedule.step()
+    hidden = torch.vstack([first.weight.T, first.bias]).detach().numpy()
+    output = last.weight[0].detach().numpy()
+    return Verifier(mean, spread, hidden, output, np.array([2.0, 0.5, 1.0]), np.zeros(len(mean)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, count in (("more", None), ("output", None), ("spotters", "+")):
+        parser.add_argument(name, type=Path, nargs=count)
+    parser.add_argument("--without", nargs="*", default=[], help="sets to leave out")
+    options = parser.parse_args()
+    corpus, parts = None, []
+    for seed, weights in enumerate(options.spotters):
+        key = hashlib.sha256(weights.read_bytes() + repr(options.without).encode()).hexdigest()
+        if not (kept := options.more / f"candidates-{key[:12]}.safetensors").exists():
+            corpus = corpus or Corpus(options.more, options.without)
+            safetensors.numpy.save_file(harvest(corpus, weights, seed), kept)
+        parts.append(safetensors.numpy.load_file(kept))
+    features, right = (
+        np.concatenate([part[name] for part in parts]) for name in ("features", "right")
+    )
+    print(f"{right.sum():,} animals and {(~right).sum():,} false candidates")
+    fitted(features.astype(np.float32), right).save(options.output)
+
+
+if __name__ == "__main__":
+    main()
