@@ -91,4 +91,5 @@ def _bands_as_shown(layer: QgsRasterLayer) -> list[str]:
     if not isinstance(shown, QgsMultiBandColorRenderer):
         return []
     bands = shown.redBand(), shown.greenBand(), shown.blueBand()
-    return ["--bands={},{},{}".format(*bands)] if min(bands) > 0 else []
+    # QGIS shows the first three unasked, even where the bands' names say otherwise.
+    return ["--bands={},{},{}".format(*bands)] if min(bands) > 0 and bands != (1, 2, 3) else []

@@ -115,7 +115,9 @@ def _folder_of_images(layer: QgsVectorLayer, context: QgsProcessingContext) -> P
         return None
     files = map(file_of, [layer, *context.project().mapLayers().values()])
     folders = [*(file.parent for file in files if file), Path(context.project().homePath())]
-    return next((folder for folder in folders if as_path(str(folder / str(first["image"])))), None)
+    image = Path(str(first["image"]))
+    on_disk = image.parent if image.name.startswith("mosaic-of-") else image  # a mosaic has no file
+    return next((folder for folder in folders if as_path(str(folder / on_disk))), None)
 
 
 def raster_file(

@@ -2,8 +2,12 @@
 
 import hashlib
 import os
+import re
+import shutil
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +16,14 @@ from skyfauna.errors import UserError
 
 Location = str | os.PathLike[str]
 """A path or, for a raster, an http(s) URL."""
+
+# Python holds a byte of a name that is not UTF-8 as a surrogate, which no file of text can hold.
+# In our files, a character for private use stands in for it.
+_STAND_INS = {0xDC00 + byte: 0xF700 + byte for byte in range(0x80, 0x100)}
+_STOOD_FOR = {stand_in: surrogate for surrogate, stand_in in _STAND_INS.items()}
+# pyogrio parses a path with no drive letter as a URL, in which these have a meaning or are dropped.
+_URL_SYNTAX = re.compile(r"(?![A-Za-z]:).*[!;?\t\r\n]", re.DOTALL)
+_SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 
 
 def cache_folder() -> Path:
@@ -31,14 +43,77 @@ def absolute(location: Location, folder: Location = ".") -> str:
     if is_url(location):
         return str(location)
     path = Path(folder, location)
+    if (raw := str(path).translate(_STOOD_FOR)) != str(path) and not path.exists():
+        path = Path(raw)
     return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
 
 
 def relative(location: str, folder: Path) -> str:
     """How a file in `folder` refers to `location`, so that the two can move together."""
     if is_url(location) or Path(location).anchor != folder.anchor:
-        return location
-    return Path(os.path.relpath(location, folder)).as_posix()
+        return storable(location)
+    return storable(Path(os.path.relpath(location, folder)).as_posix())
+
+
+def storable(text: str) -> str:
+    """Text that may hold a file's name, fit for UTF-8. `absolute` turns a path back."""
+    return text.translate(_STAND_INS)
+
+
+@contextmanager
+def gdal_path(location: Location, vector: bool = False) -> Iterator[str]:
+    """A name by which GDAL reads, or creates, this very file. Every path reaches GDAL this way.
+
+    A path that would be misread gets a plain alias, as do the files that share its stem.
+    """
+    name = str(location if is_url(location) else Path(location).absolute())
+    if storable(name) == name and not (vector and _URL_SYNTAX.match(name)):
+        yield name
+        return
+    path = Path(name)
+    with tempfile.TemporaryDirectory(prefix="skyfauna-") as folder:
+        for file in path.parent.iterdir():
+            if file.name.startswith(f"{path.stem}.") or file == path:
+                link = Path(folder, "alias" + file.name.removeprefix(path.stem))
+                try:
+                    link.symlink_to(file)
+                except OSError:  # Windows lets few users make links
+                    shutil.copyfile(file, link)
+        alias = Path(folder, f"alias{path.suffix}")
+        yield str(alias)
+        if alias.exists() and not os.path.lexists(path):
+            shutil.move(alias, path)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """In name order, through links and each folder once, without hidden and system files."""
+    found: list[Path] = []
+    seen, waiting = set(), [folder]
+    while waiting:
+        here = waiting.pop()
+        if (real := here.resolve()) in seen:
+            continue
+        seen.add(real)
+        try:
+            for entry in sorted(filter(is_visible, here.iterdir()), reverse=True):
+                # A broken link with no extension most likely led to a folder on another drive.
+                is_folder = entry.is_dir() or not (entry.suffix or entry.exists())
+                (waiting if is_folder else found).append(entry)
+        except OSError as error:
+            raise UserError(
+                f"{here} cannot be read ({error.strerror}), so any images in it would be missed. "
+                "Mend it, or move it out of the folder."
+            ) from error
+    return sorted(found)
+
+
+def is_visible(path: Path) -> bool:
+    return not (path.name.startswith(".") or path.name.lower() in _SYSTEM_FOLDERS)
+
+
+def shared_tail(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many parts two paths have in common at their ends."""
+    return len(os.path.commonprefix([a[::-1], b[::-1]]))
 
 
 def existing(location: Location) -> Path:

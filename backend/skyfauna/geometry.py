@@ -15,6 +15,9 @@ Array = NDArray[Any]
 
 WGS84 = CRS.from_epsg(4326)
 EARTH = Geod(ellps="WGS84")
+SITE_DEGREES = 1e-6
+"""Degrees per unit by which a site grid's coordinates pass between stages, as if they were
+longitudes and latitudes. Any false origin fits. They reach no output."""
 _WIDEST_LOCAL_M = 1_500_000
 
 
@@ -86,6 +89,13 @@ def map_crs(lonlat: Array) -> CRS:
     return CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60)
 
 
+def site_unit_m(crs: CRS | None) -> float | None:
+    """The unit of a site grid: a CRS that has true lengths but no place on the Earth."""
+    if crs and crs.is_engineering and crs.axis_info[0].unit_name != "unknown":
+        return float(crs.axis_info[0].unit_conversion_factor)
+    return None
+
+
 @cache
 def _from_lonlat(crs: str) -> Transformer:
     return Transformer.from_crs(WGS84, crs, always_xy=True)
@@ -93,6 +103,8 @@ def _from_lonlat(crs: str) -> Transformer:
 
 def on_map(lonlat: Array, crs: CRS) -> Array:
     """Longitudes and latitudes as the coordinates of a layer."""
+    if site_unit_m(crs):
+        return lonlat / SITE_DEGREES
     x, y = _from_lonlat(crs.srs).transform(*lonlat.reshape(-1, 2).T)
     return np.stack([x, y], -1).reshape(lonlat.shape)
 
@@ -107,6 +119,8 @@ def centres_lonlat(shapes: GeoSeries) -> Array:
 
 def true_areas_m2(shapes: GeoSeries) -> Array:
     """Areas on the Earth, whatever the CRS. NaN for a shape with no place on it."""
+    if unit_m := site_unit_m(shapes.crs):
+        return shapely.area(shapes.to_numpy()) * unit_m**2
     places = centres_lonlat(shapes)
     placed = np.isfinite(places).all(1)
     if not placed.any():

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from skyfauna.api.inputs import tiles_joined
 from skyfauna.api.looking import looked_at, looking
 from skyfauna.api.results import Result, save
 from skyfauna.errors import UserError
@@ -30,7 +31,7 @@ def detect(
         if [Path(source).suffix.lower() for source in inputs] != [".json"]:
             raise UserError(f"{output}: a COCO results list needs one COCO file as the input.")
         placement = replace(placement, align=False)  # it holds no places
-    with looking(inputs, detection, placement, reporter) as run:
+    with looking(tiles_joined(inputs, reporter), detection, placement, reporter) as run:
         run.expect(run.imagery.images)
         run.at(run.imagery.images)
         layers = run.layers()

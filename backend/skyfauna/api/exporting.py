@@ -22,8 +22,9 @@ from skyfauna.layers import schema
 from skyfauna.layers.coarse import cells_of
 from skyfauna.layers.reading import Layers, Source
 from skyfauna.layers.schema import BOX, conform
-from skyfauna.layers.verdicts import hashed
-from skyfauna.layers.writing import write_layers
+from skyfauna.layers.side_files import replacing_with_sides
+from skyfauna.layers.verdicts import complete_images, hashed
+from skyfauna.layers.writing import check_layers_output, write_layers
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import ExportSettings
 from skyfauna.tables import write_csv
@@ -60,7 +61,10 @@ def export(
         raise UserError(
             f"--coarsen is for tables. {kind} holds no places, but its pictures may tell them."
         )
-    check_output(output if kind in _SUFFIXES else output / "images", [source.path])
+    if kind in _SUFFIXES:
+        check_layers_output(output, [survey])
+    else:
+        check_output(output / "images", [source.path])
     layers = finished(survey, reporter)
     layers.frames["detections"] = hashed(layers)
     if kind not in _SUFFIXES:
@@ -68,18 +72,30 @@ def export(
     animals = _placed(layers, exporting, source.path)
     if kind == "darwin-core":
         names = _scientific(animals, exporting, reporter)
-        with replacing(output) as scratch:
+        with replacing_with_sides(output, ()) as scratch:
             write_csv(occurrences(animals, names, exporting.coarsen), scratch)
     else:
         names_kept = [*_SHARED, "time", *([] if exporting.coarsen else ["image", *BOX]), "geometry"]
         write_layers(
             Layers({"detections": animals[[n for n in names_kept if n in animals]]}), output
         )
+    if exporting.coarsen:
+        _warn_of_namesakes(output, reporter)
     if "individuals" not in layers.frames and animals["image"].nunique() > 1:
         reporter.warning(
             "The sightings are not linked, so an animal in several images has several rows."
         )
     return Result([f"Exported {counted(len(animals), 'animal')}."], {"rows": len(animals)}, output)
+
+
+def _warn_of_namesakes(output: Path, reporter: Reporter) -> None:
+    """They look like parts of the coarse export, and would be sent along with it."""
+    beside = sorted(file.name for file in output.parent.iterdir() if file.name != output.name)
+    if namesakes := [name for name in beside if name.startswith(f"{output.stem}.")]:
+        reporter.warning(
+            f"Share {output.name} alone. These files beside it may hold exact places: "
+            f"{some(namesakes)}."
+        )
 
 
 def _placed(layers: Layers, settings: ExportSettings, path: Path) -> GeoDataFrame:
@@ -127,10 +143,7 @@ def _data_set(
     rows = rows[rows["status"] != schema.REJECTED]
     if (drawn := rows["image"][rows["x0"].isna()]).size:
         raise UserError(f"{drawn.iloc[0]} has a detection with no pixel box, which {kind} needs.")
-    coverage = conform(layers.frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
-    whole = (
-        coverage["complete"].fillna(False).groupby(coverage["image"]).all().loc[lambda x: x].index
-    )
+    whole = complete_images(layers)
     classes, pictures = sorted(rows["label"].unique()), []
     of_image = rows.groupby("image").indices
     images = sorted({*of_image, *whole})
@@ -151,9 +164,10 @@ def _data_set(
                     local, shown = sets.within(window, boxes)
                     if unsure[shown].any():
                         continue  # it would teach that an animal is background
+                    if not (pixels := read(window, window.size)).valid.any():
+                        continue
                     name = "{:05}_{}_{}_{}_{}_{}.jpg".format(number, Path(location).stem, *window)
-                    rgb = read(window, window.size).rgb
-                    (scratch / "images" / name).write_bytes(as_jpeg(rgb, quality=95))
+                    (scratch / "images" / name).write_bytes(as_jpeg(pixels.rgb, quality=95))
                     kinds = np.searchsorted(classes, own["label"].to_numpy(str)[shown])
                     pictures.append(sets.Picture(name, window.size, local[shown], kinds))
         (sets.write_coco if kind == "coco" else sets.write_yolo)(pictures, classes, scratch)

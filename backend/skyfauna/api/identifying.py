@@ -15,7 +15,7 @@ from skyfauna.api.results import Result, counted
 from skyfauna.describing import clues_of
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter, some, track
-from skyfauna.files import Location, existing, hash_of_files
+from skyfauna.files import Location, existing, hash_of_files, relative
 from skyfauna.geometry import Array
 from skyfauna.hub import registry, runtime
 from skyfauna.identify import catalogue as growing
@@ -91,7 +91,7 @@ def _queries(source: Location, output: Path, gallery: Path, reporter: Reporter) 
         own = gallery.resolve()
         files = [Path(file) for file in image_files(path)]
         files = [f for f in files if root.is_relative_to(own) or not f.is_relative_to(own)]
-        rows = [{"query": f.relative_to(root).as_posix(), "picture": str(f)} for f in files]
+        rows = [{"query": relative(str(f), root), "picture": str(f)} for f in files]
     if not rows:
         raise UserError(f"{path} holds nothing to identify.")
     return pd.DataFrame(rows, columns=["query", "picture", "problem"], dtype=str)

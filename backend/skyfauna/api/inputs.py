@@ -1,6 +1,9 @@
 """From what the user names (rasters, photos, folders, footprints, COCO) to images."""
 
+import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,13 +12,16 @@ import pandas as pd
 from geopandas import GeoDataFrame
 from pyproj import CRS
 
+from skyfauna.api.overview import say_what_was_read
 from skyfauna.detect.layer import Unused, layer_crs
 from skyfauna.errors import ImageError, UserError
-from skyfauna.events import Reporter
+from skyfauna.events import Reporter, some
 from skyfauna.files import Location, absolute, is_url
 from skyfauna.footprints.layer import footprints_layer, views_of
 from skyfauna.footprints.placing import place_photos
-from skyfauna.imagery.finding import image_files, is_photo
+from skyfauna.geometry import site_unit_m
+from skyfauna.imagery.finding import image_files, images_among, is_photo
+from skyfauna.imagery.mosaic import is_mosaic, joined
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
@@ -24,6 +30,9 @@ from skyfauna.layers import schema
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_footprints
 from skyfauna.layers.writing import layers_at
 from skyfauna.settings import DetectSettings, FootprintSettings
+
+# As mapping programs name the elevation models that they save beside an orthomosaic.
+_ELEVATIONS = re.compile(r"(?<![a-z])(dsm|dtm|dem|chm)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass
@@ -62,6 +71,10 @@ def gather(
             files += imagery.coco.image_ids
         elif suffix in LAYER_SUFFIXES and (suffix != ".gpkg" or layers_at(path)):
             given.append(_with_cameras(read_footprints(source), source))
+        elif is_mosaic(str(source)):
+            files.append(absolute(source))
+        elif path.is_dir():
+            files += _with_mosaics(_without_elevations(image_files(path), reporter), reporter)
         else:
             files += image_files(source)
     listed = {image for layer in given for image in layer["image"]}
@@ -80,7 +93,57 @@ def gather(
             imagery.unused.append(Unused(file, schema.FAILED, error.cause))
     if not imagery.images:
         raise nothing_usable([(one.location, one.problem) for one in imagery.unused])
+    _keep_site_grids_apart(imagery.images)
+    say_what_was_read(imagery.images, imagery.footprints, reporter)
     return imagery
+
+
+def tiles_joined(inputs: Sequence[Location], reporter: Reporter) -> list[Location]:
+    """With the rasters that are named one by one, as by `tiles/*.tif`, treated as a folder's are.
+
+    `gather` does not do this, since labels that were drawn on single tiles name them so too.
+    """
+    files = [
+        Path(source) for source in inputs if os.path.isfile(source) and os.path.getsize(source)
+    ]
+    named = dict.fromkeys(images_among(files))
+    others = [source for source in inputs if Path(source) not in named]
+    return [*others, *_with_mosaics([absolute(file) for file in named], reporter)]
+
+
+def _with_mosaics(files: list[str], reporter: Reporter) -> list[str]:
+    photos = dict.fromkeys(filter(is_photo, files))
+    rasters, loose = joined(file for file in files if file not in photos)
+    for mosaic in loose:
+        reporter.warning(
+            f"{some([Path(tile.location).name for tile in mosaic.tiles])} are read one by one, so "
+            "animals on their seams may be missed. Put them in a folder of their own, or a VRT."
+        )
+    return [*photos, *rasters]
+
+
+def _without_elevations(files: list[str], reporter: Reporter) -> list[str]:
+    """One would be taken for thermal imagery, and its bushes for animals."""
+    models = {file for file in files if _ELEVATIONS.search(Path(file).stem) and _one_band(file)}
+    if not models or len(models) == len(files):
+        return files
+    names = some(sorted(Path(file).name for file in models))
+    reporter.note(f"Passed over as elevation models: {names}.")
+    return [file for file in files if file not in models]
+
+
+def _one_band(file: str) -> bool:
+    with suppress(ImageError):
+        return not is_photo(file) and len(Raster(file).bands) == 1
+    return False
+
+
+def _keep_site_grids_apart(images: list[Image]) -> None:
+    """One layer cannot hold both a site grid and another CRS."""
+    placed = [(image, image.georeference.crs) for image in images if image.georeference]
+    for image, crs in placed:
+        if site_unit_m(crs) and any(other != crs for _, other in placed):
+            image.georeference = None
 
 
 def photo_files(inputs: Sequence[Location]) -> list[str]:

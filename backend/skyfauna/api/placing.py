@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from skyfauna.api.inputs import nothing_usable, photo_files
+from skyfauna.api.overview import say_how_photos_were_placed
 from skyfauna.api.results import Result, counted, save
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter, some
@@ -45,6 +46,7 @@ def footprints(
     if len(unplaced) == len(layer):
         raise nothing_usable(list(zip(layer["image"], layer["problem"], strict=True)))
     warn_of_problems(unplaced[unplaced["same_as"].isna()], "could not be placed", reporter)
+    say_how_photos_were_placed(layer, reporter)
     extent = extent_of(layer)
     frames = {"footprints": layer, "gaps": extent.gaps}
     shown = save(Layers(frames, {"footprints": placement.record()}), output)

@@ -18,7 +18,7 @@ from skyfauna.api.pictures import Sources, around
 from skyfauna.api.results import Result, by_label
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
-from skyfauna.files import Location, within_limit
+from skyfauna.files import Location, storable, within_limit
 from skyfauna.geometry import true_areas_m2
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers, Source
@@ -86,7 +86,7 @@ def report(
         settings=_settings(layers.record, bool(reporting.coarsen)),
     )
     with replacing(output) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(storable(text), encoding="utf-8")
     return Result([f"The report gives {headline}."], {"total": total.get("total")}, output)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from skyfauna.api.inputs import tiles_joined
 from skyfauna.api.linking import count_of, linked
 from skyfauna.api.looking import looked_at, looking
 from skyfauna.api.results import Result, save
@@ -33,7 +34,7 @@ def survey(
     geopackage = Path(output, "survey.gpkg")
     check_layers_output(geopackage, [*inputs, placement.log, detection.area, searching.prior])
     check_together(detection, searching)
-    with looking(inputs, detection, placement, reporter) as run:
+    with looking(tiles_joined(inputs, reporter), detection, placement, reporter) as run:
         layers, weak = searched(run, searching), run.weak()
     if "footprints" in layers.frames:
         layers.frames["gaps"] = extent_of(layers.frames["footprints"]).gaps

@@ -19,7 +19,7 @@ from skyfauna.layers.schema import FOOTPRINTS, conform
 
 _OF_SHOT = (
     *("image", "time", "occasion", "line", "error_m", "block", "block_error_m"),
-    *("height_from", "thermal", "problem", "same_as"),
+    *("height_from", "camera", "thermal", "problem", "same_as"),
 )
 
 

@@ -12,8 +12,8 @@ from scipy.ndimage import map_coordinates
 from skyfauna.errors import UserError
 from skyfauna.files import absolute, existing
 from skyfauna.geometry import WGS84, Array, travel
-from skyfauna.imagery.grid import Grid
-from skyfauna.imagery.raster import open_dataset
+from skyfauna.imagery.datasets import open_dataset
+from skyfauna.imagery.grid import Grid, crs_of
 from skyfauna.tables import FOOT_M
 
 _BLOCK_PX, _BLOCKS_KEPT = 256, 256
@@ -26,14 +26,13 @@ class Terrain:
     def __init__(self, path: Path) -> None:
         self.location = absolute(existing(path))
         with open_dataset(self.location) as dataset:
-            grid = Grid.of(dataset)
-            if not grid or dataset.transform.is_identity:
+            grid, crs = Grid.of(dataset), crs_of(dataset)
+            if not (grid and crs and crs.geodetic_crs) or dataset.transform.is_identity:
                 raise UserError(
                     f"{path} has no map grid, so it cannot serve as an elevation model."
                 )
             if dataset.count > 2:
                 raise UserError(f"{path} has {dataset.count} bands. An elevation model has one.")
-            crs = CRS(dataset.crs)
             self._to_map = Transformer.from_crs(WGS84, crs.to_2d(), always_xy=True)
             self._to_pixel = np.reshape((~dataset.transform)[:6], (2, 3))
             self._size = np.array(dataset.shape[::-1])

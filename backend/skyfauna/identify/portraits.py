@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from skyfauna.errors import UserError
-from skyfauna.files import Location, existing
+from skyfauna.files import Location, existing, files_under
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import image_files, images_among
 from skyfauna.imagery.photo import Photo
@@ -72,10 +72,7 @@ def read_gallery(location: Location) -> dict[str, list[str]]:
     root, pictures = existing(location).resolve(), defaultdict(list)
     if not root.is_dir():
         raise UserError(f"{location} is not a folder. A gallery has one subfolder an individual.")
-    files = (
-        file for entry in sorted(root.iterdir()) for file in (entry, *sorted(entry.rglob("*")))
-    )
-    for file in images_among(filter(Path.is_file, files), root):
+    for file in images_among(files_under(root)):
         if file.parent == root:
             raise UserError(
                 f"{file} belongs to no individual. Put each picture in a subfolder that is named "

@@ -1,21 +1,19 @@
 """Which files in a folder are imagery, and whether each is a photo or a raster."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import ExifTags
 
 from skyfauna.errors import ImageError, UserError
-from skyfauna.files import Location, absolute, existing, is_url
+from skyfauna.files import Location, absolute, existing, files_under, is_url
+from skyfauna.imagery.datasets import open_dataset
 from skyfauna.imagery.photo import open_picture
-from skyfauna.imagery.raster import open_dataset
 
-_PHOTOS = {".jpg", ".jpeg", ".png", ".webp", ".bmp"}
+_PHOTOS = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".bmp"}
 _TIFFS = {".tif", ".tiff"}
-_RASTERS = {".jp2", ".vrt", ".img", ".ecw", ".sid"}
-_RAW = {".dng", ".arw", ".cr2", ".cr3", ".nef", ".heic", ".iiq"}
-_WORLD_FILES = (".jgw", ".jpgw", ".pgw", ".pngw", ".wld")
-_SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information"}
+_RASTERS = {".jp2", ".j2k", ".vrt", ".img", ".ecw", ".sid"}
+_RAW = {".dng", ".arw", ".cr2", ".cr3", ".nef", ".orf", ".raf", ".rw2", ".heic", ".heif", ".iiq"}
 
 
 def image_files(location: Location) -> list[str]:
@@ -25,13 +23,12 @@ def image_files(location: Location) -> list[str]:
     path = existing(location)
     if path.is_file():
         return [absolute(path)]
-    if not (images := images_among(sorted(path.rglob("*")), path)):
+    if not (images := images_among(files_under(path))):
         raise UserError(f"{path} holds no photos or rasters.")
     return [absolute(file) for file in images]
 
 
-def images_among(files: Iterable[Path], folder: Path) -> list[Path]:
-    files = [file for file in files if not _hidden(file.relative_to(folder))]
+def images_among(files: Sequence[Path]) -> list[Path]:
     images = [file for file in files if file.suffix.lower() in _PHOTOS | _TIFFS | _RASTERS]
     # A raw file with no JPEG beside it cannot be read, but must be listed as such.
     developed = {file.stem for file in images}
@@ -46,12 +43,9 @@ def is_photo(location: str) -> bool:
         return False
     if suffix in _TIFFS:
         return not _has_grid(location) and _from_camera(location)
-    beside = [*map(path.with_suffix, _WORLD_FILES), Path(f"{path}.aux.xml")]
+    ends = f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml"
+    beside = [path.with_suffix(spelt) for end in ends for spelt in (end, end.upper())]
     return not (any(file.exists() for file in beside) and _has_grid(location))
-
-
-def _hidden(path: Path) -> bool:
-    return any(part.startswith(".") or part.lower() in _SYSTEM_FOLDERS for part in path.parts)
 
 
 def _has_grid(location: str) -> bool:

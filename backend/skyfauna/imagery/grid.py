@@ -1,30 +1,62 @@
 """The georeference of a raster: a geotransform or control points, in any CRS."""
 
+import os
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 from pyproj import CRS, Transformer
+from pyproj.exceptions import CRSError
 from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer
 
-from skyfauna.geometry import WGS84, Array
+from skyfauna.errors import ImageError, UserError
+from skyfauna.files import within_limit
+from skyfauna.geometry import SITE_DEGREES, WGS84, Array, site_unit_m
 from skyfauna.imagery.pixels import Georeference
+
+
+def crs_of(dataset: DatasetReader) -> CRS | None:
+    """Its own or, since GDAL reads a world file but not the .prj beside it, that file's."""
+    if dataset.transform.is_identity:
+        return CRS(dataset.gcps[1]) if dataset.gcps[1] else None
+    crs = CRS(dataset.crs) if dataset.crs else _from_prj(Path(dataset.name))
+    if crs and crs.is_engineering:
+        # Software that cannot find its table of systems keeps only the name.
+        with suppress(CRSError):
+            if (named := CRS(crs.name)).name == crs.name and named.is_projected:
+                return named
+    return crs
+
+
+def _from_prj(raster: Path) -> CRS | None:
+    for stem in (raster.with_suffix(""), raster):
+        for file in filter(os.path.isfile, (f"{stem}.prj", f"{stem}.PRJ")):
+            try:
+                return CRS(within_limit(file, 1).read_text("utf-8-sig", "replace").strip())
+            except (CRSError, UserError) as error:
+                raise ImageError(raster, "the .prj beside it names no CRS") from error
+    return None
 
 
 class Grid(Georeference):
     def __init__(self, dataset: DatasetReader, crs: CRS) -> None:
         self._matrix = np.reshape(dataset.transform[:6], (2, 3))
         self._control = dataset.gcps[0] if dataset.transform.is_identity else None
-        self._to_lonlat = Transformer.from_crs(crs, WGS84, always_xy=True)
+        self._site_unit_m = site_unit_m(crs)
+        self._to_lonlat = (
+            None if self._site_unit_m else Transformer.from_crs(crs, WGS84, always_xy=True)
+        )
         self.corners = self.lonlat(np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * dataset.shape[::-1])
         # A box across the antimeridian would span the world in such a CRS.
         self.crs = None if np.ptp(self.corners[:, 0]) > 180 else crs
 
     @classmethod
     def of(cls, dataset: DatasetReader) -> "Grid | None":
-        """None for a raster that is not tied to the Earth."""
-        declared = dataset.gcps[1] if dataset.transform.is_identity else dataset.crs
-        if not declared or not (crs := CRS(declared)).geodetic_crs:
-            return None
-        return cls(dataset, crs.to_2d())
+        """None for a raster with no CRS, or with one that gives no lengths."""
+        if (crs := crs_of(dataset)) and crs.geodetic_crs:
+            return cls(dataset, crs.to_2d())
+        return cls(dataset, crs) if site_unit_m(crs) else None
 
     @property
     def on_earth(self) -> bool:
@@ -38,4 +70,11 @@ class Grid(Georeference):
                 x, y = control.xy(flat[:, 1], flat[:, 0], offset="ul")
         else:
             x, y = (flat @ self._matrix[:, :2].T + self._matrix[:, 2]).T
-        return np.stack(self._to_lonlat.transform(x, y), -1).reshape(pixels.shape)
+        x, y = self._to_lonlat.transform(x, y) if self._to_lonlat else (x, y)
+        return np.stack([x, y], -1).reshape(pixels.shape) * (1 if self._to_lonlat else SITE_DEGREES)
+
+    def pixel_size_m(self, pixels: Array) -> Array:
+        if not self._site_unit_m:
+            return super().pixel_size_m(pixels)
+        steps = self.lonlat(pixels[..., None, :] + np.eye(2)) - self.lonlat(pixels)[..., None, :]
+        return np.linalg.norm(steps, axis=-1) / SITE_DEGREES * self._site_unit_m

@@ -1,81 +1,76 @@
 """Any raster that GDAL reads, a window at a time, as QGIS would show it."""
 
 import hashlib
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags, Resampling
-from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
+from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
 
 from skyfauna.errors import ImageError
-from skyfauna.files import is_url
 from skyfauna.geometry import Array
+from skyfauna.imagery.bands import band_kinds, chosen_bands
+from skyfauna.imagery.datasets import alpha_band, declares_gaps, open_dataset
+from skyfauna.imagery.fill import collar, filled, fills_of
 from skyfauna.imagery.grid import Grid
+from skyfauna.imagery.mosaic import mosaic_at
 from skyfauna.imagery.pixels import Image, Pixels, Reader, Window, resized
 from skyfauna.imagery.stretch import Stretch
 
-_RGB = (ColorInterp.red, ColorInterp.green, ColorInterp.blue)
 _SAMPLES_A_SIDE, _SAMPLE_PX = 10, 96
 _CACHE_BYTES = (32 << 20, 800 << 20)
-_COLLAR_CORE, _COLLAR_FRINGE, _COLLAR_PX = 2, 24, 15
-
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-@contextmanager
-def open_dataset(location: str) -> Iterator[DatasetReader]:
-    remote = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR"} if is_url(location) else {}
-    with rasterio.Env(GTIFF_REPORT_COMPD_CS=True, GDAL_VRT_ENABLE_PYTHON="NO", **remote):
-        try:
-            dataset = rasterio.open(location)
-        except RasterioIOError as error:
-            cause = (
-                str(error).replace(f"'{location}' ", "").replace(f"{location}: ", "").rstrip(".")
-            )
-            raise ImageError(location, f"it cannot be opened as a raster ({cause})") from error
-        with dataset:
-            yield dataset
+class _Sampled(NamedTuple):
+    content_hash: str
+    stretch: Stretch | None = None
+    fills: tuple[float, ...] = ()
 
 
 class Raster(Image):
     def __init__(
         self, location: str, bands: str | None = None, thermal: bool | None = None
     ) -> None:
-        self.location = location
-        with open_dataset(location) as dataset:
+        self.location, self.mosaic = location, mosaic_at(location)
+        with self._dataset() as dataset:
             self.height, self.width = dataset.shape
-            self.bands = _chosen_bands(location, dataset, bands)
+            self.bands = chosen_bands(location, dataset, bands)
             self.georeference = grid = Grid.of(dataset)
             self._palette = _palette(dataset, self.bands)
             self._masked = any(
                 MaskFlags.all_valid not in dataset.mask_flag_enums[band - 1] for band in self.bands
             )
-            # GDAL applies alpha itself only in some band layouts and data types.
-            kinds = enumerate(dataset.colorinterp, 1)
-            self._alpha = next((band for band, kind in kinds if kind == ColorInterp.alpha), None)
+            self._alpha = alpha_band(dataset)
+            self._declares_gaps = (
+                self.mosaic.declares_gaps if self.mosaic else declares_gaps(dataset)
+            )
             self._eight_bit = dataset.dtypes[self.bands[0] - 1] == "uint8"
+            kind = band_kinds(dataset)[self.bands[0] - 1]
         if grid and not grid.on_earth:
             raise ImageError(location, "its coordinates do not fit its CRS. Assign the right CRS")
         one_band = len(self.bands) == 1 and self._palette is None
-        self.thermal = one_band if thermal is None else thermal
+        self.thermal = one_band and kind in ("", "thermal", "other") if thermal is None else thermal
 
     @contextmanager
     def opened(self, zoom: float = 1) -> Iterator[Reader]:
-        with open_dataset(self.location) as dataset:
+        with self._dataset() as dataset:
             yield partial(self._read, dataset)
+
+    def _dataset(self) -> AbstractContextManager[DatasetReader]:
+        return self.mosaic.opened() if self.mosaic else open_dataset(self.location)
 
     def content_hash(self) -> str:
         """Of the size and a fixed sample of pixels: a mosaic can be too large to read twice."""
-        return self._sampled[0]
+        return self._sampled.content_hash
 
     def _read(self, dataset: DatasetReader, window: Window, size: tuple[int, int]) -> Pixels:
-        stretch = self._sampled[1]
+        _, stretch, fills = self._sampled
         # GDAL's default cache grows to 5% of memory. One row of windows is what a striped file
         # needs if each strip is to be decoded once.
         depth = dataset.count * np.dtype(dataset.dtypes[0]).itemsize + 1
@@ -83,12 +78,14 @@ class Raster(Image):
         needed = int(np.clip(1.5 * columns * window.size[1] * depth, *_CACHE_BYTES))
         with rasterio.Env(GDAL_CACHEMAX=needed):
             values, valid = self._values(dataset, window, tuple(np.minimum(size, window.size)))
+        if fills:
+            valid &= ~filled(values, fills)
         if self._palette is not None:
             rgb = self._palette[values[..., 0]]
         else:
             rgb = np.repeat(stretch(values) if stretch else values, 3 // len(self.bands), axis=2)
-        if not (self._masked or self._alpha or self.thermal):
-            valid &= ~_collar(rgb)
+        if not (self._declares_gaps or self.thermal):
+            valid &= ~collar(rgb)
         # Specks of nodata are mostly pure black or white pixels of the picture itself.
         missing = cv2.morphologyEx((~valid).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5)))
         if missing.any() and not missing.all():
@@ -118,48 +115,43 @@ class Raster(Image):
         return values, valid
 
     @cached_property
-    def _sampled(self) -> tuple[str, Stretch | None]:
-        sample, as_stored = self._sample(), self._eight_bit or self._palette is not None
-        content_hash = hashlib.sha256(str(self.whole).encode() + sample.tobytes()).hexdigest()
-        return content_hash, None if as_stored else Stretch.of(sample, self.thermal)
+    def _sampled(self) -> _Sampled:
+        parts = list(self._sample())
 
-    def _sample(self) -> Array:
-        """Valid values from small windows spread over the raster, at full resolution."""
-        found = [np.empty(0, np.float32)]
+        def levels(fills: tuple[float, ...]) -> Array:
+            kept = (v[valid & v.any(-1) & ~filled(v, fills)].ravel() for _, v, valid in parts)
+            return np.concatenate([np.empty(0), *kept], dtype=np.float32)
+
+        content_hash = hashlib.sha256(str(self.whole).encode() + levels(()).tobytes()).hexdigest()
+        if self._eight_bit or self._palette is not None:
+            return _Sampled(content_hash)
+        if not parts:
+            return _Sampled(content_hash, Stretch(0, 1))
+        fills = fills_of(
+            np.concatenate([values[valid] for _, values, valid in parts]),
+            np.concatenate([values[valid & self._on_border(at)] for at, values, valid in parts]),
+        )
+        return _Sampled(content_hash, Stretch.of(levels(fills), self.thermal), fills)
+
+    def _on_border(self, window: Window) -> Array:
+        y, x = np.ogrid[window.y0 : window.y1, window.x0 : window.x1]
+        return np.isin(y, (0, self.height - 1)) | np.isin(x, (0, self.width - 1))
+
+    def _sample(self) -> Iterator[tuple[Window, Array, Array]]:
+        """Small windows spread over the raster, with their values and masks at full resolution."""
         across, down = (
             np.unique(np.linspace(0, max(side - _SAMPLE_PX, 0), _SAMPLES_A_SIDE).astype(int))
             for side in (self.width, self.height)
         )
-        with open_dataset(self.location) as dataset, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES[0]):
-            for y, x in ((y, x) for y in down for x in across):
+        starts = [(x, y) for y in down for x in across]
+        if self.mosaic:  # tiles along a coast fill little of their rectangle
+            starts += self.mosaic.middles(len(starts))
+        with self._dataset() as dataset, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES[0]):
+            for x, y in starts:
                 end = min(x + _SAMPLE_PX, self.width), min(y + _SAMPLE_PX, self.height)
                 window = Window(x, y, *end)
-                try:
-                    values, valid = self._values(dataset, window, window.size)
-                except ImageError:
-                    continue  # reported when the window is read for detection
-                found.append(values[valid & values.any(-1)].ravel())
-        return np.concatenate(found, dtype=np.float32)
-
-
-def _chosen_bands(location: str, dataset: DatasetReader, asked: str | None) -> list[int]:
-    kinds = list(dataset.colorinterp)
-    if not kinds or "complex" in dataset.dtypes[0]:
-        raise ImageError(location, "it holds no picture bands")
-    if asked:
-        numbers = asked.replace(",", " ").split()
-        known = [str(band) for band in dataset.indexes]
-        if len(numbers) not in (1, 3) or not set(numbers) <= set(known):
-            cause = f"--bands needs one or three numbers from 1 to {dataset.count}, not {asked!r}"
-            raise ImageError(location, cause)
-        return [int(number) for number in numbers]
-    if set(_RGB) <= set(kinds):
-        return [kinds.index(kind) + 1 for kind in _RGB]
-    names = [(name or "").lower() for name in dataset.descriptions]
-    if {kind.name for kind in _RGB} <= set(names):
-        return [names.index(kind.name) + 1 for kind in _RGB]
-    picture = [band for band, kind in enumerate(kinds, 1) if kind != ColorInterp.alpha] or [1]
-    return picture[:3] if len(picture) >= 3 else picture[:1]
+                with suppress(ImageError):  # reported when the window is read for detection
+                    yield window, *self._values(dataset, window, window.size)
 
 
 def _palette(dataset: DatasetReader, bands: list[int]) -> Array | None:
@@ -169,16 +161,3 @@ def _palette(dataset: DatasetReader, bands: list[int]) -> Array | None:
     for value, colour in dataset.colormap(bands[0]).items():
         table[value] = colour[:3]
     return table
-
-
-def _collar(rgb: Array) -> Array:
-    """Solid black that reaches the window's edge, with the dark fringe that JPEG leaves on it."""
-    brightest = cv2.max(cv2.max(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
-    square = np.ones((_COLLAR_PX, _COLLAR_PX))
-    solid = cv2.morphologyEx((brightest <= _COLLAR_CORE).view(np.uint8), cv2.MORPH_OPEN, square)
-    if not solid.any():
-        return solid > 0
-    regions = cv2.connectedComponents(solid)[1]
-    at_edge = np.concatenate([regions[[0, -1]].ravel(), regions[:, [0, -1]].ravel()])
-    collar = np.isin(regions, at_edge[at_edge > 0]).view(np.uint8)
-    return (cv2.dilate(collar, square) > 0) & (brightest <= _COLLAR_FRINGE)

@@ -12,7 +12,7 @@ from skyfauna.labels.coco import read_coco
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers, read_detections
 from skyfauna.layers.schema import BOX
-from skyfauna.layers.verdicts import is_complete, reviews_of
+from skyfauna.layers.verdicts import complete_images, reviews_of
 from skyfauna.tables import is_table
 
 
@@ -50,16 +50,10 @@ def read_labels(source: Location) -> Labels:
 
 def _reviewed(source: Location) -> Labels:
     layers = read_detections(source)
-    rows, reviews, complete = layers.frames["detections"], reviews_of(layers), []
+    rows, reviews = layers.frames["detections"], reviews_of(layers)
     audited = reviews[reviews["verdict"] == "audit"]
     if (coverage := layers.frames.get("coverage")) is not None:
         coverage = schema.conform(coverage, schema.COVERAGE)
-        ticked = coverage["complete"].fillna(False) | is_complete(coverage, reviews)
-        # A raster is complete once each of its windows that holds data is.
-        waiting = ~ticked & (
-            (coverage["state"] != schema.SKIPPED) | (coverage["problem"] == schema.NOT_VISITED)
-        )
-        complete = sorted(set(coverage["image"][ticked]) - set(coverage["image"][waiting]))
         images = coverage[["image", "image_hash"]].drop_duplicates()
         audited = audited.drop(columns="image").merge(images, on="image_hash")
     # Another tool's layer, with no scores, is a person's work as it stands.
@@ -68,7 +62,7 @@ def _reviewed(source: Location) -> Labels:
     accepted, rejected = (rows["status"] == status for status in (schema.ACCEPTED, schema.REJECTED))
     return Labels(
         rows[accepted | by_hand][columns],
-        complete,
+        complete_images(layers),
         rows[rejected][columns],
         layers,
         audited[["image", *BOX]],

@@ -15,13 +15,16 @@ from pyogrio.errors import DataLayerError, DataSourceError
 from pyproj import CRS
 
 from skyfauna.errors import UserError
-from skyfauna.files import Location, absolute, existing
+from skyfauna.files import Location, absolute, existing, gdal_path
+from skyfauna.geometry import site_unit_m
 from skyfauna.layers import schema
+from skyfauna.layers.side_files import is_ours, side_file
 
 LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 STYLES_TABLE = "layer_styles"
 # A table, because GDAL leaves a side file wherever it has read a GeoPackage's own metadata.
 RECORD_TABLE = "skyfauna"
+_FROM_ANY_TOOL = ("detections", "footprints", "coverage")
 _SQLITE = b"SQLite format 3"
 _OPTION = re.compile(r"\|(layername|selection|folder)=")
 
@@ -63,7 +66,8 @@ def _tables(path: Path) -> list[str]:
             with path.open("rb") as file:
                 if file.read(len(_SQLITE)) != _SQLITE:
                     raise DataSourceError
-        return [name for name, _ in pyogrio.list_layers(path)]
+        with gdal_path(path, vector=True) as file_name:
+            return [name for name, _ in pyogrio.list_layers(file_name)]
     except DataSourceError as error:
         raise UserError(f"{path} is not a layer that can be read, or is damaged.") from error
 
@@ -81,7 +85,8 @@ def read_layers(source: Location, main: str) -> Layers:
     frames = {main: _frame(path, chosen, given)}
     frames |= {name: _frame(path, name) for name in ours if name != main}
     for name in schema.GEOMETRY_TYPES if not record else ():
-        if (beside := side_file(path, name)).exists():
+        beside = side_file(path, name)
+        if is_ours(beside, name) or (name in _FROM_ANY_TOOL and beside.exists()):
             frames.setdefault(name, _frame(beside, None))
     return _of_selection(frames, record) if given.selection else Layers(frames, record)
 
@@ -103,8 +108,9 @@ def read_context(path: Path) -> tuple[Layers, CRS]:
     if "detections" not in names:
         raise UserError(f"{path} has no detections layer.")
     frames = {name: _frame(path, name) for name in names if name == "footprints"}
-    crs = pyogrio.read_info(path, "detections")["crs"]
-    placed = crs and CRS(crs).geodetic_crs
+    with gdal_path(path, vector=True) as name:
+        crs = pyogrio.read_info(name, "detections")["crs"]
+    placed = crs and (CRS(crs).geodetic_crs or site_unit_m(CRS(crs)))
     return Layers(frames, read_record(path)), CRS(crs) if placed else schema.PIXEL_SPACE
 
 
@@ -173,11 +179,6 @@ def typed(frame: pd.DataFrame, fields: schema.Fields, source: Location) -> GeoDa
         raise UserError(f"{source} has a field of the wrong type: {error}.") from error
 
 
-def side_file(path: Path, layer: str) -> Path:
-    """Where a format that holds one layer keeps the others."""
-    return path.with_name(f"{path.stem}.{layer}{path.suffix}")
-
-
 def read_record(path: Path) -> dict[str, Any]:
     if path.suffix.lower() != ".gpkg" or RECORD_TABLE not in _tables(path):
         return {}
@@ -197,8 +198,11 @@ def _frame(path: Path, layer: str | None, given: Source | None = None) -> pd.Dat
     listed = given and given.selection and json.loads(existing(given.selection).read_bytes())
     folder = (given and given.folder) or path.parent
     try:
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            frame = pyogrio.read_dataframe(path, layer=layer, fids=listed or None)
+        with (
+            warnings.catch_warnings(action="ignore", category=RuntimeWarning),
+            gdal_path(path, vector=True) as file_name,
+        ):
+            frame = pyogrio.read_dataframe(file_name, layer=layer, fids=listed or None)
     except (DataSourceError, DataLayerError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
     if "verdict" in frame and "time" in frame:  # QGIS marks its times as UTC, and we do not

@@ -11,8 +11,9 @@ from skyfauna.errors import UserError
 from skyfauna.layers import schema
 from skyfauna.layers.audits import audit_layer
 from skyfauna.layers.pairs import link_edits, link_statuses
-from skyfauna.layers.reading import Layers, read_detections, read_layers, side_file
+from skyfauna.layers.reading import Layers, read_detections, read_layers
 from skyfauna.layers.schema import BOX, REVIEWS, conform
+from skyfauna.layers.side_files import is_ours, side_file
 from skyfauna.layers.verdicts import (
     STATUS_OF,
     fitting,
@@ -29,7 +30,7 @@ from skyfauna.layers.writing import layers_at
 def reviews_at(output: Path) -> pd.DataFrame:
     """The verdicts in a file that is about to be replaced."""
     names = layers_at(output)
-    ours = any(side_file(output, name).exists() for name in ("individuals", "coverage"))
+    ours = any(is_ours(side_file(output, name), name) for name in ("individuals", "coverage"))
     if output.suffix.lower() == ".geojson" and ours:
         with suppress(UserError):
             return _recorded(read_detections(output))

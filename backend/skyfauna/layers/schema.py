@@ -38,6 +38,7 @@ FOOTPRINTS: Fields = {
     **_reals("gsd_m", "error_m"),
     "problem": _TEXT,
     "same_as": _TEXT,
+    "camera": _TEXT,
     "thermal": _FLAG,
     "block": _WHOLE,
     **_reals("block_error_m", "lon", "lat", "height_m", "yaw_deg", "pitch_deg", "roll_deg"),

@@ -146,3 +146,13 @@ def shapes_of(reviews: pd.DataFrame, like: GeoDataFrame) -> GeoSeries:
     shapes = GeoSeries.from_wkt(reviews["shape"].to_numpy(object, na_value=None), reviews.index)
     on_earth = like.crs and like.crs.geodetic_crs
     return shapes.set_crs(WGS84).to_crs(like.crs) if on_earth else shapes.set_crs(like.crs)
+
+
+def complete_images(layers: Layers) -> list[str]:
+    """A raster is complete once each of its windows that holds data is."""
+    coverage = conform(layers.frames.get("coverage", pd.DataFrame()), schema.COVERAGE)
+    ticked = coverage["complete"].fillna(False) | is_complete(coverage, reviews_of(layers))
+    waiting = ~ticked & (
+        (coverage["state"] != schema.SKIPPED) | (coverage["problem"] == schema.NOT_VISITED)
+    )
+    return sorted(set(coverage["image"][ticked]) - set(coverage["image"][waiting]))

@@ -14,7 +14,7 @@ from pyogrio.errors import DataLayerError, DataSourceError
 
 from skyfauna import __version__
 from skyfauna.errors import UserError
-from skyfauna.files import Location, relative
+from skyfauna.files import Location, gdal_path, relative, storable
 from skyfauna.geometry import WGS84, centres_lonlat
 from skyfauna.layers import schema
 from skyfauna.layers.reading import (
@@ -24,8 +24,8 @@ from skyfauna.layers.reading import (
     Source,
     layer_names,
     read_record,
-    side_file,
 )
+from skyfauna.layers.side_files import is_ours, replacing_with_sides, side_file
 from skyfauna.layers.styles import styles_table
 from skyfauna.outputs import check_output, replacing
 from skyfauna.tables import write_csv
@@ -37,7 +37,14 @@ _GPKG = {"VERSION": "1.2"}  # the GDAL in QGIS 3.22 warns about newer versions
 def check_layers_output(
     output: Path, inputs: Iterable[Location | None], formats: tuple[str, ...] = FORMATS
 ) -> None:
-    check_output(output, [Source.of(source).path for source in inputs if source], formats)
+    paths = [Source.of(source).path for source in inputs if source]
+    check_output(output, paths, formats)
+    sides = {side_file(output, name).resolve() for name in schema.GEOMETRY_TYPES}
+    for path in paths if output.suffix.lower() != ".gpkg" else ():
+        if path.resolve() in sides:
+            raise UserError(
+                f"{path} is an input, and {output} keeps a layer there. Choose another name."
+            )
     if output.suffix.lower() != ".gpkg" or not output.exists() or not output.stat().st_size:
         return
     if not (names := layers_at(output)):
@@ -65,32 +72,35 @@ def write_layers(layers: Layers, output: Path) -> None:
     """All of the layers or, on any failure, none."""
     folder = output.resolve().parent
     frames = {name: _portable(frame, folder) for name, frame in layers.frames.items()}
-    with replacing(output) as scratch:
-        try:
-            if output.suffix.lower() == ".gpkg":
-                _geopackage(frames, layers, scratch)
-                return
-            for place, (name, frame) in enumerate(frames.items()):
-                if place == 0 or len(frame) or side_file(output, name).exists():
-                    write = _csv if output.suffix.lower() == ".csv" else _geojson
-                    write(frame, side_file(scratch, name) if place else scratch)
-        except (DataSourceError, DataLayerError) as error:
-            raise UserError(f"{output} cannot be written ({error}). Is the disk full?") from error
-    # Links of the detections that were just replaced would be read with the new ones.
-    if output.suffix.lower() != ".gpkg" and "detections" in frames:
-        for name in {"individuals", "links"} - set(frames):
-            side_file(output, name).unlink(missing_ok=True)
+    try:
+        if output.suffix.lower() == ".gpkg":
+            with replacing(output) as scratch, gdal_path(scratch, vector=True) as name:
+                _geopackage(frames, layers, name)
+            return
+        main, *others = frames
+        sides = [n for n in others if len(frames[n]) or is_ours(side_file(output, n), n)]
+        write = _csv if output.suffix.lower() == ".csv" else _geojson
+        with replacing_with_sides(output, sides) as scratch:
+            write(frames[main], scratch)
+            for name in sides:
+                write(frames[name], side_file(scratch, name))
+    except (DataSourceError, DataLayerError) as error:
+        raise UserError(f"{output} cannot be written ({error}). Is the disk full?") from error
 
 
 def _portable(frame: pd.DataFrame, folder: Path) -> pd.DataFrame:
     shorten = cache(lambda location: relative(location, folder))
     names = frame.columns.intersection(schema.PATH_FIELDS)
+    if "problem" in frame:  # it may name a file
+        frame = frame.assign(
+            problem=frame["problem"].astype("str").map(storable, na_action="ignore").astype("str")
+        )
     return frame.assign(
         **{n: frame[n].map(shorten, na_action="ignore").astype("str") for n in names}
     )
 
 
-def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: Path) -> None:
+def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: str) -> None:
     record = layers.record | {"format": schema.FORMAT_VERSION, "version": __version__}
     tables = {
         RECORD_TABLE: pd.DataFrame(
@@ -119,7 +129,9 @@ def _geojson(frame: pd.DataFrame, path: Path) -> None:
     if isinstance(frame, GeoDataFrame) and frame.crs and frame.crs.geodetic_crs:
         frame = frame.to_crs(WGS84)
     # In memory: GDAL does not report a write that fails as it closes a file.
-    pyogrio.write_dataframe(frame, stream := io.BytesIO(), layer=path.stem, driver="GeoJSON")
+    pyogrio.write_dataframe(
+        frame, stream := io.BytesIO(), layer=storable(path.stem), driver="GeoJSON"
+    )
     path.write_bytes(stream.getvalue())
 
 

@@ -53,7 +53,7 @@ def link_sightings(
     lonlat = centres_lonlat(detections.geometry)
     counted = (detections["status"] != schema.REJECTED).to_numpy()
     placed = counted & np.isfinite(lonlat).all(1)
-    if unplaced := int((counted & ~placed).sum()):
+    if (unplaced := int((counted & ~placed).sum())) and detections["image"].nunique() > 1:
         reporter.warning(
             f"{unplaced} sightings have no place on the ground, so each counts as an individual. "
             "If their photos overlap, the count is too high."
@@ -96,7 +96,9 @@ def link_sightings(
     groups = pd.Series(chains(held["a"].to_numpy(), held["b"].to_numpy(), len(detections)))
     detections["individual"] = groups.where(counted).rank(method="dense").astype("Int64")
     individuals = individuals_layer(detections, seen, false, told.threshold)
-    if individuals["counted"].sum() < len(individuals) / 3:
+    # Boxes under the threshold are only candidates, which nobody is shown unless they count.
+    shown = detections["individual"][~(detections["score"] < (told.threshold or 0))]
+    if individuals["counted"].sum() < shown.nunique() / 3:
         reporter.warning(
             "Most detections are doubted, since the photos that overlap them have none there. Link "
             "needs each animal marked in every photo that shows it."

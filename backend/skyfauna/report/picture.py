@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rasterio.plot import plotting_extent
 
-from skyfauna.imagery.raster import open_dataset
+from skyfauna.imagery.datasets import open_dataset
 from skyfauna.layers.reading import Layers
 from skyfauna.outputs import replacing
 

@@ -10,7 +10,8 @@ from scipy.spatial import KDTree
 
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array
-from skyfauna.imagery.raster import open_dataset
+from skyfauna.imagery.datasets import open_dataset
+from skyfauna.imagery.grid import crs_of
 from skyfauna.layers import schema
 from skyfauna.layers.counts import read_counts
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
@@ -75,8 +76,8 @@ def _of_features(middles: GeoSeries, shapes: GeoSeries, values: Array, source: P
 
 def _of_raster(middles: GeoSeries, source: Path) -> Array:
     with open_dataset(str(source)) as dataset:
-        if not (dataset.crs and middles.crs):
+        if not ((crs := crs_of(dataset)) and middles.crs):
             raise UserError(f"{source} and the survey must both have a CRS.")
-        places = middles.to_crs(dataset.crs).get_coordinates().to_numpy()
+        places = middles.to_crs(crs).get_coordinates().to_numpy()
         values = np.ma.concatenate(list(dataset.sample(places, 1, masked=True)))
     return np.asarray(values.astype(float).filled(np.nan))

@@ -12,6 +12,7 @@ import rasterio
 from pyproj import Transformer
 
 from skyfauna.events import Reporter, track
+from skyfauna.files import gdal_path
 from skyfauna.geometry import Array
 from skyfauna.settings import SimulateSettings
 from skyfauna.simulate.drawing import Sprite, animal, paint, pasture
@@ -133,6 +134,9 @@ def _save_mosaic(path: Path, ground: Array, herd: list[_Animal], seconds: float)
         "compress": "jpeg",
         "quality": 92,
     }
-    with rasterio.open(path, "w", "COG", *size.tolist(), 3, **profile) as mosaic:
+    with (
+        gdal_path(path) as name,
+        rasterio.open(name, "w", "COG", *size.tolist(), 3, **profile) as mosaic,
+    ):
         mosaic.write(np.moveaxis(picture, -1, 0))
         mosaic.update_tags(TIFFTAG_IMAGEDESCRIPTION="Simulated by Skyfauna")

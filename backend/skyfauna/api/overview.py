@@ -1,0 +1,71 @@
+"""What was understood of the imagery, said before a long run so that a mistake shows early."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.api.results import counted
+from skyfauna.events import Reporter
+from skyfauna.imagery.pixels import Image
+from skyfauna.imagery.raster import Raster
+
+_HEIGHT_SOURCES = {
+    "setting": "--height",
+    "log": "the flight log",
+    "laser": "the laser range in the tags",
+    "take-off": "the height above take-off, taken to be level with the ground",
+    "take-off elevation": "the height above take-off and the two elevations",
+    "altitude": "the altitude and the ground's elevation",
+    "images": "the overlap of the photos",
+}
+
+
+def say_what_was_read(
+    images: Sequence[Image], footprints: pd.DataFrame | None, reporter: Reporter
+) -> None:
+    if footprints is not None:
+        say_how_photos_were_placed(footprints, reporter)
+    if rasters := [image for image in images if isinstance(image, Raster)]:
+        tiles = sum(len(raster.mosaic.tiles) for raster in rasters if raster.mosaic)
+        thermal = sum(raster.thermal for raster in rasters)
+        reporter.note(
+            f"Imagery: {counted(len(rasters), 'raster')}"
+            + (f", with {tiles:,} tiles joined" if tiles else "")
+            + (f", {thermal:,} taken as thermal." if thermal else ".")
+        )
+        sizes_m = [
+            float(raster.georeference.gsd_m(np.divide(raster.whole.size, 2)))
+            for raster in rasters
+            if raster.georeference
+        ]
+        _say_resolution(pd.Series(sizes_m, dtype=float), reporter)
+
+
+def say_how_photos_were_placed(footprints: pd.DataFrame, reporter: Reporter) -> None:
+    used = footprints[footprints["same_as"].isna()]
+    thermal = np.where(used["thermal"].fillna(False), " (thermal)", "")
+    cameras = (
+        used["camera"].replace("", None).fillna("an unnamed camera") + thermal
+    ).value_counts()
+    twins = len(footprints) - len(used)
+    reporter.note(
+        "Imagery: "
+        + ", ".join(f"{counted(count, 'photo')} from {name}" for name, count in cameras.items())
+        + (f". Set aside as twins or copies: {twins:,}." if twins else ".")
+    )
+    for source, heights in used.groupby("height_from")["height_m"]:
+        reporter.note(
+            f"Height: {_span(heights, '.0f')} m above the ground in "
+            f"{counted(len(heights), 'photo')}, from {_HEIGHT_SOURCES.get(source, source)}."
+        )
+    _say_resolution(used["gsd_m"].dropna(), reporter)
+
+
+def _say_resolution(sizes_m: pd.Series, reporter: Reporter) -> None:
+    if len(sizes_m):
+        reporter.note(f"Ground resolution: {_span(100 * sizes_m, '.1f')} cm per pixel.")
+
+
+def _span(values: pd.Series, form: str) -> str:
+    return " to ".join(dict.fromkeys(format(end, form) for end in (values.min(), values.max())))

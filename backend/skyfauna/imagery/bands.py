@@ -1,0 +1,60 @@
+"""Which bands of a raster make its picture."""
+
+import re
+
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+
+from skyfauna.errors import ImageError
+
+_RGB = ("red", "green", "blue")
+# What a band's name may say, the first that fits: "red edge" and "infrared" are not red.
+_NAMES = {
+    "thermal": r"lwir|tir|thermal|temperature",
+    "edge": r"red ?edge|edge|re|reg",
+    "infrared": r"nir|near ?(infra ?red|ir)",
+    "other": r"infra ?red|ir|coastal",
+    "red": r"red|r",
+    "green": r"green|gre|g",
+    "blue": r"blue|^b$",
+    "panchromatic": r"pan|panchro|panchromatic",
+}
+# Nanometres, as the usual multispectral cameras and satellites divide the visible light.
+_WAVELENGTHS_NM = {"blue": range(455, 510), "green": range(535, 590), "red": range(620, 690)}
+
+
+def band_kind(name: str) -> str:
+    """What light a band's name speaks of, or "" if it says nothing."""
+    text = name.strip().lower()
+    for kind, words in _NAMES.items():
+        if re.search(rf"(?<![a-z])({words})(?![a-z])", text.replace("_", " ")):
+            return kind
+    if wavelength := re.search(r"(?<![\d.])(\d{3})(\.\d+)? ?n(m|anomet)", text):
+        nm = int(wavelength[1])
+        return next((kind for kind, span in _WAVELENGTHS_NM.items() if nm in span), "other")
+    return ""
+
+
+def band_kinds(dataset: DatasetReader) -> list[str]:
+    return [band_kind(name or "") for name in dataset.descriptions]
+
+
+def chosen_bands(location: str, dataset: DatasetReader, asked: str | None) -> list[int]:
+    kinds = list(dataset.colorinterp)
+    if not kinds or "complex" in dataset.dtypes[0]:
+        raise ImageError(location, "it holds no picture bands")
+    if asked:
+        numbers = asked.replace(",", " ").split()
+        known = [str(band) for band in dataset.indexes]
+        if len(numbers) not in (1, 3) or not set(numbers) <= set(known):
+            cause = f"--bands needs one or three numbers from 1 to {dataset.count}, not {asked!r}"
+            raise ImageError(location, cause)
+        return [int(number) for number in numbers]
+    # Names come first: GDAL marks any three 8-bit bands as red, green and blue unasked.
+    named, marked = band_kinds(dataset), [kind.name for kind in kinds]
+    # Several multispectral cameras have no blue.
+    for names, wanted in ((named, _RGB), (named, ("red", "green", "green")), (marked, _RGB)):
+        if set(wanted) <= set(names):
+            return [names.index(kind) + 1 for kind in wanted]
+    picture = [band for band, kind in enumerate(kinds, 1) if kind != ColorInterp.alpha] or [1]
+    return picture[:3] if len(picture) >= 3 else picture[:1]

@@ -1,0 +1,211 @@
+"""The tiles of one mosaic, read as one raster.
+
+A mosaic has no file. Its location is its tiles' folder and a digest of their names, from which it
+is found again as long as the same tiles are there.
+"""
+
+import hashlib
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405
+
+import numpy as np
+import rasterio
+from rasterio import Affine
+from rasterio.dtypes import dtype_rev, typename_fwd
+from rasterio.enums import ColorInterp
+from rasterio.io import DatasetReader
+
+from skyfauna.errors import ImageError
+from skyfauna.files import gdal_path, is_visible
+from skyfauna.geometry import areas, chains
+from skyfauna.imagery.datasets import open_dataset
+from skyfauna.imagery.finding import images_among, is_photo
+from skyfauna.imagery.pixels import Window
+from skyfauna.imagery.sheets import Sheet, agree, grids_of, neighbours, overlap, repeats
+
+_NAME = re.compile(r"mosaic-of-\d+-tiles-[0-9a-f]{8}")
+_WIDEST_OVERLAP = 0.5  # of a tile's area. Rasters that share more are different pictures
+_MOST_PIXELS = (
+    20e9  # in one mosaic's rectangle, which keeps it within the limit on an image's tiles
+)
+_PROBES, _PROBE_PX = 5, 64  # windows in which the overlap of two tiles is compared
+
+
+@dataclass(frozen=True)
+class Mosaic:
+    tiles: tuple[Sheet, ...]
+
+    @cached_property
+    def folder(self) -> Path:
+        return Path(os.path.commonpath([tile.location for tile in self.tiles]))
+
+    @cached_property
+    def location(self) -> str:
+        names = sorted(Path(t.location).relative_to(self.folder).as_posix() for t in self.tiles)
+        digest = hashlib.sha256(ascii(names).encode()).hexdigest()[:8]
+        return str(self.folder / f"mosaic-of-{len(names)}-tiles-{digest}")
+
+    @cached_property
+    def window(self) -> Window:
+        windows = np.array([tile.window for tile in self.tiles])
+        return Window(*windows[:, :2].min(0).tolist(), *windows[:, 2:].max(0).tolist())
+
+    @property
+    def declares_gaps(self) -> bool:
+        return all(tile.declares_gaps for tile in self.tiles)
+
+    def middles(self, most: int) -> list[tuple[int, int]]:
+        """The middle pixels of tiles from all over it."""
+        places = map(self._place, self.tiles[:: len(self.tiles) // most + 1])
+        return [((at.x0 + at.x1) // 2, (at.y0 + at.y1) // 2) for at in places]
+
+    @contextmanager
+    def opened(self) -> Iterator[DatasetReader]:
+        """As a VRT in memory, with the first tile's bands."""
+        with ExitStack() as stack:
+            names = [stack.enter_context(gdal_path(tile.location)) for tile in self.tiles]
+            root = self._vrt(stack.enter_context(open_dataset(self.tiles[0].location)), names)
+            yield stack.enter_context(rasterio.open(tostring(root, "unicode")))
+
+    def _place(self, tile: Sheet) -> Window:
+        return Window(*np.subtract(tile.window, self.window[:2] * 2).tolist())
+
+    def _vrt(self, model: DatasetReader, names: list[str]) -> Element:
+        first, (width, height) = self.tiles[0], self.window.size
+        root = Element("VRTDataset", rasterXSize=str(width), rasterYSize=str(height))
+        SubElement(root, "SRS").text = first.crs and first.crs.to_wkt()
+        transform = first.transform @ ~Affine.translation(*self._place(first)[:2])
+        SubElement(root, "GeoTransform").text = ",".join(map(str, transform.to_gdal()))
+
+        def add_sources(band: Element, source_band: str) -> None:
+            for tile, name in zip(self.tiles, names, strict=True):
+                source, at = SubElement(band, "ComplexSource"), self._place(tile)
+                SubElement(source, "SourceFilename").text = name
+                SubElement(source, "SourceBand").text = source_band
+                size = {"xSize": str(at.size[0]), "ySize": str(at.size[1])}
+                SubElement(source, "SrcRect", size, xOff="0", yOff="0")
+                SubElement(source, "DstRect", size, xOff=str(at.x0), yOff=str(at.y0))
+                # Where tiles overlap, one's gaps must not cover the other's picture.
+                if source_band.startswith("mask"):
+                    SubElement(source, "NODATA").text = "0"
+                elif tile.declares_gaps:
+                    SubElement(source, "UseMaskBand").text = "true"
+
+        mask = SubElement(SubElement(root, "MaskBand"), "VRTRasterBand", dataType="Byte")
+        for number, dtype, kind in zip(model.indexes, model.dtypes, model.colorinterp, strict=True):
+            band = SubElement(root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[dtype]])
+            SubElement(band, "Description").text = model.descriptions[number - 1]
+            SubElement(band, "ColorInterp").text = kind.name
+            if kind == ColorInterp.palette:
+                table = SubElement(band, "ColorTable")
+                for colour in model.colormap(number).values():
+                    SubElement(table, "Entry", {f"c{n}": str(c) for n, c in enumerate(colour, 1)})
+            add_sources(band, str(number))
+            if number == 1 or (model.nodata is not None and number <= 3):  # nodata is per band
+                add_sources(mask, f"mask,{number}")
+        return root
+
+
+def joined(files: Iterable[str]) -> tuple[list[str], list[Mosaic]]:
+    """The rasters to read, with each mosaic in place of its tiles and with none that repeats.
+
+    Second come the mosaics that were not joined, because they could not be found again.
+    """
+    if len(files := list(files)) < 2:
+        return files, []
+    repeated, instead, loose = repeats(files), {}, []
+    kept = [file for file in files if file not in repeated]
+    for mosaic in _mosaics(kept):
+        if mosaic.location in _mosaics_in(mosaic.folder):
+            instead |= {tile.location: mosaic.location for tile in mosaic.tiles}
+        else:
+            loose.append(mosaic)
+    return list(dict.fromkeys(instead.get(file, file) for file in kept)), loose
+
+
+def is_mosaic(location: str) -> bool:
+    return bool(_NAME.fullmatch(Path(location).name))
+
+
+def mosaic_at(location: str) -> Mosaic | None:
+    """None for any other kind of raster."""
+    if not is_mosaic(location):
+        return None
+    if mosaic := _mosaics_in(Path(location).parent).get(location):
+        return mosaic
+    raise ImageError(location, "tiles of this mosaic have been added, removed or renamed")
+
+
+def _mosaics_in(folder: Path) -> dict[str, Mosaic]:
+    """Of the tiles in the folder, or in its own subfolders."""
+    files: list[Path] = []
+    for entry in filter(is_visible, folder.glob("*")):
+        files += filter(is_visible, entry.glob("*")) if entry.is_dir() else [entry]
+    stamps = []
+    for file in images_among(files):
+        with suppress(OSError):
+            stamps.append((str(file), file.stat().st_mtime_ns, file.stat().st_size))
+    return _mosaics_of(frozenset(stamps))
+
+
+@lru_cache(8)
+def _mosaics_of(stamps: frozenset[tuple[str, int, int]]) -> dict[str, Mosaic]:
+    rasters = {file for file, _, _ in stamps if not is_photo(file)}
+    return {mosaic.location: mosaic for mosaic in _mosaics(rasters - repeats(rasters))}
+
+
+def _mosaics(files: Iterable[str]) -> Iterator[Mosaic]:
+    for grid in grids_of(files):
+        pairs, layers = neighbours(grid), _layers(grid)
+        a, b = np.array([p for p in pairs if layers[p[0]] == layers[p[1]]], int).reshape(-1, 2).T
+        groups = defaultdict(list)
+        for sheet, group in zip(grid, chains(a, b, len(grid)), strict=True):
+            groups[group].append(sheet)
+        for tiles in groups.values():
+            yield from _within_limit(tiles)
+
+
+def _layers(grid: list[Sheet]) -> list[tuple[object, int]]:
+    """A layer for each sheet, the first where it fits. Two dates of one site make two layers."""
+    earlier = defaultdict(list)
+    for a, b in neighbours(grid):
+        if b < a and grid[a].bands == grid[b].bands and not _fit(grid[a], grid[b]):
+            earlier[a].append(b)
+    numbers: list[int] = []
+    for sheet in range(len(grid)):
+        taken = {numbers[other] for other in earlier[sheet]}
+        numbers.append(min(set(range(len(taken) + 1)) - taken))
+    return [(sheet.bands, number) for sheet, number in zip(grid, numbers, strict=True)]
+
+
+def _fit(a: Sheet, b: Sheet) -> bool:
+    """Whether they abut, or were cut from one picture with a margin."""
+    shared = overlap(a, b)
+    if min(shared.size) <= 1:
+        return True
+    area, *own = areas(np.array([shared, a.window, b.window]))
+    starts = np.linspace(shared[:2], np.subtract(shared[2:], _PROBE_PX).clip(shared[:2]), _PROBES)
+    probes = [
+        Window(*start.tolist(), *np.minimum(start + _PROBE_PX, shared[2:]).tolist())
+        for start in starts.astype(int)
+    ]
+    return area <= _WIDEST_OVERLAP * min(own) and agree(a, b, probes) and agree(b, a, probes)
+
+
+def _within_limit(tiles: list[Sheet]) -> Iterator[Mosaic]:
+    if len(tiles) < 2:
+        return
+    width, height = (mosaic := Mosaic(tuple(tiles))).window.size
+    if width * height <= _MOST_PIXELS:
+        yield mosaic
+        return
+    tiles = sorted(tiles, key=lambda tile: tile.window[width < height])
+    yield from _within_limit(tiles[: len(tiles) // 2])
+    yield from _within_limit(tiles[len(tiles) // 2 :])
