@@ -33,9 +33,11 @@ class Evaluate(Algorithm):
         )
         self.add(
             QgsProcessingParameterFile(
-                "LABELS", "True labels", fileFilter="Labels (*.json *.gpkg)"
+                "LABELS",
+                "True labels",
+                fileFilter="Labels (*.json *.gpkg *.csv *.yaml *.yml *.names)",
             ),
-            "A COCO file, or a GeoPackage of reviewed detections.",
+            "COCO, CSV or YOLO labels, or a GeoPackage of reviewed detections.",
         )
 
     def add_destination(self) -> None:

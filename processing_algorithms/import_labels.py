@@ -18,8 +18,10 @@ class ImportLabels(Algorithm):
 
     def add_inputs(self) -> None:
         self.add(
-            QgsProcessingParameterFile("LABELS", "COCO file", fileFilter="COCO (*.json)"),
-            "Its images are looked for beside it, and in a folder named images.",
+            QgsProcessingParameterFile(
+                "LABELS", "Labels", fileFilter="Labels (*.json *.csv *.yaml *.yml *.names)"
+            ),
+            "A COCO file, a CSV of points or boxes, or the class names of a YOLO data set.",
         )
         self.add(
             QgsProcessingParameterFeatureSource("FOOTPRINTS", "Footprints", optional=True),

@@ -13,7 +13,10 @@ from helpers import NADIR, field, photo, read
 from skyfauna import api
 from skyfauna.api.examples import lesson_of
 from skyfauna.errors import UserError
+from skyfauna.events import QUIET
 from skyfauna.footprints.flightlog import read_log
+from skyfauna.footprints.placing import place_photos
+from skyfauna.footprints.xmp import properties
 from skyfauna.labels.coco import read_coco
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import FootprintSettings, LabelSettings
@@ -97,6 +100,30 @@ def test_any_values_in_a_gpx_track(folder, changes):
     place(folder / "a.jpg", log=folder / "log.gpx")
 
 
+LOGS = {
+    "geo.txt": ("{}\n{} {} {} {} {} {} {}\n", ("EPSG:4326", "a.jpg", 9, 47, 430, 0, 0, 0)),
+    "record.csv": (
+        "datetime(utc),datetime(local),lat,N/S,lon,height,gimbalPitchRaw\n{},{},{},{},{},{},{}\n"
+        "2026-06-14 10:00:02,2026-06-14 12:00:02,47.0001,N,9,30,-900\n",
+        ("2026-06-14 09:59:58", "2026-06-14 11:59:58", 46.9999, "N", 9, 30, -900),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOGS)
+@given(changes=edits)
+def test_any_values_in_a_geo_txt_or_a_flight_record(folder, name, changes):
+    (folder / name).write_bytes(spoilt(*LOGS[name], changes))
+    with suppress(UserError):
+        place_photos([str(folder / "a.jpg")], FootprintSettings(log=folder / name), QUIET)
+
+
+@given(st.lists(st.sampled_from([*'<>/"=&: a\0', "<a>", "</a>", "<b c='1'/>", "&#0;", "<!--"])))
+def test_any_xmp_packet(pieces):
+    with suppress(UserError):
+        assert all(properties("a.jpg", "".join(["<r>", *pieces, "</r>"]).encode()).values())
+
+
 @given(
     st.lists(st.tuples(st.floats(-89, 89), st.floats(-179, 179)), min_size=1, max_size=4),
     st.sampled_from([(",", "."), (";", ","), ("\t", ","), (";", ".")]),
@@ -136,17 +163,27 @@ LABELS = {
         ("a.jpg", "seal", 10, 20, 40, 36),
     ),
     "a.csv": ("image,x,y,label\n{},{},{},{}\na.jpg,300,200,seal\n", ("a.jpg", 10, 20, "seal")),
+    "b.csv": (
+        "image,width,height,xmin,ymin,xmax,ymax,score\n{},{},{},{},{},{},{},{}\n",
+        ("a.jpg", 600, 400, 10, 20, 40, 36, 0.5),
+    ),
+    "b.xml": (
+        "<annotation><folder>{}</folder><filename>a.jpg</filename><size><width>{}</width><height>{}"
+        "</height></size><object><bndbox><xmin>{}</xmin><ymin>0.1</ymin><xmax>0.2</xmax>"
+        "<ymax>0.2</ymax></bndbox></object></annotation>",
+        ("x", 600, 400, 0.1),
+    ),
 }
 
 
 @pytest.mark.parametrize("name", LABELS)
 @given(changes=edits)
-def test_any_values_in_yolo_voc_or_point_labels(folder, name, changes):
-    (own := folder / name[2:]).mkdir(exist_ok=True)
+def test_any_values_in_yolo_voc_or_csv_labels(folder, name, changes):
+    (own := folder / name.replace(".", "-")).mkdir(exist_ok=True)
     (own / "a.jpg").write_bytes((folder / "a.jpg").read_bytes())
     (own / name).write_bytes(spoilt(*LABELS[name], changes))
     with suppress(UserError):
-        lesson = lesson_of([own / name if name == "a.csv" else own], LabelSettings(box_size=30))
+        lesson = lesson_of([own / name if "csv" in name else own], LabelSettings(box_size=30))
         boxes = np.vstack([example.boxes for example in lesson.examples])
         assert np.isfinite(boxes).all()
         assert (boxes[:, 2:] >= boxes[:, :2]).all()

@@ -5,10 +5,11 @@ import os
 import re
 import shutil
 import tempfile
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import platformdirs
 
@@ -111,9 +112,16 @@ def is_visible(path: Path) -> bool:
     return not (path.name.startswith(".") or path.name.lower() in _SYSTEM_FOLDERS)
 
 
+def folded_parts(name: str) -> tuple[str, ...]:
+    """A path's folders and stem in lower case, whichever system wrote it."""
+    path = PurePosixPath(unicodedata.normalize("NFC", name).strip().lower().replace("\\", "/"))
+    return (*path.parts[:-1], re.sub(r"\.[a-z]\w{1,3}$", "", path.name))
+
+
 def shared_tail(a: Sequence[str], b: Sequence[str]) -> int:
     """How many parts two paths have in common at their ends."""
-    return len(os.path.commonprefix([a[::-1], b[::-1]]))
+    pairs = zip(a[::-1], b[::-1], strict=False)
+    return next((n for n, (x, y) in enumerate(pairs) if x != y), min(len(a), len(b)))
 
 
 def existing(location: Location) -> Path:

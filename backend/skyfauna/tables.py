@@ -7,7 +7,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -28,6 +28,8 @@ _HEADER_WITHIN_ROWS = 100
 _BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARIES = {"total", "totals", "sum", "average", "mean"}
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)(m|ft|feet|°|deg)?", re.IGNORECASE)
+_FEET = re.compile(r"(?<![a-z])(ft|feet|foot)(?![a-z])|['\u2019\u2032][)\]]?$", re.IGNORECASE)
+_DATUM = re.compile(r"\u2032$|(above|below) sea level$", re.IGNORECASE)  # as exiftool writes it
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z2])")
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}")
@@ -78,8 +80,9 @@ class Table:
 
     def metres(self, column: str) -> list[float | None]:
         def parse(cell: str) -> float:
-            units = re.findall("[a-z]+", f"{self.headers[column]} {cell}".lower())
-            return self.number(cell) * (FOOT_M if {"ft", "feet"} & set(units) else 1)
+            in_feet = _FEET.search(self.headers[column]) or _FEET.search(cell)
+            sign = -1 if "below" in cell.lower() else 1
+            return sign * self.number(_DATUM.sub("", cell)) * (FOOT_M if in_feet else 1)
 
         return self.parsed(column, parse, "a length")
 
@@ -133,6 +136,15 @@ def is_table(source: Location) -> bool:
     return Path(source).suffix.lower() in (".csv", ".tsv", ".txt")
 
 
+def read_text(path: Path, megabytes: int = MAX_TABLE_MB) -> str:
+    data = within_limit(path, megabytes).read_bytes()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+    text = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
+    if text is None:
+        raise UserError(f"{path} is not a text table. Save it as CSV.")
+    return str(text)
+
+
 def read_table(
     path: Path,
     names: Mapping[str, str],
@@ -146,14 +158,10 @@ def read_table(
     any usual separator, that names every required column. A row with fewer than `least_cells`
     filled is a note or a footer. `called` gives the user's own names for required columns.
     """
-    data = within_limit(path, MAX_TABLE_MB).read_bytes()
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
-    text = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
-    if text is None:
-        raise UserError(f"{path} is not a text table. Save it as CSV.")
+    text = read_text(path)
     try:
         for separator in ",;\t| ":
-            stream = io.StringIO(str(text), newline=None)
+            stream = io.StringIO(text, newline=None)
             reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
             for header in islice(reader, _HEADER_WITHIN_ROWS):
                 places = _places(header, names)
@@ -241,10 +249,13 @@ def _time(cell: str, day_first: bool, default: datetime) -> datetime:
         count = float(cell.replace(",", "."))
         if count < 1e5:
             return _SPREADSHEET_EPOCH + timedelta(seconds=round(count * 86400, 2))
-        return _UNIX_EPOCH + timedelta(seconds=count / 1000 if count > 1e11 else count)
+        seconds = count / 1000 if count > 1e11 else count
+        return _UNIX_EPOCH.replace(tzinfo=UTC) + timedelta(seconds=seconds)
     text = re.sub(r"^(\d{4}):(\d\d):", r"\1-\2-", cell)
     day_first = day_first and bool(_DAY_OR_MONTH_FIRST.match(text))
-    return dateutil.parser.parse(text, default=default, dayfirst=day_first)
+    time = dateutil.parser.parse(text, default=default, dayfirst=day_first)
+    time.utcoffset()  # raises for a zone of a day or more
+    return time
 
 
 def _clean(cell: str) -> str:

@@ -152,5 +152,5 @@ def test_a_fixed_wing_photo_is_placed_once_the_ground_is_given(data, tmp_path):
     row = read(tmp_path / "a.gpkg", "footprints").iloc[0]
     assert row["height_m"] == pytest.approx(235.464 + 27 - 140)
     assert row[["yaw_deg", "pitch_deg", "roll_deg"]].tolist() == pytest.approx(
-        [19.5, -87.7, 10.2], abs=0.5
+        [19.5, -87.7, -10.2], abs=0.5
     )

@@ -1,6 +1,5 @@
 """From what the user names (rasters, photos, folders, footprints, COCO) to images."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -103,9 +102,7 @@ def tiles_joined(inputs: Sequence[Location], reporter: Reporter) -> list[Locatio
 
     `gather` does not do this, since labels that were drawn on single tiles name them so too.
     """
-    files = [
-        Path(source) for source in inputs if os.path.isfile(source) and os.path.getsize(source)
-    ]
+    files = [path for path in map(Path, inputs) if path.is_file() and path.stat().st_size]
     named = dict.fromkeys(images_among(files))
     others = [source for source in inputs if Path(source) not in named]
     return [*others, *_with_mosaics([absolute(file) for file in named], reporter)]

@@ -14,12 +14,13 @@ from skyfauna.detect.layer import boxes_on_map, coverage_layer, detections_layer
 from skyfauna.detect.outcomes import Part
 from skyfauna.detect.scanning import Scan
 from skyfauna.errors import ImageError, UserError
-from skyfauna.evaluate.metrics import score
+from skyfauna.evaluate.metrics import outside_crowds, score
 from skyfauna.events import QUIET, Reporter, some
 from skyfauna.files import Location, match_images
 from skyfauna.footprints.layer import footprints_layer, views_of
 from skyfauna.footprints.placing import place_photos
 from skyfauna.footprints.view import View
+from skyfauna.geometry import areas
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
@@ -59,24 +60,26 @@ def import_labels(
     placement: FootprintSettings = FootprintSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Put a COCO file's boxes on the map. Boxes with no score are a person's, and so accepted."""
+    """Put labelled boxes on the map. Boxes with no score are a person's, and so accepted."""
     output = Path(output)
     check_layers_output(output, [labels, footprints])
-    coco = read_coco(Path(labels))
+    if (given := read_labels(labels)).layers:
+        raise UserError(f"{labels} is on the map already. Give COCO, YOLO, VOC or CSV labels.")
     if footprints:
         placed = read_footprints(footprints)
     else:
         placed = footprints_layer(
-            place_photos([*filter(is_photo, coco.image_ids)], placement, reporter)
+            place_photos([*filter(is_photo, given.complete)], placement, reporter)
         )
-    known, views = match_images(coco.image_ids, placed["image"]), views_of(placed)
+    known, views = match_images(given.complete, placed["image"]), views_of(placed)
     if footprints and not known:
         raise UserError(f"{footprints} has none of the images in {labels}.")
-    images = {name: _image(known.get(name, name), views) for name in coco.image_ids}
+    images = {name: _image(known.get(name, name), views) for name in given.complete}
     crs = layer_crs(images.values())
-    rows, scans, boxes_of = [], [], coco.boxes.groupby("image").indices
+    rows, scans, boxes_of = [], [], given.boxes.groupby("image").indices
+    points = not areas(given.boxes[BOX].to_numpy()).any()
     for name, image in images.items():
-        boxes = coco.boxes.iloc[boxes_of.get(name, [])]
+        boxes = given.boxes.iloc[boxes_of.get(name, [])]
         xyxy, scores, content_hash = boxes[BOX].to_numpy(), boxes["score"].to_numpy(), None
         with suppress(ImageError):
             content_hash = image.content_hash()
@@ -95,14 +98,22 @@ def import_labels(
                 "score": np.nan_to_num(scores, nan=1),
                 "status": status,
             }
-            rows.append(boxes_on_map(image, xyxy, crs).assign(image=image.location, **details))
+            rows.append(
+                boxes_on_map(image, xyxy, crs, points).assign(image=image.location, **details)
+            )
     if loose := [Path(name).name for name, image in images.items() if not image.georeference]:
         where = "are in pixel space" if crs == schema.PIXEL_SPACE else "have no geometry"
         reporter.warning(f"No georeference for {some(loose)}. Their boxes {where}.")
     detections = detections_layer(rows, crs)
     coverage = coverage_layer(scans, [], crs, "labelled")
     frames = {"detections": detections, "coverage": coverage}
-    coverage["complete"] = coco.boxes["score"].isna().all()
+    crowded = sorted({images[name].location for name in given.crowds["image"]})
+    coverage["complete"] = given.boxes["score"].isna().all() & ~coverage["image"].isin(crowded)
+    if crowded:
+        reporter.warning(
+            f"Regions marked iscrowd are not counted, so {some([Path(n).name for n in crowded])} "
+            "hold more animals than boxes, and are not marked complete."
+        )
     if views:
         frames["footprints"] = placed
     summary = f"{by_label(detections, 'detection')} in {counted(len(images), 'image')}."
@@ -148,6 +159,7 @@ def evaluate(
     if missed := sorted(set(truth.complete) - set(images)):
         names = some([Path(image).name for image in missed])
         reporter.warning(f"These labelled images were not processed, and are left out: {names}.")
+    found = outside_crowds(found, truth.boxes, truth.crowds, matching)
     figures = score(found, truth.boxes, images, matching) | {"unprocessed": len(missed)}
     if output:
         with replacing(Path(output)) as scratch:

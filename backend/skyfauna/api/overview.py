@@ -7,18 +7,9 @@ import pandas as pd
 
 from skyfauna.api.results import counted
 from skyfauna.events import Reporter
+from skyfauna.footprints.heights import SOURCES
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
-
-_HEIGHT_SOURCES = {
-    "setting": "--height",
-    "log": "the flight log",
-    "laser": "the laser range in the tags",
-    "take-off": "the height above take-off, taken to be level with the ground",
-    "take-off elevation": "the height above take-off and the two elevations",
-    "altitude": "the altitude and the ground's elevation",
-    "images": "the overlap of the photos",
-}
 
 
 def say_what_was_read(
@@ -57,7 +48,7 @@ def say_how_photos_were_placed(footprints: pd.DataFrame, reporter: Reporter) -> 
     for source, heights in used.groupby("height_from")["height_m"]:
         reporter.note(
             f"Height: {_span(heights, '.0f')} m above the ground in "
-            f"{counted(len(heights), 'photo')}, from {_HEIGHT_SOURCES.get(source, source)}."
+            f"{counted(len(heights), 'photo')}, from {SOURCES.get(source, source)}."
         )
     _say_resolution(used["gsd_m"].dropna(), reporter)
 

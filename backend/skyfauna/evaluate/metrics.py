@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.evaluate.matching import hits
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, centred_in
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings
 
@@ -46,6 +46,20 @@ def hits_in_images(found: pd.DataFrame, true: pd.DataFrame, settings: EvaluateSe
         if image in true_rows:
             hit[rows] = hits(boxes[rows], scores[rows], truths[true_rows[image]], settings)
     return hit
+
+
+def outside_crowds(
+    found: pd.DataFrame, true: pd.DataFrame, crowds: pd.DataFrame, settings: EvaluateSettings
+) -> pd.DataFrame:
+    """As in COCO, a box in a crowd that matches no marked animal is neither right nor wrong."""
+    if crowds.empty:
+        return found
+    inside, boxes = np.zeros(len(found), bool), found[BOX].to_numpy(float)
+    rows = found.groupby("image").indices
+    for image, region in zip(crowds["image"], crowds[BOX].to_numpy(float), strict=True):
+        own = rows.get(image, [])
+        inside[own] |= centred_in(boxes[own], region)
+    return found[~inside | hits_in_images(found.fillna({"score": 1}), true, settings)]
 
 
 def score(

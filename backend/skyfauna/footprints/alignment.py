@@ -37,13 +37,54 @@ class _Pair:
     apart_m: Array
 
 
-def align(shots: list[Shot], reporter: Reporter) -> None:
+class Matcher:
+    """The ground that two photos share, worked out once. An unreadable photo loses its place."""
+
+    def __init__(self) -> None:
+        self._features = lru_cache(_FEATURES_KEPT)(features_of)
+        self._ties: dict[tuple[str, str], tuple[Array, Array] | None] = {}
+
+    def pair(self, a: Shot, b: Shot, numbers: tuple[int, int] = (0, 1)) -> _Pair | None:
+        if (key := (a.image, b.image)) not in self._ties:
+            first, second = map(self._features_of, (a, b))
+            self._ties[key] = ties(first, second) if first and second else None
+        if not ((shared := self._ties[key]) and a.view and b.view):
+            return None
+        ends = list(zip((a.view, b.view), shared, strict=True))
+        landings, in_range = (
+            np.stack(part, 1) for part in zip(*(v.landing(px) for v, px in ends), strict=True)
+        )
+        tangents = np.stack([view.lens.tangents(pixels) for view, pixels in ends], 1)
+        places = np.array([(view.pose.lon, view.pose.lat) for view, _ in ends])
+        if (near := in_range.all(1)).sum() < _LEAST_TIES:
+            return None
+        return _Pair(numbers, tangents[near], landings[near], offsets_m(*places))
+
+    def shift_m(self, a: Shot, b: Shot) -> float | None:
+        """How far apart the cameras were, if their heights are right."""
+        pair = self.pair(a, b) if Path(a.image).exists() and Path(b.image).exists() else None
+        return abs(_similarity(pair)[1]) if pair else None
+
+    def _features_of(self, shot: Shot) -> Features | None:
+        try:
+            return self._features(shot.image) if shot.view else None
+        except ImageError as error:
+            shot.problem, shot.view, shot.error_m = error.cause, None, None
+            return None
+
+
+def align(shots: list[Shot], matcher: Matcher, reporter: Reporter) -> None:
     """Improve each `view` and `error_m` in place. A photo that matches nothing keeps its tags."""
     placed = [(shot, shot.view) for shot in shots if shot.view and Path(shot.image).exists()]
     if len(placed) < 2:
         return
     shots, views = map(list, zip(*placed, strict=True))
-    pairs = _matched(shots, views, reporter)
+    pairs, candidates = [], _neighbours(shots, views)
+    for a, b in track(candidates, len(candidates), "Aligning photos", reporter):
+        if (pair := matcher.pair(shots[a], shots[b], (a, b))) and _plausible(
+            pair, shots[a], views[a]
+        ):
+            pairs.append(pair)
     # A pair that the rest contradicts matched waves, drifting ice or a repeated pattern.
     for last_round in (False, False, True):
         if not pairs:
@@ -87,38 +128,16 @@ def _neighbours(shots: list[Shot], views: list[View]) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
-def _matched(shots: list[Shot], views: list[View], reporter: Reporter) -> list[_Pair]:
-    @lru_cache(_FEATURES_KEPT)
-    def features(photo: int) -> Features | None:
-        shot = shots[photo]
-        try:
-            return features_of(shot.image)
-        except ImageError as error:
-            shot.problem, shot.view, shot.error_m = error.cause, None, None
-            return None
-
-    pairs, candidates = [], _neighbours(shots, views)
-    for photos in track(candidates, len(candidates), "Aligning photos", reporter):
-        a, b = map(features, photos)
-        if not (a and b and (shared := ties(a, b))):
-            continue
-        ends = list(zip((views[photo] for photo in photos), shared, strict=True))
-        landings, in_range = (
-            np.stack(part, 1) for part in zip(*(v.landing(px) for v, px in ends), strict=True)
-        )
-        tangents = np.stack([view.lens.tangents(pixels) for view, pixels in ends], 1)
-        places = np.array([(view.pose.lon, view.pose.lat) for view, _ in ends])
-        near = in_range.all(1)
-        pair = _Pair(photos, tangents[near], landings[near], offsets_m(*places))
-        if near.sum() >= _LEAST_TIES and _plausible(pair, shots[photos[0]], views[photos[0]]):
-            pairs.append(pair)
-    return pairs
+def _similarity(pair: _Pair) -> tuple[complex, complex]:
+    """The factor and shift, as complex numbers, from one photo's ground to the other's."""
+    here, there = (pair.landings[..., :2] @ (1, 1j)).T
+    factor, shift = np.linalg.lstsq(np.column_stack([there, np.ones(len(there))]), here)[0]
+    return factor, shift
 
 
 def _plausible(pair: _Pair, shot: Shot, view: View) -> bool:
     """Whether the photos show a move about as long as GPS says, in any direction."""
-    here, there = (pair.landings[..., :2] @ (1, 1j)).T
-    factor, shift = np.linalg.lstsq(np.column_stack([there, np.ones(len(there))]), here)[0]
+    factor, shift = _similarity(pair)
     slack = 3 * np.hypot(shot.gps_error_m, np.radians(shot.tilt_error_deg) * view.pose.height_m)
     flown = np.linalg.norm(pair.apart_m)
     most = _GREATEST_RESCALING**0.5

@@ -1,42 +1,63 @@
-"""A flight log, CSV or GPX, as columns named for the fields of a Shot."""
+"""A flight log (CSV, GPX or OpenDroneMap's geo.txt) as columns named for the fields of a Shot."""
 
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta, timezone
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from defusedxml import ElementTree
+from pyproj import CRS, Transformer
+from pyproj.exceptions import ProjError
 
 from skyfauna.errors import UserError
 from skyfauna.files import within_limit
-from skyfauna.tables import MAX_TABLE_MB, Table, read_table
+from skyfauna.geometry import WGS84
+from skyfauna.tables import MAX_TABLE_MB, Table, column_key, read_table, read_text
 
+# Spellings that start with osd or custom are those of the readers of DJI's flight records.
 _COLUMNS = {
     "name": "sourcefile path filepath filename file image imagename photo photoname name label",
-    "time": "datetimeoriginal datetime timestamp time gpstime gpsdatetime createdate",
-    "date": "date gpsdate",
-    "latitude": "gpslatitude latitude lat gpslat y",
-    "longitude": "gpslongitude longitude lon long lng gpslon gpslong x",
+    "time": "datetimeoriginal datetime timestamp time gpstime gpsdatetime createdate "
+    "datetimestamp customdatetime customupdatetime customupdatetimelocal datetimelocal timelocal",
+    "local_time": "datetimelocal",
+    "date": "date gpsdate customdate customdatelocal datelocal",
+    "latitude": "gpslatitude latitude lat gpslat osdlatitude y",
+    "longitude": "gpslongitude longitude lon long lng gpslon gpslong osdlongitude x",
+    "lat_side": "gpslatituderef latituderef latref latdir lathemisphere ns northsouth",
+    "lon_side": "gpslongituderef longituderef lonref longref londir lonhemisphere ew eastwest",
+    "altitude_side": "gpsaltituderef altituderef",
     "above_ground_m": "agl heightagl altitudeagl altagl heightaboveground altitudeaboveground "
     "abovegroundaltitude radaraltitude radalt height",
-    "above_takeoff_m": "relativealtitude relalt heightabovetakeoff altitudeabovetakeoff",
+    "above_takeoff_m": "relativealtitude relalt heightabovetakeoff altitudeabovetakeoff "
+    "osdheight relativeheight",
     "altitude_m": "absolutealtitude altitudemsl altmsl msl amsl asl altitudeamsl altitudeasl "
-    "altitudeabovesealevel gpsaltitude altitude alt elevation ele z",
+    "altitudeabovesealevel heightmsl osdaltitude gpsaltitude altitude alt elevation ele z",
     "ellipsoid_m": "ellipsoidheight ellipsoidalheight ellipsoidaltitude ellh hae",
     "gimbal_yaw": "gimbalyaw camerayaw gimbalheading",
     "gimbal_pitch": "gimbalpitch camerapitch",
+    "gimbal_tenths": "gimbalpitchraw",
     "gimbal_roll": "gimbalroll cameraroll",
-    "heading": "flightyaw heading trueheading compassheading gpsimgdirection",
+    "heading": "flightyaw heading trueheading compassheading gpsimgdirection osdyaw",
     "course": "course track gpstrack bearing",
     "yaw": "yaw",
     "pitch": "pitch",
     "roll": "roll",
 }
+_TEXTS = ("name", "time", "local_time", "date", "lat_side", "lon_side", "altitude_side")
 _LENGTHS = ("above_ground_m", "above_takeoff_m", "altitude_m", "ellipsoid_m")
+_NEGATIVE_SIDES = {
+    "lat_side": ("lat", "s|south"),
+    "lon_side": ("lon", "w|west"),
+    "altitude_side": ("altitude_m", "1|below.*"),
+}
+_IN_UTC = re.compile(r"utc|gmt|zulu|^gps(date)?time|^custom.updatetime$", re.IGNORECASE)
+_GEO_TXT_CRS = re.compile(r"EPSG:\d+(\+\d+)?|\+proj=.*|WGS84 UTM (\d+) ?([NS])", re.IGNORECASE)
 _LOOKS_DOWN_DEG = -30
+ZONE_STEP_S = 900  # every time zone is a whole number of quarter hours
 
 
 @dataclass(frozen=True)
@@ -50,10 +71,12 @@ class FlightLog:
     altitude_datum: str = "sea-level"
     replaces_yaw: bool = False
     """Whether its heading is the camera's own, and so replaces a gimbal's tag."""
+    vague_height: bool = False
+    """Whether `above_ground_m` is headed just "height", which does not say above what."""
 
 
 def read_log(path: Path) -> FlightLog:
-    log = _gpx(path) if path.suffix.lower() == ".gpx" else _csv(path)
+    log = _gpx(path) if path.suffix.lower() == ".gpx" else _geo_txt(path) or _csv(path)
     if log.values.empty:
         raise UserError(f"{path} holds no positions.")
     return log
@@ -61,32 +84,103 @@ def read_log(path: Path) -> FlightLog:
 
 def _csv(path: Path) -> FlightLog:
     table = read_table(path, _COLUMNS, ("latitude", "longitude"))
-    numeric = [name for name in table.cells if name not in ("name", "time", "date")]
+    headings = set(map(column_key, table.header))
+    vague_height = column_key(table.headers.get("above_ground_m", "")) == "height"
+    in_pixels = vague_height and not headings.isdisjoint(("width", "imagewidth"))
+    numeric = [n for n in table.cells if n not in (*_TEXTS, "above_ground_m" if in_pixels else "")]
     values = pd.DataFrame(
         {name: table.metres(name) if name in _LENGTHS else table.degrees(name) for name in numeric},
         dtype=float,
     ).rename(columns={"latitude": "lat", "longitude": "lon"})
-    # A bare pitch near -90 is the camera's. Near 0 it is the aircraft's, over a camera facing down.
-    of_camera = "gimbal_pitch" in values or (
-        "pitch" in values and values["pitch"].median() < _LOOKS_DOWN_DEG
-    )
-    owner = "gimbal" if of_camera else "aircraft"
-    bare = {"pitch": f"{owner}_pitch", "roll": f"{owner}_roll", "ellipsoid_m": "altitude_m"}
-    renames = {old: new for old, new in bare.items() if old in values and new not in values}
-    replaces_yaw = "yaw" in values
-    if replaces_yaw:
-        values["heading"] = values.pop("yaw")
-    values = values.rename(columns=renames).drop(columns=list(bare), errors="ignore")
-    datum = "ellipsoid" if "ellipsoid_m" in renames else "sea-level"
-    dated = _with_dates(table)
+    for side, (name, words) in _NEGATIVE_SIDES.items():
+        if side in table.cells and name in values:
+            negative = pd.Series(table.cells[side], dtype=str).str.fullmatch(words, case=False)
+            values[name] = values[name].mask(negative, -values[name].abs())
+    if "gimbal_tenths" in values:  # Litchi's, whose altitude is above take-off
+        values["gimbal_pitch"] = values.pop("gimbal_tenths") / 10
+        values = values.rename(
+            columns={} if "above_takeoff_m" in values else {"altitude_m": "above_takeoff_m"}
+        )
+    datum = "ellipsoid" if "ellipsoid_m" in values and "altitude_m" not in values else "sea-level"
+    # Beside a gimbal's pitch, the bare angles are the aircraft's.
+    replaces_yaw = "yaw" in values and not {"pitch", "gimbal_pitch"} <= set(values)
     return FlightLog(
         path,
-        values,
+        _with_owners(values),
         table.cells.get("name"),
-        lambda likely: dated.times("time", likely),
+        partial(_times, _with_dates(table)),
         datum,
         replaces_yaw,
+        vague_height,
     )
+
+
+def _with_owners(values: pd.DataFrame) -> pd.DataFrame:
+    """A bare pitch near -90 is the camera's. Near 0 it is the aircraft's."""
+    of_camera = "gimbal_pitch" in values
+    if "pitch" in values:
+        of_camera = not of_camera and values["pitch"].median() < _LOOKS_DOWN_DEG
+    owner = "gimbal" if of_camera else "aircraft"
+    bare = {"pitch": f"{owner}_pitch", "roll": f"{owner}_roll", "ellipsoid_m": "altitude_m"}
+    if "yaw" in values:
+        values = values.drop(columns="heading", errors="ignore").rename(columns={"yaw": "heading"})
+    renames = {old: new for old, new in bare.items() if new not in values}
+    return values.rename(columns=renames).drop(columns=list(bare), errors="ignore")
+
+
+def _times(table: Table, likely: Collection[date]) -> list[datetime | None]:
+    """In the zone that the heading names or, if the log has local times too, in theirs."""
+    times = table.times("time", likely)
+    if not _IN_UTC.search(table.headers.get("time", "")):
+        return times
+    zone = UTC
+    for time, local in zip(times, table.times("local_time", likely), strict=True):
+        if time and local:
+            ahead_s = (local.replace(tzinfo=None) - time.replace(tzinfo=None)).total_seconds()
+            steps = round(ahead_s / ZONE_STEP_S)
+            zone = timezone(timedelta(seconds=steps * ZONE_STEP_S)) if abs(steps) < 96 else UTC
+            break
+    try:
+        return [time and time.replace(tzinfo=time.tzinfo or UTC).astimezone(zone) for time in times]
+    except OverflowError as error:
+        raise UserError(f"{table.path} has a time outside the calendar.") from error
+
+
+def _geo_txt(path: Path) -> FlightLog | None:
+    """A CRS, and then lines of name, x, y and perhaps z, yaw, pitch and roll. None if it is not."""
+    first, *rest = re.split(r"\r\n?|\n", read_text(path).strip(), maxsplit=1)
+    if not (declared := _GEO_TXT_CRS.fullmatch(first.strip())):
+        return None
+    names, rows = [], []
+    for number, line in enumerate("".join(rest).splitlines(), 2):
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        # A name with spaces in it ends at its extension.
+        named = re.match(r"\s*(.+?\.[A-Za-z]\w{2,3}|\S+)\s+(\S+\s+\S.*)", line)
+        try:
+            if not named:
+                raise ValueError
+            rows.append([float(word) for word in named[2].split()[:6]])
+            names.append(named[1])
+        except ValueError as error:
+            raise UserError(f"{path}, line {number} is not a photo's name, x and y.") from error
+    columns = ["lon", "lat", "altitude_m", "heading", "aircraft_pitch", "aircraft_roll"]
+    values = pd.DataFrame(rows, dtype=float).reindex(columns=range(6)).set_axis(columns, axis=1)
+    values.loc[(values[columns[3:]] == 0).all(axis=1), columns[3:]] = np.nan  # 0 0 0 is unknown
+    zone, side = declared[2], (declared[3] or "").upper()
+    try:
+        crs = (
+            CRS(proj="utm", zone=zone, south=side == "S", datum="WGS84")
+            if zone
+            else CRS(declared[0])
+        )
+        to_lonlat = Transformer.from_crs(crs.to_2d(), WGS84, always_xy=True)
+    except ProjError as error:
+        raise UserError(f"{path}: its first line, {declared[0]!r}, is no known CRS.") from error
+    values["lon"], values["lat"] = to_lonlat.transform(
+        values["lon"].tolist(), values["lat"].tolist()
+    )
+    return FlightLog(path, values, names, lambda _: [None] * len(names))
 
 
 def _with_dates(table: Table) -> Table:

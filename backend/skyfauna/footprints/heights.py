@@ -1,5 +1,9 @@
 """A camera's height above the ground, keeping take-off, sea level and ellipsoid apart."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +18,18 @@ _LOWEST_M = 1.0
 # One standard deviation. Take-off is seldom level with the ground that is surveyed, and an
 # altitude without RTK comes from a barometer or from plain GPS.
 _MEASURED_SHARE, _TAKEOFF_SHARE, _PLAIN_ALTITUDE_M = 0.03, 0.1, 8.0
+_LASER_NEIGHBOURS = 2  # photos on each side, which outvote a beam that hit a tree
+_LASER_SLANT_DEG, _LASER_DOWN_DEG = -30, -80  # pitches: over flat ground, and over a DEM
+SOURCES = {
+    "setting": "--height",
+    "log": "the flight log",
+    "laser": "the laser range in the tags",
+    "take-off": "the height above take-off",
+    "take-off elevation": "the height above take-off and the two elevations",
+    "altitude": "the altitude and the ground's elevation",
+    "images": "the overlap of the photos",
+}
+"""Each `height_from` in words."""
 
 
 class Height(NamedTuple):
@@ -41,16 +57,46 @@ def height_of(shot: Shot, settings: FootprintSettings, terrain: Terrain | None) 
     return height
 
 
+def tagged_height(
+    shot: Shot, settings: FootprintSettings, terrain: Terrain | None
+) -> Height | None:
+    """What it would be with no log and no --height."""
+    tags = replace(
+        shot.as_tagged or shot, lon=shot.lon, lat=shot.lat, laser_height_m=shot.laser_height_m
+    )
+    with suppress(ImageError):
+        return height_of(tags, replace(settings, height=None), terrain)
+    return None
+
+
+def measure_by_laser(shots: Sequence[Shot], over_terrain: bool) -> None:
+    """Fill `laser_height_m`, the height above the ground in the middle of the picture."""
+    flights = defaultdict(list)
+    for shot in shots:
+        pitch = shot.gimbal_pitch or 0
+        steep = pitch < (_LASER_DOWN_DEG if over_terrain else _LASER_SLANT_DEG)
+        if steep and shot.laser_range_m and shot.laser_range_m > _LOWEST_M:
+            drop_m = shot.laser_range_m * np.sin(np.radians(-pitch))
+            flights[shot.occasion, shot.camera].append((shot, drop_m - (shot.above_takeoff_m or 0)))
+    for flight in flights.values():
+        for n, (shot, _) in enumerate(flight):
+            around = flight[max(n - _LASER_NEIGHBOURS, 0) : n + _LASER_NEIGHBOURS + 1]
+            below_takeoff_m = float(np.median([metres for _, metres in around]))
+            shot.laser_height_m = (shot.above_takeoff_m or 0) + below_takeoff_m
+
+
 def _best(shot: Shot, settings: FootprintSettings, ground_m: float | None) -> Height:
     for metres, source in ((settings.height, "setting"), (shot.above_ground_m, "log")):
         if metres is not None:
             return Height(metres, _MEASURED_SHARE * metres, source)
     climbed = shot.above_takeoff_m
-    if climbed is not None and ground_m is None:
-        return Height(climbed, _TAKEOFF_SHARE * climbed, "take-off")
     if climbed is not None and ground_m is not None and settings.takeoff_elevation is not None:
         metres = settings.takeoff_elevation + climbed - ground_m
         return Height(metres, _MEASURED_SHARE * metres, "take-off elevation")
+    if shot.laser_height_m is not None:
+        return Height(shot.laser_height_m, _MEASURED_SHARE * shot.laser_height_m, "laser")
+    if climbed is not None and ground_m is None:
+        return Height(climbed, _TAKEOFF_SHARE * climbed, "take-off")
     if shot.altitude_m is None or shot.altitude_m == climbed:
         advice = "--height or a flight log" if climbed is None else "--takeoff-elevation"
         known = "no height" if climbed is None else "only a height above take-off"

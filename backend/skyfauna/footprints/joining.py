@@ -3,39 +3,58 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import PurePosixPath
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
-from skyfauna.files import absolute
-from skyfauna.footprints.flightlog import FlightLog
+from skyfauna.files import absolute, folded_parts, shared_tail
+from skyfauna.footprints.clock import correction_s, covered
+from skyfauna.footprints.evidence import HEIGHTS, checked, oriented, same_yaw, tagged_places
+from skyfauna.footprints.flightlog import ZONE_STEP_S, FlightLog
 from skyfauna.footprints.lenses import lens_of
 from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
-from skyfauna.geometry import offsets_m
+from skyfauna.geometry import Array, offsets_m
 from skyfauna.settings import FootprintSettings
 
-LONGEST_GAP_S = 30
-_ZONE_SIZED_OFFSET_S = 900
 _WRAPPING = ("lon", "gimbal_yaw", "gimbal_roll", "heading", "course")
+
+Rows = dict[int, dict[str, float]]
+"""The log's values for each shot that has any, by the shot's place in the list."""
 
 
 def join(
     shots: list[Shot], log: FlightLog, settings: FootprintSettings, reporter: Reporter
 ) -> None:
-    rows: defaultdict[str, list[int]] = defaultdict(list)
+    if settings.trust != "log":
+        log = oriented(log, shots, reporter)
+    named: defaultdict[str, list[int]] = defaultdict(list)
     for row, name in enumerate(log.names or ()):
-        rows[_parts(name)[-1]].append(row)
-    stems = {_parts(shot.image)[-1] for shot in shots}
-    if stems.isdisjoint(rows):
-        _by_time(shots, log, settings.time_offset)
-        return
-    _by_name(shots, log, rows)
-    if absent := [name for name in log.names or () if name and _parts(name)[-1] not in stems]:
-        reporter.warning(f"{log.path.name} lists photos that were not given: {some(absent)}.")
+        named[folded_parts(name)[-1]].append(row)
+    stems = {folded_parts(shot.image)[-1] for shot in shots}
+    if stems.isdisjoint(named):
+        rows = _by_time(shots, log, settings, reporter)
+    else:
+        rows = _by_name(shots, log, named)
+        if absent := [
+            name for name in log.names or () if name and folded_parts(name)[-1] not in stems
+        ]:
+            reporter.warning(f"{log.path.name} lists photos that were not given: {some(absent)}.")
+    found = [shots[number] for number in sorted(rows)]
+    values = pd.DataFrame([rows[number] for number in sorted(rows)], dtype=float)
+    values = values.reindex(columns=values.columns.union(["lon", "lat"]))
+    if found and settings.trust == "auto":
+        values = checked(values, found, log, reporter)
+    for shot, record in zip(found, _records(values), strict=True):
+        if settings.trust == "auto":
+            shot.as_tagged = replace(shot)
+        elif settings.trust == "tags":
+            record = _untagged(shot, record)
+        _take(shot, record, log)
 
 
 def shots_of(log: FlightLog, settings: FootprintSettings) -> list[Shot]:
@@ -56,82 +75,98 @@ def shots_of(log: FlightLog, settings: FootprintSettings) -> list[Shot]:
     return shots
 
 
-def _parts(name: str) -> tuple[str, ...]:
-    """A path's folders and stem, in lower case."""
-    path = PurePosixPath(name.strip().lower().replace("\\", "/"))
-    return (*path.parts[:-1], re.sub(r"\.[a-z]\w{1,3}$", "", path.name))
-
-
-def _shared_tail(a: tuple[str, ...], b: tuple[str, ...]) -> int:
-    pairs = zip(a[::-1], b[::-1], strict=False)
-    return next((n for n, (x, y) in enumerate(pairs) if x != y), min(len(a), len(b)))
-
-
-def _by_name(shots: list[Shot], log: FlightLog, rows: Mapping[str, list[int]]) -> None:
+def _by_name(shots: list[Shot], log: FlightLog, rows: Mapping[str, list[int]]) -> Rows:
     """Where names repeat, folders decide. A row goes only to the photo that it fits best."""
-    names = [_parts(name) for name in log.names or ()]
+    names = [folded_parts(name) for name in log.names or ()]
     records = _records(log.values)
-    claims: defaultdict[int, list[tuple[int, Shot]]] = defaultdict(list)
-    for shot in shots:
-        parts = _parts(shot.image)
-        fits = {row: _shared_tail(parts, names[row]) for row in rows.get(parts[-1], ())}
+    claims: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for number, shot in enumerate(shots):
+        parts = folded_parts(shot.image)
+        fits = {row: shared_tail(parts, names[row]) for row in rows.get(parts[-1], ())}
         best = [row for row, fit in fits.items() if fit == max(fits.values())]
         shot.no_position = f"it has no GPS position, and {log.path.name} gives none"
         if any(records[row] != records[best[0]] for row in best):
             shot.problem = f"{log.path.name} has {len(best)} rows with its name. Add their folders"
         elif best:
-            claims[best[0]].append((fits[best[0]], shot))
-    undated = any(shot.time is None for claim in claims.values() for _, shot in claim)
+            claims[best[0]].append((fits[best[0]], number))
+    undated = any(shots[n].time is None for claim in claims.values() for _, n in claim)
     times = log.times({shot.time.date() for shot in shots if shot.time}) if undated else None
+    joined: Rows = {}
     for row, claim in claims.items():
-        closest = [shot for fit, shot in claim if fit == max(fit for fit, _ in claim)]
-        for shot in closest:
+        closest = [number for fit, number in claim if fit == max(fit for fit, _ in claim)]
+        for number in closest:
+            shot = shots[number]
             if len(closest) > 1:
                 shot.problem = f"{log.path.name} has one row for several photos with its name"
                 continue
-            _take(shot, records[row], log)
+            joined[number] = records[row]
             if shot.time is None and times and (time := times[row]):
                 shot.time = time.replace(tzinfo=None)
+    return joined
 
 
-def _by_time(shots: list[Shot], log: FlightLog, offset_s: float) -> None:
-    timed = [(shot, shot.time) for shot in shots if shot.time]
-    times = log.times({(time + timedelta(seconds=offset_s)).date() for _, time in timed})
+def _by_time(
+    shots: list[Shot], log: FlightLog, settings: FootprintSettings, reporter: Reporter
+) -> Rows:
+    taken = {number: shot.time for number, shot in enumerate(shots) if shot.time}
+    offset = timedelta(seconds=settings.time_offset)
+    times = log.times({(time + offset).date() for time in taken.values()})
     known = [time for time in times if time]
-    if not (known and timed):
+    if not (known and taken):
         lacking = "the photos have no times" if known else "it has no times"
         raise UserError(f"{log.path} names none of the photos, and {lacking} to join them by.")
     if not any(time.second or time.microsecond for time in known) and len(set(known)) < len(known):
         raise UserError(f"{log.path}: its times have lost their seconds. Save them in full.")
     start, log_zone = known[0].replace(tzinfo=None), known[0].utcoffset()
 
-    def seconds(time: datetime | None) -> float:
-        return (time.replace(tzinfo=None) - start).total_seconds() if time else np.nan
+    def seconds(time: datetime, zone: timedelta | None) -> float:
+        """Since the log's start. With no zone of its own, a time is taken to be in the log's."""
+        ahead = timedelta() if zone is None or log_zone is None else zone - log_zone
+        return (time.replace(tzinfo=None) - start - ahead).total_seconds()
 
-    track = log.values.set_axis([seconds(time) for time in times]).dropna(subset=["lat", "lon"])
-    track = track[track.index.notna() & track[["lat", "lon"]].any(axis=1)].sort_index()
-    track = track[~track.index.duplicated()]
-    wanted = np.array([seconds(time) + offset_s for _, time in timed])
-    # A large offset from the user already includes the time zone.
-    if log_zone is not None and abs(offset_s) < _ZONE_SIZED_OFFSET_S:
-        zones = [log_zone if shot.utc_offset is None else shot.utc_offset for shot, _ in timed]
-        wanted += [(log_zone - zone).total_seconds() for zone in zones]
-    logged = np.concatenate([[-np.inf], track.index, [np.inf]])
-    gaps = (
-        logged[np.searchsorted(logged, wanted)]
-        - logged[np.searchsorted(logged, wanted, "right") - 1]
+    track = log.values.set_axis([seconds(t, t.utcoffset()) if t else np.nan for t in times])
+    on_earth = (track[["lon", "lat"]].abs() <= (360, 90)).all(axis=1) & track[["lon", "lat"]].any(
+        axis=1
     )
-    covered = gaps <= LONGEST_GAP_S
-    if not covered.any():
+    track = track[track.index.notna() & on_earth].sort_index(kind="stable")
+    track = track[~track.index.duplicated()]
+    timed = [shots[number] for number in taken]
+    # A large offset from the user already includes the time zone.
+    zoned = abs(settings.time_offset) < ZONE_STEP_S
+    wanted = settings.time_offset + np.array(
+        [seconds(time, shots[n].utc_offset if zoned else None) for n, time in taken.items()]
+    )
+    if settings.trust != "log":
+        wanted += _clock_errors_s(timed, wanted, track, bool(settings.time_offset), reporter)
+    inside = covered(track.index.to_numpy(float), wanted)
+    if not inside.any():
+        first, *_, last = sorted([*known, known[0]], key=lambda t: seconds(t, t.utcoffset()))
         raise UserError(
-            f"{log.path} runs from {min(known)} to {max(known)}, but the photos start at "
-            f"{min(time for _, time in timed)}. Give --time-offset in seconds."
+            f"{log.path} runs from {first} to {last}, but the photos start at "
+            f"{min(taken.values())}. Give --time-offset in seconds."
         )
-    records = _records(_interpolated(track, wanted))
-    for (shot, _), values, inside in zip(timed, records, covered, strict=True):
+    for shot in timed:
         shot.no_position = f"it has no GPS position, and {log.path.name} does not cover its time"
-        if inside:
-            _take(shot, values, log)
+    records = _records(_interpolated(track, wanted))
+    return dict(compress(zip(taken, records, strict=True), inside))
+
+
+def _clock_errors_s(
+    shots: list[Shot], taken_s: Array, track: pd.DataFrame, stated: bool, reporter: Reporter
+) -> Array:
+    """For each shot, what its camera's geotagged photos show that its time lacks."""
+    places, errors_s = tagged_places(shots), np.zeros(len(shots))
+    cameras = np.array([shot.camera for shot in shots])
+    logged = track.index.to_numpy(float), track[["lon", "lat"]].to_numpy()
+    for camera in np.unique(cameras):
+        own = (cameras == camera) & np.isfinite(places).all(1)
+        if own.any() and (error_s := correction_s(*logged, taken_s[own], places[own], stated)):
+            errors_s[cameras == camera] = error_s
+            reporter.note(
+                f"The photos' own positions show a clock offset of {error_s:+,.1f} s from "
+                f"{camera or 'the camera'} to the log, which was added."
+            )
+    return errors_s
 
 
 def _interpolated(track: pd.DataFrame, seconds: np.ndarray) -> pd.DataFrame:
@@ -157,9 +192,24 @@ def _records(values: pd.DataFrame) -> list[dict[str, float]]:
     return [{name: value for name, value in row.items() if np.isfinite(value)} for row in rows]
 
 
+def _untagged(shot: Shot, values: Mapping[str, float]) -> dict[str, float]:
+    """The values of which the tags say nothing."""
+    said = {name for name in values if getattr(shot, name) is not None}
+    if not np.isfinite(tagged_places([shot])).all():
+        said -= {"lon", "lat"}
+    if shot.above_takeoff_m is not None:
+        said |= set(HEIGHTS)
+    if shot.gimbal_yaw is not None:
+        said.add("heading")
+    return {name: value for name, value in values.items() if name not in said}
+
+
 def _take(shot: Shot, values: Mapping[str, float], log: FlightLog) -> None:
     if log.replaces_yaw and "heading" in values:
-        shot.gimbal_yaw = None
+        # One that repeats the aircraft's tag is the aircraft's, and says nothing of the gimbal.
+        of_aircraft = shot.heading is not None and same_yaw(shot.heading, values["heading"])
+        if not (shot.as_tagged and of_aircraft):
+            shot.gimbal_yaw = None
     if "altitude_m" in values:
         shot.altitude_datum = log.altitude_datum
     if "lat" in values:

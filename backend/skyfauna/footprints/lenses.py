@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from skyfauna.footprints.camera import Lens
@@ -14,6 +15,9 @@ Tags = Mapping[str, Any]
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 _FOCAL_PLANE_UNIT_MM = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 _PLAUSIBLE_SENSOR_MM = (4.0, 100.0)
+_SMALLEST_ZOOMED_SENSOR_MM = 4.4  # the longer side, a little under that of a 1/3-inch sensor
+_SAME_LENS = 0.2  # as a log ratio. Rounding and cropping put an equivalent out by up to a tenth
+_TINY = 1e-6  # no tag of a lens is this small, or as large as its inverse
 
 
 def number(value: object) -> float | None:
@@ -29,22 +33,45 @@ def number(value: object) -> float | None:
 def lens_of(
     tags: Tags, size: tuple[int, int], thermal: bool, settings: FootprintSettings
 ) -> Lens | None:
-    width, height = size
-    if not (settings.focal_mm or settings.sensor_width_mm) and (lens := _calibrated(tags, size)):
-        return lens
-    focal = _focal_in_long_sides(tags, max(size) / min(size), thermal, settings)
+    (width, height), aspect = size, max(size) / min(size)
+    zoom = max(_positive(tags, "DigitalZoomRatio") or 1, 1)
+    equivalent = _equivalent_in_long_sides(tags, aspect)
+
+    def fits(focal: float) -> bool:
+        """One model name and calibration may go with two lenses, as on the Mavic 3E."""
+        return not equivalent or any(
+            abs(math.log(focal * factor / equivalent)) < _SAME_LENS for factor in (1, zoom)
+        )
+
+    lens = None if settings.focal_mm or settings.sensor_width_mm else _calibrated(tags, size)
+    if lens and fits(lens.focal_px / max(size)):
+        return replace(lens, focal_px=lens.focal_px * zoom)
+    tagged_mm = _positive(tags, "FocalLength")
+    focal_mm = settings.focal_mm or tagged_mm
+    sensor = (THERMAL_SENSOR_MM if thermal else SENSOR_MM).get(tags.get("Model", ""))
+    listed_mm = min(sensor[0], sensor[1] * aspect) if sensor else None
+    if listed_mm and tagged_mm and not fits(tagged_mm / listed_mm):
+        listed_mm = None
+    if settings.sensor_width_mm or (focal_mm and listed_mm) or not equivalent:
+        sensor_mm = settings.sensor_width_mm or listed_mm or _focal_plane_mm(tags)
+        focal = zoom * focal_mm / sensor_mm if focal_mm and sensor_mm else None
+    else:
+        # Some makers count digital zoom into the equivalent, which then implies too small a sensor.
+        counted = tagged_mm and tagged_mm / equivalent < _SMALLEST_ZOOMED_SENSOR_MM
+        change = focal_mm / tagged_mm if focal_mm and tagged_mm else 1
+        focal = equivalent * change * (1 if counted else zoom)
     return Lens(width, height, focal * max(size), width / 2, height / 2) if focal else None
 
 
-def _positive(tags: Tags, name: str) -> float | None:
-    value = number(tags.get(name))
-    return value if value and value > 0 else None
+def _positive(tags: Tags, *names: str) -> float | None:
+    values = (number(tags.get(name)) for name in names)
+    return next((value for value in values if value and _TINY < value < 1 / _TINY), None)
 
 
 def _calibrated(tags: Tags, size: tuple[int, int]) -> Lens | None:
-    """DJI's factory calibration. It is in pixels of the full-size photo, which may be resized."""
+    """DJI's or Skydio's, from the factory. It is in pixels of the photo before any resizing."""
     centre_x = _positive(tags, "calibratedopticalcenterx")
-    focal = _positive(tags, "calibratedfocallength")
+    focal = _positive(tags, "calibratedfocallength", "calibratedfocallengthx")
     if not (centre_x and focal):
         return None
     width, height = size
@@ -58,30 +85,18 @@ def _calibrated(tags: Tags, size: tuple[int, int]) -> Lens | None:
     return Lens(width, height, (fx + fy) / 2 * scale, *centre, k1, k2, k3, p1, p2)
 
 
-def _focal_in_long_sides(
-    tags: Tags, aspect: float, thermal: bool, settings: FootprintSettings
-) -> float | None:
+def _equivalent_in_long_sides(tags: Tags, aspect: float) -> float | None:
     """Focal length over the picture's longer side, which resizing leaves alone."""
-    focal_mm = settings.focal_mm or _positive(tags, "FocalLength")
-    if settings.sensor_width_mm:
-        return focal_mm / settings.sensor_width_mm if focal_mm else None
-    zoom = max(_positive(tags, "DigitalZoomRatio") or 1, 1)
-    sensor = (THERMAL_SENSOR_MM if thermal else SENSOR_MM).get(tags.get("Model", ""))
-    if focal_mm and sensor:
-        return zoom * focal_mm / min(sensor[0], sensor[1] * aspect)
-    if equivalent := _positive(tags, "FocalLengthIn35mmFilm"):
-        # Wider than 3:2 is a crop, most often of a 4:3 sensor.
-        whole = aspect if aspect < 1.55 else 4 / 3
-        long_side = _FULL_FRAME_DIAGONAL_MM * whole / math.hypot(whole, 1)
-        tagged_mm = _positive(tags, "FocalLength")
-        change = focal_mm / tagged_mm if focal_mm and tagged_mm else 1
-        return zoom * change * equivalent / long_side
-    density = _positive(tags, "FocalPlaneXResolution")
+    equivalent_mm = _positive(tags, "FocalLengthIn35mmFilm")
+    whole = aspect if aspect < 1.55 else 4 / 3  # wider than 3:2 is a crop, most often of 4:3
+    return equivalent_mm and equivalent_mm * math.hypot(whole, 1) / whole / _FULL_FRAME_DIAGONAL_MM
+
+
+def _focal_plane_mm(tags: Tags) -> float | None:
+    if not (density := _positive(tags, "FocalPlaneXResolution")):
+        return None
     native_px = max(_positive(tags, name) or 0 for name in ("ExifImageWidth", "ExifImageHeight"))
-    if focal_mm and density:
-        unit_mm = _FOCAL_PLANE_UNIT_MM.get(tags.get("FocalPlaneResolutionUnit", 2), 0)
-        sensor_mm = native_px / density * unit_mm
-        # Editors rewrite the width and leave the density, which shrinks the sensor.
-        if _PLAUSIBLE_SENSOR_MM[0] <= sensor_mm <= _PLAUSIBLE_SENSOR_MM[1]:
-            return zoom * focal_mm / sensor_mm
-    return None
+    unit_mm = _FOCAL_PLANE_UNIT_MM.get(tags.get("FocalPlaneResolutionUnit", 2), 0)
+    sensor_mm = native_px / density * unit_mm
+    # Editors rewrite the width and leave the density, which shrinks the sensor.
+    return sensor_mm if _PLAUSIBLE_SENSOR_MM[0] <= sensor_mm <= _PLAUSIBLE_SENSOR_MM[1] else None

@@ -1,5 +1,6 @@
 """What each maker's tags mean, and the sensors of cameras whose tags do not give their size."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -11,9 +12,24 @@ class Maker:
     """Any of these properties identifies the row. The Make tag does not: DJI writes Hasselblad."""
     fields: dict[str, str]
     altitude_datum: str = "sea-level"
+    negated: tuple[str, ...] = ()
+    """Fields that the maker measures the other way round."""
 
 
 MAKERS = (
+    # Skydio gives the aircraft's and the camera's angles the same names, in several frames.
+    Maker(
+        ("cameraorientationnedpitch",),
+        {
+            "above_takeoff_m": "relativealtitude",
+            "altitude_m": "absolutealtitude",
+            "gimbal_yaw": "cameraorientationnedyaw",
+            "gimbal_pitch": "cameraorientationnedpitch",
+            "gimbal_roll": "cameraorientationnedroll",
+            "heading": "vehicleorientationnedyaw",
+            "gps_error_m": "gpsxyaccuracy",
+        },
+    ),
     # DJI, and Autel, which copies its properties. GPSAltitude may hold the relative height.
     Maker(
         ("gimbalyawdegree", "relativealtitude"),
@@ -25,6 +41,7 @@ MAKERS = (
             "gimbal_roll": "gimbalrolldegree",
             "heading": "flightyawdegree",
             "gps_error_m": "rtkstdlat",
+            "laser_range_m": "lrftargetdistance",
         },
     ),
     # Parrot Anafi.
@@ -38,7 +55,8 @@ MAKERS = (
             "heading": "droneyawdegree",
         },
     ),
-    # senseFly: Pix4D's properties, with altitudes above the ellipsoid.
+    # senseFly: Pix4D's properties, with altitudes above the ellipsoid. OpenDroneMap turns its
+    # roll round too.
     Maker(
         ("camid",),
         {
@@ -48,6 +66,7 @@ MAKERS = (
             "gps_error_m": "gpsxyaccuracy",
         },
         altitude_datum="ellipsoid",
+        negated=("aircraft_roll",),
     ),
     # Pix4D's properties, in which pitch 0 looks down: Parrot Bebop, MicaSense, Sony geotaggers.
     Maker(
@@ -61,6 +80,10 @@ MAKERS = (
         },
     ),
 )
+
+# DJI's Mavic Mini, Mini 2, Mini 2 SE, Mini 3 Pro and Mini 3, whose cameras face the way they do.
+FIXED_YAW = re.compile(r"\bFC(7203|7303|7503|3582|3682)\b")
+ON_THE_ELLIPSOID = re.compile(r"Skydio (VT300|V100)")  # the X10's cameras
 
 LATITUDES = ("gpslatitude", "latitude")
 LONGITUDES = ("gpslongitude", "gpslongtitude", "longitude")  # DJI misspells it

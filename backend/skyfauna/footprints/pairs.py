@@ -1,4 +1,4 @@
-"""Photos that show the same moment twice: copies, and thermal and colour twins."""
+"""Photos that show the same moment twice: copies, and twins through other lenses."""
 
 import filecmp
 import re
@@ -11,8 +11,9 @@ from skyfauna.errors import ImageError
 from skyfauna.footprints.shot import Shot
 from skyfauna.imagery.photo import Photo
 
-_DJI_LENS = re.compile(r"^DJI_(?:\d{14}_)?(\d+)_([TWVZS])(?![A-Za-z])", re.IGNORECASE)
-_PREFERRED = "WVZTS"  # wide, visible, zoom, thermal, then the controller's screen
+_DJI_LENS = re.compile(r"^DJI_(?:\d{14}_)?(\d+)_([TWVZSDF]|MS)(?![A-Za-z])", re.IGNORECASE)
+# Colour (wide, visible, default, zoom), single bands, thermal, a processed index, then the screen.
+_PREFERRED = ("W", "V", "D", "Z", "panchromatic", "green", "red", "blue", "T", "F", "S")
 _TOGETHER_S, _NUMBERED_S = 1.5, 5  # a shared number is evidence too
 _DARK = 30  # mean of 255
 
@@ -21,7 +22,7 @@ def set_aside_repeats(shots: list[Shot], pair: str) -> None:
     """Of each group that shows one moment, leave one in use. `shots` are in order of time."""
     _copies([shot for shot in shots if shot.usable])
     for group in _moments([shot for shot in shots if shot.usable and shot.time]):
-        group.sort(key=lambda shot: (shot.thermal, _PREFERRED.find(_lens(shot)[1])))
+        group.sort(key=lambda shot: (shot.thermal, _preference(_lens(shot)[1])))
         thermal = next((shot for shot in group if shot.thermal), None)
         use_thermal = thermal and (pair == "thermal" or (pair == "auto" and _dark(group[0])))
         used = thermal if thermal and use_thermal else group[0]
@@ -45,9 +46,14 @@ def _copies(shots: list[Shot]) -> None:
 
 
 def _lens(shot: Shot) -> tuple[str, str]:
-    """The shot's number, if its name has one, and a letter for the lens that took it."""
+    """The shot's number, if its name has one, and the lens or band that took it."""
     match = _DJI_LENS.match(Path(shot.image).name)
-    return (match[1], match[2].upper()) if match else ("", "T" if shot.thermal else "V")
+    number, letter = (match[1], match[2].upper()) if match else ("", "T" if shot.thermal else "V")
+    return number, shot.band or letter
+
+
+def _preference(lens: str) -> tuple[int, str]:
+    return _PREFERRED.index(lens if lens in _PREFERRED else "T"), lens
 
 
 def _moments(shots: list[Shot]) -> list[list[Shot]]:

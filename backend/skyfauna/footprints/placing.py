@@ -7,13 +7,16 @@ import numpy as np
 
 from skyfauna.errors import ImageError
 from skyfauna.events import Reporter, some, track
+from skyfauna.footprints.alignment import Matcher, align
 from skyfauna.footprints.camera import Pose, from_airframe, from_gimbal
+from skyfauna.footprints.evidence import check_yaws, oriented
 from skyfauna.footprints.flightlog import read_log
-from skyfauna.footprints.heights import height_of
+from skyfauna.footprints.heights import Height, height_of, measure_by_laser
 from skyfauna.footprints.joining import join, shots_of
 from skyfauna.footprints.pairs import set_aside_repeats
+from skyfauna.footprints.scale import corrected_heights
 from skyfauna.footprints.shot import Shot
-from skyfauna.footprints.tags import read_shot
+from skyfauna.footprints.tags import forget_blank_angles, read_shot
 from skyfauna.footprints.terrain import Terrain
 from skyfauna.footprints.track import follow_tracks, number_occasions
 from skyfauna.footprints.view import View
@@ -35,28 +38,42 @@ def place_photos(
     shots = [
         read_shot(photo, settings) for photo in track(photos, len(photos), "Reading tags", reporter)
     ]
+    shots.sort(key=_in_order)
+    forget_blank_angles(shots)
     if log and shots:
         join(shots, log, settings, reporter)
     elif log:
-        shots = shots_of(log, settings)
-    shots.sort(key=lambda shot: (shot.time or datetime.max, shot.image))
+        shots = shots_of(oriented(log, [], reporter), settings)
+    shots.sort(key=_in_order)  # the log may have given them times
     number_occasions(shots, settings.occasion_gap)
     set_aside_repeats(shots, settings.pair)
     for shot in shots:
         shot.problem = shot.problem or _position_problem(shot)
     follow_tracks(shots)
-    for shot in track(shots, len(shots), "Placing photos", reporter):
+    measure_by_laser([shot for shot in shots if shot.usable], bool(terrain))
+
+    def place(shot: Shot, height: Height | None = None) -> None:
         try:
             if shot.usable:
-                _place(shot, settings, terrain)
+                _place(shot, settings, terrain, height)
         except ImageError as error:
-            shot.problem, shot.line = error.cause, None
-    _say_what_was_assumed([shot for shot in shots if shot.usable], settings, reporter)
-    if settings.align:
-        from skyfauna.footprints.alignment import align
+            shot.problem, shot.line, shot.view, shot.error_m = error.cause, None, None, None
 
-        align(shots, reporter)
+    for shot in track(shots, len(shots), "Placing photos", reporter):
+        place(shot)
+    matcher = Matcher() if settings.align else None
+    for shot, height in corrected_heights(shots, matcher, log, settings, terrain, reporter):
+        place(shot, height)
+    _say_what_was_assumed([shot for shot in shots if shot.usable], settings, reporter)
+    if matcher:
+        align(shots, matcher, reporter)
+    if log:
+        check_yaws(shots, log)
     return shots
+
+
+def _in_order(shot: Shot) -> tuple[datetime, str]:
+    return shot.time or datetime.max, shot.image
 
 
 def _position_problem(shot: Shot) -> str | None:
@@ -69,14 +86,16 @@ def _position_problem(shot: Shot) -> str | None:
     return None
 
 
-def _place(shot: Shot, settings: FootprintSettings, terrain: Terrain | None) -> None:
+def _place(
+    shot: Shot, settings: FootprintSettings, terrain: Terrain | None, height: Height | None
+) -> None:
     if shot.lens is None or shot.lon is None or shot.lat is None:
         raise ImageError(shot.image, shot.no_lens)
     if shot.lens.focal_px < _FISHEYE_FOCAL * max(shot.lens.width, shot.lens.height):
         raise ImageError(shot.image, "it was taken through a fisheye lens, which is not supported")
     if shot.gimbal_pitch is not None:
         _check_pitch(shot, from_gimbal(0, shot.gimbal_pitch, shot.gimbal_roll or 0)[1])
-    height = height_of(shot, settings, terrain)
+    height = height or height_of(shot, settings, terrain)
     (yaw, pitch, roll), (shot.yaw_error_deg, shot.tilt_error_deg) = _attitude(shot, settings)
     pose = Pose(shot.lon, shot.lat, height.metres, yaw, pitch, roll)
     view = View(shot.lens, pose, settings.max_range or RANGE_IN_HEIGHTS * height.metres, terrain)

@@ -23,6 +23,8 @@ class Shot:
     utc_offset: timedelta | None = None
     camera: str = ""
     thermal: bool = False
+    band: str = ""
+    """The light that it shows, if it is one band of a multispectral camera."""
     lens: Lens | None = None
     no_lens: str = "its focal length is not recorded. Give --focal-mm and --sensor-width-mm"
     lon: float | None = None
@@ -31,6 +33,8 @@ class Shot:
     gps_error_m: float = PLAIN_GPS_ERROR_M
     above_ground_m: float | None = None
     above_takeoff_m: float | None = None
+    laser_range_m: float | None = None
+    """To the ground in the middle of the picture."""
     altitude_m: float | None = None
     altitude_datum: str = "sea-level"
     gimbal_yaw: float | None = None
@@ -44,6 +48,9 @@ class Shot:
     """From the sensor's top, clockwise, to the top of the upright picture."""
 
     # Worked out.
+    as_tagged: "Shot | None" = None
+    """What its tags said, if a log has changed that."""
+    laser_height_m: float | None = None
     occasion: int = 1
     line: int | None = None
     course: float | None = None

@@ -2,21 +2,28 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 import PIL.Image
-from defusedxml import ElementTree
 from PIL import ExifTags
 
 from skyfauna.errors import ImageError
 from skyfauna.footprints.lenses import Tags, lens_of, number
-from skyfauna.footprints.makers import LATITUDES, LONGITUDES, MAKERS
+from skyfauna.footprints.makers import FIXED_YAW, LATITUDES, LONGITUDES, MAKERS, ON_THE_ELLIPSOID
 from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
-from skyfauna.imagery.photo import is_thermal, open_picture, orientation, upright_size, xmp_packet
+from skyfauna.footprints.xmp import properties
+from skyfauna.imagery.photo import (
+    band_of,
+    is_thermal,
+    open_picture,
+    orientation,
+    upright_size,
+    xmp_packet,
+)
 from skyfauna.settings import FootprintSettings
 
-MAX_XMP_BYTES, MAX_XMP_DEPTH = 1_000_000, 100
 _TURN_DEG = {3: 180.0, 6: -90.0, 8: 90.0}
 
 
@@ -24,9 +31,10 @@ def read_shot(image: str, settings: FootprintSettings) -> Shot:
     """Never raises: an unreadable photo comes back with its `problem`."""
     try:
         with open_picture(image) as picture:
-            tags = _exif(picture) | _xmp(image, picture)
+            tags = _exif(picture) | properties(image, xmp_packet(picture))
             size, thermal = upright_size(picture), is_thermal(image, picture)
             shot = Shot(image, thermal=thermal, turn_deg=_TURN_DEG.get(orientation(picture), 0.0))
+            shot.band = band_of(image, picture)
     except ImageError as error:
         return Shot(image, problem=error.cause)
     shot.camera = " ".join(str(tags.get(name, "")) for name in ("Make", "Model")).strip()
@@ -39,13 +47,31 @@ def read_shot(image: str, settings: FootprintSettings) -> Shot:
         shot.altitude_datum = maker.altitude_datum
         for field, name in maker.fields.items():
             if (value := number(tags.get(name))) is not None:
-                setattr(shot, field, value)
+                setattr(shot, field, -value if field in maker.negated else value)
     if shot.gps_error_m <= 0:
         shot.gps_error_m = PLAIN_GPS_ERROR_M
     rtk = number(tags.get("rtkflag")) or tags.get("altitudetype") == "RtkAlt"
-    if rtk or "ellipsoid" in tags.get("vertcs", "").lower():
+    if rtk or "ellipsoid" in tags.get("vertcs", "").lower() or ON_THE_ELLIPSOID.search(shot.camera):
         shot.altitude_datum = "ellipsoid"
+    if tags.get("lrfstatus", "Normal") != "Normal":  # too near, too far or no echo
+        shot.laser_range_m = None
     return shot
+
+
+def forget_blank_angles(shots: Sequence[Shot]) -> None:
+    """Some DJI cameras write 0 for a gimbal angle that they do not record.
+
+    A 0 is believed if the camera gives that angle another value in any photo.
+    """
+    tilted = {shot.camera for shot in shots if shot.gimbal_pitch}
+    turned = {shot.camera for shot in shots if shot.gimbal_yaw}
+    for shot in shots:
+        all_zero = shot.gimbal_yaw == shot.gimbal_pitch == shot.gimbal_roll == 0
+        if all_zero or FIXED_YAW.search(shot.camera):
+            if shot.camera not in tilted:
+                shot.gimbal_pitch = shot.gimbal_roll = None
+            if shot.camera not in turned and shot.heading is not None:
+                shot.gimbal_yaw = None
 
 
 def _exif(picture: PIL.Image.Image) -> dict[str, Any]:
@@ -56,27 +82,6 @@ def _exif(picture: PIL.Image.Image) -> dict[str, Any]:
     tags = {ExifTags.TAGS.get(key, ""): value for key, value in plain.items()}
     tags |= {ExifTags.GPSTAGS.get(key, ""): value for key, value in gps.items()}
     return {k: v.strip("\0 ") if isinstance(v, str) else v for k, v in tags.items()}
-
-
-def _xmp(image: str, picture: PIL.Image.Image) -> dict[str, str]:
-    """Simple properties, whether written as attributes or as elements."""
-    packet = xmp_packet(picture)
-    if len(packet) > MAX_XMP_BYTES:
-        raise ImageError(image, f"its XMP is over the limit of {MAX_XMP_BYTES:,} bytes")
-    if not (packet := packet[packet.find(b"<") : packet.rfind(b">") + 1]):
-        return {}
-    try:
-        root = ElementTree.fromstring(packet)
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        # Going on without it would take a tilted camera to look straight down.
-        raise ImageError(image, f"its XMP is damaged ({error})") from error
-    level = [root]
-    for _ in range(MAX_XMP_DEPTH):
-        level = [child for node in level for child in node]
-    if level:
-        raise ImageError(image, f"its XMP is nested past the limit of {MAX_XMP_DEPTH} levels")
-    pairs = (pair for node in root.iter() for pair in (*node.items(), (node.tag, node.text)))
-    return {name.rpartition("}")[2].lower(): text.strip() for name, text in pairs if text}
 
 
 def _time(tags: Tags) -> tuple[datetime | None, timedelta | None]:

@@ -56,7 +56,7 @@ class Grid(Georeference):
         """None for a raster with no CRS, or with one that gives no lengths."""
         if (crs := crs_of(dataset)) and crs.geodetic_crs:
             return cls(dataset, crs.to_2d())
-        return cls(dataset, crs) if site_unit_m(crs) else None
+        return cls(dataset, crs) if crs and site_unit_m(crs) else None
 
     @property
     def on_earth(self) -> bool:

@@ -80,7 +80,7 @@ class Mosaic:
     def _vrt(self, model: DatasetReader, names: list[str]) -> Element:
         first, (width, height) = self.tiles[0], self.window.size
         root = Element("VRTDataset", rasterXSize=str(width), rasterYSize=str(height))
-        SubElement(root, "SRS").text = first.crs and first.crs.to_wkt()
+        SubElement(root, "SRS").text = first.crs.to_wkt() if first.crs else ""
         transform = first.transform @ ~Affine.translation(*self._place(first)[:2])
         SubElement(root, "GeoTransform").text = ",".join(map(str, transform.to_gdal()))
 
@@ -120,9 +120,10 @@ def joined(files: Iterable[str]) -> tuple[list[str], list[Mosaic]]:
     """
     if len(files := list(files)) < 2:
         return files, []
-    repeated, instead, loose = repeats(files), {}, []
+    repeated, loose = repeats(grids := grids_of(files)), []
+    instead: dict[str, str] = {}
     kept = [file for file in files if file not in repeated]
-    for mosaic in _mosaics(kept):
+    for mosaic in _mosaics(grids, repeated):
         if mosaic.location in _mosaics_in(mosaic.folder):
             instead |= {tile.location: mosaic.location for tile in mosaic.tiles}
         else:
@@ -157,13 +158,15 @@ def _mosaics_in(folder: Path) -> dict[str, Mosaic]:
 
 @lru_cache(8)
 def _mosaics_of(stamps: frozenset[tuple[str, int, int]]) -> dict[str, Mosaic]:
-    rasters = {file for file, _, _ in stamps if not is_photo(file)}
-    return {mosaic.location: mosaic for mosaic in _mosaics(rasters - repeats(rasters))}
+    grids = grids_of(file for file, _, _ in stamps if not is_photo(file))
+    return {mosaic.location: mosaic for mosaic in _mosaics(grids, repeats(grids))}
 
 
-def _mosaics(files: Iterable[str]) -> Iterator[Mosaic]:
-    for grid in grids_of(files):
-        pairs, layers = neighbours(grid), _layers(grid)
+def _mosaics(grids: list[list[Sheet]], repeated: set[str]) -> Iterator[Mosaic]:
+    for sheets in grids:
+        if len(grid := [sheet for sheet in sheets if sheet.location not in repeated]) < 2:
+            continue
+        layers = _layers(grid, pairs := neighbours(grid))
         a, b = np.array([p for p in pairs if layers[p[0]] == layers[p[1]]], int).reshape(-1, 2).T
         groups = defaultdict(list)
         for sheet, group in zip(grid, chains(a, b, len(grid)), strict=True):
@@ -172,10 +175,10 @@ def _mosaics(files: Iterable[str]) -> Iterator[Mosaic]:
             yield from _within_limit(tiles)
 
 
-def _layers(grid: list[Sheet]) -> list[tuple[object, int]]:
+def _layers(grid: list[Sheet], pairs: list[tuple[int, int]]) -> list[tuple[object, int]]:
     """A layer for each sheet, the first where it fits. Two dates of one site make two layers."""
     earlier = defaultdict(list)
-    for a, b in neighbours(grid):
+    for a, b in pairs:
         if b < a and grid[a].bands == grid[b].bands and not _fit(grid[a], grid[b]):
             earlier[a].append(b)
     numbers: list[int] = []

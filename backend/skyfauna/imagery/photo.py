@@ -14,12 +14,17 @@ from PIL import ExifTags
 
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array
+from skyfauna.imagery.bands import band_kind
 from skyfauna.imagery.decoding import Decoded
 from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
 
 MAX_MEGAPIXELS = 200
 _THERMAL_NAME = re.compile(r"^(DJI_.*_[TR]|IRX_\d+)$", re.IGNORECASE)
 _THERMAL_TAG = re.compile(rb"InfraredCamera|LWIR")
+# The Mavic 3M's and the Sequoia's file names, and the property that most such cameras write.
+_BAND_NAME = re.compile(r"(?:^DJI_.*_MS|^IMG_\d+_\d+_\d+)_(G|R|RE|NIR|GRE|RED|REG)$", re.IGNORECASE)
+_BAND_TAG = re.compile(rb"BandName(?:=[\"']|>)(?:\s*<rdf:\w+>)*\s*([^<\"']+)")
+_LARGEST_THERMAL_PX = 1280 * 1024  # of any thermal camera on a drone
 
 PIL.Image.MAX_IMAGE_PIXELS = MAX_MEGAPIXELS * 1_000_000
 
@@ -72,9 +77,23 @@ def xmp_packet(picture: PIL.Image.Image) -> bytes:
     return packet.encode() if isinstance(packet, str) else bytes(packet)
 
 
+def band_of(path: str, picture: PIL.Image.Image) -> str:
+    """The light that one band of a multispectral camera shows, or "" for any other photo."""
+    if len(picture.getbands()) > 1:
+        return ""
+    if tagged := _BAND_TAG.search(xmp_packet(picture)):
+        name = tagged[1].decode(errors="replace")
+        return band_kind(name) or name
+    named = _BAND_NAME.search(Path(path).stem)
+    return band_kind(named[1]) if named else ""
+
+
 def is_thermal(path: str, picture: PIL.Image.Image) -> bool:
+    if band := band_of(path, picture):
+        return band == "thermal"
+    deep = picture.mode in ("I;16", "I;16B", "I", "F")
     return bool(
-        picture.mode in ("I;16", "I;16B", "I", "F")
+        (deep and picture.width * picture.height <= _LARGEST_THERMAL_PX)
         or _THERMAL_NAME.match(Path(path).stem)
         or _THERMAL_TAG.search(xmp_packet(picture))
     )

@@ -44,17 +44,20 @@ class Sheet:
 
 def grids_of(files: Iterable[str]) -> list[list[Sheet]]:
     """The files that have a map grid, grouped by it. Others are left out."""
-    grids: list[list[Sheet]] = []
-    for file in sorted(files):
-        if not (sheet := _sheet(file)):
-            continue
-        for grid in grids:
-            if window := _on_grid_of(grid[0], sheet):
-                grid.append(replace(sheet, window=window))
+    sheets = list(filter(None, map(_sheet, sorted(files))))
+    steps = np.array([sheet.transform[:2] + sheet.transform[3:5] for sheet in sheets])
+    grids: dict[int, list[Sheet]] = {}
+    for number, sheet in enumerate(sheets):
+        # Frames that were put on the map one by one may each have a grid, so sift them quickly.
+        changes = np.abs(steps[list(grids)] - steps[number]).max(1, initial=0)
+        alike = changes * min(sheet.window.size) <= np.abs(steps[number]).max()
+        for first in itertools.compress(grids, alike):
+            if window := _on_grid_of(sheets[first], sheet):
+                grids[first].append(replace(sheet, window=window))
                 break
         else:
-            grids.append([sheet])
-    return grids
+            grids[number] = [sheet]
+    return list(grids.values())
 
 
 def neighbours(sheets: list[Sheet]) -> list[tuple[int, int]]:
@@ -69,14 +72,13 @@ def overlap(a: Sheet, b: Sheet) -> Window:
     return Window(*start.tolist(), *np.minimum(a.window[2:], b.window[2:]).clip(start).tolist())
 
 
-def repeats(files: Iterable[str]) -> set[str]:
+def repeats(grids: list[list[Sheet]]) -> set[str]:
     """The files whose every pixel another shows too: a mosaic's tiles, or a second copy of it."""
-    grids = grids_of(files := set(files))
     sheets = {sheet.location: sheet for grid in grids for sheet in grid}
     found = {
         source
         for sheet in sheets.values()
-        for source in sheet.sources & files
+        for source in sheet.sources
         if source not in sheets or _shows_all(sheet, sheets[source])
     }
     for grid in grids:
@@ -114,7 +116,7 @@ def _read(dataset: DatasetReader, sheet: Sheet, window: Window) -> np.ma.MaskedA
 
 
 def _blocks(window: Window) -> Iterator[Window]:
-    rows, columns = (range(*window[axis::2], _BLOCK_PX) for axis in (1, 0))
+    rows, columns = range(window.y0, window.y1, _BLOCK_PX), range(window.x0, window.x1, _BLOCK_PX)
     for y, x in itertools.product(rows, columns):
         yield Window(x, y, min(x + _BLOCK_PX, window.x1), min(y + _BLOCK_PX, window.y1))
 

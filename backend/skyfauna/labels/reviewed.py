@@ -6,9 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import Location
-from skyfauna.labels import formats
+from skyfauna.files import Location, existing
+from skyfauna.labels.boxes import as_table
 from skyfauna.labels.coco import read_coco
+from skyfauna.labels.table import read_label_table
+from skyfauna.labels.voc import read_voc
+from skyfauna.labels.yolo import read_yolo
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Layers, read_detections
 from skyfauna.layers.schema import BOX
@@ -21,31 +24,30 @@ class Labels:
     boxes: pd.DataFrame
     """`image`, `label` and the pixel box of each animal. A drawn one has only `geometry`."""
     complete: list[str]
-    """The images in which every animal has a box."""
-    rejected: pd.DataFrame = field(default_factory=lambda: formats.as_table([]))
+    """The images in which every animal outside a crowd has a box."""
+    rejected: pd.DataFrame = field(default_factory=lambda: as_table([]))
     layers: Layers | None = None
     """The file that was reviewed."""
-    audited: pd.DataFrame = field(default_factory=lambda: formats.as_table([]))
-    """The images and windows of any random audit, from which no model may learn."""
+    audited: pd.DataFrame = field(default_factory=lambda: as_table([]))
+    """The images and windows from which no model may learn: a random audit's, and the crowds."""
+    crowds: pd.DataFrame = field(default_factory=lambda: as_table([]))
+    """Regions whose animals were not marked one by one."""
 
 
 def read_labels(source: Location) -> Labels:
     path = Path(source)
     if path.suffix.lower() == ".json":
         coco = read_coco(path)
-        return Labels(coco.boxes, list(coco.image_ids))
-    if is_table(path):
-        rows, images = formats.read_points(path)
-    elif path.is_dir() or path.suffix.lower() in (".yaml", ".yml"):
-        folder = path if path.is_dir() else path.parent
-        rows, images = formats.read_voc(folder)
+        return Labels(coco.boxes, list(coco.image_ids), audited=coco.crowds, crowds=coco.crowds)
+    if path.is_dir() or path.suffix.lower() in (".yaml", ".yml", ".names"):
+        folder = path if path.is_dir() else existing(path).parent
+        boxes, images = read_voc(folder)
         if not images:
-            rows, images = formats.read_yolo(folder)
+            boxes, images = read_yolo(folder)
         if not images:
             raise UserError(f"{folder} holds no YOLO or VOC labels.")
-    else:
-        return _reviewed(source)
-    return Labels(formats.as_table(rows), images)
+        return Labels(boxes, images)
+    return Labels(*read_label_table(path)) if is_table(path) else _reviewed(source)
 
 
 def _reviewed(source: Location) -> Labels:

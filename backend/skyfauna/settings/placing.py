@@ -13,11 +13,23 @@ class FootprintSettings(Settings):
     log: Path | None = option(
         None,
         "Flight log",
-        "CSV or GPX of camera positions, joined to the photos by name, or else by time. Its "
-        "values replace the photos' tags.",
+        "CSV, GPX or geo.txt of camera positions, joined to the photos by name, or else by time. "
+        "Its values replace the photos' tags, once they have been checked against them.",
+    )
+    trust: str = option(
+        "auto",
+        "Where log and tags disagree, trust",
+        "auto takes what the images support, or else stops and names both. log lets the log "
+        "replace the tags unchecked. tags uses the log only for what the tags lack.",
+        choices=("auto", "log", "tags"),
     )
     time_offset: float = option(
-        0.0, "Clock offset (s)", "Seconds to add to the camera's clock to get the log's time."
+        0.0,
+        "Clock offset (s)",
+        "Seconds to add to the camera's clock to get the log's time. For geotagged photos it is "
+        "found from their positions.",
+        low=-1e10,
+        high=1e10,
     )
     dem: Path | None = option(
         None, "Elevation model", "Raster of ground elevations. Without one the ground is flat."

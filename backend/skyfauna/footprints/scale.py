@@ -1,0 +1,101 @@
+"""Heights, checked against each other and against the scale that overlapping photos show."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from skyfauna.errors import UserError
+from skyfauna.events import Reporter
+from skyfauna.footprints.alignment import Matcher
+from skyfauna.footprints.evidence import CHOOSE
+from skyfauna.footprints.flightlog import FlightLog
+from skyfauna.footprints.heights import SOURCES, Height, tagged_height
+from skyfauna.footprints.shot import Shot
+from skyfauna.footprints.terrain import Terrain
+from skyfauna.geometry import offsets_m
+from skyfauna.settings import FootprintSettings
+
+_SAME_HEIGHT = np.log(1.3)  # three standard deviations of the worst source. Alignment mends less
+_PAIRS, _LEAST_PAIRS = 8, 3  # that are measured in a flight, and that must agree
+_PAIRS_AGREE = np.log(1.15)  # as far as a tilt or GPS noise puts one pair out
+_SHORTEST_STEP = 2  # GPS errors. The error of one fix is mostly shared with the next
+_MEASURED_ERROR = 0.1  # as a share of the height, before alignment
+
+
+def corrected_heights(
+    shots: Sequence[Shot],
+    matcher: Matcher | None,
+    log: FlightLog | None,
+    settings: FootprintSettings,
+    terrain: Terrain | None,
+    reporter: Reporter,
+) -> Iterator[tuple[Shot, Height]]:
+    """A new height for each photo of a flight whose own the images contradict.
+
+    Raises if the log and the tags disagree, and the images cannot settle it.
+    """
+    flights = defaultdict(list)
+    for shot in shots:
+        if shot.view:
+            key = (
+                shot.occasion,
+                shot.camera,
+                shot.thermal,
+                shot.height_from,
+                Path(shot.image).parent,
+            )
+            flights[key].append(shot)
+    for flight in flights.values():
+        used_m = np.array([shot.view.pose.height_m for shot in flight if shot.view])
+        said = f"{np.median(used_m):.0f} m, from {SOURCES[str(flight[0].height_from)]}"
+        factor = _measured_factor(flight, matcher) if matcher else None
+        if factor and abs(np.log(factor)) < _SAME_HEIGHT:
+            continue
+        if not (factor or flight[0].as_tagged):
+            continue
+        tagged = [tagged_height(shot, settings, terrain) for shot in flight]
+        ratios = [height.metres / m for height, m in zip(tagged, used_m, strict=True) if height]
+        by_tags = float(np.median(ratios)) if ratios else None
+        if factor:
+            supported = by_tags and abs(np.log(factor / by_tags)) < _SAME_HEIGHT
+            reporter.warning(
+                f"The height of {Path(flight[0].image).name} and the photos after it is {said}, "
+                f"but their overlap shows {factor * np.median(used_m):.0f} m. "
+                + ("Their tags agree, and are used." if supported else "That is used.")
+            )
+            for shot, metres, height in zip(flight, factor * used_m, tagged, strict=True):
+                measured = Height(metres, _MEASURED_ERROR * metres, "images")
+                yield shot, height if supported and height else measured
+        elif log and by_tags and abs(np.log(by_tags)) > _SAME_HEIGHT and not settings.height:
+            both = (
+                f"With {log.path.name} the height is {said}, but the photos' tags give "
+                f"{by_tags * np.median(used_m):.0f} m."
+            )
+            # The ground may well lie far below or above the take-off point.
+            sources = {height.source for height in tagged if height}
+            if flight[0].height_from == "log" and not log.vague_height and sources == {"take-off"}:
+                reporter.warning(f"{both} That is above take-off, so the log is used.")
+            else:
+                raise UserError(f"{both} The images do not show which is right. {CHOOSE}.")
+
+
+def _measured_factor(flight: list[Shot], matcher: Matcher) -> float | None:
+    """The true height over the one in use: how far GPS moved, over how far the picture did."""
+    steps = []
+    for a, b in pairwise(flight):
+        step_m = np.linalg.norm(offsets_m(np.array([a.lon, a.lat]), np.array([b.lon, b.lat])))
+        if step_m > _SHORTEST_STEP * a.gps_error_m and a.line == b.line:
+            steps.append((a, b, step_m))
+    logs = []
+    for a, b, step_m in steps[:: len(steps) // _PAIRS + 1] if len(steps) >= _LEAST_PAIRS else ():
+        if shift_m := matcher.shift_m(a, b):
+            logs.append(np.log(step_m / shift_m))
+    if not logs:
+        return None
+    agreeing = (np.abs(logs - np.median(logs)) < _PAIRS_AGREE).sum()
+    return (
+        float(np.exp(np.median(logs))) if agreeing >= max(_LEAST_PAIRS, 0.6 * len(logs)) else None
+    )

@@ -1,0 +1,114 @@
+"""Labelled boxes as a table, and on the upright picture whatever picture they were drawn on."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from skyfauna.errors import ImageError, UserError
+from skyfauna.geometry import Array
+from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.photo import Photo
+from skyfauna.imagery.raster import Raster
+from skyfauna.layers.schema import BOX
+
+Rows = list[tuple[object, ...]]
+"""Image, label, score or NaN, x0, y0, x1, y1. A point is a box with no size."""
+Sizes = Mapping[str, tuple[float, float]]
+"""The width and height that the labels state for each image, where they do."""
+
+MAX_LABEL_MB = 50  # of a file that labels one image
+WHOLE_SHARE = 1.01  # of an image's side: tools round, and let a box stray a little
+# From the stored picture to the upright one, on a unit square, by EXIF orientation.
+_TURNS = {
+    5: np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1]]),
+    6: np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]]),
+    7: np.array([[0, -1, 1], [-1, 0, 1], [0, 0, 1]]),
+    8: np.array([[0, 1, 0], [-1, 0, 1], [0, 0, 1]]),
+}
+
+
+def as_table(rows: Rows) -> pd.DataFrame:
+    types = {"image": "str", "label": "str"} | dict.fromkeys(["score", *BOX], float)
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def size_of(image: str) -> tuple[int, int] | None:
+    """Of the upright picture. None if it cannot be read."""
+    with suppress(ImageError):
+        return (Photo(image) if is_photo(image) else Raster(image)).whole.size
+    return None
+
+
+def in_pixels(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> pd.DataFrame:
+    """Boxes that all lie within the first pixel are in shares of their image's size."""
+    xyxy = boxes[BOX].to_numpy(float)
+    if not xyxy.any() or max(xyxy[:, :2].max(), (xyxy[:, 2:] - xyxy[:, :2]).max()) > 1:
+        return boxes
+    if xyxy.max() > WHOLE_SHARE:
+        raise UserError(
+            f"{source}: its boxes are shares of the image's size, but some end beyond it. If x "
+            "and y are their centres, save them as YOLO labels."
+        )
+    matrices = {}
+    for image in boxes["image"].unique():
+        if not (size := sizes.get(image) or size_of(image)):
+            raise UserError(f"{source}: its boxes are shares of {image}, whose size is unknown.")
+        matrices[image] = np.diag([*size, 1])
+    return transformed(boxes, matrices)
+
+
+def to_upright(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> dict[str, Array]:
+    """For each photo labelled unturned or at another size, a 3 x 3 matrix to its pixels."""
+    matrices, reach = {}, boxes.groupby("image")[["x0", "y0"]].max()
+    for image, (width, height) in sizes.items():
+        try:
+            photo = Photo(image) if is_photo(image) else None
+        except ImageError:
+            continue
+        # Boxes that start beyond the stated size show that it was copied from another image.
+        stale = image in reach.index and (reach.loc[image] > (width, height)).any()
+        if not photo or stale or (size := photo.whole.size) == (width, height):
+            continue
+        unturned = photo.orientation in _TURNS and (width > height) != (photo.width > photo.height)
+        if not unturned and size == (height, width):
+            raise UserError(
+                f"{source} gives {image} as {width:g} x {height:g} pixels, but it is {size[0]} x "
+                f"{size[1]} and records no turn. Give the picture that was labelled."
+            )
+        turn = _TURNS[photo.orientation] if unturned else np.eye(3)
+        matrices[image] = np.diag([*size, 1]) @ turn @ np.diag([1 / width, 1 / height, 1])
+    return matrices
+
+
+def upright(rows: Rows, sizes: Sizes, source: Path) -> pd.DataFrame:
+    boxes = in_pixels(as_table(rows), sizes, source)
+    return transformed(boxes, to_upright(boxes, sizes, source))
+
+
+def stated_size(width: object, height: object) -> tuple[float, float] | None:
+    """Tools that cannot open an image write 0, or nothing. Raises ValueError for nonsense."""
+    size = float(width or 0), float(height or 0)  # type: ignore[arg-type]
+    if not all(0 <= side < 2**31 for side in size):
+        raise ValueError(f"the size {size} is impossible")
+    return size if min(size) >= 1 else None
+
+
+def around(coordinates: ArrayLike) -> tuple[float, ...]:
+    """The box around x, y, x, y, ... Raises ValueError if they are not that."""
+    points = np.asarray(coordinates, float).reshape(-1, 2)
+    if not (np.abs(points) < 2**31).all():
+        raise ValueError(f"the box {points.ravel().tolist()} is impossible")
+    return (*points.min(0).tolist(), *points.max(0).tolist())
+
+
+def transformed(boxes: pd.DataFrame, matrices: Mapping[str, Array]) -> pd.DataFrame:
+    xyxy = boxes[BOX].to_numpy(float, copy=True)
+    for image, rows in boxes.groupby("image").indices.items():
+        if (matrix := matrices.get(image)) is not None:
+            ends = xyxy[rows].reshape(-1, 2, 2) @ matrix[:2, :2].T + matrix[:2, 2]
+            xyxy[rows] = np.sort(ends, axis=1).reshape(-1, 4)
+    return boxes.assign(**dict(zip(BOX, xyxy.T, strict=True)))

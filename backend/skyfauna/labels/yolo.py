@@ -1,0 +1,85 @@
+"""YOLO labels: a text file for each image, with a box or an outline on each line."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from skyfauna.errors import ImageError, UserError
+from skyfauna.files import absolute, files_under, within_limit
+from skyfauna.imagery.finding import images_among
+from skyfauna.labels.boxes import MAX_LABEL_MB, WHOLE_SHARE, Rows, around, as_table, size_of
+from skyfauna.tables import read_text
+
+_IMAGE_FOLDERS = ("images", "jpegimages")
+_STRAY = 0.5  # of the image's side, by which a turned box's corner may lie outside it
+
+
+def read_yolo(folder: Path) -> tuple[pd.DataFrame, list[str]]:
+    """An image with no label file is left out, since nobody may have looked at it."""
+    names, with_keypoints = _classes(folder)
+    rows: Rows = []
+    images = []
+    for file in images_among(files_under(folder.absolute())):
+        if not (path := _labels_of(file)):
+            continue
+        images.append(image := absolute(file))
+        if not (size := size_of(image)):
+            raise ImageError(image, "it has labels, but cannot be read")
+        text = read_text(path, MAX_LABEL_MB) if path.stat().st_size else ""
+        for line, words in enumerate(map(str.split, text.splitlines()), 1):
+            try:
+                if words:
+                    kind, *numbers = map(float, words[:5] if with_keypoints else words)
+                    box, score = _shape(numbers)
+                    label = names.get(int(kind), f"class {int(kind)}")
+                    rows.append((image, label, score, *np.multiply(box, size * 2)))
+            except (ValueError, OverflowError) as error:
+                wanted = "a class number and four shares of the image's size, or an outline"
+                raise UserError(f"{path}, line {line} is not {wanted}.") from error
+    return as_table(rows), images
+
+
+def _shape(numbers: list[float]) -> tuple[tuple[float, ...], float]:
+    """A centre and a size, or the points of an outline. One number more is a model's score."""
+    score = numbers.pop() if len(numbers) % 2 else np.nan
+    if len(numbers) == 4 and all(0 <= value <= WHOLE_SHARE for value in numbers):
+        centre, size = np.reshape(numbers, (2, 2))
+        return around([centre - size / 2, centre + size / 2]), score
+    if len(numbers) > 4 and all(-_STRAY <= value <= 1 + _STRAY for value in numbers):
+        return around(np.clip(numbers, 0, 1)), score
+    raise ValueError
+
+
+def _labels_of(image: Path) -> Path | None:
+    """Beside it, or with `labels` in place of a folder of images."""
+    parts = (beside := image.with_suffix(".txt")).parts
+    apart = (
+        Path(*parts[:n], labels, *parts[n + 1 :])
+        for n in reversed(range(len(parts)))
+        if parts[n].lower() in _IMAGE_FOLDERS
+        for labels in ("labels", "Labels")
+    )
+    return next(filter(Path.is_file, (beside, *apart)), None)
+
+
+def _classes(folder: Path) -> tuple[dict[int, str], bool]:
+    """Their names by number, and whether keypoints follow each box."""
+    places = folder, folder / "labels", folder / "images", folder.resolve().parent
+    for path in (file for place in places for file in sorted(place.glob("[!.]*.y*ml"))):
+        try:
+            content = yaml.safe_load(within_limit(path, 1).read_bytes())
+            if "names" not in content:
+                continue  # such as the settings of a training run
+            names = content["names"]
+            pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+            if any(isinstance(name, list | dict) for _, name in pairs):
+                raise ValueError  # as text, lists that refer to each other have no bound
+            return {int(n): str(name) for n, name in pairs}, "kpt_shape" in content
+        except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+            raise UserError(f"{path} has no readable list of class names.") from error
+    for place in places:
+        for path in (*place.glob("classes.txt"), *sorted(place.glob("[!.]*.names"))):
+            return dict(enumerate(map(str.strip, read_text(path, 1).splitlines()))), False
+    return {}, False
