@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import TypeVar
 
@@ -167,6 +167,8 @@ def read_table(
                 places = _places(header, names)
                 if set(required) <= set(places):
                     rows = [(reader.line_num, row) for row in reader if row != header]
+                    if rows and _are_units(rows[0][1]):
+                        header = _with_units(header, rows.pop(0)[1])
                     return _table(path, header, places, _data(rows, len(header), least_cells))
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}.") from error
@@ -194,6 +196,16 @@ def column_key(header: str) -> str:
     text = unicodedata.normalize("NFKC", header).lower().strip()
     bare = _UNITS.sub("", re.sub(r"^\w+:", "", text)) or text
     return re.sub("degrees?$", "", re.sub(r"[\W_]", "", bare))
+
+
+def _are_units(row: list[str]) -> bool:
+    """Whether it holds nothing but units, as a second row of headings may."""
+    units = [cell.strip(" ()[]°-").lower() for cell in row]
+    return any(units) and all(_UNITS.fullmatch(unit) for unit in units if unit)
+
+
+def _with_units(header: list[str], units: list[str]) -> list[str]:
+    return [f"{name} {unit}" for name, unit in zip(header, chain(units, repeat("")), strict=False)]
 
 
 def _data(

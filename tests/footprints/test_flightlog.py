@@ -18,6 +18,8 @@ SAVED = {
     "typeset": PLAIN.replace("-9.25", "\u20139.25", 1).replace("-9.25", "(9.25)").encode(),
     "exponents and a total": (PLAIN.replace("-9.25", "-9.25E+00") + "Total,,,2500.5,\n").encode(),
     "padded header": PLAIN.replace("heading", " FlightYawDegree ").encode(),
+    "a row of units": b"name,lat,lon,agl,heading\n,deg,deg,(ft),-\n"
+    b"a.jpg,47.5,-9.25,3938.648,90\nb.jpg,47.501,-9.25,4265.092,90",
     "old mac": PLAIN.replace("\n", "\r").encode(),
     "unicode text": PLAIN.replace(",", "\t").encode("utf-16"),
     "titled": ("Flight 7, June\n\n" + PLAIN.replace("\nb", "\n,,,,\nb") + "End of log\n").encode(),

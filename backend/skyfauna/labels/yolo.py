@@ -61,7 +61,8 @@ def _labels_of(image: Path) -> Path | None:
         if parts[n].lower() in _IMAGE_FOLDERS
         for labels in ("labels", "Labels")
     )
-    return next(filter(Path.is_file, (beside, *apart)), None)
+    choices = (path.with_suffix(end) for path in (beside, *apart) for end in (".txt", ".TXT"))
+    return next(filter(Path.is_file, choices), None)
 
 
 def _classes(folder: Path) -> tuple[dict[int, str], bool]:
