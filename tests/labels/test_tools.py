@@ -82,6 +82,12 @@ def test_each_tools_labels_give_the_same_box(tool, tmp_path):
     assert labels.boxes[SIDES].to_numpy()[0] == pytest.approx(BOX)
 
 
+def test_points_with_the_size_of_a_resized_picture_stay_points(tmp_path):
+    rows = "image,x,y,width,height\n" + "".join(f"a.jpg,{x},50,300,200\n" for x in (10, 20, 30))
+    boxes = labels_in(tmp_path, {"l.csv": rows, "a.jpg": None}).boxes[SIDES].to_numpy()
+    assert boxes == pytest.approx(np.array([[x, 100, x, 100] for x in (20, 40, 60)]))
+
+
 def test_voc_boxes_on_the_unturned_picture_land_on_the_animal(tmp_path):
     photo(tmp_path / "a.jpg", rgb=np.rot90(field(600, 400)).copy(), orientation=6)
     labels = labels_in(tmp_path, {"a.xml": voc("a.jpg", (80, 420, 120, 480), (400, 600))}, ".")

@@ -18,7 +18,7 @@ from skyfauna.footprints.terrain import Terrain
 from skyfauna.geometry import offsets_m
 from skyfauna.settings import FootprintSettings
 
-_SAME_HEIGHT = np.log(1.3)  # three standard deviations of the worst source. Alignment mends less
+_SAME_HEIGHT = np.log(1.3)  # three standard deviations of the worst source
 _PAIRS, _LEAST_PAIRS = 8, 3  # that are measured in a flight, and that must agree
 _PAIRS_AGREE = np.log(1.15)  # as far as a tilt or GPS noise puts one pair out
 _SHORTEST_STEP = 2  # GPS errors. The error of one fix is mostly shared with the next
@@ -40,14 +40,8 @@ def corrected_heights(
     flights = defaultdict(list)
     for shot in shots:
         if shot.view:
-            key = (
-                shot.occasion,
-                shot.camera,
-                shot.thermal,
-                shot.height_from,
-                Path(shot.image).parent,
-            )
-            flights[key].append(shot)
+            card = Path(shot.image).parent, shot.camera, shot.thermal
+            flights[card, shot.occasion, shot.height_from].append(shot)
     for flight in flights.values():
         used_m = np.array([shot.view.pose.height_m for shot in flight if shot.view])
         said = f"{np.median(used_m):.0f} m, from {SOURCES[str(flight[0].height_from)]}"

@@ -71,6 +71,10 @@ def _numbers(table: Table, images: list[str]) -> pd.DataFrame:
             "x_end" in table.cells
             or "box_width" in table.cells
             or sorted(bare[0]) == sorted(size_of(images[0]) or ())
+            # Points on a resized picture: one size, and every point within it.
+            or (
+                len(bare) > 2 and ((bare == bare[0]) & (numbers[["x", "y"]] <= bare)).all(axis=None)
+            )
         )
         owner = "image" if of_image else "box"
         if f"{owner}_width" not in table.cells:
