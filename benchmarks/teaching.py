@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import data, machine
+from common import data, machine, subset
 
 from search import needed
 from skyfauna import api

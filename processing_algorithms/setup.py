@@ -16,7 +16,7 @@ from ..plugin.handover import HANDOVER
 from ..plugin.locations import MODELS_SETTING, PYTHON_SETTING, choose
 from .base import Described, Values
 
-_MODELS = "owlvit", "dinov2"
+_MODELS = "dinov2", "owlvit"
 
 
 class SetUp(Described):

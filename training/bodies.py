@@ -48,8 +48,10 @@ def quadruped(build: Generator) -> Plan:
             _limb((-0.44, 0, z), (0.24, 0, z), w, w, TRUNK),
             _limb((-0.5, bend, z), (-0.12, 0, z + 0.03), 0.84 * w, 0.9 * w, TRUNK),
             _limb((-0.06, 0, z), (0.3, bend, z + 0.03), 0.74 * w, 0.95 * w, TRUNK),
-            _limb((-0.46, bend, z), (-0.5 - tail / 2, rng.normal(0, 0.04), z - tail), 0.02, 0.02, LIMB),
-        ]  # fmt: skip
+            _limb(
+                (-0.46, bend, z), (-0.5 - tail / 2, rng.normal(0, 0.04), z - tail), 0.02, 0.02, LIMB
+            ),
+        ]
         yaw, grazes = rng.normal(0, 0.35 if stands else 0.8), stands and rng.random() < 0.5
         base = np.array([0.22, bend, z + 0.03])
         poll = base + neck * _towards(yaw, rng.normal(-0.7 if grazes else 0.5, 0.2))
@@ -72,7 +74,7 @@ def quadruped(build: Generator) -> Plan:
                 foot = x + rng.normal(0, 0.06), (sign * 0.6 * w if stands else w + 0.08), -0.02
                 thick = 0.05 if elephant else 0.03
                 parts.append(_limb((x, sign * 0.55 * w, z), foot, thick, thick, LIMB))
-        return parts  # fmt: skip
+        return parts
 
     return pose
 
@@ -105,7 +107,7 @@ def bird(build: Generator) -> Plan:
             parts.append(_limb(shoulder, end, 0.48 * w, 0.45 * w, WING))
             if legs:
                 parts.append(_limb(middle, (-0.05, sign * 0.06, 0), 0.012, 0.012, LIMB))
-        return parts  # fmt: skip
+        return parts
 
     build_tail = build.random() < 0.5
     return pose
@@ -214,7 +216,9 @@ def _ellipses(centres: Array, axes: Array, drift: Array) -> tuple[Array, Array]:
     return centres[:, :2] + centres[:, 2:] * drift, axes[:, :2] + drift[:, None] * axes[:, 2:]
 
 
-def render(parts: list[Part], coat: Coat, light: Light, length_px: float, heading: float, rng: Generator) -> Sprite:  # fmt: skip
+def render(
+    parts: list[Part], coat: Coat, light: Light, length_px: float, heading: float, rng: Generator
+) -> Sprite:
     cos, sin = np.cos(heading), np.sin(heading)
     turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     centres, axes, tints = (np.array(column) for column in zip(*parts, strict=True))

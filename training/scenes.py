@@ -81,8 +81,13 @@ def _places(count: int, side: int, length_px: float, rng: Generator) -> Array:
 
 
 def with_herd(
-    ground: Array, length_px: float, rng: Generator, thermal: bool = False, afloat: bool = False, animals: bool = True
-) -> tuple[Array, Array, Array]:  # fmt: skip
+    ground: Array,
+    length_px: float,
+    rng: Generator,
+    thermal: bool = False,
+    afloat: bool = False,
+    animals: bool = True,
+) -> tuple[Array, Array, Array]:
     """The picture with one species drawn on it, their boxes, and boxes that count neither way."""
     side, mean = len(ground), np.array(cv2.mean(ground)[:3]) + 1
     kinds = [quadruped, bird, flier, swimmer]
@@ -128,7 +133,7 @@ def with_herd(
         sprites = [_with_warm_flanks(one, length_px, rng.uniform(0.2, 0.9)) for one in sprites]
     darkness = 0.0 if thermal else light.direct * (rng.uniform(0, 0.6) if afloat else 1) + 0.1
     wakes = afloat and not thermal and rng.random() < 0.4
-    return _composed(ground, sprites, _places(count, side, length_px, rng), darkness, wakes, rng)  # fmt: skip
+    return _composed(ground, sprites, _places(count, side, length_px, rng), darkness, wakes, rng)
 
 
 def _with_warm_flanks(sprite: Sprite, length_px: float, gain: float) -> Sprite:

@@ -57,7 +57,7 @@ def flooded(ground: Array, rng: Generator) -> Array:
     depth = (
         ((rng.uniform(0, 4) - relief) * rng.uniform(1, 5)).clip(0, rng.uniform(0.8, 1.3)).clip(0, 1)
     )
-    return (ground + (water - ground) * depth[..., None]).clip(0, 255).astype(np.uint8)  # fmt: skip
+    return (ground + (water - ground) * depth[..., None]).clip(0, 255).astype(np.uint8)
 
 
 def as_thermal(ground: Array, rng: Generator) -> Array:

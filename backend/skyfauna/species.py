@@ -70,7 +70,7 @@ def _own_row(label: str) -> dict[str, str] | None:
 
 
 def is_animal(label: str) -> bool:
-    """False for the other things that people look for from the air. An unknown word is an animal."""
+    """False for other things that people look for from the air. An unknown word is an animal."""
     return _subject(label).rpartition(" ")[2].removesuffix("s") not in _THINGS
 
 

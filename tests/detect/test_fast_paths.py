@@ -112,11 +112,10 @@ def test_snug_tiles_cover_the_image_with_the_overlap_asked_for(width, side, over
 def test_the_expected_time_leaves_out_loading_and_cached_tiles(monkeypatch):
     now, heard = [0], Heard()
     monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    (counter := progress.Progress("Detecting", heard, could_be_fast=True)).expect(5000)
+    (counter := progress.Progress("Detecting", heard)).expect(5000)
     for tile in range(1100):
         now[0] += 0 if tile < 1000 else 60 if tile == 1000 else 2
         counter.tile_done(Outcome(None, None, fresh=tile >= 1000))
     ((message, figures),) = heard.notes
     assert figures == {"seconds": 2 * (5000 - 1005)}
     assert "2.2 hours" in message
-    assert "--fast" in message

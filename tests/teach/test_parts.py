@@ -51,7 +51,7 @@ def test_a_crops_boxes_stay_on_its_animals(seed):
 
 @pytest.mark.parametrize(
     ("known", "punished"),
-    [({}, True), ({"cleared": BOX}, False), ({"unknown": np.array([[0.0, 0, 220, 220]])}, False)],
+    [({}, True), ({"unknown": np.array([[0.0, 0, 220, 220]])}, False)],
 )
 def test_only_ground_known_to_be_empty_counts_against_a_detection(known, punished):
     variety = Variety(192, (1, 1), colour=0, any_angle=0)

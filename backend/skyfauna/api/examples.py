@@ -14,7 +14,7 @@ from skyfauna.api.inputs import Imagery, add_photos, gather
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Reporter
 from skyfauna.files import Location
-from skyfauna.geometry import WGS84, Array, areas, centres
+from skyfauna.geometry import SITE_DEGREES, WGS84, Array, areas, centres, site_unit_m
 from skyfauna.imagery.pixels import Image
 from skyfauna.labels.reviewed import Labels, read_labels
 from skyfauna.layers.reading import Layers, as_footprints
@@ -74,7 +74,7 @@ def lesson_of(sources: Sequence[Location], settings: LabelSettings, unlabelled: 
 
 
 def _unlabelled(labels: Labels, most: int) -> list[Example]:
-    """Images of a reviewed survey that nobody marked or audited. Any that is gone is done without."""
+    """Images of a reviewed survey that nobody marked or audited, if they are still there."""
     if not (most and labels.layers and "coverage" in labels.layers.frames):
         return []
     coverage = labels.layers.frames["coverage"]
@@ -157,7 +157,9 @@ def _pixel_boxes(rows: pd.DataFrame, image: Image) -> Array:
     boxes = rows[BOX].to_numpy(float, copy=True)
     for row in np.flatnonzero(np.isnan(boxes).any(1)):
         shape = rows.geometry.iloc[[row]]
-        if image.georeference and shape.crs and shape.crs.geodetic_crs:
+        if image.georeference and site_unit_m(shape.crs):
+            pixels = image.pixels_at(shapely.get_coordinates(shape.to_numpy()) * SITE_DEGREES)
+        elif image.georeference and shape.crs and shape.crs.geodetic_crs:
             pixels = image.pixels_at(shapely.get_coordinates(shape.to_crs(WGS84).to_numpy()))
         else:
             pixels = shapely.get_coordinates(shape.to_numpy()) * (1, -1)

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from skyfauna.api.inputs import Imagery, gather, nothing_usable
+from skyfauna.api.inputs import Imagery, gather, nothing_usable, tiles_joined
 from skyfauna.api.placing import warn_of_problems
 from skyfauna.api.results import by_label, counted
 from skyfauna.api.sizing import sampled
@@ -122,7 +122,7 @@ def looking(
         if detection.scheduler:
             work_of = stack.enter_context(cluster_at(detection.scheduler, reporter)).work
         runner = Runner(detector, detection, cache)
-        imagery = gather(inputs, detection, placement, reporter)
+        imagery = gather(tiles_joined(inputs, reporter), detection, placement, reporter)
         _check_georeference(imagery, runner, reporter)
         scale, runner.exemplars, sizes = sampled(imagery.images, runner, reporter)
         if output and detector.follows_verdicts and detection.threshold is None:

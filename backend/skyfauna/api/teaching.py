@@ -93,7 +93,8 @@ def _held_out(taught: Taught, threshold: float) -> list[str]:
         return []
     before = f" Before teaching, it found {tally(taught.before)}." if taught.before else ""
     return [
-        f"Of {taught.outcome.animals:,} held-out animals, it found {tally(taught.outcome)}.{before}",
+        f"Of {taught.outcome.animals:,} held-out animals, it found {tally(taught.outcome)}."
+        + before,
         "It will do less well on other images. An audit measures by how much.",
     ]
 

@@ -186,8 +186,8 @@ COMMANDS = (
     ),
     Command(
         "import-labels",
-        "Put the boxes of a COCO file on the map, as a detections layer.",
-        (Parameter("labels", "A COCO file."), _LAYERS, _FOOTPRINTS),
+        "Put labelled boxes or points on the map, as a detections layer.",
+        (Parameter("labels", "COCO, YOLO, VOC or CSV labels."), _LAYERS, _FOOTPRINTS),
         {"placement": FootprintSettings},
     ),
     Command(
@@ -195,7 +195,7 @@ COMMANDS = (
         "Score detections against true labels: AP50, precision, recall, F1 and count RMSE.",
         (
             Parameter("detections", "A detections layer or a COCO results list."),
-            Parameter("labels", "A COCO file or a reviewed detections layer."),
+            Parameter("labels", "COCO, YOLO, VOC or CSV labels, or a reviewed detections layer."),
             _output("A JSON file for the figures.", None),
         ),
         {"matching": EvaluateSettings},

@@ -86,7 +86,7 @@ def odd_sizes(sides_m: Array, species: Sequence[Species]) -> Array:
 
 
 def _oddness(sides: Array, expected: Array, spread: Array | float) -> Array:
-    """Heavy-tailed, so that a wrong length in the table weakens a detection and does not erase it."""
+    """Heavy-tailed, so that a wrong length weakens a detection and does not erase it."""
     return np.log1p((np.log(sides.clip(1e-6)[:, None] / expected) / spread) ** 2)
 
 

@@ -126,7 +126,8 @@ def tilings(
         if np.prod(np.divide(one.image_size, one.tile_size) / (1 - one.overlap)) > MAX_TILES:
             raise UserError(
                 f"{image.location} is over the limit of {MAX_TILES:,} tiles an image, at "
-                f"{one.tile_size[0]:,} pixels a tile. Check --gsd, --length and --tile, or split it."
+                f"{one.tile_size[0]:,} pixels a tile. Check --gsd, --length and --tile, or "
+                "split it."
             )
     return list(dict.fromkeys(passes))
 

@@ -140,7 +140,7 @@ class Adaptation:
         return replace(boxes, features=self._features(patch, boxes.xyxy))
 
     def _clutter(self, patches: Sequence[Patch], found: Sequence[Boxes]) -> list[Array]:
-        """For each patch, the candidates that the second look finds far less like an animal than any marked."""
+        """For each patch, the candidates that look far less like animals than the marked do."""
 
         def look(features: Array | None) -> Array:
             return np.empty(0) if features is None else self._verifier.opinion(features)

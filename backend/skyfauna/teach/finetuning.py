@@ -1,4 +1,4 @@
-"""A short fine-tune on few labels, with copy-paste and hard negative mining on the user's ground."""
+"""A short fine-tune on few labels, with copy-paste and hard negative mining on their ground."""
 
 import time
 from collections.abc import Callable, Sequence
