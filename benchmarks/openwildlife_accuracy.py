@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 from common import data, machine
-from detection import interval
+from species import interval
 
 from skyfauna import api
 from skyfauna.evaluate.metrics import hits_in_images, score

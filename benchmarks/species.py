@@ -10,7 +10,6 @@ import re
 import tempfile
 import time
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +50,9 @@ def labels_of(name: str, test: bool, scratch: Path) -> Path:
     )
 
 
-def interval(found: pd.DataFrame, coco: Coco, matching: EvaluateSettings) -> tuple[float, float]:
+def interval(
+    found: pd.DataFrame, coco: Coco, matching: EvaluateSettings = EvaluateSettings()
+) -> tuple[float, float]:
     """95% of AP over resampled source frames, since a frame's tiles are not independent."""
 
     def frame(image: str) -> str:
@@ -69,13 +70,7 @@ def interval(found: pd.DataFrame, coco: Coco, matching: EvaluateSettings) -> tup
     return low, high
 
 
-@dataclass(frozen=True)
-class Row:
-    ap: float | None
-    words: str
-
-
-def measured(labels: Path, scratch: Path, **settings: object) -> Row:
+def measured(labels: Path, scratch: Path, **settings: object) -> str:
     detection = DetectSettings(**{"threshold": 0.0, "cache": False} | settings)
     threshold, results, coco = (
         load_detector(detection, QUIET).threshold,
@@ -102,7 +97,7 @@ def measured(labels: Path, scratch: Path, **settings: object) -> Row:
         f"{seconds / megapixels:.2f} s per MP of {megapixels:.0f}",
         f"size {figures.get('size_px', 'not measured')}",
     ]
-    return Row(ap, ", ".join(words))
+    return ", ".join(words)
 
 
 if __name__ == "__main__":
@@ -120,4 +115,4 @@ if __name__ == "__main__":
             row = measured(
                 labels, Path(folder), find=(SETS[name][0],), model=options.model, fast=options.fast
             )
-            print(f"{name}: {row.words}", flush=True)
+            print(f"{name}: {row}", flush=True)

@@ -65,7 +65,7 @@ if __name__ == "__main__":
             # Weights that are given as a folder keep their floats.
             for side, run, options in (
                 ("peer", peer, [prompt]),
-                ("ours", ours, ["--find", prompt]),
+                ("ours", ours, ["--find", prompt, "--model", "owlvit"]),
                 ("ours in floats", ours, ["--find", prompt, "--model", fetch("owlvit", QUIET)]),
             )[:sides]:
                 row = {"set": name, "side": side, "tiles": len(read_coco(labels).image_ids)}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from common import SEALS, data, machine
-from detection import interval
+from species import interval
 
 from skyfauna import api
 from skyfauna.detect.loading import load_detector

@@ -1,55 +1,49 @@
-"""What `teach` makes of a few labels with its default settings, and how long it takes.
+"""What `teach` makes of about 40 clicks, with its default settings, against the model before it.
 
-Usage: teaching.py [sheep] [ice-seals] [elephant-seals]
+Whole train images are drawn at random, and each animal in them becomes one point.
 """
 
+import argparse
+import csv
 import json
-import subprocess
-import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import data, machine, subset
+from common import data, machine, subset, timed
+from species import SETS, labels_of, measured
 
 from search import needed
 from skyfauna import api
+from skyfauna.geometry import centres
+from skyfauna.labels.coco import read_coco
 from skyfauna.layers.reading import read_footprints
-from skyfauna.settings import DetectSettings, EvaluateSettings, SearchSettings
+from skyfauna.layers.schema import BOX
+from skyfauna.settings import DetectSettings, SearchSettings
 
-DRAWS, MOST_BOXES = 5, 40
+ANIMALS, MOST_EMPTY = 40, 3
 
 
-def draw(labels: Path, seed: int) -> list[dict[str, Any]]:
-    """Whole images at random, for as long as their boxes fit the allowance."""
-    content, chosen, boxes = json.loads(labels.read_bytes()), [], 0
+def draw(labels: Path, seed: int) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Images whose animals fit the allowance, with a few empty ones, and the other images."""
+    content, chosen, counts = json.loads(labels.read_bytes()), [], []
     for image in np.random.default_rng(seed).permutation(content["images"]):
         own = sum(one["image_id"] == image["id"] for one in content["annotations"])
-        if boxes + own <= MOST_BOXES and own:
-            chosen, boxes = [*chosen, image], boxes + own
-    return chosen
+        if sum(counts) + own <= ANIMALS and (own or counts.count(0) < MOST_EMPTY):
+            chosen, counts = [*chosen, image], [*counts, own]
+    return chosen, [image for image in content["images"] if image not in chosen]
 
 
-def taught_ap(few: Path, test: Path, match: str, *options: str) -> float:
-    model, found, start = few.with_name("model"), few.with_name("found.json"), time.perf_counter()
-    command = [sys.executable, "-m", "skyfauna", "teach", few, "-o", model, "--json", *options]
-    result = json.loads(
-        subprocess.run(command, capture_output=True, check=True).stdout.splitlines()[-1]
-    )
-    seconds = time.perf_counter() - start
-    api.detect([test], found, DetectSettings(model=str(model), threshold=0))
-    got = api.evaluate(
-        found, test, matching=EvaluateSettings(match=match, threshold=result["threshold"])
-    ).figures
-    print(
-        f"{result['kind']}, {seconds:.0f} s, expected AP {result['ap']:.2f}:",
-        "AP {ap50:.3f}, {found} found of {true}".format(**got),
-        flush=True,
-    )
-    return float(got["ap50"])
+def as_clicks(labels: Path) -> Path:
+    coco = read_coco(labels)
+    points = centres(coco.boxes[BOX].to_numpy()).round(1).tolist()
+    rows = [(image, *xy, "animal") for image, xy in zip(coco.boxes["image"], points, strict=True)]
+    empty = [(image, "", "", "") for image in coco.image_ids if image not in {*coco.boxes["image"]}]
+    with labels.with_suffix(".csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("image", "x", "y", "label"), *rows, *empty])
+    return labels.with_suffix(".csv")
 
 
 def search_flight(photos: Path, model: Path) -> None:
@@ -72,21 +66,28 @@ def search_flight(photos: Path, model: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sets", nargs="*", default=["yak", "elephants", "penguins"])
+    parser.add_argument("--development", action="store_true", help="score the other train images")
+    parser.add_argument("--start", default="general")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--search", action="store_true", help="then search the thermal flight")
+    options = parser.parse_args()
     print(machine())
-    with tempfile.TemporaryDirectory() as folder:
-        few = Path(folder, "few.json")
-        for name in sys.argv[1:] or ("sheep", "ice-seals", "elephant-seals"):
-            print(name, flush=True)
-            if name == "sheep":
-                labels = data("flights", "thermal-sheep", "labels.json")
-                frames = json.loads(labels.read_bytes())["images"]
-                later = subset(labels, frames[12:], Path(folder, "later.json"))
-                taught_ap(subset(labels, frames[:3], few), later, "centre")
-                search_flight(labels.with_name("photos"), few.with_name("model"))
-                continue
-            train, test = (data("detection", name, f"{split}.json") for split in ("train", "test"))
-            aps = [
-                taught_ap(subset(train, draw(train, seed), few), test, "iou", "--start=imagenet")
-                for seed in range(DRAWS)
-            ]
-            print(f"mean AP50 {np.mean(aps):.3f}")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for name in options.sets:
+            pool, model = labels_of(name, False, folder), folder / name
+            few, rest = draw(pool, options.seed)
+            clicks = as_clicks(subset(pool, few, folder / "few.json"))
+            scored = (
+                subset(pool, rest, folder / "rest.json")
+                if options.development
+                else labels_of(name, True, folder)
+            )
+            run = timed("teach", clicks, "--start", options.start, "-o", model)
+            print(f"{name}, {run.seconds:.0f} s:", *run.result["summary"][:2])
+            print("  before:", measured(scored, folder, find=(SETS[name][0],), model=options.start))
+            print("  after: ", measured(scored, folder, model=str(model)), flush=True)
+        if options.search:
+            search_flight(data("flights", "thermal-sheep", "photos"), folder / "thermal-sheep")

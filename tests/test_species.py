@@ -1,7 +1,7 @@
 import pytest
 
 from skyfauna.errors import UserError
-from skyfauna.species import look_up, species_to_find
+from skyfauna.species import description_of, is_animal, look_up, species_to_find
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,19 @@ from skyfauna.species import look_up, species_to_find
 def test_a_name_is_found_as_people_write_it(typed, known_as):
     assert look_up(typed).label == typed
     assert look_up(typed).length_m == look_up(known_as).length_m
+
+
+@pytest.mark.parametrize("typed", ["prairie dog", "sea cow", "flying fox", "black swan", "quokka"])
+def test_a_species_that_is_not_listed_borrows_no_description_or_length(typed):
+    assert description_of(typed) == ""
+    assert not look_up(typed).has_own_length
+    assert is_animal(typed)
+
+
+@pytest.mark.parametrize("typed", ["Harbour Seals", "an aerial photo of adult geese on ice"])
+def test_a_listed_species_has_its_own(typed):
+    assert description_of(typed)
+    assert look_up(typed).has_own_length
 
 
 def test_an_elephant_seal_is_not_an_elephant():

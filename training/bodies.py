@@ -208,7 +208,7 @@ class Sprite:
     colour: Array
     cover: Array
     shadows: Array
-    """Ellipses as rows of x, y, two half axes and an angle in degrees, from the picture's middle."""
+    """Ellipses as rows of x and y from the middle, two half axes, and an angle in degrees."""
 
 
 def _ellipses(centres: Array, axes: Array, drift: Array) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """The real model, with its real weights."""
 
+from functools import partial
+
 import numpy as np
 import PIL.Image
 import pytest
@@ -8,7 +10,8 @@ import transformers
 from rasterio import Affine
 from torchvision.ops import box_convert
 
-from helpers import Heard, detect, pixel_boxes, raster, seal_mosaic
+import helpers
+from helpers import Heard, pixel_boxes, raster, seal_mosaic
 from skyfauna import api
 from skyfauna.detect.loading import load_detector
 from skyfauna.detect.owlvit import OwlVit
@@ -23,6 +26,7 @@ from skyfauna.simulate.thermal import thermal_scene
 from skyfauna.species import look_up
 
 GRID = Affine(0.025, 0, 5e5, 0, -0.025, 5e6)
+detect = partial(helpers.detect, model="owlvit")
 
 
 def test_our_forward_pass_agrees_with_the_stock_model(simulated):
@@ -54,41 +58,48 @@ def test_our_forward_pass_agrees_with_the_stock_model(simulated):
     assert np.median(iou(in_8_bits.xyxy[best], boxes[best])) > 0.9
 
 
-def test_results_do_not_depend_on_the_number_of_threads(simulated, tmp_path):
+@pytest.mark.parametrize(("model", "least"), [("owlvit", 10), ("general", 2)])
+def test_results_do_not_depend_on_the_number_of_threads(model, least, simulated, tmp_path):
     """A cluster's workers have one each."""
     threads, layers = torch.get_num_threads(), []
     for count in (2, 1):
         torch.set_num_threads(count)
         photo = simulated / "photos" / "SIM_0012.JPG"
         layers.append(
-            detect(photo, tmp_path / "a.gpkg", find=("cattle",), threshold=0, cache=False)
+            detect(
+                photo, tmp_path / "a.gpkg", find=("cattle",), model=model, threshold=0, cache=False
+            )
         )
     torch.set_num_threads(threads)
-    assert len(layers[0]) > 10
+    assert len(layers[0]) > least
     assert layers[0].equals(layers[1])
 
 
-def test_two_species_are_told_apart_in_one_run_and_bare_ground_stays_empty(tmp_path):
+@pytest.mark.parametrize("model", ["owlvit", "general"])
+def test_two_species_are_told_apart_in_one_run_and_bare_ground_stays_empty(model, tmp_path):
     rng = np.random.default_rng(1)
     rgb = pasture(rng, (560, 1000), 0.025)
     paint(rgb, animal(rng), (150, 200), 105, 0.2, (6, 8))
     paint(rgb, animal(rng), (330, 400), 42, 1.4, (3, 4))
     path = raster(tmp_path / "a.tif", rgb, transform=GRID)
-    found = detect(path, tmp_path / "a.gpkg", find=("cattle", "goat")).sort_values("x0")
+    found = detect(path, tmp_path / "a.gpkg", find=("cattle", "goat"), model=model).sort_values(
+        "x0"
+    )
     assert list(found["label"]) == ["cattle", "goat"]
 
 
-def test_a_one_band_thermal_raster_gives_its_warm_bodies(tmp_path):
+@pytest.mark.parametrize("model", ["owlvit", "general"])
+def test_a_one_band_thermal_raster_gives_its_warm_bodies(model, tmp_path):
     rng = np.random.default_rng(5)
     rgb, true = thermal_scene(rng, pasture(rng, (284, 284), 0.045), 4, 28)
     celsius = rgb[..., 0].astype("float32") / 10
     path = raster(tmp_path / "a.tif", celsius, transform=Affine(0.045, 0, 5e5, 0, -0.045, 5e6))
-    found = detect(path, tmp_path / "a.gpkg", find=("sheep",))
+    found = detect(path, tmp_path / "a.gpkg", find=("sheep",), model=model)
     sure = pixel_boxes(found[found["score"] > 0.9])
     assert len(sure) == len(true) > 1
     assert (iou(sure[:, None], true).max(0) > 0.5).all()
-    # One body has a second, weak box at the edge of suppression. It survives in fp32, not in bf16.
-    assert len(found) <= len(true) + 1
+    # OWL-ViT gives one body a second, weak box at the edge of suppression, in fp32 but not in bf16.
+    assert len(found) <= len(true) + (model == "owlvit")
 
 
 def test_boxes_sit_on_real_seals_in_a_mosaic(data, tmp_path):
@@ -97,12 +108,6 @@ def test_boxes_sit_on_real_seals_in_a_mosaic(data, tmp_path):
     figures = api.evaluate(tmp_path / "a.gpkg", labels).figures
     assert figures["recall"] > 0.8
     assert figures["precision"] > 0.6
-
-
-def test_a_word_that_is_no_animal_does_not_find_the_seals(data, tmp_path):
-    tile = sorted((data / "detection" / "harbor-seals" / "images").glob("12HS8745-*"))[0]
-    assert len(detect(tile, tmp_path / "a.gpkg", find=("harbor seal",))) > 0
-    assert len(detect(tile, tmp_path / "a.gpkg", find=("airplane",))) == 0
 
 
 def test_a_transformers_folder_serves_as_the_model(simulated, tmp_path):

@@ -17,6 +17,7 @@ from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.clutter import with_clutter
 from skyfauna.teach.loss import loss_of, targets_of
+from skyfauna.teach.pasting import with_pasted
 from skyfauna.teach.patches import Example, Patch, cut_patches
 from skyfauna.teach.splitting import folds_of, held_out
 
@@ -60,6 +61,17 @@ def test_only_ground_known_to_be_empty_counts_against_a_detection(known, punishe
     loss_of(Maps(heat, torch.ones(1, 4, 48, 48), torch.zeros(1, 1, 48, 48)), targets).backward()
     assert (heat.grad[0, 0, 1, 1] > 0) == punished
     assert heat.grad[0, 0][targets.heat[0] == 1] < 0
+
+
+@given(st.integers(0, 9999))
+def test_every_pasted_animal_has_a_box_and_every_box_an_animal(seed):
+    rng, variety = np.random.default_rng(seed), Variety(192, (1, 1), colour=0, any_angle=0)
+    donors = [crop_of(patch(), variety, rng) for _ in range(4)]
+    pasted = with_pasted(crop_of(patch(), variety, rng), donors, rng)
+    red = RedBlobs()._boxes(pasted.rgb.astype(int)).xyxy
+    assert np.array(sorted(pasted.boxes.round().tolist())) == pytest.approx(
+        np.array(sorted(red.tolist())), abs=2
+    )
 
 
 def test_a_huge_image_is_sampled_and_every_marked_window_is_kept(tmp_path):

@@ -1,17 +1,24 @@
 """Teaching and training end to end, on the simulated survey. Nothing here is a figure of merit."""
 
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
+from rasterio import Affine
 
-from helpers import Heard, Stopping, detect, labels_of, read, seal_mosaic
+from helpers import Heard, Stopping, detect, edit, labels_of, raster, read, seal_mosaic
 from skyfauna import api
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.errors import UserError
+from skyfauna.geometry import longer_sides
 from skyfauna.hub import MODELS
+from skyfauna.labels.coco import read_coco
 from skyfauna.layers.reading import read_detections
+from skyfauna.layers.schema import BOX
 from skyfauna.layers.writing import write_layers
 from skyfauna.settings import EvaluateSettings, LabelSettings, TeachSettings, TrainSettings
+from skyfauna.simulate.drawing import animal, paint, pasture
 
 
 @pytest.fixture
@@ -43,11 +50,48 @@ def test_a_taught_model_moves_and_finds_the_species(method, split, tmp_path, mon
     assert set(read(tmp_path / "found.gpkg", "detections")["label"]) == {"cattle"}
 
 
+def test_clicks_alone_teach_the_general_model_the_size_and_the_name(split, tmp_path, monkeypatch):
+    monkeypatch.setattr("skyfauna.teach.adaptation._MOST_STEPS", 12)
+    boxes = read_coco(split[0]).boxes
+    points = boxes.assign(x=(boxes["x0"] + boxes["x1"]) / 2, y=(boxes["y0"] + boxes["y1"]) / 2)
+    points[["image", "x", "y"]].assign(label="quagga").to_csv(tmp_path / "a.csv", index=False)
+    result = api.teach([tmp_path / "a.csv"], tmp_path / "model", TeachSettings(seconds=3600))
+    assert result.figures["kind"] == "general"
+    assert result.figures["size_px"] == pytest.approx(
+        np.median(longer_sides(boxes[BOX].to_numpy())), rel=0.2
+    )
+    assert "AP" not in " ".join(result.summary)
+    assert ap(tmp_path / "model", split[1], tmp_path) > 0.9
+    assert set(read(tmp_path / "found.gpkg", "detections")["label"]) == {"quagga"}
+
+
+def test_rejected_boxes_are_unlearnt_and_unmarked_animals_are_spared(tmp_path, monkeypatch):
+    """Dark cattle are wanted, and white ones are not. Half of each are judged."""
+    monkeypatch.setattr("skyfauna.teach.adaptation._MOST_STEPS", 25)
+    rng = np.random.default_rng(0)
+    rgb = pasture(rng, (420, 840), 0.07)
+    for row, column in np.ndindex(6, 12):
+        sprite = animal(rng)
+        coat = (0.6 + 0.4 * sprite.relief[..., None]) * [(70, 45, 30), (240, 240, 235)][row % 2]
+        at = 35 + 70 * column, 35 + 70 * row
+        paint(
+            rgb, replace(sprite, colour=coat.astype("float32")), at, 30, rng.uniform(0, 6), (3, 3)
+        )
+    image = raster(tmp_path / "a.tif", rgb, transform=Affine(0.07, 0, 5e5, 0, -0.07, 5e6))
+    assert len(detect(image, tmp_path / "a.gpkg", find=("cattle",))) > 65
+    verdict = "CASE CAST((y0 + y1) / 140 AS INTEGER) % 2 WHEN 0 THEN 'accepted' ELSE 'rejected' END"
+    edit(tmp_path / "a.gpkg", f"UPDATE detections SET status = {verdict} WHERE x0 < 420")
+    api.teach([tmp_path / "a.gpkg"], tmp_path / "model", TeachSettings(seconds=3600))
+    found = detect(image, tmp_path / "b.gpkg", find=(), model=str(tmp_path / "model"))
+    rows = (found["y0"] + found["y1"])[found["x0"] > 420] // 140
+    assert np.bincount(rows.astype(int) % 2, minlength=2).tolist() == [18, 0]
+
+
 def test_a_review_re_ranks_the_survey_without_the_model_and_spares_unmarked_animals(
     split, tmp_path, monkeypatch
 ):
     survey = tmp_path / "survey.gpkg"
-    before = detect(split[0], survey, find=("cattle",))
+    before = detect(split[0], survey, find=("cattle",), model="owlvit")
     layers = read_detections(survey)
     layers.frames["detections"].loc[::3, ["status", "label"]] = "accepted", "pied cow"
     write_layers(layers, survey)
@@ -94,8 +138,10 @@ def test_the_shipped_spotter_names_real_seals(data, tmp_path):
     found = detect(mosaic, tmp_path / "a.gpkg", find=(), model="spotter")
     assert api.evaluate(tmp_path / "a.gpkg", labels).figures["f1"] > 0.8
     assert found["label"].mode()[0] == "harbor seal"
-    assert set(detect(mosaic, tmp_path / "a.gpkg", find=("Bull",), model="spotter")["label"]) <= {
-        "bull"
+    asked = detect(mosaic, tmp_path / "b.gpkg", find=("Harbor Seal",), model="spotter")
+    assert list(asked["label"]) == ["harbor seal"] * (found["label"] == "harbor seal").sum()
+    assert "harbor seal" not in {
+        *detect(mosaic, tmp_path / "c.gpkg", find=("Bull",), model="spotter")["label"]
     }
 
 

@@ -33,7 +33,6 @@ _PROBE_SHARE = {"probe": 0.7, "auto": 0.25, "combined": 0.25}  # of the time
 _MIRROR_IMAGES = 7
 _NEAR_ENOUGH = 1.6
 _UNLABELLED_IMAGES = 8  # of a reviewed survey. Each must be decoded
-_PATCHES_PER_SECOND, _PATCHES = 0.8, (12, 400)  # two cores read and check so many in a fifth of it
 
 
 def teach(
@@ -110,9 +109,11 @@ def _adapted(
     from skyfauna.teach.adaptation import Adaptation
 
     course = Adaptation(lesson, start, labelling.device, labelling.seed, reporter)
-    taught = course.run(deadline, int(np.clip(_PATCHES_PER_SECOND * teaching.seconds, *_PATCHES)))
-    sizes = {"length_px": lesson.length_px, "gsd_m": lesson.gsd_m}
-    return taught, replace(read_description(start), classes=lesson.classes, **sizes)
+    taught = course.run(deadline)
+    first = read_description(start)
+    return taught, replace(
+        first, classes=lesson.classes, length_px=lesson.length_px, gsd_m=lesson.gsd_m
+    )
 
 
 def _fitted(

@@ -32,7 +32,7 @@ CANDIDATE = 0.2  # the raw score that earns a second look. Few below it are anim
 class General(Detector):
     """The shipped model, or one that `teach` made from it."""
 
-    tile_px, animal_px, useful_zoom = 768, ANIMAL_PX, USEFUL_ZOOM
+    tile_px, animal_px, useful_zoom = 640, ANIMAL_PX, USEFUL_ZOOM
     any_shape = finds_scale = looks_twice = follows_verdicts = True
     stretches = False
 

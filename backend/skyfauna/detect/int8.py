@@ -110,3 +110,29 @@ class Int8Conv(nn.Module):
         return torch.ops.onednn.qconv2d_pointwise(
             whole, scale, zero, *weights, 1, 0, torch.float32, "none", [], ""
         )
+
+
+class Int8Stem(Int8Conv):
+    """A ResNet's first convolution, ReLU and pooling, on the picture's own bytes.
+
+    Its output is the network's largest, and stays in bytes until it is pooled.
+    """
+
+    def __init__(
+        self, convolution: nn.Conv2d, levels: int, mean: int, spread: float, highest: float
+    ) -> None:
+        """Outputs over `highest` are clipped. A picture's sides must be multiples of 4."""
+        super().__init__(convolution, levels)
+        self._input, self._step = (1 / spread, mean), highest / 255
+
+    def forward(self, rgb: Tensor) -> Tensor:
+        weights = self._packed, self._scales, self._zeros, self._bias, *self._shape
+        whole = torch.ops.onednn.qconv2d_pointwise(
+            rgb, *self._input, *weights, self._step, 0, None, "relu", [], ""
+        )
+        # torch's own pooling refuses bytes in this memory layout.
+        for _ in range(2):
+            pooled = torch.maximum(whole[..., 0::2], whole[..., 1::2])
+            torch.maximum(pooled[..., 1:], whole[..., 1:-1:2], out=pooled[..., 1:])
+            whole = pooled.transpose(2, 3)
+        return whole * self._step

@@ -17,6 +17,7 @@ from torchvision.models import resnet18
 from skyfauna.errors import UserError
 
 STRIDE = 4
+MEAN, SPREAD = 115, 58  # of ImageNet's grey levels
 _WIDTH = 64
 _TYPICAL_REACH_PX = 12
 
@@ -48,11 +49,14 @@ class SpotterNetwork(nn.Module):
         nn.init.normal_(self.place.weight, std=0.005)
         self.place.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 0, 0]))
 
+    def stem(self, rgb: Tensor) -> Tensor:
+        net = self.backbone
+        return net.maxpool(net.relu(net.bn1(net.conv1((rgb - float(MEAN)) / SPREAD))))
+
     def forward(self, rgb: Tensor) -> Maps:
         """`rgb` is (picture, row, column, 3) of uint8."""
         net = self.backbone
-        values = (rgb.permute(0, 3, 1, 2) - 115.0) / 58
-        fine = net.layer1(net.maxpool(net.relu(net.bn1(net.conv1(values)))))
+        fine = net.layer1(self.stem(rgb.permute(0, 3, 1, 2)))
         middle = net.layer2(fine)
         merged = self.mix[2](self.lateral[2](net.layer3(middle)))
         for level, features in ((1, middle), (0, fine)):

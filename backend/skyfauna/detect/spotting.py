@@ -11,14 +11,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.int8 import Int8Conv, weight_levels
+from skyfauna.detect.int8 import Int8Conv, Int8Stem, weight_levels
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.spotter_network import STRIDE, Maps, SpotterNetwork, cell_boxes
+from skyfauna.detect.spotter_network import MEAN, SPREAD, STRIDE, Maps, SpotterNetwork, cell_boxes
 from skyfauna.detect.suppression import suppress
 from skyfauna.geometry import Array
 from skyfauna.hub import runtime
 
 _TILE_MB = 110
+_STEM_SPREADS = 6  # standard deviations of the first layer that its 8 bits span
 _FAINTEST, _HINT = 0.01, 0.3
 _CONTEXT_CELLS, _RIM_CELLS = 18, 12
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
@@ -32,9 +33,13 @@ class Spotting:
     def __init__(self, network: SpotterNetwork, device: str) -> None:
         self._device, self._dtype = runtime(device)
         self._network = copy.deepcopy(network).eval().to(self._device)
+        norm = network.backbone.bn1
+        highest = float((norm.bias + _STEM_SPREADS * norm.weight.abs()).max().detach())
         _fold_norms(self._network)
         if levels := weight_levels(self._device):
             _to_int8(self._network, levels)
+            stem = Int8Stem(self._network.backbone.conv1, levels, MEAN, SPREAD, highest)
+            self._network.stem = stem.forward  # type: ignore[method-assign]
             self._dtype = torch.float32
         self._network.to(memory_format=torch.channels_last)
         self.capacity = Capacity.of(device, _TILE_MB)

@@ -13,7 +13,7 @@ from skyfauna.layers.schema import BOX
 
 FAINTEST = 0.02  # the lowest score that is looked at
 LEAST_VERDICTS = 20  # fewer say little about a threshold. A guess
-_THRESHOLDS = 0.05, 0.95
+_LEAST_ACCEPTED, _BELOW_JUDGED = 0.15, 0.6  # shares of the verdicts and of a score. Guesses
 
 
 def threshold_from(
@@ -31,7 +31,12 @@ def threshold_from(
         scores.append(found[found > 0])
         right.append((own["verdict"] != "reject").to_numpy()[found > 0])
     judged, animal = np.concatenate(scores), np.concatenate(right)
-    if len(judged) < LEAST_VERDICTS:
+    # Someone who only rejects has passed over the right boxes, so theirs is no sample.
+    if len(judged) < LEAST_VERDICTS or animal.mean() < _LEAST_ACCEPTED:
         return usual, 0
     slope, offset = fit_calibration(judged, animal, (1.0, 0.0))
-    return round(float(expit((logit(usual) - offset) / slope).clip(*_THRESHOLDS)), 2), len(judged)
+    # Verdicts say little of scores far from those that were judged.
+    lowest = min(usual, _BELOW_JUDGED * judged.min())
+    highest = max(usual, np.quantile(judged[~animal], 0.75) + 0.01 if not animal.all() else 0)
+    fitted = expit((logit(usual) - offset) / slope).clip(max(lowest, 2 * FAINTEST), highest)
+    return round(float(fitted), 2), len(judged)

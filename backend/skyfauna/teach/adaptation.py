@@ -7,7 +7,7 @@ blended with the starting weights, which keeps what those knew (the same authors
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -28,19 +28,20 @@ from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array, centred_in
 from skyfauna.teach.assessment import Outcome, Taught, judge
 from skyfauna.teach.finetuning import FineTune, progress_to
-from skyfauna.teach.patches import Lesson, Patch, cut_patches
+from skyfauna.teach.patches import Lesson, Patch, cut_patches, marked_first
 from skyfauna.teach.splitting import folds_of
 from skyfauna.teach.trainer import Trainer
 
 # These were set on the development splits of benchmarks/teaching.py.
 _FOLDS, _MOST_STEPS, _RATE = 3, 700, 3e-4  # steps per fold
+_MOST_PATCHES, _FIRST_LOOK = 400, 0.16  # the second as a share of the time
 _MINE_AT = 0.3  # of each fine-tune
 _BLENDS = {
     0.0: 0.0,
-    0.5: 0.35,
-    1.0: 0.0,
+    0.4: 0.35,
+    0.75: 0.0,
 }  # the fine-tuned share: its lead in AP, times root animals
-_MIX_PULL, _PROBE_PULL = np.array([6.0, 6.0, 1.0]), 1500.0  # precisions of the weights' priors
+_MIX_PULL, _PROBE_PULL = np.array([6.0, 6.0, 1.0]), 400.0  # precisions of the weights' priors
 _UNLIKE = 2.0  # log odds below nearly all marked animals, past which an unmarked box is clutter
 _MOST_CANDIDATES = 40  # weak ones per patch, beyond the animals that it holds
 _STAGE = "Teaching"
@@ -83,19 +84,16 @@ class Adaptation:
             len(self._lesson.classes), self._start / SPOTTER_WEIGHTS, self._device, self._seed
         )
 
-    def run(self, deadline: float, most_patches: int) -> Taught:
+    def run(self, deadline: float) -> Taught:
         lesson = self._lesson
         examples = [*lesson.examples, *lesson.unlabelled]
         zooms = [zoom_for(1 / lesson.zoom(one, 1), General) for one in examples]
         patches = cut_patches(
-            examples, zooms, most_patches, self._rng, self._reporter, unmarked=True
+            examples, zooms, _MOST_PATCHES, self._rng, self._reporter, unmarked=True
         )
-        started, spotting = time.monotonic(), Spotting(self._first, self._device)
-        found = [
-            self._candidates(spotting, one)
-            for one in track(patches, len(patches), "Reading labels", self._reporter)
-        ]
-        # Each fold's two blends are checked on about a third of the patches.
+        started = time.monotonic()
+        found = self._first_look(patches, started + _FIRST_LOOK * (deadline - started))
+        # Each fold's two blends are checked on its own share of those patches.
         checking_s = (time.monotonic() - started) * 2 / _FOLDS
         clutter = self._clutter(patches, found)
 
@@ -104,23 +102,18 @@ class Adaptation:
         for fold in range(_FOLDS):
             until = time.monotonic() + (deadline - time.monotonic()) / (_FOLDS - fold) - checking_s
             tuned.append(self._fine_tuned(patches, found, clutter, fold, until))
-            held = [n for n, one in enumerate(patches) if self._meets(one, fold)]
+            held = [n for n in found if patches[n].meets(self._region(patches[n], fold))]
             for blend, parts in judged.items():
                 own = Spotting(_blended(self._first, tuned[-1:], blend), self._device)
-                seen = (self._candidates(own, patches[n]) if blend else found[n] for n in held)
+                seen = {n: self._candidates(own, patches[n]) if blend else found[n] for n in held}
                 parts.append(
-                    _Judged.joined(
-                        [
-                            self._judged(patches[n], boxes, fold)
-                            for n, boxes in zip(held, seen, strict=True)
-                        ]
-                    )
+                    _Judged.joined([self._judged(patches[n], seen[n], fold) for n in held])
                 )
         self._reporter.progress(_STAGE, 100, 100)
 
         before = _Judged.joined(judged[0]).outcome(self._verifier)
         if len(lesson.classes) > 1:
-            del judged[0]  # the start knows nothing of these classes
+            judged = {max(judged): judged[max(judged)]}  # the start knows nothing of these classes
         outcomes = {blend: self._cross_validated(parts) for blend, parts in judged.items()}
         lead = max(before.animals, 1) ** -0.5
         blend = max(outcomes, key=lambda one: outcomes[one].average_precision + lead * _BLENDS[one])
@@ -139,31 +132,35 @@ class Adaptation:
         boxes = boxes[np.argsort(-boxes.scores)[: min(most, (boxes.scores >= CANDIDATE).sum())]]
         return replace(boxes, features=self._features(patch, boxes.xyxy))
 
-    def _clutter(self, patches: Sequence[Patch], found: Sequence[Boxes]) -> list[Array]:
-        """For each patch, the candidates that look far less like animals than the marked do."""
+    def _first_look(self, patches: Sequence[Patch], deadline: float) -> dict[int, Boxes]:
+        """The starting model's candidates, by patch, for as long as there is time."""
+        spotting, found = Spotting(self._first, self._device), {}
+        for number in track(
+            marked_first(patches, self._rng), len(patches), "Reading labels", self._reporter
+        ):
+            found[number] = self._candidates(spotting, patches[number])
+            if time.monotonic() > deadline and len(found) >= 2 * _FOLDS:
+                break
+        return found
 
-        def look(features: Array | None) -> Array:
+    def _clutter(self, patches: Sequence[Patch], found: Mapping[int, Boxes]) -> dict[int, Array]:
+        """By patch, the candidates that look far less like animals than the marked ones do."""
+
+        def opinion(features: Array | None) -> Array:
             return np.empty(0) if features is None else self._verifier.opinion(features)
 
-        if all(one.example.complete for one in patches):
-            return [np.zeros(len(boxes), bool) for boxes in found]
-        marked = [
-            look(self._features(one, one.example.boxes[one.holds(one.example.boxes)][:8]))
-            for one in patches
-        ]
-        least = (
-            np.quantile(np.concatenate(marked), 0.05) - _UNLIKE
-            if any(map(len, marked))
-            else -np.inf
-        )
-        return [look(boxes.features) < least for boxes in found]
+        least = -np.inf
+        if not all(one.example.complete for one in patches):
+            own = ((patches[n], patches[n].example.boxes) for n in found)
+            marked = np.concatenate(
+                [opinion(self._features(one, boxes[one.holds(boxes)][:8])) for one, boxes in own]
+            )
+            least = np.quantile(marked, 0.05) - _UNLIKE if len(marked) else least
+        return {number: opinion(boxes.features) < least for number, boxes in found.items()}
 
     def _region(self, patch: Patch, fold: int) -> Array:
         """Unlabelled images are in no fold."""
         return self._folds.get(patch.example.image.location, np.zeros((_FOLDS, 4)))[fold]
-
-    def _meets(self, patch: Patch, fold: int) -> bool:
-        return patch.meets(self._region(patch, fold))
 
     def _judged(self, patch: Patch, boxes: Boxes, fold: int) -> _Judged:
         example, region = patch.example, self._region(patch, fold)
@@ -175,8 +172,8 @@ class Adaptation:
     def _fine_tuned(
         self,
         patches: Sequence[Patch],
-        found: Sequence[Boxes],
-        clutter: Sequence[Array],
+        found: Mapping[int, Boxes],
+        clutter: Mapping[int, Array],
         fold: int,
         deadline: float,
     ) -> SpotterNetwork:
@@ -188,7 +185,7 @@ class Adaptation:
             for one in patches
         ]
         course = FineTune(trainer, fitting, self._lesson.match == "iou", self._rng)
-        for number, boxes in enumerate(found):
+        for number, boxes in found.items():
             course.note(number, boxes, clutter[number])
         spent = progress_to(deadline, trainer, _MOST_STEPS)
 

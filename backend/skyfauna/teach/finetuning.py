@@ -11,7 +11,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.geometry import Array, centres, longer_sides, shared_areas
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
 from skyfauna.teach.pasting import with_pasted
-from skyfauna.teach.patches import Example, Patch, shares_of
+from skyfauna.teach.patches import Example, Patch, marked_first, shares_of
 
 if TYPE_CHECKING:
     from skyfauna.teach.trainer import Trainer
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _VARIETY = Variety(side_px=112, zoom=(0.65, 1.5), colour=0.8, any_angle=0.6)
 _CROPS = 8
 _PASTED, _DONORS, _MISTAKEN = 0.25, 4, 0.25  # shares of the crops, and animals offered to each
-_SUSPECT, _MISTAKES_PER_PATCH = 0.12, 6  # a raw score
+_SUSPECT, _MISTAKES_PER_PATCH = 0.2, 6  # a raw score
 _NEIGHBOURHOOD = 2.5  # body lengths around a marked animal, where others are likely
 _MINED_PATCHES = 24
 
@@ -31,7 +31,7 @@ class FineTune:
     ) -> None:
         """`exact` is false for labels that were points, whose boxes teach little of size."""
         self._trainer, self._labelled, self._exact, self._rng = trainer, patches, exact, rng
-        self._patches = [replace(one, example=_beside_marks(one)) for one in patches]
+        self._patches = [_unsearched(one) for one in patches]
         self._mistakes: dict[int, Patch] = {}
         animals, marks = (
             np.array([one.holds(getattr(one.example, name)).sum() for one in patches])
@@ -61,7 +61,7 @@ class FineTune:
             self._mistakes[number] = replace(patch, example=replace(example, rejected=worst))
 
     def mine(self) -> None:
-        for number in self._rng.permutation(len(self._labelled))[:_MINED_PATCHES]:
+        for number in marked_first(self._labelled, self._rng)[:_MINED_PATCHES]:
             self.note(number, self._trainer.spot(self._labelled[number]))
 
     def run(self, rate: float, progress: Callable[[], float], until: float = 1) -> None:
@@ -103,10 +103,14 @@ def _grown(boxes: Array, lengths: float) -> Array:
     return boxes + lengths * longer_sides(boxes)[:, None] * np.array([-1, -1, 1, 1])
 
 
+def _unsearched(patch: Patch) -> Patch:
+    """In an image that is not complete, only the marks are known until it is searched."""
+    example, window = patch.example, np.array([patch.pixels.window])
+    return patch if example.complete else replace(patch, example=replace(example, unknown=window))
+
+
 def _beside_marks(patch: Patch) -> Example:
     """Until a network knows the species, unmarked ground beside an animal is not background."""
     example = patch.example
-    if example.complete:
-        return example
     near = _grown(example.boxes[patch.holds(example.boxes)], _NEIGHBOURHOOD)
     return replace(example, unknown=np.vstack([example.unknown, near]))

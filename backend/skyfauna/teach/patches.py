@@ -173,6 +173,15 @@ def sampled(
     return chosen
 
 
+def marked_first(patches: Sequence[Patch], rng: np.random.Generator) -> list[int]:
+    """A random order: patches with marks, with a third as much bare ground among them."""
+    marked = np.array([patch.holds(patch.example.marks).any() for patch in patches], bool)
+    places = rng.permutation(len(patches)).argsort().astype(float)
+    for kind, pace in ((marked, 1), (~marked, 3)):
+        places[kind] = (places[kind].argsort().argsort() + 0.5) * pace
+    return places.argsort().tolist()
+
+
 def cut_patches(
     examples: Sequence[Example],
     zooms: Sequence[float],

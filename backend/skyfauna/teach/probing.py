@@ -17,7 +17,7 @@ from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centres, iou, shared_areas
 from skyfauna.imagery.pixels import Pixels, Window
 from skyfauna.settings import EvaluateSettings
-from skyfauna.teach.patches import Example, Patch, sampled
+from skyfauna.teach.patches import Example, Patch, marked_first, sampled
 
 _MOST_WINDOWS = 200
 _FEATURE_PULL, _OPINION_PULL, _CLASS_PULL, _GROWTH_PULL = 100.0, 10.0, 300.0, 5000.0
@@ -56,12 +56,7 @@ def sight(
                     for tile, pixels in read_tiles
                     if pixels
                 ]
-    # Windows with marks come first, with a third as much bare ground among them.
-    marked = np.array([patch.holds(patch.example.marks).any() for patch in patches])
-    places = rng.permutation(len(patches)).argsort().astype(float)
-    for kind, pace in ((marked, 1), (~marked, 3)):
-        places[kind] = (places[kind].argsort().argsort() + 0.5) * pace
-    patches = [patches[number] for number in places.argsort()]
+    patches = [patches[number] for number in marked_first(patches, rng)]
     work = [(patch, turn) for turn in range(turns + 1) for patch in patches]
     found, deadline = [], np.inf
     for done, (patch, turn) in enumerate(work):

@@ -102,8 +102,7 @@ class Teaching:
         def fine_tune(on: Sequence[Patch], *stages: float) -> None:
             course = FineTune(trainer, on, lesson.match == "iou", rng)
             for until in stages:
-                if trainer.steps:
-                    course.mine()
+                course.mine()
                 course.run(rate, progress, until)
 
         fine_tune(fitting, _HELD_OUT_UNTIL / 2, _HELD_OUT_UNTIL)
