@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 from scenes import with_herd
-from terrain import as_thermal, flooded, log_uniform, patchy, with_boulders, with_structures
+from terrain import as_thermal, flooded, log_uniform, patchy, plain, with_boulders, with_structures
 
 from skyfauna.detect.general import ANIMAL_PX, USEFUL_ZOOM
 from skyfauna.geometry import Array, shared_areas
@@ -39,16 +39,16 @@ _LENGTHS_PX = np.log([11, 28, 72])  # least, commonest and greatest, as the netw
 _MOST_ENLARGED = 4.0
 _MARGIN = -20, -20, 20, 20
 _NOTHING = np.empty((0, 4))
-_REAL, _DRAWN, _MINED = 0.41, 0.34, 0.17  # shares of the crops. The rest is ground at random
+_REAL, _DRAWN, _MINED = 0.41, 0.37, 0.16  # shares of the crops. The rest is ground at random
 # Labelled sets, each with its share of the real crops. Any set in gather.py's folder has _OTHER.
 _SETS = {
     "elephant-seals": 3.0,
     "harbor-seals": 1.0,
     "ice-seals": 1.0,
-    "elephants": 1.0,
-    "penguins": 2.0,
+    "elephants": 1.5,
+    "penguins": 3.0,
 }
-_OTHER, _ALL_SHARES = 1.0, 9.5
+_OTHER, _ALL_SHARES = 1.0, 11.0
 _POINTS = "elephants", "seabirds"  # their boxes are squares around points, and teach no size
 _RASTERS = "OSBS_029", "australia", "image_2000px", "image_rgb_mask"
 
@@ -210,6 +210,8 @@ class Corpus:
         name, patch = self.some_ground(rng)
         crop = cut(patch, Variety(side, (0.45, 1.5), 0, 0.3), rng)
         rgb, thermal = crop.rgb, "thermal" in name
+        if not thermal and rng.random() < (0.33 if animals else 0.08):
+            rgb = plain(rgb, rng)
         if afloat := not thermal and rng.random() < 0.18:
             rgb = flooded(rgb, rng)
         if thermal or rng.random() < 0.08:
@@ -217,7 +219,7 @@ class Corpus:
         elif rng.random() < 0.25:  # other soil, another season
             rgb = recoloured(rgb, 1.5, rng)
         for clutter in (patchy, with_boulders, with_structures):
-            if not thermal and rng.random() < (0.12 if animals else 0.25):
+            if not thermal and rng.random() < (0.08 if animals else 0.22):
                 rgb = clutter(rgb, length, rng)
         if not thermal and length > 12 and rng.random() < 0.25:
             rgb = with_herd(rgb, length * rng.uniform(0.7, 1.3), rng, animals=False)[0]
@@ -233,6 +235,9 @@ class Corpus:
             rgb = cv2.addWeighted(
                 rgb, 1 + amount, cv2.GaussianBlur(rgb, (0, 0), rng.uniform(0.8, 2.5)), -amount, 0
             )
+        if length > 16 and rng.random() < 0.3:  # video frames and cheap lenses hold little detail
+            small = round(side * rng.uniform(max(0.35, 9 / length), 0.7))
+            rgb = resized(resized(rgb, (small, small)), (side, side))
         if rng.random() < 0.15:  # dusk, or too long an exposure
             rgb = cv2.convertScaleAbs(rgb, alpha=log_uniform(rng, 0.45, 1.7))
         rgb = recoloured(rgb, 0.8, rng)

@@ -13,6 +13,9 @@ from skyfauna.simulate.drawing import noise
 _WATERS = np.array(
     [(25, 35, 45), (45, 75, 95), (55, 85, 70), (110, 100, 75), (105, 115, 125), (60, 130, 140)]
 )
+_SOILS = np.array(
+    [(85, 115, 55), (110, 130, 70), (125, 105, 70), (165, 140, 100), (215, 190, 150), (80, 82, 85)]
+)
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
@@ -60,6 +63,17 @@ def flooded(ground: Array, rng: Generator) -> Array:
     return (ground + (water - ground) * depth[..., None]).clip(0, 255).astype(np.uint8)
 
 
+def plain(ground: Array, rng: Generator) -> Array:
+    """As pasture, steppe or sand: the open ground that herds are found on, and our sources lack."""
+    grey = ground.mean(2, dtype=np.float32)
+    relief = (grey - grey.mean()) / (grey.std() + 4) * log_uniform(rng, 0.02, 0.14)
+    colour = _SOILS[rng.integers(len(_SOILS))] * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3))
+    tint = (ground - grey[..., None]) * rng.uniform(0, 0.4)
+    return (
+        (colour * (1 + relief[..., None]) + tint - tint.mean((0, 1))).clip(0, 255).astype(np.uint8)
+    )
+
+
 def as_thermal(ground: Array, rng: Generator) -> Array:
     grey = cv2.GaussianBlur(ground.mean(2, dtype=np.float32), (0, 0), rng.uniform(0.5, 2))
     relief = rng.choice([-1, 1]) * log_uniform(rng, 2, 28) / (grey.std() + 4)
@@ -70,12 +84,12 @@ def as_thermal(ground: Array, rng: Generator) -> Array:
 def patchy(ground: Array, length_px: float, rng: Generator) -> Array:
     """Under melting snow, foam or mud, whose holes and remnants are the size of animals."""
     side, stretch, angle = len(ground), rng.uniform(1, 2.2), rng.uniform(0, 180)
-    scales = (2.5, 0.8), (0.6, 1), (0.22, rng.uniform(0.3, 0.7)), (0.1, rng.uniform(0.1, 0.3))
+    scales = (2.5, 0.8), (0.6, 1), (0.22, rng.uniform(0.45, 0.8)), (0.1, rng.uniform(0.1, 0.3))
     field = sum(
         share * _streaks(rng, side, max(size * length_px, 1.3), stretch, angle)
         for size, share in scales
     )
-    cover = ((field + rng.choice([-1, 1]) * rng.uniform(0.6, 2.2)) * rng.uniform(3, 12)).clip(0, 1)
+    cover = ((field + rng.choice([-1, 1]) * rng.uniform(0.5, 1.5)) * rng.uniform(3, 12)).clip(0, 1)
     snow = rng.uniform(170, 255) * np.exp(rng.normal(0, 0.03, 3))
     colour = snow if rng.random() < 0.7 else ground.mean((0, 1)) * log_uniform(rng, 0.3, 1.9)
     top = (
@@ -90,7 +104,7 @@ def with_boulders(ground: Array, length_px: float, rng: Generator) -> Array:
     """Rounded stones of every size, lit from one side."""
     side, tall = len(ground), np.zeros(ground.shape[:2], np.float32)
     tone = np.ones_like(tall)
-    for _ in range(int(log_uniform(rng, 4, 120))):
+    for _ in range(int(log_uniform(rng, 14, 120))):
         size = length_px * log_uniform(rng, 0.15, 1.3)
         outline = (
             rng.uniform(0, side, 2).tolist(),
@@ -114,7 +128,7 @@ def with_boulders(ground: Array, length_px: float, rng: Generator) -> Array:
     grain = 1 + rng.uniform(0.02, 0.12) * (
         noise(rng, (side, side), 2) + noise(rng, (side, side), 6)
     )
-    colour = rng.uniform(60, 220) * (ground.mean((0, 1)) / (ground.mean() + 1)) ** rng.uniform(
+    colour = rng.uniform(95, 220) * (ground.mean((0, 1)) / (ground.mean() + 1)) ** rng.uniform(
         0, 0.8
     )
     stone = (tone * grain * (1 - 0.8 * (dx * sun[0] + dy * sun[1])))[..., None] * colour

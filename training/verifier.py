@@ -17,7 +17,6 @@ from corpus import Corpus
 from terrain import log_uniform
 from torch import nn
 
-from skyfauna.detect.general import CANDIDATE
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.spotting import Spotting
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
@@ -28,7 +27,8 @@ from skyfauna.settings import EvaluateSettings
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
 
 REAL, DRAWN, GROUND = range(3)
-_PICTURES = {REAL: 2400, DRAWN: 1600, GROUND: 1500}  # per spotter
+_PICTURES = {REAL: 3600, DRAWN: 1400, GROUND: 1500}  # per spotter
+_FAINTEST = 0.16  # the least raw score of a candidate
 _PER_PICTURE = 3  # right candidates, and wrong ones
 _UNITS, _EPOCHS, _BATCH = 128, 12, 256
 
@@ -37,7 +37,7 @@ def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, C
     for _ in range(_PICTURES[REAL]):
         yield REAL, corpus.real(rng)
     for _ in range(_PICTURES[DRAWN]):
-        yield DRAWN, corpus.drawn(rng)
+        yield DRAWN, corpus.drawn(rng, animals=rng.random() < 0.7)
     for _ in range(_PICTURES[GROUND]):
         zoom = log_uniform(rng, 0.7, 1.5) if rng.random() < 0.7 else log_uniform(rng, 1.5, 4)
         crop = cut(replace(corpus.some_ground(rng)[1], scale=zoom), Variety(320, (1, 1), 0, 0), rng)
@@ -46,11 +46,13 @@ def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, C
 
 def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
     """The features of some right and some wrong candidates."""
-    spotting, rng = Spotting(SpotterNetwork.load(weights, 1), "cpu"), np.random.default_rng(seed)
+    spotting, rng = (
+        Spotting(SpotterNetwork.load(weights, 1), "cpu", _FAINTEST),
+        np.random.default_rng(seed),
+    )
     crops, right, kinds = [], [], []
     for kind, crop in _pictures(corpus, rng):
         (found,) = spotting.glance([crop.rgb], 1)
-        found = found[found.scores >= CANDIDATE]
         hit = hits(found.xyxy, found.scores, crop.boxes, EvaluateSettings(match="centre"))
         x, y = centres(found.xyxy).astype(int).clip(0, len(crop.rgb) - 1).T
         spots = np.column_stack([x, y, x + 1, y + 1])

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
     from skyfauna.detect.spotting import Spotting
 
 ANIMAL_PX, USEFUL_ZOOM = 28, 3.6  # the size, and the enlargement, that training/ centres on
-CANDIDATE = 0.2  # the raw score that earns a second look. Few below it are animals, on validation
+# Raw scores, set on the development splits. A hint gets a second look only beside clear boxes, so
+# that empty ground stays cheap.
+FAINTEST, _HINT, _CANDIDATE, _CLEAR = 0.12, 0.16, 0.25, 0.33
+_HINTS_PER_CLEAR = 2
+_UNCHECKED = 0.25  # the share of its score that a box keeps without a second look
 
 
 class General(Detector):
@@ -62,7 +66,8 @@ class General(Detector):
         from skyfauna.detect.spotting import Spotting
 
         classes = len(self._description.classes) or 1
-        return Spotting(SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, classes), self._device)
+        network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, classes)
+        return Spotting(network, self._device, FAINTEST)
 
     @cached_property
     def _second_look(self) -> tuple[Verifier, Encoder]:
@@ -83,16 +88,20 @@ class General(Detector):
         if self._fast:
             boxes = calibrated(boxes, self._description.calibration)
         else:
-            boxes = verified(
-                candidates_in(tile.rgb, boxes, self._second_look[1]), self._second_look[0]
-            )
+            (verifier, encoder), worthy = self._second_look, worth_a_look(boxes.scores)
+            features = encoder(crops_at(tile.rgb, boxes.xyxy[worthy]))
+            checked = verified(replace(boxes[worthy], features=features), verifier)
+            rest = calibrated(boxes[~worthy], self._description.calibration)
+            blank = np.zeros((len(rest), verifier.looks(features).shape[1]), np.float16)
+            rest = replace(rest, scores=_UNCHECKED * rest.scores, features=blank)
+            boxes = Boxes.joined([checked, rest]) or checked
         return replace(boxes, labels=self._namer(boxes, tile)) if self._namer else boxes
 
 
-def candidates_in(rgb: Array, spotted: Boxes, encoder: Encoder) -> Boxes:
-    """The boxes that are worth a second look, with their features."""
-    boxes = spotted[spotted.scores >= CANDIDATE]
-    return replace(boxes, features=encoder(crops_at(rgb, boxes.xyxy)))
+def worth_a_look(scores: Array) -> Array:
+    """Which of one picture's raw boxes get the second look."""
+    most = (scores >= _CANDIDATE).sum() + _HINTS_PER_CLEAR * (scores >= _CLEAR).sum()
+    return (np.argsort(-scores, kind="stable").argsort() < most) & (scores >= _HINT)
 
 
 def verified(candidates: Boxes, verifier: Verifier) -> Boxes:

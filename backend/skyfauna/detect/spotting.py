@@ -21,6 +21,7 @@ from skyfauna.hub import runtime
 _TILE_MB = 110
 _STEM_SPREADS = 6  # standard deviations of the first layer that its 8 bits span
 _FAINTEST, _HINT = 0.01, 0.3
+_OVER_FLOOR = 1.35  # times the median score. From the yak and sheep train splits
 _CONTEXT_CELLS, _RIM_CELLS = 18, 12
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
@@ -30,7 +31,8 @@ _MIRRORS = {(1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
 class Spotting:
     """It works on a copy of the network, as that is now."""
 
-    def __init__(self, network: SpotterNetwork, device: str) -> None:
+    def __init__(self, network: SpotterNetwork, device: str, faintest: float = _FAINTEST) -> None:
+        self._faintest = faintest
         self._device, self._dtype = runtime(device)
         self._network = copy.deepcopy(network).eval().to(self._device)
         norm = network.backbone.bn1
@@ -52,14 +54,14 @@ class Spotting:
             pictures, self._seen(pictures, self.capacity.batch_size), strict=True
         ):
             _look_again(maps, rgb, self._maps)
-            found.append(_decoded(maps, picture.shape[1::-1]))
+            found.append(_decoded(maps, picture.shape[1::-1], self._faintest))
         return found
 
     @torch.inference_mode()
     def glance(self, pictures: Sequence[Array], at_once: int) -> list[Boxes]:
         """For many small pictures, with no second look."""
         seen = zip(pictures, self._seen(pictures, at_once, filled=True), strict=True)
-        return [_decoded(maps, picture.shape[1::-1]) for picture, (_, maps) in seen]
+        return [_decoded(maps, picture.shape[1::-1], self._faintest) for picture, (_, maps) in seen]
 
     def _seen(
         self, pictures: Sequence[Array], at_once: int, filled: bool = False
@@ -121,9 +123,13 @@ def _look_again(maps: Maps, rgb: Tensor, maps_of: Callable[[Tensor], Maps]) -> N
             parts[0][:, own] = torch.stack(parts).mean(0)[:, own]
 
 
-def _decoded(maps: Maps, size: tuple[int, ...]) -> Boxes:
+def _decoded(maps: Maps, size: tuple[int, ...], faintest: float) -> Boxes:
     heat = maps.heat.sigmoid()
-    peaks = ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > _FAINTEST))[0]
+    # Some textures lift the whole map, and each of their ripples would be a peak.
+    least = max(faintest, _OVER_FLOOR * float(heat[:, ::3, ::3].median()))
+    peaks = ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > least))[0]
+    if not peaks.any():
+        return Boxes()
     # A peak's box and class are those of the cells around it, weighted by their heat.
     votes = torch.cat([cell_boxes(maps.reach), maps.classes.softmax(0), torch.ones_like(heat)])
     around = functional.avg_pool2d(votes * heat, 3, 1, 1)[:, peaks].T.double().numpy()

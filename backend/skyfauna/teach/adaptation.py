@@ -18,7 +18,7 @@ from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
 from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS
-from skyfauna.detect.general import CANDIDATE, General, verified
+from skyfauna.detect.general import FAINTEST, General, verified, worth_a_look
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.spotting import Spotting
@@ -104,7 +104,7 @@ class Adaptation:
             tuned.append(self._fine_tuned(patches, found, clutter, fold, until))
             held = [n for n in found if patches[n].meets(self._region(patches[n], fold))]
             for blend, parts in judged.items():
-                own = Spotting(_blended(self._first, tuned[-1:], blend), self._device)
+                own = Spotting(_blended(self._first, tuned[-1:], blend), self._device, FAINTEST)
                 seen = {n: self._candidates(own, patches[n]) if blend else found[n] for n in held}
                 parts.append(
                     _Judged.joined([self._judged(patches[n], seen[n], fold) for n in held])
@@ -129,12 +129,12 @@ class Adaptation:
     def _candidates(self, spotting: Spotting, patch: Patch) -> Boxes:
         boxes = patch.found(lambda rgb: spotting.spot([rgb])[0])
         most = patch.holds(patch.example.boxes).sum() + _MOST_CANDIDATES
-        boxes = boxes[np.argsort(-boxes.scores)[: min(most, (boxes.scores >= CANDIDATE).sum())]]
+        boxes = boxes[np.argsort(-boxes.scores)[: min(most, worth_a_look(boxes.scores).sum())]]
         return replace(boxes, features=self._features(patch, boxes.xyxy))
 
     def _first_look(self, patches: Sequence[Patch], deadline: float) -> dict[int, Boxes]:
         """The starting model's candidates, by patch, for as long as there is time."""
-        spotting, found = Spotting(self._first, self._device), {}
+        spotting, found = Spotting(self._first, self._device, FAINTEST), {}
         for number in track(
             marked_first(patches, self._rng), len(patches), "Reading labels", self._reporter
         ):
