@@ -1,11 +1,13 @@
 """Train the general model's second look, on the candidates that some spotters propose.
 
-Usage: verifier.py MORE OUTPUT.safetensors SPOTTER.safetensors... [--without SET...]
-Earlier spotters are of use too: the last has learnt not to propose the training ground's clutter.
+Usage: verifier.py MORE FOLDER SPOTTER.safetensors... [--without SET...]
+FOLDER gets the whole model, with the last spotter. Earlier ones are of use too, since the last
+has learnt not to propose the training ground's clutter.
 """
 
 import argparse
 import hashlib
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +19,8 @@ from corpus import Corpus
 from terrain import log_uniform
 from torch import nn
 
+from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, VERIFIER_WEIGHTS, Description
+from skyfauna.detect.general import ANIMAL_PX
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.spotting import Spotting
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
@@ -30,6 +34,9 @@ REAL, DRAWN, GROUND = range(3)
 _PICTURES = {REAL: 3600, DRAWN: 1400, GROUND: 1500}  # per spotter
 _FAINTEST = 0.16  # the least raw score of a candidate
 _PER_PICTURE = 3  # right candidates, and wrong ones
+# Set on the development splits of benchmarks/species.py: the weights of the spotter's log odds, the
+# second look's and a constant; and the slope and offset for the spotter alone.
+_MIX, _ALONE, _THRESHOLD = (3.0, 0.66, 0.3), (3.0, 0.6), 0.5
 _UNITS, _EPOCHS, _BATCH = 128, 12, 256
 
 
@@ -89,7 +96,7 @@ def fitted(features: Array, right: Array) -> Verifier:
         schedule.step()
     hidden = torch.vstack([first.weight.T, first.bias]).detach().numpy()
     output = last.weight[0].detach().numpy()
-    return Verifier(mean, spread, hidden, output, np.array([2.0, 0.5, 1.0]), np.zeros(len(mean)))
+    return Verifier(mean, spread, hidden, output, np.array(_MIX), np.zeros(len(mean)))
 
 
 def main() -> None:
@@ -109,7 +116,11 @@ def main() -> None:
         np.concatenate([part[name] for part in parts]) for name in ("features", "right")
     )
     print(f"{right.sum():,} animals and {(~right).sum():,} false candidates")
-    fitted(features.astype(np.float32), right).save(options.output)
+    options.output.mkdir(exist_ok=True)
+    fitted(features.astype(np.float32), right).save(options.output / VERIFIER_WEIGHTS)
+    shutil.copyfile(options.spotters[-1], options.output / SPOTTER_WEIGHTS)
+    description = Description("general", [], ANIMAL_PX, None, _THRESHOLD, _ALONE)
+    (options.output / DESCRIPTION).write_text(description.text(), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -47,13 +47,8 @@ def sampled(
     record = [_told(size, gsd_m, runner, reporter) for size in in_m]
     record += [_told(size, None, runner, reporter) for size in in_px]
     scale = Scale(*(tuple(size.value for size in sizes) for sizes in (in_m, in_px)))
-    # Among several species, a rare one might have no exemplar.
-    alike = len(detector.labels) == 1
-    return (
-        scale,
-        Exemplars.among(Boxes.joined([sure_placed, sure_loose])) if alike else None,
-        record,
-    )
+    sure = Boxes.joined([sure_placed, sure_loose])
+    return scale, Exemplars.among(sure, len(detector.labels)), record
 
 
 def _told(size: Size, gsd_m: float | None, runner: Runner, reporter: Reporter) -> dict[str, Any]:

@@ -1,4 +1,8 @@
-"""A survey's own surest animals. Its others look like them, and most of its clutter does not."""
+"""A survey's own surest animals, by which its other candidates are scored again.
+
+The others look like them, and most clutter does not. And where even the surest score low, as a
+species that the model never saw does, their look-alikes deserve more than they were given.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -9,33 +13,48 @@ from skyfauna.detect.calibration import as_log_odds
 from skyfauna.detect.interface import Boxes
 from skyfauna.geometry import Array
 
-# These were set on the development splits of benchmarks/species.py.
+# These were set on the development splits of benchmarks/species.py. Shifts are in log odds.
+LEAST_SCORE, LEAST_SIZE_PX = 0.23, 9  # of an exemplar. One speck looks like any other
 _LEAST, _MOST, _NEIGHBOURS = 6, 96, 4
-_WEIGHT = 6.0  # log odds per unit of cosine similarity
-_NEUTRAL = 0.2  # how much less alike than the exemplars themselves a box is, when its score stays
-_LIMITS = -2.0, 1.5  # log odds, so that an animal of a rare colour can still pass
+_LIFT_BY_LEVEL = (0.3, 3.8), (3.8, 0.0)  # the exemplars' median log odds, and the lift at those
+_LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of clutter is not
+_LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
+_WEIGHT = 8.0  # per unit of cosine similarity
+_NEUTRAL = 0.1  # how much less alike than the exemplars a box is, when it gets just the lift
+_MOST_GAIN, _MOST_LOSS = 1.0, 1.5  # the second lets an animal of a rare colour still pass
 
 
 @dataclass(frozen=True)
 class Exemplars:
-    features: Array
+    features: Array | None
     """(animal, channel), each of length 1."""
     usual: float
     """How like the others one of them is."""
+    lift: float
+    most_loss: float
 
     @classmethod
-    def among(cls, sure: Boxes) -> "Exemplars | None":
-        if sure.features is None or len(sure) < _LEAST:
+    def among(cls, boxes: Boxes, kinds: int = 1) -> "Exemplars | None":
+        """Of several `kinds` of animal a rare one may have no exemplar, so then no box loses."""
+        if len(boxes := boxes[boxes.scores >= LEAST_SCORE]) < _LEAST:
             return None
-        features = sure.features[np.argsort(-sure.scores, kind="stable")[:_MOST]].astype(np.float32)
-        others = np.sort(features @ features.T)[:, :-1]
-        return cls(features, float(np.median(others[:, -_NEIGHBOURS:].mean(1))))
+        lift = float(np.interp(np.median(as_log_odds(boxes.scores)), *_LIFT_BY_LEVEL))
+        if boxes.features is None:
+            return cls(None, 0, _LIFT_UNSEEN * lift, 0)
+        features = boxes.features[np.argsort(-boxes.scores, kind="stable")[:_MOST]].astype(
+            np.float32
+        )
+        usual = float(np.median(_likeness(np.sort(features @ features.T)[:, :-1])))
+        lift *= float(np.interp(usual, *_LIFT_BY_LIKENESS))
+        return cls(features, usual, lift, _MOST_LOSS if kinds == 1 else 0)
 
     def rescored(self, boxes: Boxes) -> Boxes:
-        if boxes.features is None:
-            return boxes
-        likeness = np.sort(boxes.features.astype(np.float32) @ self.features.T)[
-            :, -_NEIGHBOURS:
-        ].mean(1)
-        shift = (_WEIGHT * (likeness - self.usual + _NEUTRAL)).clip(*_LIMITS)
-        return replace(boxes, scores=expit(as_log_odds(boxes.scores) + shift))
+        shift = np.full(len(boxes), self.lift)
+        if self.features is not None and boxes.features is not None:
+            likeness = _likeness(boxes.features.astype(np.float32) @ self.features.T)
+            shift += (_WEIGHT * (likeness - self.usual + _NEUTRAL)).clip(max=_MOST_GAIN)
+        return replace(boxes, scores=expit(as_log_odds(boxes.scores) + shift.clip(-self.most_loss)))
+
+
+def _likeness(similarities: Array) -> Array:
+    return np.sort(similarities)[:, -_NEIGHBOURS:].mean(1)

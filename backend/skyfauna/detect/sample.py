@@ -8,6 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from skyfauna.detect.calibration import BOX_OF_LENGTH
+from skyfauna.detect.exemplars import LEAST_SCORE, LEAST_SIZE_PX
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import Job
 from skyfauna.detect.running import Runner
@@ -22,9 +23,8 @@ from skyfauna.layers.schema import PROCESSED
 SIZES_PX = 112, 56, 28, 14, 7  # tried when no length is known
 _OF_EXPECTED = 2.3, 1, 1 / 2.3  # tried around a known length, since heights are often wrong
 _BEST_SEEN = 0.6, 1.7  # of the size tried. Boxes outside that are left to the other zooms
-_SURE = 0.5  # the least score that counts
-_AMPLE_EVIDENCE = 80.0  # about 30 clear animals
-_LEAST_TILES, _MOST_TILES, _SHARE_OF_TILES = 8, 200, 0.03  # the sample's budget, per zoom
+_AMPLE_EVIDENCE = 150.0  # from 20 clear animals to 100 doubtful ones
+_LEAST_TILES, _MOST_TILES, _SHARE_OF_TILES = 12, 200, 0.03  # the sample's budget, per zoom
 _TILES_PER_VISIT = 4  # per zoom, from a large photo, whose decoding costs as much as a few tiles
 _TILES_PER_ROUND = 16  # enough to keep the cores busy between two looks at the evidence
 _MOST_VISITS = 400  # a limit for where most tiles lie outside the data or the area of interest
@@ -41,7 +41,9 @@ def measure(
     if not images:
         return [], Boxes()
     detector = runner.detector
-    sampler = Runner(detector, replace(runner.settings, threshold=_SURE, find=()), runner.cache)
+    sampler = Runner(
+        detector, replace(runner.settings, threshold=LEAST_SCORE, find=()), runner.cache
+    )
     sampler.keeps_features = True
     resolutions = [resolution_m(image, runner.settings) for image in images]
     unit, expected = float(np.median([one or 1 for one in resolutions])), []
@@ -57,7 +59,8 @@ def measure(
     evidence = _gathered(images, sampler, tried, reporter)
     sizes = evidence.near(expected) if expected and not given else evidence.modes(_kinds(detector))
     sure = np.any([evidence.about(size.value) & bool(size.animals) for size in sizes], 0)
-    boxes = evidence.boxes[sure] if sizes else Boxes()
+    shaped = longer_sides(evidence.boxes.xyxy) / unit >= LEAST_SIZE_PX
+    boxes = evidence.boxes[sure & shaped] if (sure & shaped).sum() > np.sum(sure) / 2 else Boxes()
     return [] if given else sizes or [Size(usual, 0)], boxes
 
 

@@ -17,9 +17,9 @@ from skyfauna.geometry import Array, longer_sides
 _BANDWIDTH = 0.4  # of the logarithm of a size
 _PRIOR_SPREAD = 1.3  # of the logarithm of a measured size over the expected one
 _SAME_KIND = 0.7  # of the logarithm of a size, either side of the commonest
-_SUREST_ODDS = 3.0  # a box counts by its log odds, up to these
-# Evidence is a sum of those log odds. Empty ground gives some, in step with the tiles seen.
-_LEAST_EVIDENCE, _FALSE_PER_TILE = 4.0, 0.15
+_SUREST_ODDS = 4.0  # a box counts by half the square of its log odds, up to these
+# Evidence is a sum of those weights. Empty ground gives some, in step with the tiles seen.
+_LEAST_EVIDENCE, _FALSE_PER_TILE = 5.0, 0.25
 _STEPS_PER_DOUBLING, _A_STEP = 4, 28  # sizes are rounded, so that a like survey reuses cached tiles
 _LOG_SIZES = np.arange(-6, 7, 0.05)
 
@@ -36,7 +36,7 @@ class Size:
 @dataclass(frozen=True)
 class Evidence:
     boxes: Boxes
-    """Those that are more likely right than wrong, in the unit of the sizes."""
+    """The likelier ones, in the unit of the sizes."""
     tiles: float
     """How many were seen at each zoom."""
 
@@ -46,7 +46,7 @@ class Evidence:
 
     @property
     def _weights(self) -> Array:
-        return as_log_odds(self.boxes.scores).clip(0.01, _SUREST_ODDS)
+        return as_log_odds(self.boxes.scores).clip(0.1, _SUREST_ODDS) ** 2 / 2
 
     def strongest(self, prior: Array | float = 1) -> tuple[float, float]:
         """The best supported size, and its evidence beyond what empty ground gives."""
@@ -61,7 +61,8 @@ class Evidence:
 
     def _size(self, roughly: float, expected: float | None = None) -> Size:
         own = self.about(roughly)
-        weights = self._weights[own]
+        # A low zoom covers more ground, so the sample holds too many of the larger animals.
+        weights = (self.boxes.scores / longer_sides(self.boxes.xyxy))[own]
         middle = np.quantile(self._log_sizes[own], 0.5, weights=weights, method="inverted_cdf")
         steps = np.round(_STEPS_PER_DOUBLING * np.log2(np.exp(middle) / _A_STEP))
         return Size(float(_A_STEP * 2 ** (steps / _STEPS_PER_DOUBLING)), int(own.sum()), expected)

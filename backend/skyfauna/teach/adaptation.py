@@ -17,6 +17,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.exemplars import LEAST_SIZE_PX, Exemplars
 from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS
 from skyfauna.detect.general import FAINTEST, General, verified, worth_a_look
 from skyfauna.detect.interface import Boxes
@@ -61,9 +62,6 @@ class _Judged:
         return cls(
             Boxes.joined([one.boxes for one in parts]), right, sum(one.animals for one in parts)
         )
-
-    def outcome(self, verifier: Verifier) -> Outcome:
-        return Outcome(verified(self.boxes, verifier).scores, self.right, self.animals)
 
 
 class Adaptation:
@@ -111,7 +109,7 @@ class Adaptation:
                 )
         self._reporter.progress(_STAGE, 100, 100)
 
-        before = _Judged.joined(judged[0]).outcome(self._verifier)
+        before = self._outcome(judged[0], [self._verifier] * _FOLDS)
         if len(lesson.classes) > 1:
             judged = {max(judged): judged[max(judged)]}  # the start knows nothing of these classes
         outcomes = {blend: self._cross_validated(parts) for blend, parts in judged.items()}
@@ -200,12 +198,17 @@ class Adaptation:
 
     def _cross_validated(self, folds: Sequence[_Judged]) -> Outcome:
         others = (_Judged.joined([*folds[:n], *folds[n + 1 :]]) for n in range(len(folds)))
-        return Outcome.joined(
-            [
-                one.outcome(_refitted(self._verifier, rest))
-                for one, rest in zip(folds, others, strict=True)
-            ]
-        )
+        return self._outcome(folds, [_refitted(self._verifier, rest) for rest in others])
+
+    def _outcome(self, folds: Sequence[_Judged], verifiers: Sequence[Verifier]) -> Outcome:
+        """With the scores that a run would give, exemplars and all."""
+        boxes = Boxes.joined([*map(verified, (one.boxes for one in folds), verifiers)])
+        if self._lesson.length_px >= LEAST_SIZE_PX and (
+            exemplars := Exemplars.among(boxes, len(self._lesson.classes))
+        ):
+            boxes = exemplars.rescored(boxes)
+        whole = _Judged.joined(folds)
+        return Outcome(boxes.scores, whole.right, whole.animals)
 
 
 def _blended(
