@@ -60,6 +60,17 @@ WRITTEN = {
     "corner and size": {"l.csv": "image,x,y,width,height,label\na.jpg,120,80,60,40,seal"},
     "centre and size": {"l.csv": "image;cx;cy;w;h;label\na.jpg;0,25;0,25;0,1;0,1;seal"},
     "x1 and x2": {"l.csv": "image,x1,y1,x2,y2,class\na.jpg,120,80,180,120,seal"},
+    "x1 and a size": {"l.csv": "image,x1,y1,width,height,class\na.jpg,120,80,60,40,seal"},
+    "x and x1": {"l.csv": "image,x,y,x1,y1,class\na.jpg,120,80,180,120,seal"},
+    "bbox_w": {"l.csv": "image,bbox_x,bbox_y,bbox_w,bbox_h,class\na.jpg,120,80,60,40,seal"},
+    "cvat's corners": {"l.csv": "image,xtl,ytl,xbr,ybr,label\na.jpg,120,80,180,120,seal"},
+    "four corners": {
+        "l.csv": "image,x1,y1,x2,y2,x3,y3,x4,y4,label\na.jpg,120,99,150,80,180,99,150,120,seal"
+    },
+    "coco outline and an empty box": {
+        "l.json": one_box(bbox=[0, 0, 0, 0], segmentation=[120, 90, 150, 80, 180, 120])
+    },
+    "coco keypoints": {"l.json": one_box(bbox=[], keypoints=[120, 80, 2, 0, 0, 0, 180, 120, 1])},
     "darknet": NAMES | {"images/a.txt": "1 0.25 0.25 0.1 0.1"},
     "yolo outline": NAMES | {"labels/a.txt": "1 0.2 0.25 0.25 0.2 0.3 0.3"},
     "yolo turned box": NAMES | {"labels/a.txt": "1.0 0.2 0.25 0.25 0.2 0.3 0.25 0.25 0.3"},
@@ -157,3 +168,17 @@ def test_a_csv_of_boxes_goes_on_the_map_with_its_empty_images(tmp_path):
     labels_in(tmp_path, {"l.csv": rows, "a.jpg": None, "b.jpg": None})
     figures = api.import_labels(tmp_path / "l.csv", tmp_path / "a.gpkg", reporter=Heard()).figures
     assert figures == {"detections": 1, "images": 2}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"set/labels/train/classes.txt": "seal"},
+        {"set/labels/train/_darknet.labels": "seal"},
+        {"set/classes.txt": "seal", "cows.yaml": "names: [cow]"},
+        {"set/classes.txt": "seal", "set/settings.yaml": "# none"},
+    ],
+)
+def test_yolo_classes_are_named_by_their_own_data_set(names, tmp_path):
+    files = {"set/labels/train/a.txt": "0 0.25 0.25 0.1 0.1", "set/images/train/a.jpg": None}
+    assert labels_in(tmp_path, files | names, "set").boxes["label"].tolist() == ["seal"]

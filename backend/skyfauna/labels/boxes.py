@@ -70,7 +70,7 @@ def to_upright(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> dict[str, Arr
         except ImageError:
             continue
         # Boxes that start beyond the stated size show that it was copied from another image.
-        stale = image in reach.index and (reach.loc[image] > (width, height)).any()
+        stale = image in reach.index and (reach.loc[image] > [width, height]).any()
         if not photo or stale or (size := photo.whole.size) == (width, height):
             continue
         unturned = photo.orientation in _TURNS and (width > height) != (photo.width > photo.height)

@@ -137,8 +137,14 @@ def _boxes(
 
 
 def _box(annotation: dict[str, Any]) -> tuple[float, ...]:
-    """A box that was dragged up or leftwards has a negative size. An outline may have no box."""
-    if not annotation.get("bbox") and isinstance(outlines := annotation.get("segmentation"), list):
-        return around(np.concatenate(outlines))
+    """A box that was dragged up or leftwards has a negative size. Other shapes may have none."""
+    if not any(given := annotation.get("bbox") or ()):
+        if isinstance(outlines := annotation.get("segmentation"), list) and outlines:
+            return around(np.hstack(outlines))
+        if keypoints := annotation.get("keypoints"):
+            points = np.reshape(keypoints, (-1, 3))
+            return around(points[points[:, 2] > 0, :2])  # the third number is 0 if it is unmarked
+        if not given:
+            raise ValueError("it has no box, outline or keypoints")
     x, y, width, height = map(float, annotation["bbox"])
     return around([x, y, x + width, y + height])

@@ -1,5 +1,6 @@
 """Labels in a CSV: a row for each point or box."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +11,16 @@ from skyfauna.labels.boxes import Rows, around, size_of, stated_size, upright
 from skyfauna.labels.locating import Locator
 from skyfauna.tables import Table, column_key, read_table
 
-_CENTRES = "cx xc xcenter xcentre centerx"
+_CENTRES = "cx xc xcenter xcentre centerx centrex"
 _COLUMNS = {
     "image": "image imagepath imagename path filename file photo images name",
-    "x": f"xmin x0 x1 left bboxx x px {_CENTRES} col column",
-    "y": "ymin y0 y1 top bboxy y py cy yc ycenter ycentre centery row",
-    "x_end": "xmax x2 x1 right",
-    "y_end": "ymax y2 y1 bottom",
-    "box_width": "bboxwidth boxwidth w",
-    "box_height": "bboxheight boxheight h",
+    "x": f"xmin minx x0 xtl left bboxx x px x1 {_CENTRES} col column",
+    "y": "ymin miny y0 ytl top bboxy y py y1 cy yc ycenter ycentre centery centrey row",
+    "x_end": "xmax maxx xbr right x2 x1",
+    "y_end": "ymax maxy ybr bottom y2 y1",
+    **{name: name for name in ("x3", "y3", "x4", "y4")},  # the other corners of a turned box
+    "box_width": "bboxwidth boxwidth bboxw boxw w",
+    "box_height": "bboxheight boxheight bboxh boxh h",
     "image_width": "imagewidth",
     "image_height": "imageheight",
     "width": "width",
@@ -33,6 +35,9 @@ _TEXTS = ("image", "label", "status")
 def read_label_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
     """A row with no x and y, or with a box of four zeros, lists an image that has no animals."""
     table = read_table(path, _COLUMNS, ("image", "x", "y"), least_cells=1)
+    if table.headers.get("x_end") == table.headers["x"]:  # x1 is the only corner
+        ends = ("x_end", "y_end")
+        table = replace(table, cells={n: c for n, c in table.cells.items() if n not in ends})
     if {"unreviewed", "rejected"} & set(table.cells.get("status", ())):
         raise UserError(f"{path} holds detections that nobody accepted. Give the GeoPackage.")
     found = Locator(path.parent).all_of(table.cells["image"], path)
@@ -44,7 +49,8 @@ def read_label_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
     for line, image, label, one in zip(
         table.lines, images, labels, numbers.itertuples(), strict=True
     ):
-        corners = np.array([one.x, one.y, one.x_end, one.y_end])
+        others = [] if np.isnan(one.x4) else [one.x3, one.y3, one.x4, one.y4]
+        corners = np.array([one.x, one.y, one.x_end, one.y_end, *others])
         if np.isnan(one.x) != np.isnan(one.y):
             raise UserError(f"{path}, line {line} has only one of x and y.")
         try:

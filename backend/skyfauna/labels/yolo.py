@@ -1,5 +1,7 @@
 """YOLO labels: a text file for each image, with a box or an outline on each line."""
 
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -13,17 +15,19 @@ from skyfauna.labels.boxes import MAX_LABEL_MB, WHOLE_SHARE, Rows, around, as_ta
 from skyfauna.tables import read_text
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
+_NAME_LISTS = ("classes.txt", "[!.]*.names", "_darknet.labels")
 _STRAY = 0.5  # of the image's side, by which a turned box's corner may lie outside it
 
 
 def read_yolo(folder: Path) -> tuple[pd.DataFrame, list[str]]:
     """An image with no label file is left out, since nobody may have looked at it."""
-    names, with_keypoints = _classes(folder)
+    classes = cache(partial(_classes, folder))
     rows: Rows = []
     images = []
     for file in images_among(files_under(folder.absolute())):
         if not (path := _labels_of(file)):
             continue
+        names, with_keypoints = classes(path.parent)
         images.append(image := absolute(file))
         if not (size := size_of(image)):
             raise ImageError(image, "it has labels, but cannot be read")
@@ -65,22 +69,32 @@ def _labels_of(image: Path) -> Path | None:
     return next(filter(Path.is_file, choices), None)
 
 
-def _classes(folder: Path) -> tuple[dict[int, str], bool]:
-    """Their names by number, and whether keypoints follow each box."""
-    places = folder, folder / "labels", folder / "images", folder.resolve().parent
-    for path in (file for place in places for file in sorted(place.glob("[!.]*.y*ml"))):
-        try:
-            content = yaml.safe_load(within_limit(path, 1).read_bytes())
-            if "names" not in content:
-                continue  # such as the settings of a training run
-            names = content["names"]
-            pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
-            if any(isinstance(name, list | dict) for _, name in pairs):
-                raise ValueError  # as text, lists that refer to each other have no bound
-            return {int(n): str(name) for n, name in pairs}, "kpt_shape" in content
-        except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
-            raise UserError(f"{path} has no readable list of class names.") from error
-    for place in places:
-        for path in (*place.glob("classes.txt"), *sorted(place.glob("[!.]*.names"))):
-            return dict(enumerate(map(str.strip, read_text(path, 1).splitlines()))), False
+def _classes(folder: Path, beside: Path) -> tuple[dict[int, str], bool]:
+    """Their names by number, and whether keypoints follow each box.
+
+    LabelImg writes them `beside` the label files. The folder above may be another data set's.
+    """
+    own = folder, beside, folder / "labels", folder / "images"
+    for places in (own, (folder.resolve().parent,)):
+        for path in (file for place in places for file in sorted(place.glob("[!.]*.y*ml"))):
+            if classes := _in_yaml(path):
+                return classes
+        for place, pattern in product(places, _NAME_LISTS):
+            for path in sorted(place.glob(pattern)):
+                return dict(enumerate(map(str.strip, read_text(path, 1).splitlines()))), False
     return {}, False
+
+
+def _in_yaml(path: Path) -> tuple[dict[int, str], bool] | None:
+    """None for another kind of YAML, such as the settings of a training run."""
+    try:
+        content = yaml.safe_load(within_limit(path, 1).read_bytes())
+        if "names" not in (content or ()):
+            return None
+        names = content["names"]
+        pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
+        if any(isinstance(name, list | dict) for _, name in pairs):
+            raise ValueError  # as text, lists that refer to each other have no bound
+        return {int(n): str(name) for n, name in pairs}, "kpt_shape" in content
+    except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
+        raise UserError(f"{path} has no readable list of class names.") from error
