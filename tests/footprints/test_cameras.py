@@ -28,6 +28,7 @@ SMALL = field(60, 40)
         (TELE | TWICE, 15, 2),
         (TELE | TWICE | {"FocalLengthIn35mmFilm": 324}, 15, 2),
         (M3E | TWICE | {"FocalLengthIn35mmFilm": 48}, 84, 2),
+        (TWICE | {"Make": "Apple", "FocalLength": 6.86, "FocalLengthIn35mmFilm": 48}, 84, 2),
     ],
 )
 def test_each_lens_and_zoom_has_its_own_field_of_view(tags, diagonal_deg, zoom):

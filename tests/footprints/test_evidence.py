@@ -132,6 +132,8 @@ def test_dji_flight_records_place_photos_that_know_only_their_time_and_zone(read
         ("Width,Height", "640,512", {}),
         ("height", "98.4'", {}),
         ("agl", "98.4", {}),
+        ("agl", "0", {}),
+        ("RelativeAltitude", "-9999", {}),
         ("altitude", "30", {"ground_elevation": 52}),
         ("GPSAltitude", "82 m Above Sea Level", {"ground_elevation": 52}),
         ("gimbal pitch", "0", {}),
@@ -206,3 +208,27 @@ def test_a_geo_txt_serves_as_a_log(first, epsg, tmp_path):
     rows = (f"{n}.jpg\t{x} {y} 430 0 0 0 0.02 0.05 a note" for n, (x, y) in enumerate(places))
     folder = fly(tmp_path / "p", tags={}, gps=False)
     assert_placed(logged(folder, "\r\n".join([first, *rows]), "geo.txt", ground_elevation=400))
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("#Label,X/Longitude,Y/Latitude,Z/Altitude,Yaw,Pitch,Roll", "{name},{lon},{lat},430,0,0,0"),
+        (
+            "# image name,latitude [decimal degrees],longitude [decimal degrees],altitude [meter]",
+            "{name},{lat},{lon},430",
+        ),
+        ("EPSG:4326", "{name} {lon} {lat} 430 0 -90 0"),
+    ],
+)
+def test_the_camera_lists_of_mapping_programs_serve_as_logs(header, row, tmp_path):
+    folder = fly(tmp_path / "p", tags={}, gps=False)
+    assert_placed(logged(folder, by_name(header, row), ground_elevation=400))
+
+
+def test_a_copy_of_an_rtk_altitude_stays_above_the_ellipsoid(tmp_path):
+    folder = fly(tmp_path / "p", tags=TAGS | {"RtkFlag": 50})
+    log = by_name("SourceFile,GPSLatitude,GPSLongitude,AbsoluteAltitude", "{name},{lat},{lon},82")
+    assert_placed(logged(folder, log, ground_elevation=47, geoid_height=5))
+    with pytest.raises(UserError, match="--geoid-height"):
+        logged(folder, log, ground_elevation=47)

@@ -23,7 +23,7 @@ HEIGHTS = {
     "above_ground_m": "height above the ground",
 }
 _SAME_FLIGHT_M = 1000  # from the middle photo to the nearest point of its log
-_SAME_HEIGHT_M, _SAME_HEIGHT_SHARE = 2.0, 0.03  # one barometer, read a moment apart
+SAME_HEIGHT_M, _SAME_HEIGHT_SHARE = 2.0, 0.03  # one barometer, read a moment apart
 _SAME_PITCH_DEG, _SAME_YAW_DEG = 15, 30  # several times the error of a gimbal, and of a compass
 _LOOKS_DOWN_DEG = -10
 _SPOT_ROWS = 20_000  # enough to show where a log lies
@@ -65,6 +65,10 @@ def checked(
     """The log's values, a row per shot, without those that the tags show to be wrong."""
     tags = pd.DataFrame([vars(shot) for shot in shots])
     rows = _with_places_checked(rows, shots, log, reporter)
+    if "above_ground_m" in rows:  # a radar or laser altimeter with no echo logs 0
+        in_flight = tags["above_takeoff_m"].astype(float) > SAME_HEIGHT_M
+        no_echo = (rows["above_ground_m"] <= 0) & in_flight
+        rows = rows.assign(above_ground_m=rows["above_ground_m"].mask(no_echo))
     rows = _with_heights_named(rows, tags[list(HEIGHTS)].astype(float), log, reporter)
     if "gimbal_pitch" in rows:
         logged, tagged = rows["gimbal_pitch"], tags["gimbal_pitch"].astype(float)
@@ -142,7 +146,7 @@ def _with_heights_named(
     """A column that repeats one of the tags' heights is that height, whatever it is called."""
 
     def repeats(logged: pd.Series, field: str) -> bool:
-        allowed_m = _SAME_HEIGHT_M + _SAME_HEIGHT_SHARE * tags[field].abs()
+        allowed_m = SAME_HEIGHT_M + _SAME_HEIGHT_SHARE * tags[field].abs()
         return bool(((logged - tags[field]).abs() - allowed_m).median() < 0)
 
     for column in [name for name in HEIGHTS if name in rows]:

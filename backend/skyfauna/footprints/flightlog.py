@@ -25,8 +25,9 @@ _COLUMNS = {
     "datetimestamp customdatetime customupdatetime customupdatetimelocal datetimelocal timelocal",
     "local_time": "datetimelocal",
     "date": "date gpsdate customdate customdatelocal datelocal",
-    "latitude": "gpslatitude latitude lat gpslat osdlatitude y",
-    "longitude": "gpslongitude longitude lon long lng gpslon gpslong osdlongitude x",
+    "latitude": "gpslatitude latitude lat gpslat osdlatitude latitudedecimal ylatitude y",
+    "longitude": "gpslongitude longitude lon long lng gpslon gpslong osdlongitude longitudedecimal "
+    "xlongitude x",
     "lat_side": "gpslatituderef latituderef latref latdir lathemisphere ns northsouth",
     "lon_side": "gpslongituderef longituderef lonref longref londir lonhemisphere ew eastwest",
     "altitude_side": "gpsaltituderef altituderef",
@@ -35,7 +36,8 @@ _COLUMNS = {
     "above_takeoff_m": "relativealtitude relalt heightabovetakeoff altitudeabovetakeoff "
     "osdheight relativeheight",
     "altitude_m": "absolutealtitude altitudemsl altmsl msl amsl asl altitudeamsl altitudeasl "
-    "altitudeabovesealevel heightmsl osdaltitude gpsaltitude altitude alt elevation ele z",
+    "altitudeabovesealevel heightmsl osdaltitude gpsaltitude altitude altitudemeter zaltitude "
+    "alt elevation ele z",
     "ellipsoid_m": "ellipsoidheight ellipsoidalheight ellipsoidaltitude ellh hae",
     "gimbal_yaw": "gimbalyaw camerayaw gimbalheading",
     "gimbal_pitch": "gimbalpitch camerapitch",
@@ -57,6 +59,7 @@ _NEGATIVE_SIDES = {
 _IN_UTC = re.compile(r"utc|gmt|zulu|^gps(date)?time|^custom.updatetime$", re.IGNORECASE)
 _GEO_TXT_CRS = re.compile(r"EPSG:\d+(\+\d+)?|\+proj=.*|WGS84 UTM (\d+) ?([NS])", re.IGNORECASE)
 _LOOKS_DOWN_DEG = -30
+_NO_READING = (-999, -9999, -99999)  # what loggers write for a height that they lack
 ZONE_STEP_S = 900  # every time zone is a whole number of quarter hours
 
 
@@ -92,6 +95,8 @@ def _csv(path: Path) -> FlightLog:
         {name: table.metres(name) if name in _LENGTHS else table.degrees(name) for name in numeric},
         dtype=float,
     ).rename(columns={"latitude": "lat", "longitude": "lon"})
+    lengths = [name for name in _LENGTHS if name in values]
+    values[lengths] = values[lengths].mask(values[lengths].isin(_NO_READING))
     for side, (name, words) in _NEGATIVE_SIDES.items():
         if side in table.cells and name in values:
             negative = pd.Series(table.cells[side], dtype=str).str.fullmatch(words, case=False)
@@ -164,7 +169,7 @@ def _geo_txt(path: Path) -> FlightLog | None:
             names.append(named[1])
         except ValueError as error:
             raise UserError(f"{path}, line {number} is not a photo's name, x and y.") from error
-    columns = ["lon", "lat", "altitude_m", "heading", "aircraft_pitch", "aircraft_roll"]
+    columns = ["lon", "lat", "altitude_m", "heading", "pitch", "roll"]
     values = pd.DataFrame(rows, dtype=float).reindex(columns=range(6)).set_axis(columns, axis=1)
     values.loc[(values[columns[3:]] == 0).all(axis=1), columns[3:]] = np.nan  # 0 0 0 is unknown
     zone, side = declared[2], (declared[3] or "").upper()
@@ -180,7 +185,7 @@ def _geo_txt(path: Path) -> FlightLog | None:
     values["lon"], values["lat"] = to_lonlat.transform(
         values["lon"].tolist(), values["lat"].tolist()
     )
-    return FlightLog(path, values, names, lambda _: [None] * len(names))
+    return FlightLog(path, _with_owners(values), names, lambda _: [None] * len(names))
 
 
 def _with_dates(table: Table) -> Table:

@@ -14,7 +14,14 @@ from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
 from skyfauna.files import absolute, folded_parts, shared_tail
 from skyfauna.footprints.clock import correction_s, covered
-from skyfauna.footprints.evidence import HEIGHTS, checked, oriented, same_yaw, tagged_places
+from skyfauna.footprints.evidence import (
+    HEIGHTS,
+    SAME_HEIGHT_M,
+    checked,
+    oriented,
+    same_yaw,
+    tagged_places,
+)
 from skyfauna.footprints.flightlog import ZONE_STEP_S, FlightLog
 from skyfauna.footprints.lenses import lens_of
 from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
@@ -125,7 +132,7 @@ def _by_time(
         return (time.replace(tzinfo=None) - start - ahead).total_seconds()
 
     track = log.values.set_axis([seconds(t, t.utcoffset()) if t else np.nan for t in times])
-    on_earth = (track[["lon", "lat"]].abs() <= (360, 90)).all(axis=1) & track[["lon", "lat"]].any(
+    on_earth = (track[["lon", "lat"]].abs() <= [360, 90]).all(axis=1) & track[["lon", "lat"]].any(
         axis=1
     )
     track = track[track.index.notna() & on_earth].sort_index(kind="stable")
@@ -211,7 +218,11 @@ def _take(shot: Shot, values: Mapping[str, float], log: FlightLog) -> None:
         if not (shot.as_tagged and of_aircraft):
             shot.gimbal_yaw = None
     if "altitude_m" in values:
-        shot.altitude_datum = log.altitude_datum
+        # A copy of the tags' altitude is measured from where theirs is: with RTK, the ellipsoid.
+        own_m = shot.altitude_m
+        copied = own_m is not None and abs(values["altitude_m"] - own_m) < SAME_HEIGHT_M
+        if log.altitude_datum == "ellipsoid" or not copied:
+            shot.altitude_datum = log.altitude_datum
     if "lat" in values:
         shot.gps_error_m = PLAIN_GPS_ERROR_M
     for name, value in values.items():

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from skyfauna.footprints.camera import Lens
-from skyfauna.footprints.makers import SENSOR_MM, THERMAL_SENSOR_MM
+from skyfauna.footprints.makers import SENSOR_MM, THERMAL_SENSOR_MM, ZOOM_IN_EQUIVALENT
 from skyfauna.settings import FootprintSettings
 
 Tags = Mapping[str, Any]
@@ -57,7 +57,9 @@ def lens_of(
         focal = zoom * focal_mm / sensor_mm if focal_mm and sensor_mm else None
     else:
         # Some makers count digital zoom into the equivalent, which then implies too small a sensor.
-        counted = tagged_mm and tagged_mm / equivalent < _SMALLEST_ZOOMED_SENSOR_MM
+        counted = tags.get("Make") in ZOOM_IN_EQUIVALENT or (
+            tagged_mm and tagged_mm / equivalent < _SMALLEST_ZOOMED_SENSOR_MM
+        )
         change = focal_mm / tagged_mm if focal_mm and tagged_mm else 1
         focal = equivalent * change * (1 if counted else zoom)
     return Lens(width, height, focal * max(size), width / 2, height / 2) if focal else None

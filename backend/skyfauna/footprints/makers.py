@@ -84,6 +84,8 @@ MAKERS = (
 # DJI's Mavic Mini, Mini 2, Mini 2 SE, Mini 3 Pro and Mini 3, whose cameras face the way they do.
 FIXED_YAW = re.compile(r"\bFC(7203|7303|7503|3582|3682)\b")
 ON_THE_ELLIPSOID = re.compile(r"Skydio (VT300|V100)")  # the X10's cameras
+# By the Make tag: their 35 mm equivalent is that of the picture after digital zoom.
+ZOOM_IN_EQUIVALENT = ("Apple",)
 
 LATITUDES = ("gpslatitude", "latitude")
 LONGITUDES = ("gpslongitude", "gpslongtitude", "longitude")  # DJI misspells it
