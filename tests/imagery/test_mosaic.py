@@ -65,6 +65,12 @@ LAYOUTS = {
         cut(folder),
         raster(folder / "site_dsm.tif", SCENE[..., 0].astype("float32")),
     ),
+    "with alpha in one": lambda folder: raster(
+        cut(folder)[0],
+        np.dstack([SCENE[:200, :200], np.full((200, 200), 255, "uint8")]),
+        alpha="yes",
+        photometric="rgb",
+    ),
     "16-bit with alpha": lambda folder: cut(
         folder,
         np.dstack([SCENE, np.full((400, 400), 255)]).astype("uint16") * 257,
@@ -136,6 +142,8 @@ def noisy(values):
     [
         ((noisy(SCENE) / 600).astype("float32"), -10000),
         ((noisy(SCENE) / 600).astype("float32"), np.finfo("float32").min),
+        ((noisy(SCENE) / 600).astype("float32"), 255),
+        (noisy(SCENE).astype("uint16") * 8, 65534),
         (noisy(SCENE).astype("uint16") * 8, 65535),
         (noisy(SCENE).astype("int16") * 8, -32768),
     ],
@@ -149,8 +157,7 @@ def test_a_fill_that_is_not_declared_is_no_data(values, fill, tmp_path, blobs):
 
 def test_animals_at_the_top_of_the_scale_are_no_fill(tmp_path):
     counts = np.where(SCENE[..., 0] > 200, 65535, 7000 + noisy(SCENE[..., 2])).astype("uint16")
-    with (image := Raster(str(raster(tmp_path / "a.tif", counts)))).opened() as read_window:
-        assert read_window(image.whole, (400, 400)).valid.all()
+    assert pixels_of(raster(tmp_path / "a.tif", counts)).valid.all()
 
 
 @pytest.mark.parametrize("names", [("a.jpg", "a.jgw", "a.prj"), ("A.TIF", "A.TFW", "A.PRJ")])
@@ -190,6 +197,10 @@ def test_a_crs_that_kept_only_its_name_is_put_back_on_the_earth(tmp_path):
         (("B2 (blue)", "B3 (green)", "B5 (red edge)", "B4 (red)", "near infrared"), [4, 2, 1]),
         (("NIR", "R", "G", "B"), [2, 3, 4]),
         (("475 nm", "560 nm", "668 nm", "717 nm"), [3, 2, 1]),
+        (("450 nm", "560 nm", "650 nm", "730 nm"), [3, 2, 1]),
+        (("0.475 Micrometers", "0.56 \u00b5m", "0.668 um"), [3, 2, 1]),
+        (("BandBlue", "BandGreen", "BandRed"), [3, 2, 1]),
+        (("Band 1 B", "Band 2 G", "Band 3 R"), [3, 2, 1]),
         (("Green", "Red", "RedEdge", "NIR"), [2, 1, 1]),
         (("Band 1", "Band 2", "Band 3"), [1, 2, 3]),
     ],
@@ -208,3 +219,48 @@ def test_a_checked_raster_with_a_nodata_edge_exports_all_its_tiles(tmp_path, blo
     edit(survey, "UPDATE coverage SET complete = 1 WHERE state = 'processed'")
     folder = api.export(survey, tmp_path / "set", ExportSettings(tile=100)).output
     assert len(read_labels(folder / "labels.json").complete) == 4 * 4
+
+
+def pixels_of(path):
+    with (image := Raster(str(path))).opened() as read_window:
+        return read_window(image.whole, image.whole.size)
+
+
+def test_one_saturated_animal_on_the_border_does_not_make_them_all_a_fill(tmp_path):
+    counts = np.where(SCENE[..., 0] > 200, 65535, 7000 + noisy(SCENE[..., 2])).astype("uint16")
+    counts[:12, 100:130] = 65535
+    pixels = pixels_of(raster(tmp_path / "a.tif", counts))
+    assert pixels.valid.all()
+    assert np.array_equal(pixels.rgb[..., 0] == 255, counts == 65535)
+
+
+def test_a_small_corner_of_fill_is_no_data(tmp_path):
+    counts = noisy(SCENE).astype("uint16") * 8
+    counts[:20, :20] = 65535
+    valid = pixels_of(raster(tmp_path / "a.tif", counts)).valid
+    assert (valid[:20, :20].any(), valid[25:].all()) == (False, True)
+
+
+def test_alpha_in_one_tile_marks_the_gaps_of_the_mosaic(tmp_path):
+    alpha = np.full((200, 200), 255, "uint8")
+    alpha[:50] = 0
+    raster(cut(tmp_path)[0], np.dstack([SCENE[:200, :200], alpha]), alpha="yes", photometric="rgb")
+    (image,) = images(tmp_path)
+    assert (~pixels_of(image.location).valid).sum() == 50 * 200
+
+
+@pytest.mark.parametrize("name", ["{}/{{y}}_{{x}}.tif", "{{y}}_{{x}}_{}.tif"])
+def test_a_date_that_lacks_a_tile_does_not_take_the_others(name, tmp_path):
+    cut(tmp_path, name=name.format("july"))[0].unlink()
+    cut(tmp_path, field(400, 400, np.add(BOXES, 20)), name=name.format("june"))
+    dates = [["june" in tile.location for tile in one.mosaic.tiles] for one in images(tmp_path)]
+    assert sorted(dates) == [[False] * 3, [True] * 4]
+
+
+def test_a_file_for_each_band_is_one_picture_and_not_thermal(tmp_path):
+    (tmp_path / "a").mkdir()
+    for n, band in enumerate(("Blue", "Green", "Red", "red edge", "NIR")):
+        raster(tmp_path / "a" / f"result_{band}.tif", (SCENE[..., 1] / (n + 1)).astype("float32"))
+    (image,) = images(tmp_path / "a")
+    assert (image.location[-9:], image.thermal) == ("Green.tif", False)
+    assert Raster(str(raster(tmp_path / "village_green.tif", SCENE[..., 1]))).thermal

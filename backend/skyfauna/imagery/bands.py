@@ -1,6 +1,8 @@
 """Which bands of a raster make its picture."""
 
+import glob
 import re
+from pathlib import Path
 
 from rasterio.enums import ColorInterp
 from rasterio.io import DatasetReader
@@ -16,23 +18,46 @@ _NAMES = {
     "other": r"infra ?red|ir|coastal",
     "red": r"red|r",
     "green": r"green|gre|g",
-    "blue": r"blue|^b$",
+    "blue": r"blue|^b$|(?<=\d )b$",
     "panchromatic": r"pan|panchro|panchromatic",
 }
 # Nanometres, as the usual multispectral cameras and satellites divide the visible light.
-_WAVELENGTHS_NM = {"blue": range(455, 510), "green": range(535, 590), "red": range(620, 690)}
+_WAVELENGTHS_NM = {
+    "blue": range(445, 510),
+    "green": range(535, 590),
+    "red": range(620, 690),
+    "infrared": range(700, 1000),
+}
+_WAVELENGTH = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?) ?(nm|nanomet|um|\u03bcm|microm|micron)")
+# How Pix4D and DJI Terra end the name of each band's file.
+_BAND_FILE = re.compile(r"(.*?[_ -])(red[_ -]?edge|red|green|blue|nir)", re.IGNORECASE)
+_CLEAREST = ("green", "red", "blue", "edge", "infrared")
 
 
 def band_kind(name: str) -> str:
     """What light a band's name speaks of, or "" if it says nothing."""
-    text = name.strip().lower()
+    text = re.sub(r"^band(?=[a-z])", "", name.strip().casefold())
     for kind, words in _NAMES.items():
         if re.search(rf"(?<![a-z])({words})(?![a-z])", text.replace("_", " ")):
             return kind
-    if wavelength := re.search(r"(?<![\d.])(\d{3})(\.\d+)? ?n(m|anomet)", text):
-        nm = int(wavelength[1])
-        return next((kind for kind, span in _WAVELENGTHS_NM.items() if nm in span), "other")
+    if wavelength := _WAVELENGTH.search(text):
+        nm = float(wavelength[1]) * (1 if wavelength[2].startswith("n") else 1000)
+        spans = _WAVELENGTHS_NM.items()
+        return next((kind for kind, span in spans if span.start <= nm < span.stop), "other")
     return ""
+
+
+def band_files(location: str) -> list[str]:
+    """If it is one of a set with a file for each band, the set, with the clearest band first."""
+    path = Path(location)
+    if not (own := _BAND_FILE.fullmatch(path.stem)):
+        return []
+    ranks = {
+        str(file): _CLEAREST.index(band_kind(named[2]))
+        for file in path.parent.glob(f"{glob.escape(own[1])}*{glob.escape(path.suffix)}")
+        if (named := _BAND_FILE.fullmatch(file.stem)) and named[1] == own[1]
+    }
+    return sorted(ranks, key=ranks.__getitem__) if len(ranks) > 1 else []
 
 
 def band_kinds(dataset: DatasetReader) -> list[str]:

@@ -1,5 +1,7 @@
 """Parts of a raster that hold no picture, though the file does not say so."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
@@ -12,24 +14,40 @@ _USUAL_HIGH_FILLS = (9999, 32767, 65535)
 _HUGE = 1e9  # the limits of 32-bit types, and nothing that a sensor measures
 _LEAST_GAP = 0.25  # of the picture's range. A value that is nearer may be glare or shadow
 _LEAST_SHARE = 0.05  # of the sample, for a high fill that does not reach the border
+_LEAST_BORDER = 0.1  # of the raster's outline: more than animals that it cuts would take up
 
 
-def fills_of(sample: Array, border: Array) -> tuple[float, ...]:
-    """Values that programs use for no data, and that lie far from the picture's own.
+class Outliers(NamedTuple):
+    """Values that lie far from the picture's own, and so are left out of its stretch."""
 
-    Both arguments are (pixel, band): from all over the raster, and from its outermost pixels.
-    """
+    fills: tuple[float, ...] = ()
+    glare: tuple[float, ...] = ()
+    """Those that may be real: a white animal, or a hot one, may reach the top of the scale."""
+
+
+def outliers_of(sample: Array, border: Array, corners: Array) -> Outliers:
+    """The arguments are (pixel, band): from all over the raster, its outline and its corners."""
     first = sample[:, 0].astype(float)
+    levels, lengths = np.unique(border[:, 0], return_counts=True)
+    framing = levels[lengths > _LEAST_BORDER * len(border)]
     usual = (first <= -99) | np.isin(first, (0, -1, *_USUAL_HIGH_FILLS)) | (first > _HUGE)
-    suspect = usual & (sample == sample[:, :1]).all(1)
+    highest = np.isin(first, framing[framing == first.max(initial=0)])  # whatever its value
+    suspect = (usual | highest) & (sample == sample[:, :1]).all(1)
     if suspect.all():
-        return ()
+        return Outliers()
     low, high = np.percentile(sample[~suspect], [0.1, 99.9])
+    if high <= low:
+        return Outliers()
     values, counts = np.unique(first[suspect], return_counts=True)
     far = np.maximum(low - values, values - high) > _LEAST_GAP * (high - low)
-    # A white animal, or a hot one, may reach the top of the scale.
-    widespread = (values < 0) | np.isin(values, border) | (counts > _LEAST_SHARE * len(sample))
-    return tuple(values[far & widespread].tolist()) if high > low else ()
+    certain = (
+        (values < 0)
+        | (values > _HUGE)
+        | np.isin(values, [*framing, *corners[:, 0]])
+        | ((values < low) & np.isin(values, levels))
+        | (counts > _LEAST_SHARE * len(sample))
+    )
+    return Outliers(*(tuple(values[far & kind].tolist()) for kind in (certain, ~certain)))
 
 
 def filled(values: Array, fills: tuple[float, ...]) -> Array:

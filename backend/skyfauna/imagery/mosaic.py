@@ -7,11 +7,11 @@ is found again as long as the same tiles are there.
 import hashlib
 import os
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import zip_longest
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405
 
@@ -24,7 +24,7 @@ from rasterio.io import DatasetReader
 
 from skyfauna.errors import ImageError
 from skyfauna.files import gdal_path, is_visible
-from skyfauna.geometry import areas, chains
+from skyfauna.geometry import areas
 from skyfauna.imagery.datasets import open_dataset
 from skyfauna.imagery.finding import images_among, is_photo
 from skyfauna.imagery.pixels import Window
@@ -84,22 +84,24 @@ class Mosaic:
         transform = first.transform @ ~Affine.translation(*self._place(first)[:2])
         SubElement(root, "GeoTransform").text = ",".join(map(str, transform.to_gdal()))
 
-        def add_sources(band: Element, source_band: str) -> None:
+        def add_sources(band: Element, number: int) -> None:
             for tile, name in zip(self.tiles, names, strict=True):
                 source, at = SubElement(band, "ComplexSource"), self._place(tile)
                 SubElement(source, "SourceFilename").text = name
-                SubElement(source, "SourceBand").text = source_band
+                shown = (tile.alpha or f"mask,{number}") if band is mask else number
+                SubElement(source, "SourceBand").text = str(shown)
                 size = {"xSize": str(at.size[0]), "ySize": str(at.size[1])}
                 SubElement(source, "SrcRect", size, xOff="0", yOff="0")
                 SubElement(source, "DstRect", size, xOff=str(at.x0), yOff=str(at.y0))
                 # Where tiles overlap, one's gaps must not cover the other's picture.
-                if source_band.startswith("mask"):
+                if band is mask:
                     SubElement(source, "NODATA").text = "0"
                 elif tile.declares_gaps:
                     SubElement(source, "UseMaskBand").text = "true"
 
         mask = SubElement(SubElement(root, "MaskBand"), "VRTRasterBand", dataType="Byte")
-        for number, dtype, kind in zip(model.indexes, model.dtypes, model.colorinterp, strict=True):
+        for number in range(1, len(first.bands) + 1):
+            dtype, kind = model.dtypes[number - 1], model.colorinterp[number - 1]
             band = SubElement(root, "VRTRasterBand", dataType=typename_fwd[dtype_rev[dtype]])
             SubElement(band, "Description").text = model.descriptions[number - 1]
             SubElement(band, "ColorInterp").text = kind.name
@@ -107,9 +109,9 @@ class Mosaic:
                 table = SubElement(band, "ColorTable")
                 for colour in model.colormap(number).values():
                     SubElement(table, "Entry", {f"c{n}": str(c) for n, c in enumerate(colour, 1)})
-            add_sources(band, str(number))
+            add_sources(band, number)
             if number == 1 or (model.nodata is not None and number <= 3):  # nodata is per band
-                add_sources(mask, f"mask,{number}")
+                add_sources(mask, number)
         return root
 
 
@@ -164,28 +166,38 @@ def _mosaics_of(stamps: frozenset[tuple[str, int, int]]) -> dict[str, Mosaic]:
 
 def _mosaics(grids: list[list[Sheet]], repeated: set[str]) -> Iterator[Mosaic]:
     for sheets in grids:
-        if len(grid := [sheet for sheet in sheets if sheet.location not in repeated]) < 2:
-            continue
-        layers = _layers(grid, pairs := neighbours(grid))
-        a, b = np.array([p for p in pairs if layers[p[0]] == layers[p[1]]], int).reshape(-1, 2).T
-        groups = defaultdict(list)
-        for sheet, group in zip(grid, chains(a, b, len(grid)), strict=True):
-            groups[group].append(sheet)
-        for tiles in groups.values():
-            yield from _within_limit(tiles)
+        if len(grid := [sheet for sheet in sheets if sheet.location not in repeated]) > 1:
+            for tiles in _groups(grid):
+                yield from _within_limit(tiles)
 
 
-def _layers(grid: list[Sheet], pairs: list[tuple[int, int]]) -> list[tuple[object, int]]:
-    """A layer for each sheet, the first where it fits. Two dates of one site make two layers."""
-    earlier = defaultdict(list)
-    for a, b in pairs:
-        if b < a and grid[a].bands == grid[b].bands and not _fit(grid[a], grid[b]):
-            earlier[a].append(b)
-    numbers: list[int] = []
-    for sheet in range(len(grid)):
-        taken = {numbers[other] for other in earlier[sheet]}
-        numbers.append(min(set(range(len(taken) + 1)) - taken))
-    return [(sheet.bands, number) for sheet, number in zip(grid, numbers, strict=True)]
+def _groups(grid: list[Sheet]) -> list[list[Sheet]]:
+    """Sheets that hang together, with no two that show the same ground differently.
+
+    Those with the most similar names are joined first, which keeps two dates of one site apart.
+    """
+    fitting, clashes = [], [set[int]() for _ in grid]
+    for a, b in neighbours(grid):
+        if a < b and grid[a].bands == grid[b].bands:
+            if _fit(grid[a], grid[b]):
+                fitting.append((_unlikeness(grid[a], grid[b]), a, b))
+            else:
+                clashes[a].add(b)
+                clashes[b].add(a)
+    members, group_of = {n: {n} for n in range(len(grid))}, list(range(len(grid)))
+    for _, a, b in sorted(fitting):
+        small, large = sorted((group_of[a], group_of[b]), key=lambda group: len(members[group]))
+        if small != large and all(clashes[n].isdisjoint(members[large]) for n in members[small]):
+            for n in members.pop(small):
+                group_of[n] = large
+                members[large].add(n)
+    return [[grid[n] for n in sorted(group)] for group in sorted(members.values(), key=min)]
+
+
+def _unlikeness(a: Sheet, b: Sheet) -> int:
+    """How many words and numbers of their paths differ."""
+    words = (re.findall(r"\d+|[^\W\d_]+", sheet.location) for sheet in (a, b))
+    return sum(one != other for one, other in zip_longest(*words))
 
 
 def _fit(a: Sheet, b: Sheet) -> bool:

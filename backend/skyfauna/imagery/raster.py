@@ -15,9 +15,9 @@ from rasterio.io import DatasetReader
 
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array
-from skyfauna.imagery.bands import band_kinds, chosen_bands
+from skyfauna.imagery.bands import band_files, band_kinds, chosen_bands
 from skyfauna.imagery.datasets import alpha_band, declares_gaps, open_dataset
-from skyfauna.imagery.fill import collar, filled, fills_of
+from skyfauna.imagery.fill import collar, filled, outliers_of
 from skyfauna.imagery.grid import Grid
 from skyfauna.imagery.mosaic import mosaic_at
 from skyfauna.imagery.pixels import Image, Pixels, Reader, Window, resized
@@ -54,7 +54,8 @@ class Raster(Image):
             kind = band_kinds(dataset)[self.bands[0] - 1]
         if grid and not grid.on_earth:
             raise ImageError(location, "its coordinates do not fit its CRS. Assign the right CRS")
-        one_band = len(self.bands) == 1 and self._palette is None
+        files = band_files(self.mosaic.tiles[0].location if self.mosaic else location)
+        one_band = len(self.bands) == 1 and self._palette is None and not files
         self.thermal = one_band and kind in ("", "thermal", "other") if thermal is None else thermal
 
     @contextmanager
@@ -127,15 +128,18 @@ class Raster(Image):
             return _Sampled(content_hash)
         if not parts:
             return _Sampled(content_hash, Stretch(0, 1))
-        fills = fills_of(
-            np.concatenate([values[valid] for _, values, valid in parts]),
-            np.concatenate([values[valid & self._on_border(at)] for at, values, valid in parts]),
+        sample = np.concatenate([values[valid] for _, values, valid in parts])
+        border, corners = (
+            np.concatenate([values[valid & (self._sides(at) >= n)] for at, values, valid in parts])
+            for n in (1, 2)
         )
-        return _Sampled(content_hash, Stretch.of(levels(fills), self.thermal), fills)
+        fills, glare = outliers_of(sample, border, corners)
+        return _Sampled(content_hash, Stretch.of(levels(fills + glare), self.thermal), fills)
 
-    def _on_border(self, window: Window) -> Array:
+    def _sides(self, window: Window) -> Array:
+        """How many of the raster's sides each pixel lies on."""
         y, x = np.ogrid[window.y0 : window.y1, window.x0 : window.x1]
-        return np.isin(y, (0, self.height - 1)) | np.isin(x, (0, self.width - 1))
+        return np.isin(y, (0, self.height - 1)).astype(int) + np.isin(x, (0, self.width - 1))
 
     def _sample(self) -> Iterator[tuple[Window, Array, Array]]:
         """Small windows spread over the raster, with their values and masks at full resolution."""

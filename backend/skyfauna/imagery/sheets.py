@@ -16,6 +16,7 @@ from rasterio.io import DatasetReader
 from skyfauna.errors import ImageError
 from skyfauna.files import absolute, is_url
 from skyfauna.geometry import Array
+from skyfauna.imagery.bands import band_files
 from skyfauna.imagery.datasets import alpha_band, declares_gaps, open_dataset
 from skyfauna.imagery.grid import crs_of
 from skyfauna.imagery.pixels import Window
@@ -35,7 +36,7 @@ class Sheet:
     window: Window
     """In the pixels of the grid that it shares."""
     bands: tuple[object, ...]
-    """Equal where two sheets' bands mean the same."""
+    """Equal where two sheets' bands mean the same. A last band of alpha is not among them."""
     alpha: int | None
     declares_gaps: bool
     sources: frozenset[str]
@@ -73,7 +74,10 @@ def overlap(a: Sheet, b: Sheet) -> Window:
 
 
 def repeats(grids: list[list[Sheet]]) -> set[str]:
-    """The files whose every pixel another shows too: a mosaic's tiles, or a second copy of it."""
+    """The files whose every pixel another shows too: a mosaic's tiles, or a second copy of it.
+
+    With them come all but the clearest of a mosaic's single bands.
+    """
     sheets = {sheet.location: sheet for grid in grids for sheet in grid}
     found = {
         source
@@ -82,6 +86,11 @@ def repeats(grids: list[list[Sheet]]) -> set[str]:
         if source not in sheets or _shows_all(sheet, sheets[source])
     }
     for grid in grids:
+        single = {sheet.location: sheet.window for sheet in grid if len(sheet.bands) == 1}
+        for file, window in single.items():
+            bands = (band for band in band_files(file) if single.get(band) == window)
+            if next(bands, file) != file:
+                found.add(file)
         for inner, outer in ((grid[a], grid[b]) for a, b in reversed(neighbours(grid))):
             if found.isdisjoint((inner.location, outer.location)) and (
                 overlap(inner, outer) == inner.window and agree(inner, outer, _blocks(inner.window))
@@ -126,13 +135,16 @@ def _sheet(file: str) -> Sheet | None:
         return None
     with suppress(ImageError), open_dataset(file) as dataset:
         if dataset.count and not (dataset.transform.is_identity or dataset.transform.is_degenerate):
+            alpha = alpha_band(dataset)
+            kinds = dataset.dtypes, dataset.descriptions, [n == alpha for n in dataset.indexes]
+            bands = tuple(zip(*kinds, strict=True))
             return Sheet(
                 file,
                 crs_of(dataset),
                 dataset.transform,
                 Window(0, 0, dataset.width, dataset.height),
-                (dataset.dtypes, dataset.descriptions, alpha_band(dataset)),
-                alpha_band(dataset),
+                bands[:-1] if alpha == dataset.count > 1 else bands,
+                alpha,
                 declares_gaps(dataset),
                 frozenset(map(absolute, dataset.files[1:] if dataset.driver == "VRT" else ())),
             )
