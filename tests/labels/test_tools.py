@@ -163,6 +163,14 @@ def test_a_crowd_is_neither_one_animal_nor_background(tmp_path):
     assert not read(output, "coverage")["complete"].any()
 
 
+def test_masks_that_all_carry_the_crowd_flag_are_animals(tmp_path):
+    labels_in(tmp_path, {"a.jpg": None})
+    content = json.loads(coco(tmp_path / "a.json", {"a.jpg": [BOX]}).read_text())
+    content["annotations"][0]["iscrowd"] = 1
+    (tmp_path / "a.json").write_text(json.dumps(content))
+    assert lesson_of([tmp_path / "a.json"], LabelSettings()).examples[0].boxes.tolist() == [BOX]
+
+
 def test_a_csv_of_boxes_goes_on_the_map_with_its_empty_images(tmp_path):
     rows = "image,xmin,ymin,xmax,ymax\na.jpg,120,80,180,120\nb.jpg,0,0,0,0"
     labels_in(tmp_path, {"l.csv": rows, "a.jpg": None, "b.jpg": None})

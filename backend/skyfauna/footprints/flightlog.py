@@ -57,7 +57,7 @@ _NEGATIVE_SIDES = {
     "altitude_side": ("altitude_m", "1|below.*"),
 }
 _IN_UTC = re.compile(r"utc|gmt|zulu|^gps(date)?time|^custom.updatetime$", re.IGNORECASE)
-_GEO_TXT_CRS = re.compile(r"EPSG:\d+(\+\d+)?|\+proj=.*|WGS84 UTM (\d+) ?([NS])", re.IGNORECASE)
+_GEO_TXT_CRS = re.compile(r"EPSG: ?\d+(\+\d+)?|\+proj=.*|WGS84 UTM (\d+) ?([NS])", re.IGNORECASE)
 _LOOKS_DOWN_DEG = -30
 _NO_READING = (-999, -9999, -99999)  # what loggers write for a height that they lack
 ZONE_STEP_S = 900  # every time zone is a whole number of quarter hours
@@ -177,7 +177,7 @@ def _geo_txt(path: Path) -> FlightLog | None:
         crs = (
             CRS(proj="utm", zone=zone, south=side == "S", datum="WGS84")
             if zone
-            else CRS(declared[0])
+            else CRS(declared[0].replace(": ", ":"))
         )
         to_lonlat = Transformer.from_crs(crs.to_2d(), WGS84, always_xy=True)
     except ProjError as error:

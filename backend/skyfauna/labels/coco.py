@@ -133,6 +133,7 @@ def _boxes(
         rows.append((image, str(label), score, *box))
         crowded.append(one.get("iscrowd") in (1, "1"))
     boxes, crowd = in_pixels(as_table(rows), sizes, path), np.array(crowded, bool)
+    crowd &= not crowd.all()  # some tools flag every mask, to say that it is run-length coded
     return boxes[~crowd].reset_index(drop=True), boxes[crowd]
 
 
