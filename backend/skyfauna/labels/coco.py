@@ -133,12 +133,19 @@ def _boxes(
         rows.append((image, str(label), score, *box))
         crowded.append(one.get("iscrowd") in (1, "1"))
     boxes, crowd = in_pixels(as_table(rows), sizes, path), np.array(crowded, bool)
+    crowd &= not crowd.all()  # some tools flag every mask, to say that it is run-length coded
     return boxes[~crowd].reset_index(drop=True), boxes[crowd]
 
 
 def _box(annotation: dict[str, Any]) -> tuple[float, ...]:
-    """A box that was dragged up or leftwards has a negative size. An outline may have no box."""
-    if not annotation.get("bbox") and isinstance(outlines := annotation.get("segmentation"), list):
-        return around(np.concatenate(outlines))
+    """A box that was dragged up or leftwards has a negative size. Other shapes may have none."""
+    if not any(given := annotation.get("bbox") or ()):
+        if isinstance(outlines := annotation.get("segmentation"), list) and outlines:
+            return around(np.hstack(outlines))
+        if keypoints := annotation.get("keypoints"):
+            points = np.reshape(keypoints, (-1, 3))
+            return around(points[points[:, 2] > 0, :2])  # the third number is 0 if it is unmarked
+        if not given:
+            raise ValueError("it has no box, outline or keypoints")
     x, y, width, height = map(float, annotation["bbox"])
     return around([x, y, x + width, y + height])
