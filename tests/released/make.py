@@ -1,0 +1,106 @@
+"""Write format-1.zip. Run it with the backend and tests of commit f3544d6 on PYTHONPATH.
+
+Everything in it is simulated. The models' folders are written by that release, around small random
+probes. Their large weights are left out, and the tests put the shipped spotter's in.
+"""
+
+import shutil
+import tempfile
+from dataclasses import asdict, replace
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import PIL.Image
+
+from helpers import Heard, RedBlobs, edit, field, photo, read
+from skyfauna import api
+from skyfauna.detect.folder import PROBE_WEIGHTS, Description, read_description
+from skyfauna.detect.probe import Probe
+from skyfauna.hub import MODELS
+from skyfauna.imagery.photo import Photo
+from skyfauna.settings import (
+    AuditSettings,
+    DetectSettings,
+    FootprintSettings,
+    LinkSettings,
+    SearchSettings,
+)
+from skyfauna.species import species_to_find
+from skyfauna.teach.saving import save_model
+
+BY_PLACE = LinkSettings(appearance=False)
+
+
+def survey(folder):
+    """Six photos 10 m apart. Four things each show in two of them, and one is a rock."""
+    for n in range(6):
+        places = (100, 5), (250, 15), (400, 25), (500, 35)
+        rows = [(x, 200 - 20 * (north - 10 * n)) for x, north in places]
+        boxes = [(x, y - 8, x + 30, y + 8) for x, y in rows if 0 < y < 400]
+        photo(folder / "photos" / f"{n}.jpg", 0, 10 * n, 2 * n, boxes)
+    detector = RedBlobs()
+    detector.species, detector.labels = species_to_find(["seal"], []), ["seal"]
+    detector.cache_key = "fixture"
+    wanted, as_tagged = DetectSettings(find=("seal",), tile=600), FootprintSettings(align=False)
+    with patch("skyfauna.api.looking.load_detector", return_value=detector):
+        first = api.detect([folder / "photos"], folder / "a.gpkg", wanted, as_tagged).output
+    edit(first, "UPDATE detections SET status = 'accepted'")
+    edit(first, "UPDATE detections SET status = 'rejected' WHERE x0 < 150")
+    edit(first, "UPDATE detections SET label = 'pup' WHERE x0 > 450")
+    rows = read(first, "detections").iloc[-1:]
+    drawn = rows[["image", "label", "geometry"]].set_geometry(rows.translate(-20, 15))
+    drawn.assign(image="photos/5.jpg", label="seal").to_file(first, layer="detections", mode="a")
+    second = api.link(first, folder / "b.gpkg", linking=BY_PLACE).output
+    edit(second, "UPDATE links SET status = 'accepted' WHERE fid = 1")
+    third = api.audit(second, folder / "c.gpkg", AuditSettings(size=6)).output
+    edit(third, "UPDATE audit SET complete = 1")
+    api.link(third, folder / "survey.gpkg", linking=BY_PLACE)
+    api.estimate(folder / "survey.gpkg", folder / "estimate.json")
+    for step in (first, second, third):
+        step.unlink()
+
+
+def searched(folder):
+    rows = [f"{n},{100 * (n % 6)},{100 * (n // 6)},{3 * (n % 7 == 0)}" for n in range(36)]
+    (folder / "plots.csv").write_text("\n".join(["plot,x,y,seals", *rows]))
+    for name in ("searched.gpkg", "searched.csv"):
+        half = SearchSettings(budget=0.5)
+        api.search([folder / "plots.csv"], folder / name, searching=half, replay="seals")
+    api.estimate(folder / "searched.gpkg", folder / "searched.json", reporter=Heard())
+    (folder / "searched.discovery.png").unlink()
+
+
+def models(folder):
+    rng, shipped = np.random.default_rng(0), read_description(MODELS / "spotter")
+    species = [asdict(one) for one in species_to_find(["seal"], [])]
+    base = {"species": species, "pixel_scale": 1.5, "knows_size": True}
+    probe = Probe(*(rng.normal(size=shape) for shape in ((514,), (514, 5), (514, 2))))
+    crops = {"tile_px": 256, "zoom": 1.0, "descriptions": None}
+    kinds = {
+        "spotter": shipped,
+        "probe": replace(shipped, kind="probe", base=base),
+        "combined": replace(shipped, kind="combined", base=base),
+        "openwildlife": Description("openwildlife", ["seal"], 30, None, 0.3, (1, 0), base=crops),
+    }
+    taught_on = {Photo(str(folder / "photos" / "2.jpg")).content_hash(): [[0, 0, 600, 400]]}
+    for kind, description in kinds.items():
+        save_model(folder / kind, description, lambda _: None, ["A fixture."], taught_on)
+        if kind in ("probe", "combined"):
+            probe.save(folder / kind / PROBE_WEIGHTS)
+
+
+def catalogue(folder):
+    for n in range(2):
+        PIL.Image.fromarray(field(32, 32, [(4, 4 + n, 20, 12)])).save(folder / f"query-{n}.png")
+    (folder / "matches.csv").write_text(
+        "query,rank,individual,picture,confirmed\n0,1,,query-0.png,Ada\n1,1,,query-1.png,new\n"
+    )
+    api.catalogue(folder / "matches.csv", folder / "catalogue")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for make in (survey, searched, models, catalogue):
+            make(Path(scratch))
+        shutil.make_archive(str(Path(__file__).with_name("format-1")), "zip", scratch)

@@ -1,0 +1,80 @@
+"""Files that the first release wrote open whole, for good. make.py says what they hold."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from helpers import Heard, read
+from skyfauna import api
+from skyfauna.detect.folder import read_description, taught_on
+from skyfauna.detect.loading import load_detector
+from skyfauna.hub import MODELS
+from skyfauna.identify.portraits import read_gallery
+from skyfauna.settings import DetectSettings, FootprintSettings, LinkSettings
+
+SEAL, AS_TAGGED = DetectSettings(find=("seal",), tile=600), FootprintSettings(align=False)
+BY_PLACE = LinkSettings(appearance=False)
+JUDGED = {("seal", "rejected"): 2, ("seal", "accepted"): 5, ("pup", "accepted"): 2}
+VERDICTS = {"reject": 2, "accept": 6, "add": 1, "same": 1, "audit": 6, "complete": 6}
+
+
+@pytest.fixture
+def old(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
+    return tmp_path
+
+
+def is_whole(survey):
+    assert read(survey, "detections").value_counts(["label", "status"]).to_dict() == JUDGED
+    assert read(survey, "reviews")["verdict"].value_counts().to_dict() == VERDICTS
+    assert read(survey, "audit")["complete"].tolist() == [True] * 6
+    assert sorted(read(survey, "links")["status"]) == ["accepted", "unreviewed", "unreviewed"]
+    return api.estimate(survey).figures["total"] == 4
+
+
+def test_a_reviewed_survey_links_reports_and_exports(old):
+    assert is_whole(api.link(old / "survey.gpkg", old / "new.gpkg", linking=BY_PLACE).output)
+    assert api.report(old / "survey.gpkg", old / "r.html").figures["total"] == 4
+    assert api.export(old / "survey.gpkg", old / "a.csv").figures["rows"] == 4
+
+
+def test_its_verdicts_outlive_a_rerun_on_renamed_photos(old, blobs):
+    for file in list((old / "photos").iterdir()):
+        file.rename(file.with_stem(f"renamed-{file.stem}"))
+    again = api.survey([old / "photos"], old, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
+    assert is_whole(again.output)
+
+
+@pytest.mark.parametrize("name", ["searched.gpkg", "searched.csv"])
+def test_a_searched_table_gives_the_estimate_that_it_gave(old, name):
+    then, now = json.loads((old / "searched.json").read_text()), api.estimate(old / name).figures
+    for figure in ("total", "se", "low", "high", "counted"):
+        assert now[figure] == pytest.approx(then[figure])
+
+
+@pytest.mark.parametrize("kind", ["spotter", "probe", "combined"])
+def test_a_taught_model_opens_with_its_classes_and_threshold(old, kind):
+    shutil.copy(MODELS / "spotter" / "spotter.safetensors", old / kind)
+    stored = json.loads((old / kind / "model.json").read_text())
+    detector = load_detector(DetectSettings(model=str(old / kind)), Heard())
+    assert (detector.labels, detector.threshold) == (stored["classes"], stored["threshold"])
+    assert [*taught_on(str(old / kind)).values()] == [[[0, 0, 600, 400]]]
+
+
+def test_a_trained_openwildlife_models_description_opens(old):
+    description = read_description(old / "openwildlife")
+    assert (description.classes, description.base["tile_px"]) == (["seal"], 256)
+
+
+def test_an_audit_leaves_out_the_photo_that_an_old_model_learnt_from(old, blobs):
+    taught = DetectSettings(find=("seal",), tile=600, model=str(old / "spotter"))
+    api.detect([old / "photos"], old / "a.gpkg", taught, AS_TAGGED)
+    drawn = read(api.audit(old / "a.gpkg", old / "b.gpkg").output, "audit")
+    assert sorted(drawn["image"]) == [f"photos/{n}.jpg" for n in (0, 1, 3, 4, 5)]
+
+
+def test_a_catalogue_keeps_its_individuals_and_takes_nothing_twice(old):
+    assert api.catalogue(old / "matches.csv", old / "catalogue").figures == {"added": 0, "new": 0}
+    assert sorted(read_gallery(old / "catalogue")) == ["Ada", "animal-0001"]
