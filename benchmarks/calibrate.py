@@ -13,6 +13,7 @@ import numpy as np
 from common import SEALS, data, empty_ground
 from scipy.optimize import minimize
 from scipy.special import expit
+from thermal import thermal_scene
 
 from skyfauna.detect.calibration import Evidence, best_boxes, evidence, log_odds
 from skyfauna.detect.owlvit import OwlVit
@@ -26,7 +27,6 @@ from skyfauna.imagery.pixels import Pixels, Window, resized
 from skyfauna.labels.coco import read_coco
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings
-from skyfauna.simulate.thermal import thermal_scene
 from skyfauna.species import look_up
 
 COLOUR = (

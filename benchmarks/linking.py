@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from common import data, machine
 from geopandas import GeoDataFrame
+from herds import Herd, Plan, fly
+from pair_scores import pair_f1
 
-from skyfauna.evaluate.pairs import pair_f1
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array, flatten
 from skyfauna.layers.reading import as_detections, as_footprints
 from skyfauna.link.linking import link_sightings
 from skyfauna.settings import LinkSettings
-from skyfauna.simulate.camera import Herd, Plan, fly
 
 FLIGHT_S = 240
 VARIED = {

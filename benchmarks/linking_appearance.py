@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 from common import data, machine
+from herds import Plan, fly
 from linking import goat_tracks, goats, scored, show
 
 from skyfauna.events import QUIET
@@ -22,7 +23,6 @@ from skyfauna.identify.gallery import Features
 from skyfauna.identify.portraits import read_gallery
 from skyfauna.imagery.pixels import Pixels, Window, resized
 from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
-from skyfauna.simulate.camera import Plan, fly
 from skyfauna.simulate.drawing import pasture
 
 FLIGHTS = range(16)

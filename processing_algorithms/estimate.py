@@ -20,14 +20,14 @@ class Estimate(Algorithm):
     advice = (
         "It picks the estimator from how the counts were gathered: a census, strips or blocks in a "
         "study area, adaptive clusters, or a search with its random part. Without an audit the "
-        "detector's errors are not allowed for."
+        "detector's errors are not allowed for, and the total is a draft."
     )
     layers_in = "density"
     figures: ClassVar = {
         "total": "Total",
         "se": "Standard error",
-        "low": "Low end of the 95% interval",
-        "high": "High end of the 95% interval",
+        "low": "Low end of the range",
+        "high": "High end of the range",
     }
 
     def add_inputs(self) -> None:

@@ -19,8 +19,8 @@ class Link(Algorithm):
     layers = ("individuals", "links", "detections")
     figures: ClassVar = {
         "individuals": "Individuals counted",
-        "low": "Low end of the 95% interval",
-        "high": "High end of the 95% interval",
+        "low": "Fewest individuals that the links allow",
+        "high": "Most individuals that the links allow",
         "sightings": "Sightings",
     }
 

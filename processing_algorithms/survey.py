@@ -29,8 +29,8 @@ class Survey(ImageryAlgorithm):
     layers = ("individuals", "links", "detections", "coverage")
     figures: ClassVar = {
         "individuals": "Individuals counted",
-        "low": "Low end of the 95% interval",
-        "high": "High end of the 95% interval",
+        "low": "Fewest individuals that the links allow",
+        "high": "Most individuals that the links allow",
         "sightings": "Sightings",
         "failed": "Images that failed",
     }

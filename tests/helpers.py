@@ -10,6 +10,7 @@ from pathlib import Path
 import cv2
 import geopandas
 import numpy as np
+import pyogrio
 import rasterio
 from pyproj import Geod
 
@@ -145,6 +146,11 @@ def edit(path, statement):
         for name in ("ST_IsEmpty", "ST_MinX", "ST_MaxX", "ST_MinY", "ST_MaxY"):
             database.create_function(name, 1, lambda geometry: 0)
         database.execute(statement)
+
+
+def append(verdicts, survey):
+    """As pasting a colleague's rows into the reviews table would."""
+    pyogrio.write_dataframe(verdicts, survey, layer="reviews", append=True)
 
 
 def footprints(folder, heard=None, **settings):

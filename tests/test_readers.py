@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from helpers import NADIR, field, photo, read
 from skyfauna import api
-from skyfauna.api.examples import lesson_of
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET
 from skyfauna.footprints.flightlog import read_log
@@ -20,6 +19,7 @@ from skyfauna.footprints.xmp import properties
 from skyfauna.labels.coco import read_coco
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import FootprintSettings, LabelSettings
+from skyfauna.teach.examples import lesson_of
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -2,9 +2,15 @@
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
+
+Findings = tuple[list[str], dict[str, Any]]
+"""What a stage found: sentences for a person, and the same as figures for a program."""
 
 _NAMED_IN_A_WARNING = 3
 
@@ -22,7 +28,12 @@ class Reporter:
         warnings.warn(message, stacklevel=2)
 
 
-QUIET = Reporter()
+class _Silent(Reporter):
+    def warning(self, message: str) -> None:
+        pass
+
+
+QUIET, SILENT = Reporter(), _Silent()
 
 
 def track(items: Iterable[T], total: int, stage: str, reporter: Reporter) -> Iterator[T]:
@@ -38,3 +49,12 @@ def some(names: Sequence[object]) -> str:
     shown = ", ".join(str(name) for name in names[:_NAMED_IN_A_WARNING])
     rest = len(names) - _NAMED_IN_A_WARNING
     return f"{shown} and {rest} more" if rest > 0 else shown
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def by_label(rows: "pd.DataFrame", noun: str) -> str:
+    counts = ", ".join(f"{label}: {n:,}" for label, n in rows["label"].value_counts().items())
+    return counted(len(rows), noun) + (f" ({counts})" if counts else "")

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import platformdirs
 
@@ -25,6 +26,13 @@ _STOOD_FOR = {stand_in: surrogate for surrogate, stand_in in _STAND_INS.items()}
 # pyogrio parses a path with no drive letter as a URL, in which these have a meaning or are dropped.
 _URL_SYNTAX = re.compile(r"(?![A-Za-z]:).*[!;?\t\r\n]", re.DOTALL)
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+
+
+def several(given: Any) -> list[Any]:
+    """One path where a list of them is taken is that path, not its letters."""
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def cache_folder() -> Path:

@@ -5,32 +5,31 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import chain, compress, islice, repeat
 from pathlib import Path
 from typing import TypeVar
 
-import charset_normalizer
 import dateutil.parser
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import Location, within_limit
+from skyfauna.files import Location
+from skyfauna.text import read_text
 
 T = TypeVar("T")
 
 MAX_TABLE_MB = 200
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that decodes
 _HEADER_WITHIN_ROWS = 100
 _BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARIES = {"total", "totals", "sum", "average", "mean"}
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)(m|ft|feet|°|deg)?", re.IGNORECASE)
 _FEET = re.compile(r"(?<![a-z])(ft|feet|foot)(?![a-z])|['\u2019\u2032][)\]]?$", re.IGNORECASE)
 _DATUM = re.compile(r"\u2032$|(above|below) sea level$", re.IGNORECASE)  # as exiftool writes it
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z2])")
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}")
 _SPREADSHEET_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
@@ -53,12 +52,22 @@ class Table:
     def column(self, place: int) -> list[str]:
         return _column(self.rows, place)
 
+    def using(self, name: str, place: int) -> "Table":
+        """With that column known by this name."""
+        headers = self.headers | {name: self.header[place].strip()}
+        return replace(self, headers=headers, cells=self.cells | {name: self.column(place)})
+
+    def only(self, kept: Sequence[bool]) -> "Table":
+        cells = {name: [*compress(column, kept)] for name, column in self.cells.items()}
+        lines, rows = [*compress(self.lines, kept)], [*compress(self.rows, kept)]
+        return replace(self, cells=cells, lines=lines, rows=rows)
+
     def parsed(self, column: str, parse: Callable[[str], T], kind: str) -> list[T | None]:
         """The column's values, None where a cell is blank or the column is absent."""
         values: list[T | None] = []
         for line, cell in zip(self.lines, self.cells.get(column) or [""] * len(self), strict=True):
             try:
-                values.append(None if cell.lower() in _BLANK else parse(cell))
+                values.append(None if is_blank(cell) else parse(cell))
             except (ValueError, OverflowError) as error:
                 where = f"{self.path}, line {line}, column {self.headers[column]!r}"
                 raise UserError(f"{where}: {cell!r} is not {kind}.") from error
@@ -132,17 +141,16 @@ class Table:
         return len(self.lines)
 
 
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(re.sub(r"[\s'\u2019]", "", _plain(cell))))
+
+
+def is_blank(cell: str) -> bool:
+    return cell.lower() in _BLANK
+
+
 def is_table(source: Location) -> bool:
     return Path(source).suffix.lower() in (".csv", ".tsv", ".txt")
-
-
-def read_text(path: Path, megabytes: int = MAX_TABLE_MB) -> str:
-    data = within_limit(path, megabytes).read_bytes()
-    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
-    text = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
-    if text is None:
-        raise UserError(f"{path} is not a text table. Save it as CSV.")
-    return str(text)
 
 
 def read_table(
@@ -158,7 +166,7 @@ def read_table(
     any usual separator, that names every required column. A row with fewer than `least_cells`
     filled is a note or a footer. `called` gives the user's own names for required columns.
     """
-    text = read_text(path)
+    text = read_text(path, MAX_TABLE_MB)
     try:
         for separator in ",;\t| ":
             stream = io.StringIO(text, newline=None)
@@ -167,6 +175,7 @@ def read_table(
                 places = _places(header, names)
                 if set(required) <= set(places):
                     rows = [(reader.line_num, row) for row in reader if row != header]
+                    _check_quotes(path, rows, separator)
                     if rows and _are_units(rows[0][1]):
                         header = _with_units(header, rows.pop(0)[1])
                     return _table(path, header, places, _data(rows, len(header), least_cells))
@@ -196,6 +205,18 @@ def column_key(header: str) -> str:
     text = unicodedata.normalize("NFKC", header).lower().strip()
     bare = _UNITS.sub("", re.sub(r"^\w+:", "", text)) or text
     return re.sub("degrees?$", "", re.sub(r"[\W_]", "", bare))
+
+
+def _check_quotes(path: Path, rows: list[tuple[int, list[str]]], separator: str) -> None:
+    """A quotation mark that is never closed makes one cell of the rows below it."""
+    for line, row in rows:
+        for _, *later in (cell.splitlines() for cell in row if "\n" in cell):
+            cells = (cell.strip() for text in later for cell in text.split(separator))
+            if any(_NUMBER.fullmatch(cell) for cell in cells):
+                raise UserError(
+                    f"{path}, line {line - len(later)} opens a quotation mark that takes in the "
+                    "rows below it. Close it, or remove it."
+                )
 
 
 def _are_units(row: list[str]) -> bool:
@@ -284,6 +305,6 @@ def _plain(number: str) -> str:
 def _decimal_mark(digits: str) -> str | None:
     """The decimal mark, if this number alone shows it: 1,5 and 1,234.5 do, and 1,234 does not."""
     marks = re.findall("[.,]", digits)
-    if len(set(marks)) == 2 or (len(marks) == 1 and not _THOUSANDS.fullmatch(digits)):
+    if len(set(marks)) == 2 or (len(marks) == 1 and not THOUSANDS.fullmatch(digits)):
         return marks[-1]
     return None

@@ -92,14 +92,26 @@ def in_place(command: str, survey: Path, feedback: QgsProcessingFeedback) -> Out
 
 def _as_linked(survey: Path) -> list[str]:
     """The options with which it was last linked. Another tool's layer records none."""
-    with suppress(sqlite3.Error, ValueError), closing(sqlite3.connect(survey)) as database:
-        for (value,) in database.execute("SELECT value FROM skyfauna WHERE key = 'link'"):
-            before = json.loads(value)
-            speed = [] if before["speed"] is None else [f"--speed={before['speed']}"]
-            return [*speed, "--appearance" if before["appearance"] else "--no-appearance"]
+    with (
+        suppress(sqlite3.Error, ValueError, KeyError),
+        closing(sqlite3.connect(survey)) as database,
+    ):
+        rows = database.execute("SELECT key, value FROM skyfauna")
+        record = {key: json.loads(value) for key, value in rows}
+        before = record["link"]
+        options = ["--appearance" if before["appearance"] else "--no-appearance"]
+        options += [] if before["speed"] is None else [f"--speed={before['speed']}"]
+        # Format 1 kept only the folder's name.
+        model = record.get("unireid") or before.get("unireid")
+        return options + ([f"--unireid={survey.parent / model}"] if model else [])
     return []
 
 
 def report(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    """If verdicts have outdated the map's individuals it links first, so that the two agree."""
     page = survey.with_name(f"{survey.stem}-report.html")
-    return launcher.run(["report", f"--output={page}", "--", str(survey)], feedback)
+    arguments = ["report", f"--output={page}", "--", str(survey)]
+    if not (outcome := launcher.run(arguments, feedback))["stale"]:
+        return outcome
+    in_place("link", survey, feedback)
+    return launcher.run(arguments, feedback)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +26,7 @@ UNREVIEWED, ACCEPTED, REJECTED = "unreviewed", "accepted", "rejected"
 BOX = "x0", "y0", "x1", "y1"
 _ON_BOXES = {ACCEPTED: "accept", REJECTED: "reject", UNREVIEWED: "undo"}
 _ON_PAIRS = {ACCEPTED: "same", REJECTED: "different", UNREVIEWED: "undo"}
-_TABLES = "detections", "reviews", "coverage", "audit", "links", "individuals"
+_TABLES = "detections", "reviews", "coverage", "audit", "links", "individuals", "skyfauna"
 
 
 class NotSaved(Exception):
@@ -229,13 +230,16 @@ class Survey:
         return str(shape.asWkt(9))
 
     def _record(self, verdict: str, row: Row, **more: Any) -> None:
-        values = {
-            "time": QDateTime.currentDateTimeUtc(),
-            "verdict": verdict,
-            **self._key(row),
-            **more,
-        }
+        time = QDateTime.currentDateTimeUtc()
+        values = {"time": time, "verdict": verdict, **self._key(row), **more}
         self._insert("reviews", values, QgsGeometry())
+        # The layers show this verdict already, unlike one that is appended from another copy. That
+        # is how the backend knows, if its status is later set back, that it was withdrawn.
+        logged = self._sql("SELECT count(*) FROM reviews")[0][0]
+        for mark in self.rows("skyfauna", key="shown"):
+            if json.loads(mark["value"])[0] == logged - 1:
+                stamp = time.toString("yyyy-MM-ddTHH:mm:ss.zzz")
+                self._change(mark, value=json.dumps([logged, stamp]))
 
     def _insert(self, table: str, values: dict[str, Any], geometry: QgsGeometry) -> int:
         provider = self._layers[table].dataProvider()

@@ -7,12 +7,12 @@ import pytest
 
 from helpers import Heard, detect, field, photo, raster, read
 from skyfauna import api
-from skyfauna.api.examples import lesson_of
 from skyfauna.errors import UserError
 from skyfauna.labels.reviewed import read_labels
 from skyfauna.layers.reading import read_detections
 from skyfauna.layers.writing import write_layers
 from skyfauna.settings import AuditSettings, EstimateSettings, LabelSettings
+from skyfauna.teach.examples import lesson_of
 
 
 @pytest.fixture

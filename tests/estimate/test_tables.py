@@ -59,3 +59,50 @@ def test_a_thinly_sampled_empty_stratum_widens_the_interval(estimate, tmp_path):
     got = estimate(STRATA, study_area=tmp_path / "strata.csv")
     assert got["total"] == 44
     assert got["high"] > 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "total"),
+    [
+        # 30 animals on 6 km² of transects, in a study area of 60.
+        ("transect,area_km2,count|1,1,4|1,1,6|2,2,5|2,2,5|2,2,10|3,3,0", {"study_km2": 60}, 300),
+        ("line,area_km2,count|1,3,4|1,3,6|2,3,20", {"study_km2": 60, "rows": "groups"}, 300),
+        ("line,area_km2,count|1,1,0|1,1,6|2,1,2|2,1,4", {"study_km2": 60}, 180),
+        ("line,area_km2,count|C\u00f4te,1,4|Co\u0302te,1,6|B,2,20", {"study_km2": 30}, 300),
+        ("Number,Seals|1,4|2,9", {"column": "seals"}, 13),
+        ("Number,Count|1,4|2,9", {}, 13),
+        ("plot,count (m),count (f)|a,1,20|b,2,40", {"column": "count (f)"}, 60),
+        ("plot,count,notes|a,3,calm|b,,|c,4,|Counted by Ann Lee,,", {}, 10.5),
+        ("plot,count|A,10|B,20|C,30|Grand Total,60", {}, 60),
+        ("plot,count|1,10|2,20|3,30|Gesamt,60", {}, 60),
+        ("plot,count,by|North,10,x|South,20,x|East,30,x|,60,", {}, 60),
+        ("plot,count|P1,1|P2,5|West,6|P3,4|P4,9|East,13|All,19", {}, 19),
+        ("plot,count|P1,10|P2,20|P3,30|P4,60", {}, 120),
+        ("plot;count|A;1.200|B;300", {}, 1500),
+        ("plot;count|A;1,200|B;300", {}, 1500),
+        ("plot;count|A;1.200|B;0.5", {}, 1.7),
+        ('plot,count,note|a,1,"calm,|then windy"|b,2,', {}, 3),
+    ],
+)
+def test_a_table_as_people_keep_it(tmp_path, text, settings, total):
+    (tmp_path / "a.csv").write_text(text.replace("|", "\n"), encoding="utf-8")
+    got = api.estimate(tmp_path / "a.csv", None, None, EstimateSettings(**settings), Heard())
+    assert got.figures["total"] == pytest.approx(total)
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "cause"),
+    [
+        ("line,area_km2,count 1,3,4 1,3,6 2,3,20", {"study_km2": 60}, "--rows groups"),
+        ("Number,Seals 1,4 2,9", {}, "'Number' or 'Seals'"),
+        ("plot,count(m),count(f) a,1,2", {}, r"'count\(m\)' or 'count\(f\)'"),
+        ("plot,count,count a,1,2", {}, "'count' or 'count'"),
+        ("count 10 20 30 60", {}, "line 5 is the sum"),
+        ("plot,count North,10 South,20 East,30 Alle,60", {}, "is the sum"),
+        ("plot,area_ha,count a,1.5,1.200 b,2,3", {}, "decimals or thousands"),
+        ('plot,count,note a,1,"calm b,2, c,3,', {}, "line 2 opens a quotation mark"),
+    ],
+)
+def test_a_table_that_could_mean_two_things_is_asked_about(estimate, rows, settings, cause):
+    with pytest.raises(UserError, match=cause):
+        estimate(rows, **settings)

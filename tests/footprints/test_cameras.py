@@ -6,9 +6,9 @@ import pytest
 from PIL.ExifTags import IFD, Base
 
 from helpers import NADIR, Heard, field, footprints, photo
-from skyfauna.api.inputs import gather
 from skyfauna.footprints.lenses import lens_of
 from skyfauna.imagery.photo import Photo
+from skyfauna.intake.imagery import gather
 from skyfauna.settings import DetectSettings, FootprintSettings
 
 M3E = {"Model": "M3E", "FocalLength": 12.29, "FocalLengthIn35mmFilm": 24}

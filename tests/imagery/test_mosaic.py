@@ -11,9 +11,9 @@ from rasterio import Affine
 
 from helpers import UTM, Heard, detect, edit, field, pixel_boxes, raster, read
 from skyfauna import api
-from skyfauna.api.inputs import gather
 from skyfauna.errors import ImageError
 from skyfauna.imagery.raster import Raster
+from skyfauna.intake.imagery import gather
 from skyfauna.labels.reviewed import read_labels
 from skyfauna.settings import DetectSettings, ExportSettings, FootprintSettings
 

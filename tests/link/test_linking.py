@@ -8,13 +8,14 @@ import pandas as pd
 import PIL.Image
 import pytest
 import shapely
+from herds import Plan, fly
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pair_scores import pair_f1
 
 from helpers import NOON, Heard, read
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.evaluate.pairs import pair_f1
 from skyfauna.events import QUIET
 from skyfauna.identify.embedding import Dino
 from skyfauna.imagery.photo import Photo
@@ -22,7 +23,6 @@ from skyfauna.layers.reading import as_detections, as_footprints
 from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
 from skyfauna.link.linking import Told, link_sightings
 from skyfauna.settings import LinkSettings
-from skyfauna.simulate.camera import Plan, fly
 from skyfauna.simulate.drawing import animal, paint, pasture
 
 ORIGIN = np.array([500_000, 5_200_000])

@@ -47,6 +47,13 @@ def test_its_verdicts_outlive_a_rerun_on_renamed_photos(old, blobs):
     assert is_whole(again.output)
 
 
+def test_its_verdicts_outlive_a_comment_added_to_each_photo(old, blobs):
+    for file in (old / "photos").iterdir():
+        file.write_bytes(b"\xff\xd8\xff\xfe\x00\x06note" + file.read_bytes()[2:])
+    again = api.survey([old / "photos"], old, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
+    assert is_whole(again.output)
+
+
 @pytest.mark.parametrize("name", ["searched.gpkg", "searched.csv"])
 def test_a_searched_table_gives_the_estimate_that_it_gave(old, name):
     then, now = json.loads((old / "searched.json").read_text()), api.estimate(old / name).figures

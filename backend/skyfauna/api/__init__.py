@@ -1,25 +1,24 @@
 """Each command as a function: it reads its inputs, runs a stage, writes, and returns a Result."""
 
 from skyfauna.api.demo import demo, simulate
-from skyfauna.api.detecting import detect
 from skyfauna.api.diagnosing import cache, diagnose
 from skyfauna.api.estimating import audit, estimate
-from skyfauna.api.exporting import export
 from skyfauna.api.identifying import catalogue, identify
 from skyfauna.api.labelling import evaluate, import_labels
-from skyfauna.api.linking import link
 from skyfauna.api.models import models
 from skyfauna.api.placing import footprints
-from skyfauna.api.reporting import report
-from skyfauna.api.results import Result
+from skyfauna.api.results import Result, save_survey
 from skyfauna.api.reviewing import rank, view
-from skyfauna.api.searching import search
-from skyfauna.api.surveying import survey
+from skyfauna.api.sharing import export, report
+from skyfauna.api.surveying import detect, link, search, survey
 from skyfauna.api.teaching import teach
 from skyfauna.api.training import train
+from skyfauna.survey.opening import open_survey
+from skyfauna.survey.survey import Survey
 
 __all__ = [
     "Result",
+    "Survey",
     "audit",
     "cache",
     "catalogue",
@@ -34,8 +33,10 @@ __all__ = [
     "import_labels",
     "link",
     "models",
+    "open_survey",
     "rank",
     "report",
+    "save_survey",
     "search",
     "simulate",
     "survey",

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from skyfauna.api.detecting import detect
 from skyfauna.api.labelling import evaluate
 from skyfauna.api.results import Result
-from skyfauna.api.surveying import survey
+from skyfauna.api.surveying import detect, survey
 from skyfauna.errors import UserError
+from skyfauna.estimate.counting import count_of
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.layers.project import write_project
-from skyfauna.layers.reading import read_layers
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import DetectSettings, SimulateSettings
 from skyfauna.simulate import flight
+from skyfauna.survey.opening import open_survey
 
 
 def simulate(
@@ -46,13 +46,10 @@ def demo(
     in_mosaic = detect([mosaic], folder / "orthomosaic.gpkg", wanted, reporter=reporter).figures
     scored = evaluate(geopackage, folder / flight.TRUTH, reporter=reporter).figures
     counts = f"{found['individuals']} found, {true['photographed']} true"
-    title, layers = (
-        f"Simulated survey of {flight.SPECIES}: {counts}",
-        read_layers(geopackage, "detections"),
-    )
+    title, made = f"Simulated survey of {flight.SPECIES}: {counts}", open_survey(geopackage)
     shown = ("individuals", "links", "detections", "footprints")
-    write_project(folder / "demo.qgs", title, layers, geopackage, mosaic, shown)
-    save_map(folder / "map.png", title, layers, mosaic)
+    write_project(folder / "demo.qgs", title, made.layers, geopackage, mosaic, shown)
+    save_map(folder / "map.png", title, made, count_of(made).animals, mosaic)
     summary = [
         "This survey is simulated. The model and every stage run on it are the real ones.",
         f"Sightings in the photos:  {found['sightings']} found, {scored['true']} true",

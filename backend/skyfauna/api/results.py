@@ -1,16 +1,18 @@
-"""What every command returns, and the last step of those that write layers."""
+"""What every command returns, and the first and last steps of those that make a survey."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-from geopandas import GeoDataFrame
-
+from skyfauna.events import Findings, Reporter
+from skyfauna.files import Location
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Layers
-from skyfauna.layers.reviews import reviews_at, with_reviews
-from skyfauna.layers.writing import write_layers
+from skyfauna.layers.writing import FORMATS, check_layers_output
+from skyfauna.survey import saving
+from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.saving import strays_in_words, survey_at
+from skyfauna.survey.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -22,29 +24,29 @@ class Result:
     output: Path | None = None
     layers: list[str] = field(default_factory=list)
     """The output's layers that are worth putting on a map, the topmost first."""
+    survey: Survey | None = None
 
 
-def save(layers: Layers, output: Path, put_back: bool = False) -> list[str]:
-    """Write the layers, with the verdicts of the file they replace. Returns `Result.layers`."""
-    earlier = reviews_at(output)
-    if len(earlier) or "detections" in layers.frames:
-        layers = with_reviews(layers, earlier, put_back)
-    write_layers(layers, output)
-    main = next(iter(layers.frames))
-    return [
-        name
-        for name in schema.GEOMETRY_TYPES
-        if isinstance(frame := layers.frames.get(name), GeoDataFrame)
-        and (len(frame) or name == main)
-    ]
+def destination(
+    output: Location | None, inputs: Iterable[Surveyish | None], formats: tuple[str, ...] = FORMATS
+) -> tuple[Path | None, Survey]:
+    """The output, checked before any work is done, and the survey that it would replace."""
+    path = None if output is None else Path(output)
+    if path:
+        check_layers_output(path, map(path_of, inputs), formats)
+    return path, survey_at(path)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def save_survey(survey: Survey, output: Location) -> Survey:
+    """Write a survey, with any edits to its layers as verdicts."""
+    return saving.save_survey(open_survey(survey), output)
 
 
-def by_label(rows: pd.DataFrame, noun: str) -> str:
-    counts = ", ".join(
-        f"{label}: {count:,}" for label, count in rows["label"].value_counts().items()
-    )
-    return counted(len(rows), noun) + (f" ({counts})" if counts else "")
+def saved(survey: Survey, output: Path | None, found: Findings, reporter: Reporter) -> Result:
+    survey = saving.save_survey(survey, output) if output else survey
+    for caution in strays_in_words(survey):
+        reporter.warning(caution)
+    layers = survey.layers
+    drawn = [name for name, kind in schema.GEOMETRY_TYPES.items() if kind and name != "weak"]
+    shown = [name for name in drawn if name == survey.main or len(layers.get(name, ()))]
+    return Result(*found, output, shown, survey)

@@ -1,28 +1,36 @@
-"""The survey command: the whole chain in one step."""
+"""The survey command, and its stages as commands: detect, search and link."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from skyfauna.api.linking import count_of, linked
-from skyfauna.api.looking import looked_at, looking
-from skyfauna.api.results import Result, save
-from skyfauna.api.searching import searched
-from skyfauna.detect.suggesting import review_order
+from skyfauna.api.looking import looking
+from skyfauna.api.results import Result, destination, saved
+from skyfauna.errors import UserError
+from skyfauna.estimate.counting import count_of
 from skyfauna.events import QUIET, Reporter
-from skyfauna.files import Location
+from skyfauna.files import Location, several
 from skyfauna.footprints.extent import extent_of
+from skyfauna.imagery.photo import Photo
+from skyfauna.intake.footprints import with_footprints
+from skyfauna.intake.run import looked_at
+from skyfauna.labels.coco import write_results
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Layers
-from skyfauna.layers.reviews import reviews_at, with_reviews
-from skyfauna.layers.writing import check_layers_output
+from skyfauna.layers.writing import FORMATS
+from skyfauna.link.stage import check_linkable, linked
+from skyfauna.search.imagery import searched, shared_out
+from skyfauna.search.replay import replayed
 from skyfauna.settings import DetectSettings, FootprintSettings, LinkSettings, SearchSettings
+from skyfauna.survey.opening import Surveyish, open_survey
+from skyfauna.survey.saving import taking_over
+from skyfauna.tables import is_table
+
+Inputs = Surveyish | Sequence[Surveyish]
 
 
 def survey(
-    inputs: Sequence[Location],
-    output: Location,
+    inputs: Inputs,
+    output: Location | None,
     detection: DetectSettings,
     searching: SearchSettings = SearchSettings(),
     linking: LinkSettings = LinkSettings(),
@@ -30,38 +38,92 @@ def survey(
     reporter: Reporter = QUIET,
 ) -> Result:
     """Place, search, detect and link. The folder `output` gets survey.gpkg, with every layer."""
-    geopackage = Path(output, "survey.gpkg")
-    check_layers_output(geopackage, [*inputs, placement.log, detection.area, searching.prior])
-    with looking(inputs, detection, placement, reporter, geopackage) as run:
-        layers, weak = searched(run, searching), run.weak()
-    if "footprints" in layers.frames:
-        layers.frames["gaps"] = extent_of(layers.frames["footprints"]).gaps
-    strong = layers.frames["detections"]
-    weak = weak[weak.geometry.notna()].reset_index(drop=True)
-    weak["id"] = len(strong) + 1 + weak.index
-    layers.frames["detections"] = pd.concat([strong, weak], ignore_index=True)
-    layers = with_reviews(layers, reviews_at(geopackage), put_back=True)
-    layers = _confirmed(linked(layers, linking, detection.device, reporter), weak["id"])
-    (looked, of_looking), (counted, of_counting) = looked_at(layers), count_of(layers)
-    figures = of_looking | of_counting
-    layers.record |= {"partial": figures["partial"]}
-    return Result(looked + counted, figures, geopackage, save(layers, geopackage))
+    sources, others = several(inputs), [placement.log, detection.area, searching.prior]
+    path, earlier = destination(output and Path(output, "survey.gpkg"), [*sources, *others])
+    with looking(sources, detection, placement, reporter, earlier.review) as run:
+        made = taking_over(searched(run, searching), earlier)
+    if len(made.footprints):
+        made = replace(made, gaps=extent_of(made.footprints).gaps)
+    made = shared_out(linked(made, linking, reporter, detection.device))
+    (looked, figures), count = looked_at(made), count_of(made)
+    found = [*dict.fromkeys([*looked, *count.in_words()])], figures | count.figures()
+    return saved(made.noting(partial=count.partial), path, found, reporter)
 
 
-def _confirmed(layers: Layers, weak_ids: pd.Series) -> Layers:
-    """Without the weak boxes that neither other photos nor a person bore out."""
-    rows, animals, links, coverage = (
-        layers.frames[name] for name in ("detections", "individuals", "links", "coverage")
-    )
-    weak, counted = rows["id"].isin(weak_ids), animals["individual"][animals["counted"]]
-    rows = rows[~weak | rows["individual"].isin(counted) | (rows["status"] != schema.UNREVIEWED)]
-    added = coverage["image"].map(rows["image"][weak].value_counts()).fillna(0).astype(int)
-    sightings = rows["individual"].value_counts()
-    animals = animals[animals["individual"].isin(sightings.index)]
-    frames = {
-        "detections": rows.assign(review_order=review_order(rows)),
-        "individuals": animals.assign(sightings=animals["individual"].map(sightings)),
-        "links": links[links["from_id"].isin(rows["id"]) & links["to_id"].isin(rows["id"])],
-        "coverage": coverage.assign(found=coverage["found"] + added),
-    }
-    return Layers(layers.frames | frames, layers.record)
+def detect(
+    inputs: Inputs,
+    output: Location | None,
+    detection: DetectSettings,
+    placement: FootprintSettings = FootprintSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """Find animals in every image."""
+    sources, others = several(inputs), [placement.log, detection.area]
+    path, earlier = destination(output, [*sources, *others], (*FORMATS, ".json"))
+    if path and path.suffix.lower() == ".json":
+        if [Path(str(source)).suffix.lower() for source in sources] != [".json"]:
+            raise UserError(f"{path}: a COCO results list needs one COCO file as the input.")
+        placement = replace(placement, align=False)  # it holds no places
+    with looking(sources, detection, placement, reporter, earlier.review) as run:
+        made = taking_over(run.through(), earlier)
+    if not (path and path.suffix.lower() == ".json" and run.imagery.coco):
+        return saved(made, path, looked_at(made), reporter)
+    for row in made.coverage[made.coverage["state"] == schema.FAILED].itertuples():
+        raise UserError(
+            f"{row.image}: {row.problem}. In {path.name} it would look like an image with no "
+            "animals. Mend or remove it, or write a .gpkg, which lists failed images."
+        )
+    write_results(made.detections, run.imagery.coco, path)
+    return Result(*looked_at(made), path, survey=made)
+
+
+def search(
+    inputs: Inputs,
+    output: Location | None = None,
+    detection: DetectSettings = DetectSettings(),
+    searching: SearchSettings = SearchSettings(),
+    placement: FootprintSettings = FootprintSettings(),
+    replay: str | None = None,
+    reporter: Reporter = QUIET,
+) -> Result:
+    """Find animals in the images that a search chooses, or `replay` a column of counts."""
+    from skyfauna.report.curve import save_discovery
+
+    sources, others = several(inputs), [placement.log, detection.area, searching.prior]
+    path, earlier = destination(output, [*sources, *others])
+    if replay:
+        if len(sources) != 1 or detection.find:
+            raise UserError("--replay takes one table or layer of counts, and no --find.")
+        made, (summary, figures) = replayed(str(sources[0]), replay, searching)
+    else:
+        if table := next((one for one in sources if is_table(str(one))), None):
+            raise UserError(f"{table} is a table. Name its column of counts with --replay.")
+        with looking(sources, detection, placement, reporter, earlier.review) as run:
+            kinds = {isinstance(image, Photo) for image in run.imagery.images}
+            if len(kinds) > 1 and path and path.suffix.lower() != ".gpkg":
+                raise UserError(f"{path}: a search of photos and rasters together needs a .gpkg.")
+            made = shared_out(taking_over(searched(run, searching, always=True), earlier))
+        made = replace(made, main="footprints" if made.units is None else "units")
+        summary, figures = looked_at(made)
+    if figures["partial"]:
+        summary.append("Do not scale this count up by area. `estimate` gives a valid total.")
+    result = saved(made, path, (summary, figures), reporter)
+    if path:
+        save_discovery(curve := path.with_suffix(".discovery.png"), made.discovery)
+        figures["curve"] = str(curve.absolute())
+    return result
+
+
+def link(
+    detections: Surveyish,
+    output: Location | None = None,
+    footprints: Surveyish | None = None,
+    linking: LinkSettings = LinkSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """Join the sightings of each animal, in overlapping photos and across lines."""
+    path, earlier = destination(output, [detections, footprints])
+    check_linkable(given := open_survey(detections, path, earlier.review))
+    made = linked(taking_over(with_footprints(given, footprints), earlier), linking, reporter)
+    count = count_of(made)
+    return saved(made, path, (count.in_words(), count.figures()), reporter)

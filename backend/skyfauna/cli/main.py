@@ -81,13 +81,7 @@ def _function(command: Command, output: Output) -> Callable[..., None]:
         arguments = {parameter.name: values[parameter.name] for parameter in command.parameters}
         for name, kind in command.settings.items():
             given = {option.name: values[option.name] for option in fields(kind)}
-            arguments[name] = kind(
-                **{
-                    k: tuple(v) if isinstance(v, list) else v
-                    for k, v in given.items()
-                    if v is not None
-                }
-            )
+            arguments[name] = kind(**{k: v for k, v in given.items() if v is not None})
         from skyfauna import api
         from skyfauna.outputs import claimed
 

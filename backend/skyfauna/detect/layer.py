@@ -14,6 +14,7 @@ from skyfauna.detect.scanning import Scan
 from skyfauna.footprints.layer import simple_polygon
 from skyfauna.footprints.view import View
 from skyfauna.geometry import Array, centres, corners, map_crs, on_map, true_areas_m2
+from skyfauna.imagery.keys import TWIN
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, PROCESSED, conform
@@ -108,12 +109,20 @@ def coverage_layer(
         row = {"image": one.location, "state": one.state, "problem": one.problem, "area_m2": 0.0}
         rows.append(row | {"geometry": shape})
     layer = conform(GeoDataFrame(rows, crs=crs), schema.COVERAGE)
+    layer["image_hash"] = _told_apart(layer)
     layer["complete"] = layer["complete"].fillna(False)
     if area:
         layer.geometry = area.clip(layer.geometry).where(
             layer["state"] == PROCESSED, layer.geometry
         )
     return layer.assign(area_m2=layer["area_m2"] * true_areas_m2(layer.geometry))
+
+
+def _told_apart(coverage: pd.DataFrame) -> pd.Series:
+    """Two images with the same pixels are still two places, and must not share their verdicts."""
+    keys = coverage["image_hash"]
+    twin = coverage.groupby("image_hash")["image"].rank(method="dense").astype("Int64")
+    return keys.mask((twin > 1).fillna(False), keys + TWIN + twin.astype(str))
 
 
 def _outlines(image: Image, cores: Array, crs: CRS) -> Sequence[shapely.Polygon | None]:

@@ -1,13 +1,19 @@
 """The detector that the settings name."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skyfauna.describing import descriptions_of
-from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, Description, read_description
+from skyfauna.detect.folder import (
+    DESCRIPTION,
+    KINDS,
+    SPOTTER_WEIGHTS,
+    Description,
+    read_description,
+)
 from skyfauna.detect.general import General
 from skyfauna.detect.interface import Detector
 from skyfauna.detect.openwildlife import OpenWildlife, as_published
@@ -25,24 +31,18 @@ _KIND_OF_TYPE = {"owlvit": "owlvit", "owlv2": "owlv2", "mm-grounding-dino": "ope
 
 
 def load_detector(settings: DetectSettings, reporter: Reporter) -> Detector:
-    kind = settings.model
-    if kind == "general" and (things := [name for name in settings.find if not is_animal(name)]):
+    things = [name for name in settings.find if not is_animal(name)]
+    if settings.model == "general" and things:
         reporter.note(f"The general model finds only animals, so owlvit looks for {some(things)}.")
-        return load_detector(replace(settings, model="owlvit"), reporter)
-    if kind not in ("owlvit", "owlv2"):
-        folder = model_folder(settings.model, reporter)
-        kind = kind_of(folder)
-    if kind == "openwildlife":
-        return _openwildlife(folder, settings, reporter)
-    if settings.describe or settings.describe_with or settings.captions == "sentence":
+        settings = replace(settings, model="owlvit")
+    # A text model that is asked for by name is fetched only when it first runs.
+    by_name = _LOADERS.get(settings.model) is _text_model
+    folder = Path() if by_name else model_folder(settings.model, reporter)
+    load = _LOADERS[settings.model if by_name else kind_of(folder)]
+    described = settings.describe or settings.describe_with or settings.captions == "sentence"
+    if described and load is not _openwildlife:
         raise UserError(f"--model {settings.model} reads no descriptions. Only openwildlife does.")
-    if kind == "general":
-        return General(folder, read_description(folder), settings, reporter)
-    if kind not in ("owlvit", "owlv2"):
-        return _taught(folder, settings, reporter)
-    species = species_to_find(settings.find, settings.length)
-    own = None if kind == settings.model else folder
-    return OwlVit(species, settings.device, reporter, own, kind)
+    return load(folder, settings, reporter)
 
 
 def model_folder(model: str, reporter: Reporter) -> Path:
@@ -103,16 +103,31 @@ def base_of_probe(base: Mapping[str, Any], device: str, reporter: Reporter) -> O
     return detector
 
 
-def _taught(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
+def _text_model(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
+    species = species_to_find(settings.find, settings.length)
+    if settings.model in _LOADERS:
+        return OwlVit(species, settings.device, reporter, None, settings.model)
+    return OwlVit(species, settings.device, reporter, folder, kind_of(folder))
+
+
+def _general(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
+    return General(folder, read_description(folder), settings, reporter)
+
+
+def _spotter(folder: Path, settings: DetectSettings, reporter: Reporter) -> Spotter:
+    length_m = next(iter(settings.length), None)
+    return Spotter(folder, read_description(folder), settings.device, length_m)
+
+
+def _probed(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
     description = read_description(folder)
-    spotter = Spotter(folder, description, settings.device, next(iter(settings.length), None))
-    if description.kind == "spotter":
-        return spotter
     try:
         base = base_of_probe(description.base or {}, settings.device, reporter)
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"{folder / DESCRIPTION} is damaged: {error!r}.") from error
-    return Probed(folder, description, base, spotter if description.kind == "combined" else None)
+    has_spotter = SPOTTER_WEIGHTS in KINDS[description.kind]
+    spotter = _spotter(folder, settings, reporter) if has_spotter else None
+    return Probed(folder, description, base, spotter)
 
 
 def _openwildlife(folder: Path, settings: DetectSettings, reporter: Reporter) -> Detector:
@@ -132,3 +147,15 @@ def _openwildlife(folder: Path, settings: DetectSettings, reporter: Reporter) ->
         raise UserError(f"{folder / DESCRIPTION} is damaged: {error!r}.") from error
     detector.name = settings.model if settings.model in registry() else detector.name
     return detector
+
+
+_LOADERS: dict[str, Callable[[Path, DetectSettings, Reporter], Detector]] = {
+    "general": _general,
+    "spotter": _spotter,
+    "probe": _probed,
+    "combined": _probed,
+    "owlvit": _text_model,
+    "owlv2": _text_model,
+    "openwildlife": _openwildlife,
+}
+"""By the kind of model. A kind that is kept in a folder of ours has its files in `KINDS`."""

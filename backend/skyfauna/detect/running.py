@@ -19,6 +19,7 @@ from skyfauna.detect.reading import Read, TileReader, valid_shares
 from skyfauna.geometry import areas
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.settings import DetectSettings
+from skyfauna.text import folded
 
 T = TypeVar("T")
 
@@ -53,13 +54,11 @@ class Runner:
         self.reader = TileReader(settings)
         self.threshold = detector.threshold if settings.threshold is None else settings.threshold
         # A model with classes of its own reports them all, unless only some of them are asked for.
-        asked, known = (
-            [name.strip().casefold() for name in names]
-            for names in (settings.find, detector.labels)
-        )
+        asked, known = ([*map(folded, names)] for names in (settings.find, detector.labels))
         knows_all = set(asked) <= set(known)
         self.does_as_asked = knows_all or not detector.has_own_classes
-        self._wanted = np.isin(known, asked) | (not asked or not knows_all)
+        self.wanted = np.isin(known, asked) | (not asked or not knows_all)
+        """By label. The others are still found, so that the user can be told of them."""
 
     def at(self, threshold: float) -> "Runner":
         """The same with another threshold."""
@@ -139,11 +138,7 @@ class Runner:
         boxes = self.detector.refine(boxes, pixels)
         boxes = self.exemplars.rescored(boxes) if self.exemplars else boxes
         boxes = boxes if self.keeps_features else replace(boxes, features=None)
-        boxes = boxes[
-            self._wanted[boxes.labels]
-            & (boxes.scores >= _WEAK * self.threshold)
-            & (areas(boxes.xyxy) >= 1)
-        ]
+        boxes = boxes[(boxes.scores >= _WEAK * self.threshold) & (areas(boxes.xyxy) >= 1)]
         boxes = boxes[valid_shares(pixels, boxes.xyxy) >= _LEAST_VALID_BOX]
         boxes = replace(boxes, xyxy=pixels.to_source(boxes.xyxy))
         strong = boxes.scores >= self.threshold

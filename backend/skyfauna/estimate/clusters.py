@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from skyfauna.errors import UserError
-from skyfauna.estimate.designs import Total
+from skyfauna.estimate.designs import Design
 from skyfauna.estimate.estimators import cluster_hansen_hurwitz, cluster_horvitz_thompson
 from skyfauna.geometry import Array, chains
 from skyfauna.layers.counts import Counts
@@ -15,7 +15,7 @@ _YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"", "0", "0.0", "false", "no
 _EDGE_TO_EDGE = 1.2  # of the grid's step. Plots that meet at a corner are 1.41 apart
 
 
-def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Total:
+def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Design:
     path, marks, animals = counts.table.path, counts.groups("initial"), counts.animals("count")
     if odd := sorted(set(marks) - _YES - _NO):
         raise UserError(f"{path}: {odd[0]!r} in the column initial is neither 1 nor 0.")
@@ -47,7 +47,7 @@ def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Total:
         f"adaptive cluster sampling (Horvitz-Thompson) from {initial.sum():,} of {units:,} plots"
     )
     details = {name: estimate.figures() for name, estimate in estimates.items()}
-    return Total(estimates["horvitz_thompson"], "adaptive-cluster", method, details)
+    return Design(estimates["horvitz_thompson"], "adaptive-cluster", method, details)
 
 
 def _whole_grid(counts: Counts) -> bool:

@@ -13,13 +13,16 @@ from skyfauna.estimate.sample import Sample
 from skyfauna.estimate.study import Study
 from skyfauna.events import some
 from skyfauna.geometry import Array
+from skyfauna.text import folded
 
 _ALL_OF_IT = 0.99
 _AREA_TOLERANCE = 1.05
 
 
 @dataclass(frozen=True)
-class Total:
+class Design:
+    """An estimate, by the estimator that fits how the sample was drawn."""
+
     estimate: Estimate
     estimator: str
     method: str
@@ -32,7 +35,7 @@ def within(sample: Sample, occasion: str | None, source: str) -> Sample:
     names = sample.units["occasion"]
     if not sample.units["seen"].any():
         raise UserError(f"{source} holds no counts.")
-    known, asked = sorted(set(names[~sample.units["failed"]])), (occasion or "").strip().casefold()
+    known, asked = sorted(set(names[~sample.units["failed"]])), folded(occasion or "")
     if asked == "all" or (not asked and len(known) == 1):
         return sample
     if asked not in known:
@@ -47,7 +50,7 @@ def within(sample: Sample, occasion: str | None, source: str) -> Sample:
     return replace(sample, animals=animals, ground=ground)
 
 
-def on_surveyed_ground(sample: Sample, source: str) -> Total:
+def on_surveyed_ground(sample: Sample, source: str) -> Design:
     units = sample.units
     seen, failed, inclusion = (units[name].to_numpy() for name in ("seen", "failed", "inclusion"))
     partial = not (seen | failed).all()
@@ -67,30 +70,26 @@ def on_surveyed_ground(sample: Sample, source: str) -> Total:
     estimate = horvitz_thompson(sample.by_unit(sample.animals, "count")[seen], chance[seen])
     if not partial:
         what = "linked individuals" if sample.linked else "all the surveyed ground"
-        return Total(estimate, "census", f"a census of {what}")
+        return Design(estimate, "census", f"a census of {what}")
     drawn, certain = int((inclusion[seen] < 1).sum()), int((inclusion[seen] == 1).sum())
     method = f"a random sample of {drawn:,} of the {len(units) - certain:,} images"
     if not certain:
-        return Total(estimate, "random-sample", method)
-    return Total(estimate, "search", f"the {certain:,} images searched, and {method} left")
+        return Design(estimate, "random-sample", method)
+    return Design(estimate, "search", f"the {certain:,} images searched, and {method} left")
 
 
-def in_study_area(sample: Sample, study: Study, source: str) -> Total:
+def in_study_area(sample: Sample, study: Study, source: str) -> Design:
     """Jolly's method II, over flight lines if the sample has them, and otherwise over its rows."""
     units, strip = sample.units, _strips(sample.units)
     if study.shapes is not None and 0 < sample.animals["point"].isna().sum() < len(sample.animals):
         raise UserError(f"{source} has counts with no place, which may lie outside the study area.")
     animals, ground = (
-        rows.assign(
-            stratum=study.stratum_at(rows["point"].to_numpy(), _of(units, "stratum", rows)),
-            strip=strip[rows["unit"]],
-        )
+        inside(sample, rows, study).assign(strip=lambda own: strip[own["unit"]])
         for rows in (sample.animals, sample.ground)
     )
     if stray := sorted(set(ground["stratum"].dropna()) - set(study.strata.index)):
         raise UserError(f"{source} has strata whose area --study-area lacks: {some(stray)}.")
-    animals, ground = (rows.dropna(subset="stratum") for rows in (animals, ground))
-    inside = on_surveyed_ground(replace(sample, animals=animals, ground=ground), source)
+    covers = on_surveyed_ground(replace(sample, animals=animals, ground=ground), source)
     ground = ground[~_of(units, "failed", ground)]
     if ground["area_m2"].isna().any():
         raise UserError(f"{source} needs each row's area, as area_m2, area_ha or area_km2.")
@@ -104,16 +103,22 @@ def in_study_area(sample: Sample, study: Study, source: str) -> Total:
     covered = strips["area_m2"].sum() / study.strata["area_m2"].sum()
     details: dict[str, Any] = {"study_km2": study.strata["area_m2"].sum() / 1e6, "covered": covered}
     if all(one.areas.sum() >= _ALL_OF_IT * one.area for one in strata.values()):
-        return replace(inside, details=details)
+        return replace(covers, details=details)
     estimate = jolly(list(strata.values()))
-    if inside.estimator != "census" and inside.estimate.total:
+    if covers.estimator != "census" and covers.estimate.total:
         # Jolly's variance already holds part of this, so the interval errs on the wide side.
-        estimate *= inside.estimate.over(inside.estimate.total)
+        estimate *= covers.estimate.over(covers.estimate.total)
     if len(strata) > 1:
         details["strata"] = {name: jolly([one]).figures() for name, one in strata.items()}
     kind = "strips" if units["line"].any() else "blocks"
     method = f"Jolly's method II over {len(strips):,} {kind}, which cover {covered:.1%} of the area"
-    return Total(estimate, "jolly", method, details)
+    return Design(estimate, "jolly", method, details)
+
+
+def inside(sample: Sample, rows: pd.DataFrame, study: Study) -> pd.DataFrame:
+    """Those of the sample's animals, or of its ground, that lie in a stratum."""
+    stratum = study.stratum_at(rows["point"].to_numpy(), _of(sample.units, "stratum", rows))
+    return rows.assign(stratum=stratum).dropna(subset="stratum")
 
 
 def _of(units: pd.DataFrame, column: str, rows: pd.DataFrame) -> Array:

@@ -35,6 +35,11 @@ class Estimate:
             high = total * math.exp(math.hypot(*(math.log(one.high / one.total) for one in pair)))
         return Estimate(total, variance, low, high)
 
+    def at_least(self, animals: float) -> "Estimate":
+        """So many are known to be there."""
+        ends = (max(one, animals) for one in (self.low, self.high))
+        return Estimate(max(self.total, animals), self.variance, *ends)
+
     def figures(self) -> dict[str, float]:
         return {name: float(getattr(self, name)) for name in ("total", "se", "low", "high")}
 

@@ -10,14 +10,14 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.errors import UserError
-from skyfauna.estimate.interval import Estimate
 from skyfauna.geometry import Array, centres
 from skyfauna.imagery.finding import is_photo
 from skyfauna.layers import schema
 from skyfauna.layers.counts import Counts
-from skyfauna.layers.overlap import Overlap, own_shares
-from skyfauna.layers.reading import Layers
-from skyfauna.layers.schema import BOX, FAILED, NOT_VISITED, PROCESSED, conform
+from skyfauna.layers.overlap import Overlap, most_apart, own_shares
+from skyfauna.layers.schema import BOX, FAILED, NOT_VISITED, PROCESSED
+from skyfauna.settings import EstimateSettings
+from skyfauna.survey.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -25,28 +25,32 @@ class Sample:
     units: pd.DataFrame
     """An image, window or plot: `seen`, `failed`, `inclusion`, `occasion`, `line`, `stratum`."""
     animals: pd.DataFrame
-    """`unit`, `point` and `count`, which is under 1 for an animal that other units share."""
+    """`unit`, `point` and `count`, which is under 1 for an animal that other units share.
+
+    `seen` adds up to the animals that were seen, and `confirmed` to those that a person accepted.
+    """
     ground: pd.DataFrame
     """`unit`, `point` and `area_m2`, shared likewise."""
     crs: CRS | None
     linked: bool = False
-    links: Estimate | None = None
-    """A factor of about 1, for the links that may be wrong."""
 
     def by_unit(self, rows: pd.DataFrame, column: str) -> Array:
         return np.bincount(rows["unit"].astype(int), rows[column].astype(float), len(self.units))
 
 
-def sample_of_counts(counts: Counts, column_given: bool) -> Sample:
+def sample_of_counts(counts: Counts, settings: EstimateSettings) -> Sample:
     """From a table of counts, or from a search's own output."""
     path, shapes, column = counts.table.path, counts.rows.geometry, "count"
     visited = np.ones(len(shapes), bool)
     if counts.searched:
         visited = np.isfinite(counts.numbers("visit"))
-        column = column if column_given else "counted" if counts.has("counted") else "found"
+        column = column if settings.column else "counted" if counts.has("counted") else "found"
     else:
         counts.check_distinct()
     animals, areas_m2 = counts.animals(column), counts.areas_m2()
+    if not counts.searched:
+        needed = bool(settings.study_area or settings.study_km2)
+        areas_m2 = counts.own_areas_m2(settings.rows, needed)
     if counts.has("inclusion"):
         inclusion = counts.numbers("inclusion")
         # These photos had no place, or were copies, and so took no part in the search.
@@ -62,15 +66,18 @@ def sample_of_counts(counts: Counts, column_given: bool) -> Sample:
     units = units.assign(
         occasion=counts.occasions(), **{n: counts.groups(n) for n in ("line", "stratum")}
     )
+    known = animals
     if column == "counted":
+        known = counts.numbers("own_animals") if counts.has("own_animals") else animals
         areas_m2 = np.where(np.isfinite(own_m2 := counts.numbers("own_area")), own_m2, areas_m2)
     elif (own := own_shares(shapes, units["occasion"], ~units["failed"].to_numpy())) is not None:
         # A count has no places within it, so it is shared out as its ground is.
+        least = most_apart(shapes, units["occasion"], np.nan_to_num(animals * seen))
         animals, areas_m2 = animals * own, areas_m2 * own
+        known = least if least.sum() > np.nansum(animals * seen) else animals
     places = pd.DataFrame({"unit": units.index, "point": shapely.centroid(shapes.to_numpy())})
-    return Sample(
-        units, places.assign(count=animals)[seen], places.assign(area_m2=areas_m2), shapes.crs
-    )
+    found = places.assign(count=animals, seen=known)[seen]
+    return Sample(units, found, places.assign(area_m2=areas_m2), shapes.crs)
 
 
 def _inclusion_of(visited: Array, phases: Array, source: str) -> Array:
@@ -83,70 +90,115 @@ def _inclusion_of(visited: Array, phases: Array, source: str) -> Array:
     return np.full(len(visited), visited.mean())
 
 
+def counted_sightings(survey: Survey) -> GeoDataFrame:
+    """The sightings of a linked survey's counted animals, each under its animal's one label."""
+    rows, animals = survey.detections, survey.individuals
+    if animals is None:
+        raise ValueError("the survey is not linked")
+    animals = pd.DataFrame(animals[animals["counted"]][list(schema.INDIVIDUALS)])
+    rows = rows.drop(columns=animals.columns[1:], errors="ignore").dropna(subset="individual")
+    return rows.astype({"individual": "Int64"}).merge(animals)
+
+
 class Surveyed:
-    """A detector's run, with each sighting's share of an animal."""
+    """A linked survey as units, and each sighting's share of its animal.
 
-    def __init__(self, layers: Layers, source: str) -> None:
-        coverage = conform(layers.frames["coverage"], schema.COVERAGE)
-        unvisited = coverage["problem"] == NOT_VISITED
-        units = coverage[coverage["state"].isin([PROCESSED, FAILED]) | unvisited]
-        photos = conform(layers.frames.get("footprints", pd.DataFrame()), schema.FOOTPRINTS)
-        photos = photos.set_index("image").reindex(units["image"])
-        seen, failed = ((units["state"] == state).to_numpy() for state in (PROCESSED, FAILED))
-        # A window with no data may have been drawn for the random part, where it counts as empty.
-        drawn = coverage[
-            (coverage["state"] == schema.SKIPPED) & (coverage["inclusion"] < 1) & ~unvisited
-        ]
-        inclusion = units["inclusion"].fillna(1).to_numpy()
-        if unvisited.any() and (inclusion == 1).all():
-            phases = units["selected"].to_numpy(object, na_value="")[~failed]
-            inclusion = np.full(len(units), _inclusion_of(seen[~failed], phases, source)[0])
-        units = units.assign(
-            seen=seen,
-            failed=failed,
-            inclusion=inclusion,
-            occasion=photos["occasion"].fillna(1).astype(str).to_numpy(),
-            line=photos["line"].astype(str).fillna("").to_numpy(),
+    An animal is shared among its sightings, and the unvisited images that show its place. So a
+    census gives the number of individuals, and a search the same in expectation.
+    """
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.units = survey, units_of(survey)
+        self._overlap = Overlap(self.units, ~self.units["failed"].to_numpy())
+        self._on_earth = bool(survey.coverage.crs and survey.coverage.crs.geodetic_crs)
+        rows = counted_sightings(survey)
+        unit = unit_of(rows, self.units[self.units["seen"]])
+        # One that a person drew on ground that was not processed is seen, and stands for no more.
+        first = self.units.reset_index().groupby("image")["index"].first()
+        rows = rows.assign(
+            point=shapely.centroid(rows.geometry.to_numpy()),
+            unit=np.where(unit >= 0, unit, rows["image"].map(first).fillna(0)).astype(int),
+            accepted=rows["status"] == schema.ACCEPTED,
         )
-        drawn = drawn.assign(seen=True, failed=False, occasion="1", line="")
-        self.units = pd.concat([units, drawn], ignore_index=True).assign(stratum="")
-        self.units = self.units.astype({"seen": bool, "failed": bool})
-        self._overlap = Overlap(self.units, self.units.index.isin(np.flatnonzero(~failed)))
-        self._on_earth = bool(coverage.crs and coverage.crs.geodetic_crs)
+        animals = rows.groupby("individual")
+        seen = 1 / animals["id"].transform("size").astype(float)
+        self.sightings = rows.assign(
+            count=self.shares(rows[unit >= 0], self.units["seen"].to_numpy()),
+            seen=seen,
+            confirmed=seen * animals["accepted"].transform("any"),
+        ).fillna({"count": 0})
 
-        rows = layers.frames["detections"]
-        rows = rows.assign(point=shapely.centroid(rows.geometry.to_numpy()))
-        rows = rows.assign(unit=unit_of(rows, self.units[self.units["seen"]]))
-        self.sightings = rows = rows[rows["unit"] >= 0]
-        points = rows["point"].to_numpy() if self._on_earth else np.full(len(rows), None)
-        self.sightings["count"] = self._overlap.shares(points, rows["unit"].to_numpy())
+    def shares(self, rows: pd.DataFrame, looked: Array) -> pd.Series:
+        """Each sighting's share, beside the units at its place that were not `looked` at."""
+        point, unit = self._others_at(rows)
+        unseen = pd.Series(np.bincount(point[~looked[unit]], minlength=len(rows)), rows.index)
+        animals = unseen.groupby(rows["individual"])
+        return 1 / (animals.transform("size") + animals.transform("mean")).astype(float)
 
-    def check_overlaps_known(self, separate: bool, source: str) -> None:
-        units, rows = self.units, self.sightings
+    def _others_at(self, rows: pd.DataFrame) -> tuple[Array, Array]:
+        points = rows["point"].to_numpy(object) if self._on_earth else np.full(len(rows), None)
+        return self._overlap.others_at(points, rows["unit"].to_numpy())
+
+    def check_overlaps_known(self, separate: bool) -> None:
+        units, source = self.units, self.survey.name
         loose = units["image"][units["seen"] & ~(units.geometry.notna() & self._on_earth)]
         if len(loose) and units["image"].nunique() > 1 and not separate:
             raise UserError(
                 f"{source}: {Path(loose.iloc[0]).name} has no place on the ground, so it may show "
                 "the same animals as another image. If none overlap, give --separate."
             )
-        others = units.iloc[
-            self._overlap.others_at(rows["point"].to_numpy(), rows["unit"].to_numpy())[1]
-        ]
-        if self._on_earth and not all(map(is_photo, set(others["image"][~others["seen"]]))):
+        others = units.iloc[self._others_at(self.sightings)[1]]
+        if not all(map(is_photo, set(others["image"][~others["seen"]]))):
             raise UserError(
                 f"{source} is a partial search of rasters that overlap, where it is unknown which "
                 "hold data. Merge them into one mosaic or VRT, and search that."
             )
 
-    def sample(self, sightings: pd.DataFrame, linked: bool) -> Sample:
-        if linked:
-            sightings = sightings.assign(
-                count=1 / sightings.groupby("individual")["id"].transform("size")
-            )
-        areas_m2 = np.where(self.units["seen"], self.units["area_m2"], self._overlap.outlined_m2())
-        ground = self._overlap.ground(areas_m2)
-        crs = self.units.crs if self._on_earth else None
-        return Sample(self.units, sightings[["unit", "point", "count"]], ground, crs, linked)
+    def sample(self, sightings: pd.DataFrame, spread: bool = True) -> Sample:
+        """Unless the ground is `spread` into points, which is slow, overlaps stay in its area."""
+        areas_m2 = self.units["area_m2"].to_numpy()
+        ground = pd.DataFrame({"unit": self.units.index, "area_m2": areas_m2, "point": None})
+        if spread:
+            areas_m2 = np.where(self.units["seen"], areas_m2, self._overlap.outlined_m2())
+            ground = self._overlap.ground(areas_m2)
+        animals = sightings[["unit", "point", "count", "seen", "confirmed"]]
+        return Sample(self.units, animals, ground, self.units.crs if self._on_earth else None, True)
+
+
+def units_of(survey: Survey) -> GeoDataFrame:
+    """The images and windows that were looked at, or could have been."""
+    coverage, source = survey.coverage, survey.name
+    if coverage.empty:
+        raise UserError(
+            f"{source} has no coverage layer, so which images were looked at is unknown."
+        )
+    if survey.record.selection:
+        raise UserError(
+            f"{source} is a selection of detections, so the rest of its ground would seem empty. "
+            "Use the whole layer, with a study area."
+        )
+    photos = (
+        survey.footprints.set_index("image").reindex(coverage["image"]).set_axis(coverage.index)
+    )
+    occasion = photos["occasion"].fillna(coverage.get("occasion", 1)).fillna(1)
+    coverage = coverage.assign(
+        seen=coverage["state"] == PROCESSED,
+        failed=coverage["state"] == FAILED,
+        occasion=occasion.astype(str),
+        line=photos["line"].astype(str).fillna(""),
+        stratum="",
+    )
+    unvisited = coverage["problem"] == NOT_VISITED
+    units = coverage[coverage["seen"] | coverage["failed"] | unvisited].fillna({"inclusion": 1})
+    if unvisited.any() and (units["inclusion"] == 1).all():
+        tried = units[~units["failed"]]
+        phases = tried["selected"].to_numpy(object, na_value="")
+        units["inclusion"] = _inclusion_of(tried["seen"].to_numpy(), phases, source)[0]
+    # A window with no data may have been drawn for the random part, where it counts as empty.
+    drawn = coverage[
+        (coverage["state"] == schema.SKIPPED) & (coverage["inclusion"] < 1) & ~unvisited
+    ]
+    return pd.concat([units, drawn.assign(seen=True)], ignore_index=True)
 
 
 def unit_of(sightings: GeoDataFrame, units: GeoDataFrame) -> Array:

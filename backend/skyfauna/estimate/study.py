@@ -10,12 +10,12 @@ from geopandas import GeoDataFrame, GeoSeries
 from pyproj import CRS
 
 from skyfauna.errors import UserError
-from skyfauna.files import within_limit
 from skyfauna.geometry import Array, true_areas_m2
 from skyfauna.layers.counts import AREA_COLUMNS, areas_in
 from skyfauna.layers.reading import read_layers
 from skyfauna.settings import EstimateSettings
 from skyfauna.tables import MAX_TABLE_MB, is_table, read_table, table_of
+from skyfauna.text import folded, read_text
 
 _COLUMNS = {"stratum": "stratum strata", "units": "units n blocks strips", **AREA_COLUMNS}
 
@@ -50,7 +50,7 @@ def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
     else:
         frame = _polygons(path, crs)
         table, shapes = table_of(path, frame.drop(columns="geometry"), _COLUMNS), frame.geometry
-    names = pd.Series(table.cells.get("stratum", [""] * len(table))).str.casefold().to_numpy()
+    names = np.array([*map(folded, table.cells.get("stratum", [""] * len(table)))], object)
     rows = {"area_m2": areas_in(table), "units": table.parsed("units", table.number, "a number")}
     strata = pd.DataFrame(rows, names, dtype=float).groupby(level=0).sum(min_count=1)
     if len(strata) == 1 and settings.units:
@@ -68,7 +68,7 @@ def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
 
 def _polygons(path: Path, crs: CRS | None) -> GeoDataFrame:
     if path.suffix.lower() == ".wkt":
-        text = within_limit(path, MAX_TABLE_MB).read_text("utf-8-sig", "replace")
+        text = read_text(path, MAX_TABLE_MB)
         frame = GeoDataFrame(geometry=[shapely.from_wkt(text, on_invalid="ignore")], crs=crs)
     else:
         frame = read_layers(path, "area").frames["area"]

@@ -16,7 +16,8 @@ from pyproj.exceptions import ProjError
 from skyfauna.errors import UserError
 from skyfauna.files import within_limit
 from skyfauna.geometry import WGS84
-from skyfauna.tables import MAX_TABLE_MB, Table, column_key, read_table, read_text
+from skyfauna.tables import MAX_TABLE_MB, Table, column_key, read_table
+from skyfauna.text import read_text
 
 # Spellings that start with osd or custom are those of the readers of DJI's flight records.
 _COLUMNS = {
@@ -148,7 +149,7 @@ def _times(table: Table, likely: Collection[date]) -> list[datetime | None]:
 
 def _geo_txt(path: Path) -> FlightLog | None:
     """A CRS, and then lines of name, x, y and perhaps z, yaw, pitch and roll. None if it is not."""
-    first, *rest = re.split(r"\r\n?|\n", read_text(path).strip(), maxsplit=1)
+    first, *rest = re.split(r"\r\n?|\n", read_text(path, MAX_TABLE_MB).strip(), maxsplit=1)
     if not (declared := _GEO_TXT_CRS.fullmatch(first.strip())):
         return None
     names, rows = [], []

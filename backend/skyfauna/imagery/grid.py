@@ -11,9 +11,9 @@ from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer
 
 from skyfauna.errors import ImageError, UserError
-from skyfauna.files import within_limit
 from skyfauna.geometry import SITE_DEGREES, WGS84, Array, site_unit_m
 from skyfauna.imagery.pixels import Georeference
+from skyfauna.text import read_text
 
 
 def crs_of(dataset: DatasetReader) -> CRS | None:
@@ -33,7 +33,7 @@ def _from_prj(raster: Path) -> CRS | None:
     for stem in (raster.with_suffix(""), raster):
         for file in filter(os.path.isfile, (f"{stem}.prj", f"{stem}.PRJ")):
             try:
-                return CRS(within_limit(file, 1).read_text("utf-8-sig", "replace").strip())
+                return CRS(read_text(file, 1).strip())
             except (CRSError, UserError) as error:
                 raise ImageError(raster, "the .prj beside it names no CRS") from error
     return None

@@ -1,6 +1,5 @@
 """A photo as a camera wrote it: its size, its tags and its upright pixels."""
 
-import hashlib
 import io
 import re
 import warnings
@@ -16,6 +15,7 @@ from skyfauna.errors import ImageError
 from skyfauna.geometry import Array
 from skyfauna.imagery.bands import band_kind
 from skyfauna.imagery.decoding import Decoded
+from skyfauna.imagery.keys import pixel_key
 from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
 
 MAX_MEGAPIXELS = 200
@@ -138,8 +138,5 @@ class Photo(Image):
             return Decoded(picture, zoom, turn, self.thermal, self._black_hot)
 
     def content_hash(self) -> str:
-        try:
-            with Path(self.location).open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            raise ImageError(self.location, f"it cannot be read ({error.strerror})") from error
+        with open_picture(self.location) as picture:
+            return pixel_key(self.location, picture, self.orientation)

@@ -6,16 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import Location, existing
+from skyfauna.files import existing
 from skyfauna.labels.boxes import as_table
 from skyfauna.labels.coco import read_coco
 from skyfauna.labels.table import read_label_table
 from skyfauna.labels.voc import read_voc
 from skyfauna.labels.yolo import read_yolo
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Layers, read_detections
 from skyfauna.layers.schema import BOX
-from skyfauna.layers.verdicts import complete_images, reviews_of
+from skyfauna.survey.opening import Surveyish, open_survey
+from skyfauna.survey.survey import Survey
 from skyfauna.tables import is_table
 
 
@@ -26,15 +26,17 @@ class Labels:
     complete: list[str]
     """The images in which every animal outside a crowd has a box."""
     rejected: pd.DataFrame = field(default_factory=lambda: as_table([]))
-    layers: Layers | None = None
-    """The file that was reviewed."""
+    survey: Survey | None = None
+    """The one that was reviewed."""
     audited: pd.DataFrame = field(default_factory=lambda: as_table([]))
     """The images and windows from which no model may learn: a random audit's, and the crowds."""
     crowds: pd.DataFrame = field(default_factory=lambda: as_table([]))
     """Regions whose animals were not marked one by one."""
 
 
-def read_labels(source: Location) -> Labels:
+def read_labels(source: Surveyish) -> Labels:
+    if isinstance(source, Survey):
+        return _reviewed(open_survey(source))
     path = Path(source)
     if path.suffix.lower() == ".json":
         coco = read_coco(path)
@@ -47,25 +49,21 @@ def read_labels(source: Location) -> Labels:
         if not images:
             raise UserError(f"{folder} holds no YOLO or VOC labels.")
         return Labels(boxes, images)
-    return Labels(*read_label_table(path)) if is_table(path) else _reviewed(source)
+    return Labels(*read_label_table(path)) if is_table(path) else _reviewed(open_survey(source))
 
 
-def _reviewed(source: Location) -> Labels:
-    layers = read_detections(source)
-    rows, reviews = layers.frames["detections"], reviews_of(layers)
-    audited = reviews[reviews["verdict"] == "audit"]
-    if (coverage := layers.frames.get("coverage")) is not None:
-        coverage = schema.conform(coverage, schema.COVERAGE)
-        images = coverage[["image", "image_hash"]].drop_duplicates()
-        audited = audited.drop(columns="image").merge(images, on="image_hash")
+def _reviewed(survey: Survey) -> Labels:
+    rows, images = survey.detections, {key: image for image, key in survey.keys.items()}
+    audited = survey.review.audited
+    audited = audited.assign(image=audited["image_hash"].map(images)).dropna(subset="image")
     # Another tool's layer, with no scores, is a person's work as it stands.
     by_hand = rows["score"].isna() & (rows["status"] == schema.UNREVIEWED)
     columns = ["image", "label", *BOX, "geometry"]
     accepted, rejected = (rows["status"] == status for status in (schema.ACCEPTED, schema.REJECTED))
     return Labels(
         rows[accepted | by_hand][columns],
-        complete_images(layers),
+        survey.complete_images,
         rows[rejected][columns],
-        layers,
+        survey,
         audited[["image", *BOX]],
     )

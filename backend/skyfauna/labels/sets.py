@@ -43,7 +43,9 @@ def within(window: Window, boxes: Array) -> tuple[Array, Array]:
     return cut - np.tile(window[:2], 2), areas(cut) > _VISIBLE * areas(boxes)
 
 
-def write_coco(pictures: Sequence[Picture], classes: Sequence[str], folder: Path) -> None:
+def write_coco(
+    pictures: Sequence[Picture], classes: Sequence[str], about: str, folder: Path
+) -> None:
     boxes = [
         (image, box.round(2).tolist(), int(kind))
         for image, one in enumerate(pictures, 1)
@@ -54,6 +56,7 @@ def write_coco(pictures: Sequence[Picture], classes: Sequence[str], folder: Path
         )
     ]
     content = {
+        "info": {"description": about},
         "images": [
             {
                 "id": n,
@@ -79,11 +82,14 @@ def write_coco(pictures: Sequence[Picture], classes: Sequence[str], folder: Path
     (folder / "labels.json").write_text(json.dumps(content), encoding="utf-8")
 
 
-def write_yolo(pictures: Sequence[Picture], classes: Sequence[str], folder: Path) -> None:
+def write_yolo(
+    pictures: Sequence[Picture], classes: Sequence[str], about: str, folder: Path
+) -> None:
     (folder / "labels").mkdir()
     for one in pictures:
         starts, ends = one.boxes[:, :2] / one.size, one.boxes[:, 2:] / one.size
         rows = np.column_stack([one.classes, (starts + ends) / 2, ends - starts])
         np.savetxt(folder / "labels" / f"{Path(one.name).stem}.txt", rows, "%d %.6f %.6f %.6f %.6f")
     listing = {"train": "images", "val": "images", "names": dict(enumerate(classes))}
+    listing["description"] = about
     (folder / "data.yaml").write_text(yaml.safe_dump(listing, allow_unicode=True), encoding="utf-8")

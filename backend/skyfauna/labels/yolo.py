@@ -10,7 +10,7 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.files import absolute, files_under, within_limit
 from skyfauna.imagery.finding import images_among
 from skyfauna.labels.boxes import MAX_LABEL_MB, WHOLE_SHARE, Rows, around, as_table, size_of
-from skyfauna.tables import read_text
+from skyfauna.text import read_text
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 _STRAY = 0.5  # of the image's side, by which a turned box's corner may lie outside it

@@ -14,9 +14,10 @@ from skyfauna.errors import UserError
 from skyfauna.files import Location
 from skyfauna.geometry import WGS84, Array, centres_lonlat, flatten, true_areas_m2
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
+from skyfauna.layers.tally import COUNT, as_tally, with_count_column
 from skyfauna.tables import Table, column_key, read_table, table_of
+from skyfauna.text import folded
 
-COUNT = "count counts animals number total n"
 AREAS_M2 = {"area_m2": 1.0, "area_ha": 1e4, "area_km2": 1e6}
 AREA_COLUMNS = {
     "area_m2": "aream2 areasqm aream",
@@ -36,12 +37,14 @@ _COLUMNS = {
     "stratum": "stratum strata",
     **{name: name for name in ("visit", "found", "counted", "phase", "inclusion")},
     "own_area": "ownaream2",
+    "own_animals": "ownanimals",
     "same_as": "sameas",
     "id": "id plot block unit",
     "initial": "initial initialsample",
     "network": "network",
     "network_size": "networksize m",
 }
+_PLOTS = "plot", "block", "unit", "photo", "image", "frame", "segment"
 _OCCASIONS_APART_M = 1e8
 
 
@@ -90,7 +93,42 @@ class Counts:
     def groups(self, column: str) -> pd.Series:
         """Names without regard to case, and "" for every row if there is no such column."""
         cells = self.table.cells.get(column, [""] * len(self.rows))
-        return pd.Series(cells, dtype=str).str.casefold()
+        return pd.Series([*map(folded, cells)], dtype=str)
+
+    def own_areas_m2(self, layout: str, needed: bool) -> Array:
+        """Each row's area. Where a row is a group, it has a share of its transect's.
+
+        Where the areas are `needed` and the table does not show its `layout`, it asks.
+        """
+        rows = pd.DataFrame({"area": areas_in(self.table), "count": self.numbers("count")})
+        lines = rows.groupby([self.occasions(), self.groups("stratum"), self.groups("line")])
+        sizes, path = lines["area"].transform("size").to_numpy(), self.table.path
+        repeated = self.has("line") and sizes.max() > 1 and lines["area"].nunique().max() == 1
+        if layout == "groups" and not (repeated or sizes.max() == 1):
+            raise UserError(f"{path}: --rows groups needs a column transect, with one area each.")
+        if layout == "auto" and repeated and not self._names_plots():
+            empty = rows["count"] == 0
+            # Nobody sees a group of none. Plots along a line differ in area, or are all alike.
+            if (empty & (sizes > 1)).any():
+                layout = "plots"
+            elif rows["area"].nunique() > 1 or empty.any():
+                layout = "groups"
+            elif needed:
+                raise UserError(
+                    f"{path} repeats one area on every row of a transect. If that is the whole "
+                    "transect's area, give --rows groups. If it is each row's, give --rows plots."
+                )
+        if layout != "groups":
+            return self.areas_m2()
+        if (unsure := rows["count"].isna() & (sizes == 1)).any():
+            raise UserError(
+                f"{path}, line {self.table.lines[unsure.argmax()]} has no count. Write 0 if "
+                "nothing was seen on that transect, or remove the row if it was not flown."
+            )
+        return lines["area"].transform("first").to_numpy() / sizes
+
+    def _names_plots(self) -> bool:
+        return self.has("wkt") or any(column_key(name) in _PLOTS for name in self.table.header)
 
     def areas_m2(self) -> Array:
         """NaN where neither a column nor a polygon gives one."""
@@ -144,10 +182,12 @@ def read_counts(source: Location, column: str | None) -> Counts:
         table = table_of(path, cells, names)
         if "count" not in table.cells:
             raise UserError(f"{path} has no field named {column or 'count'}.")
+        table = with_count_column(table, column)
         shapes = frame.geometry if isinstance(frame, GeoDataFrame) else _shapes(table)
         rows = GeoDataFrame(cells, geometry=shapes)
     else:
-        table = read_table(path, names, ["count"], called={"count": column or "count"})
+        table = read_table(path, names, ["count"], 1, called={"count": column or "count"})
+        table = as_tally(table, column)
         rows = GeoDataFrame(_cells(table), geometry=_shapes(table))
     if rows.empty:
         raise UserError(f"{path} has no rows.")

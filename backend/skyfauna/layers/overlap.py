@@ -65,3 +65,14 @@ def own_shares(shapes: GeoSeries, occasions: pd.Series, usable: Array) -> Array 
     ground = Overlap(units, usable).ground(np.ones(len(units)))
     own = np.bincount(ground["unit"], ground["area_m2"])
     return own if own[usable].sum() < (1 - _SLIGHT) * usable.sum() else None
+
+
+def most_apart(shapes: GeoSeries, occasions: pd.Series, counts: Array) -> Array:
+    """The counts of rich polygons that share no ground, and so no animal. 0 for the others."""
+    polygons, days = shapes.to_numpy(), occasions.to_numpy()
+    tree, kept = shapely.STRtree(polygons), np.zeros(len(counts))
+    for row in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:
+        near = tree.query(polygons[row], "intersects")
+        near = near[(kept[near] > 0) & (days[near] == days[row])]
+        kept[row] = counts[row] * shapely.touches(polygons[near], polygons[row]).all()
+    return kept

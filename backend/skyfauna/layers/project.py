@@ -1,6 +1,6 @@
 """A QGIS project file, written without QGIS."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement  # nosec B405
 
@@ -9,19 +9,23 @@ from pyproj import CRS
 
 from skyfauna.files import relative
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Layers
 from skyfauna.layers.styles import style
 from skyfauna.outputs import replacing
 
 
 def write_project(
-    output: Path, title: str, layers: Layers, geopackage: Path, raster: Path, shown: Collection[str]
+    output: Path,
+    title: str,
+    layers: Mapping[str, GeoDataFrame],
+    geopackage: Path,
+    raster: Path,
+    shown: Collection[str],
 ) -> None:
     """The GeoPackage's layers over a raster of the same CRS."""
     frames = {
         name: frame
         for name in schema.GEOMETRY_TYPES
-        if isinstance(frame := layers.frames.get(name), GeoDataFrame)
+        if isinstance(frame := layers.get(name), GeoDataFrame)
     }
     extent = frames["coverage"]
     root = Element("qgis", version="3.22.0", projectname=title)

@@ -12,26 +12,34 @@ import pandas as pd
 import pyogrio
 from geopandas import GeoDataFrame
 from pyogrio.errors import DataLayerError, DataSourceError
-from pyproj import CRS
 
 from skyfauna.errors import UserError
 from skyfauna.files import Location, absolute, existing, gdal_path
-from skyfauna.geometry import site_unit_m
 from skyfauna.layers import schema
 from skyfauna.layers.side_files import is_ours, side_file
+from skyfauna.text import folded, one_spelling
 
 LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 STYLES_TABLE = "layer_styles"
 # A table, because GDAL leaves a side file wherever it has read a GeoPackage's own metadata.
 RECORD_TABLE = "skyfauna"
 _FROM_ANY_TOOL = ("detections", "footprints", "coverage")
+_STATUS_OF = {
+    word: status
+    for status, words in {
+        schema.ACCEPTED: "accept true yes y ok 1 1.0 correct confirmed same",
+        schema.REJECTED: "reject false no n 0 0.0 wrong different",
+        schema.UNREVIEWED: " undo",
+    }.items()
+    for word in (status, *words.split(" "))
+}
 _SQLITE = b"SQLite format 3"
 _OPTION = re.compile(r"\|(layername|selection|folder)=")
 
 
 @dataclass
 class Layers:
-    """What a stage returns and a file holds. The first layer is the main one."""
+    """A file's tables as they are, with the main one first. Stages work on a Survey."""
 
     frames: dict[str, pd.DataFrame]
     record: dict[str, Any] = field(default_factory=dict)
@@ -102,16 +110,19 @@ def _of_selection(frames: dict[str, pd.DataFrame], record: dict[str, Any]) -> La
     return Layers(kept, record | {"selection": len(rows)})
 
 
-def read_context(path: Path) -> tuple[Layers, CRS]:
-    """A survey's record and footprints, and the CRS of its detections, which are left unread."""
+def read_context(path: Path) -> Layers:
+    """A survey's record, footprints and images' keys. Its detections have a CRS and no rows."""
     names = layer_names(path)
     if "detections" not in names:
         raise UserError(f"{path} has no detections layer.")
-    frames = {name: _frame(path, name) for name in names if name == "footprints"}
-    with gdal_path(path, vector=True) as name:
-        crs = pyogrio.read_info(name, "detections")["crs"]
-    placed = crs and (CRS(crs).geodetic_crs or site_unit_m(CRS(crs)))
-    return Layers(frames, read_record(path)), CRS(crs) if placed else schema.PIXEL_SPACE
+    only: dict[str, dict[str, Any]] = {
+        "footprints": {},
+        "coverage": {"columns": ["image", "image_hash"], "read_geometry": False},
+        "detections": {"where": "0 = 1"},
+    }
+    frames = {name: _frame(path, name, **only[name]) for name in names if name in only}
+    frames["detections"] = schema.conform(frames["detections"], schema.DETECTIONS)
+    return Layers(frames, read_record(path))
 
 
 def read_footprints(source: Location) -> GeoDataFrame:
@@ -146,8 +157,8 @@ def read_detections(source: Location) -> Layers:
         images = under.groupby(level=0)["image"]
         image = rows["image"].fillna(images.first()[images.nunique() == 1])
         rows = rows.assign(image=image, status=rows["status"].astype("str").fillna(schema.ACCEPTED))
-        if len(labels := rows["label"].dropna().unique()) == 1:
-            rows["label"] = labels[0]
+        if len(labels := one_spelling(rows["label"].astype("str")).dropna().unique()) == 1:
+            rows["label"] = rows["label"].fillna(labels[0])
     layers.frames["detections"] = as_detections(rows, source)
     return layers
 
@@ -161,8 +172,19 @@ def as_detections(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
     if ids.isna().any() or ids.duplicated().any():
         raise UserError(f"{source}: each row needs an 'id' of its own, or remove that field.")
     frame = typed(frame.drop(columns="id", errors="ignore"), schema.DETECTIONS, source)
-    status = frame["status"].str.strip().str.lower().replace("", None).fillna(schema.UNREVIEWED)
-    return frame.assign(id=ids, status=status, label=frame["label"].fillna("animal"))
+    label = frame["label"].where(frame["label"].str.strip() != "").fillna("animal")
+    return frame.assign(id=ids, status=statuses(frame["status"], source), label=label)
+
+
+def statuses(typed_in: pd.Series, source: Location) -> pd.Series:
+    """A word that is not understood stops the count, since it may have meant a rejection."""
+    words = typed_in.astype("str").fillna("").map(folded).astype("str")
+    if (odd := ~words.isin(_STATUS_OF)).any():
+        raise UserError(
+            f"{source}: the status {typed_in[odd].iloc[0]!r} is not understood. Write accepted, "
+            "rejected or unreviewed, or rename the field if it means something else."
+        )
+    return words.map(_STATUS_OF).astype("str")
 
 
 def require(frame: pd.DataFrame, source: Location, name: str) -> None:
@@ -194,7 +216,7 @@ def read_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def _frame(path: Path, layer: str | None, given: Source | None = None) -> pd.DataFrame:
+def _frame(path: Path, layer: str | None, given: Source | None = None, **only: Any) -> pd.DataFrame:
     listed = given and given.selection and json.loads(existing(given.selection).read_bytes())
     folder = (given and given.folder) or path.parent
     try:
@@ -202,7 +224,7 @@ def _frame(path: Path, layer: str | None, given: Source | None = None) -> pd.Dat
             warnings.catch_warnings(action="ignore", category=RuntimeWarning),
             gdal_path(path, vector=True) as file_name,
         ):
-            frame = pyogrio.read_dataframe(file_name, layer=layer, fids=listed or None)
+            frame = pyogrio.read_dataframe(file_name, layer=layer, fids=listed or None, **only)
     except (DataSourceError, DataLayerError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
     if "verdict" in frame and "time" in frame:  # QGIS marks its times as UTC, and we do not

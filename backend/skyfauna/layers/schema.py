@@ -5,7 +5,7 @@ from typing import TypeVar
 import pandas as pd
 from pyproj import CRS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Frame = TypeVar("Frame", bound=pd.DataFrame)
 Fields = dict[str, str]
@@ -84,6 +84,7 @@ REVIEWS: Fields = {
     "draw": _WHOLE,
     "out_of": _WHOLE,
     "inclusion": _REAL,
+    "origin": _TEXT,
 }
 AUDIT: Fields = {
     "order": _WHOLE,
@@ -114,6 +115,7 @@ GEOMETRY_TYPES = {
     "individuals": "Point",
     "links": "LineString",
     "detections": "Polygon",
+    "weak": "Polygon",
     "audit": "Polygon",
     "density": "Polygon",
     "remaining": "Point",

@@ -17,6 +17,7 @@ _SIGNATURES: dict[str, Collection[str]] = {
     "individuals": schema.INDIVIDUALS,
     "links": schema.LINKS,
     "detections": schema.DETECTIONS,
+    "weak": (*schema.DETECTIONS, "threshold"),
     "audit": schema.AUDIT,
     "density": ("animals", "looked_at_m2", "per_km2"),
     "remaining": ("expected",),
@@ -26,7 +27,7 @@ _SIGNATURES: dict[str, Collection[str]] = {
     "units": schema.SEARCH,
     "coverage": schema.COVERAGE,
     "discovery": ("visit", "share_visited", "found", "at_random"),
-    "reviews": schema.REVIEWS,
+    "reviews": schema.REVIEWS.keys() - {"origin"},
 }
 _ONLY_EVER_BESIDE = ("individuals", "links", "coverage", "discovery", "gaps")
 

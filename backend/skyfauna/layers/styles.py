@@ -93,8 +93,8 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         classes = {"to audit": _area(_ORANGE, 0, 0.8), "complete": _area(_GREEN, 0, 0.8)}
         return _by("if(\"complete\", '{1}', '{0}')".format(*classes), classes)
     if name == "individuals":
-        classes = {"counted": _marker(_PINK, 2.6), "doubted": _marker(_GREY, 1.6)}
-        return _by("if(\"counted\", 'counted', 'doubted')", classes)
+        classes = {"counted": _marker(_PINK, 2.6), "doubted, not counted": _cross(_GREY)}
+        return _by("if(\"counted\", '{}', '{}')".format(*classes), classes)
     if name == "links":
         classes = {
             "likely": _line(_SKY, 0.45, "solid"),
@@ -120,6 +120,7 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         return _by("if(\"visit\" IS NULL, '{1}', '{0}')".format(*classes), classes)
     plain = {
         "footprints": _area(_BLUE, 0, 0.2),
+        "weak": _cross(_GREY) if "Point" in set(frame.geom_type) else _area(_GREY, 0, 0.2),
         "gaps": _area(_ORANGE, 130, 0.3),
         "route": _line(_GREY, 0.15, "dot"),
     }
@@ -201,6 +202,11 @@ def _defined(layer: Element, name: str, expression: str) -> None:
 
 def _marker(colour: str, size_mm: float = 2.0) -> Element:
     options = {"color": f"{colour},255", "outline_color": "0,0,0,255", "size": size_mm}
+    return _symbol("marker", ("SimpleMarker", options))
+
+
+def _cross(colour: str) -> Element:
+    options = {"name": "cross2", "outline_color": f"{colour},255", "outline_width": 0.4, "size": 2}
     return _symbol("marker", ("SimpleMarker", options))
 
 

@@ -22,11 +22,9 @@ _GROUND = {
 _ANIMAL, _LABELLED_CELLS = "#8c2d6b", 150
 
 
-def map_png(
-    animals: GeoDataFrame, coverage: GeoDataFrame | None, coarse_m: float | None
-) -> bytes | None:
+def map_png(animals: GeoDataFrame, coverage: GeoDataFrame, coarse_m: float | None) -> bytes | None:
     """None where nothing has a place on the Earth."""
-    coverage = animals[:0].assign(state="") if coverage is None else coverage
+    coverage = animals[:0].assign(state="") if coverage.empty else coverage
     places = np.vstack([centres_lonlat(one.geometry) for one in (animals, coverage)])
     if not len(places := places[np.isfinite(places).all(1)]):
         return None

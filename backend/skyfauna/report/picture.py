@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+from geopandas import GeoDataFrame
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from rasterio.plot import plotting_extent
 
 from skyfauna.imagery.datasets import open_dataset
-from skyfauna.layers.reading import Layers
 from skyfauna.outputs import replacing
+from skyfauna.survey.survey import Survey
 
 _BACKDROP_PX = 1400
 _LOOKS = {
@@ -20,7 +21,7 @@ _LOOKS = {
 _INDIVIDUAL = {"marker": "o", "color": "#cc79a7", "markeredgecolor": "black", "linestyle": ""}
 
 
-def save_map(output: Path, title: str, layers: Layers, raster: Path) -> None:
+def save_map(output: Path, title: str, survey: Survey, animals: GeoDataFrame, raster: Path) -> None:
     """The layers over an 8-bit colour raster of the same CRS."""
     figure = Figure(figsize=(9, 9.4), layout="constrained")
     axes = figure.subplots()
@@ -30,10 +31,10 @@ def save_map(output: Path, title: str, layers: Layers, raster: Path) -> None:
         axes.imshow(backdrop, extent=plotting_extent(dataset))
     keys = []
     for name, (label, colour, width) in _LOOKS.items():
-        if len(frame := layers.frames[name]):
+        if (frame := survey.layers.get(name)) is not None and len(frame):
             frame.plot(ax=axes, facecolor="none", edgecolor=colour, linewidth=width)
         keys.append(Line2D([], [], color=colour, label=label))
-    points = layers.frames["individuals"].geometry
+    points = animals.centroid
     keys += axes.plot(points.x, points.y, label="individuals", **_INDIVIDUAL)  # type: ignore[arg-type]
     axes.legend(handles=keys, loc="lower right", facecolor="#303030", labelcolor="white")
     axes.set(title=title, xlabel="Easting (m)", ylabel="Northing (m)")

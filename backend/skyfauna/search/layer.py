@@ -23,7 +23,9 @@ def with_visits(units: GeoDataFrame, rows: Array, search: Search) -> GeoDataFram
     order = (
         pd.DataFrame(visits, rows[search.units]).reindex(rows).assign(inclusion=search.inclusion)
     )
-    taken = [name for name in units if name.lower() in (*SEARCH, "counted", "own_area_m2")]
+    taken = [
+        name for name in units if name.lower() in (*SEARCH, "counted", "own_animals", "own_area_m2")
+    ]
     if set(SEARCH) <= set(taken):
         units = units.drop(columns=taken)  # they are an earlier search's
     return (

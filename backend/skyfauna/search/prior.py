@@ -16,6 +16,7 @@ from skyfauna.layers import schema
 from skyfauna.layers.counts import read_counts
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.search.scales import scales_of, spacing_m
+from skyfauna.settings import SearchSettings
 from skyfauna.tables import is_table
 
 _SMOOTHED_BY = slice(-4, -1)  # of the scales: animals move between surveys
@@ -81,3 +82,7 @@ def _of_raster(middles: GeoSeries, source: Path) -> Array:
         places = middles.to_crs(crs).get_coordinates().to_numpy()
         values = np.ma.concatenate(list(dataset.sample(places, 1, masked=True)))
     return np.asarray(values.astype(float).filled(np.nan))
+
+
+def prior_of(shapes: GeoSeries, settings: SearchSettings) -> Array | None:
+    return prior_at(shapes, settings.prior, settings.prior_field) if settings.prior else None

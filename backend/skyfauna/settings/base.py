@@ -1,13 +1,15 @@
 """How a setting is declared and checked."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import Field, asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from skyfauna.errors import UserError
 
 MAX_TEXT, MAX_VALUES = 4000, 1000
+_NAMES = "find", "label"  # lists that may also be written "pup;cow", as they are in QGIS
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,24 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _as_declared(value: Any, setting: Field[Any]) -> Any:
+    """One value where several may be given, and text where a path is meant, are what they seem."""
+    if get_origin(setting.type) is not tuple:
+        is_path = value and Path in get_args(setting.type) and "://" not in str(value)
+        return Path(value) if is_path else value
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    values = tuple(value) if several else () if value is None else (value,)
+    if setting.name in _NAMES:
+        return tuple(name.strip() for one in values for name in one.split(";") if name.strip())
+    return values
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value = getattr(self, setting.name)
+            value = _as_declared(getattr(self, setting.name), setting)
+            object.__setattr__(self, setting.name, value)
             items = value if isinstance(value, tuple | list) else [value]
             if len(items) > MAX_VALUES:
                 raise UserError(f"{flag(setting.name)} is given more than {MAX_VALUES:,} times.")

@@ -50,13 +50,22 @@ class EstimateSettings(Settings):
     separate: bool = option(
         False, "Images do not overlap", "Say so, to estimate from images that have no georeference."
     )
-    label: str | None = option(None, "Label", "Count only these detections. Default: all.")
+    label: tuple[str, ...] = option(
+        (), "Labels", "Count only the animals with one of these. Default: all."
+    )
     occasion: str | None = option(
         None,
         "Occasion",
         "Which one to estimate, if there are several. all takes them as one survey.",
     )
     column: str | None = option(None, "Column of counts", "In a table. Default: count.")
+    rows: str = option(
+        "auto",
+        "A row of the table is",
+        "plots: each row has its own area. groups: each is a group that was seen, and repeats the "
+        "area of its transect. auto asks if the table does not show which.",
+        choices=("auto", "plots", "groups"),
+    )
     condition: int = option(
         1,
         "Count that adds neighbours",

@@ -1,38 +1,33 @@
 """From label files to the examples that `teach` and `train` learn from."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 
-from skyfauna.api.inputs import Imagery, add_photos, gather
 from skyfauna.errors import ImageError, UserError
-from skyfauna.events import Reporter
-from skyfauna.files import Location
+from skyfauna.events import SILENT
+from skyfauna.files import Location, several
 from skyfauna.geometry import SITE_DEGREES, WGS84, Array, areas, centres, site_unit_m
 from skyfauna.imagery.pixels import Image
+from skyfauna.intake.imagery import Imagery, add_photos, gather
 from skyfauna.labels.reviewed import Labels, read_labels
-from skyfauna.layers.reading import Layers, as_footprints
 from skyfauna.layers.schema import BOX, FAILED, PROCESSED
-from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
+from skyfauna.settings import FootprintSettings, LabelSettings
+from skyfauna.survey.opening import Surveyish
+from skyfauna.survey.pictures import Sources
+from skyfauna.survey.survey import Survey
 from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, resolution, typical_length_px
 from skyfauna.teach.points import size_at
 
 
-class _Silent(Reporter):
-    """How photos were placed does not matter here: only their resolution is used."""
-
-    def warning(self, message: str) -> None:
-        pass
-
-
-def lesson_of(sources: Sequence[Location], settings: LabelSettings, unlabelled: int = 0) -> Lesson:
+def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled: int = 0) -> Lesson:
     """With up to so many `unlabelled` images of each reviewed survey."""
+    sources = several(sources)
     all_labels = [read_labels(source) for source in sources]
     names = pd.concat([labels.boxes["label"] for labels in all_labels]).str.strip()
     if names.empty:
@@ -67,7 +62,7 @@ def lesson_of(sources: Sequence[Location], settings: LabelSettings, unlabelled: 
 
     examples = [_with_boxes(one, point_px) for one in examples]
     length_px = typical_length_px(np.vstack([one.boxes for one in examples]))
-    surveys = (labels.layers.record.get("detect", {}) for labels in all_labels if labels.layers)
+    surveys = (labels.survey.record.detect or {} for labels in all_labels if labels.survey)
     match = "centre" if points.any() else "iou"
     others = [one for labels in all_labels for one in _unlabelled(labels, unlabelled)]
     return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}), others)
@@ -75,9 +70,8 @@ def lesson_of(sources: Sequence[Location], settings: LabelSettings, unlabelled: 
 
 def _unlabelled(labels: Labels, most: int) -> list[Example]:
     """Images of a reviewed survey that nobody marked or audited, if they are still there."""
-    if not (most and labels.layers and "coverage" in labels.layers.frames):
+    if not (most and labels.survey):
         return []
-    coverage = labels.layers.frames["coverage"]
     seen = {
         *labels.complete,
         *(
@@ -86,7 +80,7 @@ def _unlabelled(labels: Labels, most: int) -> list[Example]:
             for image in rows["image"]
         ),
     }
-    others = sorted(set(coverage["image"][coverage["state"] == PROCESSED]) - seen)
+    others = sorted(labels.survey.images(PROCESSED) - seen)
     nothing, examples = np.empty((0, 4)), []
     for location in others[:: -(-len(others) // most) or 1]:
         with suppress(UserError, ImageError):
@@ -106,28 +100,20 @@ def _with_boxes(example: Example, point_px: Callable[[int], float]) -> Example:
     return replace(example, boxes=boxes)
 
 
-def as_surveyed(recorded: Mapping[str, Any]) -> DetectSettings:
-    """A survey's settings that decide its tiles' pixels. None of them names a model or a server."""
-    names = "gsd", "size", "tile", "overlap", "bands", "sensor", "cache_mb"
-    return DetectSettings(**{name: recorded[name] for name in names if name in recorded})
-
-
 def images_of(locations: Sequence[Location], labels: Labels | None = None) -> list[Image]:
     """Raises if any cannot be read: a model must not quietly learn from less than it was given."""
-    layers = labels.layers if labels and labels.layers else Layers({})
-    imagery, settings = Imagery(), as_surveyed(layers.record.get("detect", {}))
-    if "footprints" in layers.frames:
-        footprints = as_footprints(layers.frames["footprints"], "footprints")
-        add_photos(imagery, footprints[footprints["image"].isin(locations)], settings.thermal)
+    survey = (labels and labels.survey) or Survey()
+    imagery, settings, footprints = Imagery(), survey.record.as_surveyed, survey.footprints
+    add_photos(imagery, footprints[footprints["image"].isin(locations)], settings.thermal)
     done = {image.location for image in imagery.images}
     if rest := [location for location in locations if location not in done]:
-        more = gather(rest, settings, FootprintSettings(align=False), _Silent())
+        more = gather(rest, settings, FootprintSettings(align=False), SILENT)  # only sizes matter
         imagery.images += more.images
         imagery.unused += more.unused
     for one in imagery.unused:
         if one.state == FAILED:
             raise ImageError(one.location, one.problem)
-    return imagery.images
+    return [*map(Sources(survey).unchanged, imagery.images)]
 
 
 def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Example]:

@@ -11,11 +11,13 @@ from skyfauna.events import Reporter, track
 from skyfauna.footprints.layer import views_of
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.keys import file_key, is_of_pixels, picture_of
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image, Reader, Window
 from skyfauna.imagery.raster import Raster
-from skyfauna.layers.reading import Layers
-from skyfauna.layers.schema import BOX, FOOTPRINTS, conform
+from skyfauna.layers.schema import BOX
+from skyfauna.survey.keys import is_by_path
+from skyfauna.survey.survey import Survey
 
 T = TypeVar("T")
 
@@ -33,18 +35,28 @@ def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) 
 class Sources:
     """A survey's images, placed and with the bands that the detector saw."""
 
-    def __init__(self, layers: Layers) -> None:
-        self._footprints = conform(layers.frames.get("footprints", pd.DataFrame()), FOOTPRINTS)
-        settings = layers.record.get("detect", {})
-        self._bands = settings.get("bands")
-        self._thermal = {"thermal": True, "colour": False}.get(settings.get("sensor"))
+    def __init__(self, survey: Survey) -> None:
+        self._footprints, self._settings = survey.footprints, survey.record.as_surveyed
+        self._keys = survey.keys
 
     def at(self, location: str) -> Image:
-        if not is_photo(location):
-            return Raster(location, self._bands, self._thermal)
-        photos = self._footprints
-        view = views_of(photos[photos["image"] == location]).get(location)
-        return Photo(location, view, self._thermal)
+        photos, settings = self._footprints, self._settings
+        if is_photo(location):
+            view = views_of(photos[photos["image"] == location]).get(location)
+            return self.unchanged(Photo(location, view, settings.thermal))
+        return self.unchanged(Raster(location, settings.bands, settings.thermal))
+
+    def unchanged(self, image: Image) -> Image:
+        """Raises for another picture under the same name, on which the boxes would be wrong."""
+        key = self._keys.get(image.location, "/")
+        of_file = isinstance(image, Photo) and not is_of_pixels(key)
+        if is_by_path(key) or picture_of(key) == (
+            file_key(image.location) if of_file else image.content_hash()
+        ):
+            return image
+        raise ImageError(
+            image.location, "it has changed since it was surveyed. Put it back, or detect again"
+        )
 
     def cut_out(
         self,

@@ -1,15 +1,17 @@
 """What was understood of the imagery, said before a long run so that a mistake shows early."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from skyfauna.api.results import counted
-from skyfauna.events import Reporter
+from skyfauna.events import Reporter, counted, some
 from skyfauna.footprints.heights import SOURCES
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
+
+_CAUSES_SHOWN = 5
 
 
 def say_what_was_read(
@@ -60,3 +62,15 @@ def _say_resolution(sizes_m: pd.Series, reporter: Reporter) -> None:
 
 def _span(values: pd.Series, form: str) -> str:
     return " to ".join(dict.fromkeys(format(end, form) for end in (values.min(), values.max())))
+
+
+def warn_of_problems(rows: pd.DataFrame, outcome: str, reporter: Reporter) -> None:
+    """One warning a kind of problem, however many images have it."""
+    rows = rows.drop_duplicates("image")
+    kinds = rows.groupby(rows["problem"].str.replace(r"[-\d.,]+", "", regex=True), sort=False)
+    for number, (_, alike) in enumerate(kinds):
+        if number == _CAUSES_SHOWN:
+            reporter.warning(f"Others {outcome} too. The layer's `problem` field has each cause.")
+            break
+        names = some([Path(image).name for image in alike["image"]])
+        reporter.warning(f"{names} {outcome}: {alike['problem'].iloc[0]}.")

@@ -11,7 +11,6 @@ import pandas as pd
 from geopandas import GeoDataFrame
 from pyproj import CRS
 
-from skyfauna.api.overview import say_what_was_read
 from skyfauna.detect.layer import Unused, layer_crs
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Reporter, some
@@ -24,11 +23,14 @@ from skyfauna.imagery.mosaic import is_mosaic, joined
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
+from skyfauna.intake.overview import say_what_was_read
 from skyfauna.labels.coco import Coco, read_coco
 from skyfauna.layers import schema
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_footprints
 from skyfauna.layers.writing import layers_at
 from skyfauna.settings import DetectSettings, FootprintSettings
+from skyfauna.survey.opening import Surveyish, path_of
+from skyfauna.survey.survey import Survey
 
 # As mapping programs name the elevation models that they save beside an orthomosaic.
 _ELEVATIONS = re.compile(r"(?<![a-z])(dsm|dtm|dem|chm)(?![a-z])", re.IGNORECASE)
@@ -46,14 +48,15 @@ class Imagery:
     def crs(self) -> CRS:
         return layer_crs(self.images)
 
-    def layers(self) -> dict[str, pd.DataFrame]:
-        """The footprints, if there is one to show."""
-        placed = self.footprints is not None and self.footprints.geometry.notna().any()
-        return {"footprints": self.footprints} if placed else {}
+    @property
+    def placed(self) -> GeoDataFrame:
+        """The footprints, if there is one to show, and otherwise none."""
+        rows = self.footprints
+        return rows if rows is not None and rows.geometry.notna().any() else Survey().footprints
 
 
 def gather(
-    inputs: Sequence[Location],
+    inputs: Sequence[Surveyish],
     detection: DetectSettings,
     placement: FootprintSettings,
     reporter: Reporter,
@@ -63,6 +66,9 @@ def gather(
     imagery, given = Imagery(), []
     files: list[str] = []
     for source in inputs:
+        if isinstance(source, Survey):
+            given.append(_with_cameras(source.footprints, source.name))
+            continue
         path = Source.of(source).path
         suffix = "" if is_url(source) else path.suffix.lower()
         if suffix == ".json":
@@ -97,14 +103,15 @@ def gather(
     return imagery
 
 
-def tiles_joined(inputs: Sequence[Location], reporter: Reporter) -> list[Location]:
+def tiles_joined(inputs: Sequence[Surveyish], reporter: Reporter) -> list[Surveyish]:
     """With the rasters that are named one by one, as by `tiles/*.tif`, treated as a folder's are.
 
     `gather` does not do this, since labels that were drawn on single tiles name them so too.
     """
-    files = [path for path in map(Path, inputs) if path.is_file() and path.stat().st_size]
+    paths = (Path(source) for source in inputs if not isinstance(source, Survey))
+    files = [path for path in paths if path.is_file() and path.stat().st_size]
     named = dict.fromkeys(images_among(files))
-    others = [source for source in inputs if Path(source) not in named]
+    others = [source for source in inputs if path_of(source) not in named]
     return [*others, *_with_mosaics([absolute(file) for file in named], reporter)]
 
 

@@ -1,4 +1,4 @@
-"""The train command, for --kind unireid."""
+"""UniReID's training, from folders of individuals to the saved model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,11 +6,10 @@ from pathlib import Path
 
 import torch
 
-from skyfauna.api.results import Result, counted
 from skyfauna.describing import clues_of
 from skyfauna.detect.folder import CARD
 from skyfauna.errors import UserError
-from skyfauna.events import Reporter, track
+from skyfauna.events import Findings, Reporter, counted, track
 from skyfauna.files import Location
 from skyfauna.hub import runtime
 from skyfauna.identify.backbone import NAMED, Backbone
@@ -33,7 +32,7 @@ def train_unireid(
     training: TrainSettings,
     labelling: LabelSettings,
     reporter: Reporter,
-) -> Result:
+) -> Findings:
     check_output(folder / DESIGN, ())
     if (folder / CARD).exists() and not (folder / DESIGN).exists():
         raise UserError(f"{folder} has a {CARD} of its own, which would be lost. Choose another.")
@@ -77,7 +76,7 @@ def train_unireid(
         learner.write(scratch.parent)
         write_card(scratch.parent, "unireid", "--unireid", facts)
     long_run.remove_checkpoint(folder)
-    return Result(facts, {"steps": learner.steps, "expected": expected}, folder)
+    return facts, {"steps": learner.steps, "expected": expected}
 
 
 def _herds(sources: Sequence[Location]) -> list[Herd]:

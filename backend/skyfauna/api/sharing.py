@@ -1,0 +1,75 @@
+"""The report and export commands."""
+
+from pathlib import Path
+
+from skyfauna.api.results import Result
+from skyfauna.errors import UserError
+from skyfauna.estimate.counting import count_of, current
+from skyfauna.estimate.stored import with_estimate
+from skyfauna.events import QUIET, Reporter
+from skyfauna.export.animals import write_animals
+from skyfauna.export.pictures import write_data_set
+from skyfauna.files import Location, storable
+from skyfauna.layers.writing import check_layers_output
+from skyfauna.outputs import check_output, replacing
+from skyfauna.report.contents import report_page
+from skyfauna.settings import ExportSettings, ReportSettings
+from skyfauna.survey.opening import Surveyish, open_survey, path_of
+
+_SUFFIXES = {"csv": ".csv", "geojson": ".geojson", "darwin-core": ".csv"}
+
+
+def report(
+    survey: Surveyish,
+    output: Location,
+    estimate: Location | None = None,
+    reporting: ReportSettings = ReportSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """One HTML page with the count, how it was made, and what it rests on."""
+    output, path = Path(output), path_of(survey)
+    check_output(output, [path, estimate], (".html", ".htm"))
+    opened = open_survey(path or survey)
+    count = count_of(fresh := current(opened))
+    count = with_estimate(count, estimate, path) if estimate else count
+    with replacing(output) as scratch:
+        text = report_page(fresh, count, reporting, reporter)
+        scratch.write_text(storable(text), encoding="utf-8")
+    # Whether the file's own individuals, which the map shows, are out of date.
+    stale = opened.individuals is not None and fresh is not opened
+    summary = [f"The report gives {count.headline}.", count.trust]
+    return Result(summary, count.figures() | {"stale": stale}, output)
+
+
+def export(
+    survey: Surveyish,
+    output: Location,
+    exporting: ExportSettings = ExportSettings(),
+    reporter: Reporter = QUIET,
+) -> Result:
+    """The counted animals as a table, or the boxes with their pictures as a data set."""
+    output, kind = Path(output), exporting.format
+    if kind == "auto":
+        kind = {".csv": "csv", ".geojson": "geojson", "": "coco"}.get(output.suffix.lower(), "csv")
+    if kind in _SUFFIXES:
+        if output.suffix.lower() != _SUFFIXES[kind]:
+            raise UserError(f"{output}: for {kind}, the name must end in {_SUFFIXES[kind]}.")
+        check_layers_output(output, [path_of(survey)])
+    elif output.exists() and (output.is_file() or any(output.iterdir())):
+        raise UserError(f"{output} already holds something. A data set needs a new folder.")
+    elif exporting.coarsen:
+        raise UserError(
+            f"--coarsen is for tables. {kind} holds no places, but its pictures may tell them."
+        )
+    else:
+        check_output(output / "images", [path_of(survey)])
+    count = count_of(opened := open_survey(survey))
+    about = [count.trust, *count.gaps]
+    if kind in _SUFFIXES:
+        summary, figures = write_animals(opened, count, output, exporting, reporter)
+    else:
+        summary, figures = write_data_set(
+            opened, " ".join(about), output, kind, exporting, reporter
+        )
+    figures |= {"standing": count.standing, "partial": count.partial}
+    return Result([*summary, *about, *count.cautions], figures, output)

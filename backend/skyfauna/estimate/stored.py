@@ -1,0 +1,46 @@
+"""An estimate as a JSON file, which says what it was made from."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from skyfauna import __version__
+from skyfauna.errors import UserError
+from skyfauna.files import Location, within_limit
+from skyfauna.outputs import replacing
+from skyfauna.settings import EstimateSettings
+from skyfauna.survey.count import Count, Total
+
+
+def write_estimate(
+    count: Count, total: Total, source: str | None, settings: EstimateSettings, output: Path
+) -> None:
+    record = {
+        "standing": count.standing,
+        "input": source,
+        "settings": settings.record(),
+        "version": __version__,
+        "input_digest": count.digest,
+    }
+    with replacing(output) as scratch:
+        scratch.write_text(json.dumps(total.figures() | record, indent=2) + "\n", encoding="utf-8")
+
+
+def with_estimate(count: Count, estimate: Location, source: Path | None) -> Count:
+    """With the file's total, as for a study area. It must have been made from this very survey."""
+    try:
+        values = dict(json.loads(within_limit(estimate, 10).read_bytes()))
+        total, se, low, high = (float(values.pop(n)) for n in ("total", "se", "low", "high"))
+        quantity, estimator, method = (values.pop(n) for n in ("quantity", "estimator", "method"))
+        made_from = values["input"]
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise UserError(f"{estimate} is not the output of estimate.") from error
+    if source and made_from and made_from != source.name:
+        raise UserError(f"{estimate} is an estimate of {made_from}, not of {source.name}.")
+    if values.get("input_digest") != count.digest or "standing" not in values:
+        raise UserError(
+            f"{source or 'The survey'} was reviewed or rerun after {estimate} was made, or an "
+            "earlier Skyfauna made it. Run estimate again."
+        )
+    given = Total(total, se, low, high, quantity, estimator, method, values)
+    return replace(count, total=given, problem=None, standing=values["standing"])

@@ -1,0 +1,1 @@
+"""A survey for others: its animals as a table, or its boxes as a data set."""

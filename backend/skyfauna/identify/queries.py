@@ -1,0 +1,183 @@
+"""Queries, from pictures or from a survey, and the individuals that each may show."""
+
+import hashlib
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import PIL.Image
+
+from skyfauna.describing import clues_of
+from skyfauna.errors import ImageError, UserError
+from skyfauna.events import Findings, Reporter, some, track
+from skyfauna.files import Location, existing, relative
+from skyfauna.hub import registry
+from skyfauna.identify.embedding import Dino, Embed
+from skyfauna.identify.guiding import guided
+from skyfauna.identify.index import MOST_PICTURES, Index
+from skyfauna.identify.matches import NEW, UNSURE, confirmed_in, with_confirmed
+from skyfauna.identify.portraits import PORTRAIT_PX, Herd, read_gallery, read_portrait
+from skyfauna.identify.ranking import Identifier
+from skyfauna.imagery.finding import image_files
+from skyfauna.layers import schema
+from skyfauna.layers.reading import LAYER_SUFFIXES, Source
+from skyfauna.outputs import replacing
+from skyfauna.settings import IdentifySettings
+from skyfauna.survey.opening import open_survey
+from skyfauna.survey.pictures import Sources, around
+
+_MARGIN = 0.05
+
+
+def matches_of(
+    gallery: Path, queries: Location, output: Path, settings: IdentifySettings, reporter: Reporter
+) -> pd.DataFrame:
+    """With the matches that were confirmed in an earlier `output`."""
+    earlier = _confirmed_before(output)
+    herd = Herd(settings.species, read_gallery(gallery))
+    if len(herd.files) > MOST_PICTURES:
+        raise UserError(f"{gallery} is over the limit of {MOST_PICTURES:,} pictures. Split it.")
+    asked = _queries(queries, output, gallery, reporter)
+    if lost := sorted(set(earlier["picture"]) - set(asked["picture"])):
+        raise UserError(
+            f"{output} holds confirmed matches for other queries, which would be lost: "
+            f"{some([Path(picture).name for picture in lost])}. Choose another name."
+        )
+    with closing(Index(*_embedding(herd, settings, reporter), reporter)) as index:
+        identifier, files = _identifier(herd, index, reporter)
+        rows = pd.concat(
+            _ranked(row, identifier, files, index, settings)
+            for _, row in track(asked.iterrows(), len(asked), "Identifying", reporter)
+        ).reset_index(drop=True)
+    return with_confirmed(rows, earlier)
+
+
+def _confirmed_before(output: Path) -> pd.DataFrame:
+    """Running again into the same file keeps the matches that a person confirmed."""
+    if output.exists() and output.stat().st_size:
+        try:
+            return confirmed_in(output)
+        except UserError as error:
+            raise UserError(f"{error} It would be lost. Choose another name.") from error
+    if (
+        sheet := output.with_suffix(".html")
+    ).exists() and b"<title>Matches<" not in sheet.read_bytes():
+        raise UserError(f"{sheet} would be lost to the contact sheet. Choose another name.")
+    return pd.DataFrame(columns=["picture", "who"])
+
+
+def _queries(source: Location, output: Path, gallery: Path, reporter: Reporter) -> pd.DataFrame:
+    """`query`, and its `picture` or else a `problem`."""
+    path = existing(Source.of(source).path)
+    if path.suffix.lower() in LAYER_SUFFIXES:
+        rows = _cropped(source, output.resolve().with_name(f"{output.stem}-pictures"), reporter)
+    else:
+        root = path.resolve() if path.is_dir() else path.parent.resolve()
+        own = gallery.resolve()
+        files = [Path(file) for file in image_files(path)]
+        files = [f for f in files if root.is_relative_to(own) or not f.is_relative_to(own)]
+        rows = [{"query": relative(str(f), root), "picture": str(f)} for f in files]
+    if not rows:
+        raise UserError(f"{path} holds nothing to identify.")
+    return pd.DataFrame(rows, columns=["query", "picture", "problem"], dtype=str)
+
+
+def _cropped(source: Location, folder: Path, reporter: Reporter) -> list[dict[str, str]]:
+    """Crops are kept, so that confirmed ones can join the catalogue."""
+    survey = open_survey(source)
+    found = survey.detections
+    found = found[found["status"] != schema.REJECTED]
+    cut, rows = partial(around, margin=_MARGIN, most_px=PORTRAIT_PX), {}
+    for row, rgb in Sources(survey).cut_out(found, cut, "Cutting out", reporter):
+        rows[row] = {"query": str(found["id"][row])}
+        if isinstance(rgb, str):
+            rows[row]["problem"] = f"{Path(found['image'][row]).name}: {rgb}"
+            continue
+        digest = hashlib.sha256(rgb.tobytes()).hexdigest()[:10]
+        file = folder / f"{Path(found['image'][row]).stem[:60]}-{digest}.png"
+        with replacing(file) as scratch:
+            PIL.Image.fromarray(rgb).save(scratch)
+        rows[row]["picture"] = str(file)
+    return [rows[row] for row in found.index]
+
+
+def _embedding(herd: Herd, settings: IdentifySettings, reporter: Reporter) -> tuple[Embed, str]:
+    """And a text that changes whenever its vectors would."""
+    if not settings.unireid or not herd.files:
+        return Dino(settings.device, reporter), registry()["dinov2"]["revision"]
+    clues = clues_of([settings.species], settings)[settings.species]
+    drawn = settings.triplet or herd.triplet(np.random.default_rng(0))
+    triplet = [read_portrait(str(file)) for file in drawn]
+    return guided(settings.unireid, clues, triplet, settings.device, reporter)
+
+
+def _identifier(
+    herd: Herd, index: Index, reporter: Reporter
+) -> tuple[Identifier | None, list[str]]:
+    features, kept, bad = {}, [], []
+    for file in track(herd.files, len(herd.files), "Indexing the gallery", reporter):
+        try:
+            features[file] = index.features(read_portrait(file), 1)
+        except ImageError as error:
+            bad.append(str(error))
+        kept.append(file in features)
+    if unseen := sorted(set(herd.pictures) - set(herd.names[kept])):
+        raise UserError(
+            f"No picture of {some(unseen)} can be read, so it would seem new. {bad[0]}."
+        )
+    if bad:
+        reporter.warning(f"These gallery pictures are left out. {some(bad)}.")
+    if not features:
+        return None, []
+    return Identifier([*features.values()], herd.names[kept], reporter), [*features]
+
+
+def _ranked(
+    query: pd.Series,
+    identifier: Identifier | None,
+    files: list[str],
+    index: Index,
+    settings: IdentifySettings,
+) -> pd.DataFrame:
+    row = dict.fromkeys(["rank", "individual", "score", "answer", "new"]) | query.to_dict()
+    if pd.notna(query["problem"]):
+        return pd.DataFrame([row])
+    try:
+        rgb = read_portrait(query["picture"])
+    except ImageError as error:
+        return pd.DataFrame([row | {"problem": error.cause}])
+    if not identifier:
+        return pd.DataFrame([row | {"answer": NEW, "new": 1.0}])
+    cues = identifier.cues(index.features(rgb, 4))
+    chances, new = cues.chances(settings.new_share)
+    best = np.argsort(-chances, kind="stable")[: settings.ranks]
+    names, scores = identifier.individuals[best], (1 - new) * chances[best]
+    answer = (
+        NEW if new > 0.5 else names[0] if scores[0] > 0.5 and cues.supports(best[0]) else UNSURE
+    )
+    ranks = {"rank": np.arange(len(best)) + 1, "individual": names, "score": scores}
+    likest = [files[picture] for picture in cues.picture[best]]
+    return pd.DataFrame(row | ranks | {"answer": answer, "new": new, "likest": likest})
+
+
+def outcome_of(firsts: pd.DataFrame, output: Path, reporter: Reporter) -> Findings:
+    failed = firsts.dropna(subset="problem")
+    if len(failed):
+        causes = (failed["query"] + ": " + failed["problem"]).tolist()
+        reporter.warning(f"These queries have no answer. {some(causes)}.")
+    new = (firsts["new"].astype(float) > 0.5).sum()
+    matched = (
+        (firsts["answer"] == firsts["individual"]) & (firsts["score"].astype(float) > 0.5)
+    ).sum()
+    unsure, sheet = len(firsts) - len(failed) - new - matched, output.with_suffix(".html")
+    figures = {"matched": matched, "new": new, "unsure": unsure, "failed": len(failed)}
+    summary = [
+        f"{len(firsts):,} queries: "
+        + ", ".join(f"{n:,} {name}" for name, n in figures.items())
+        + ".",
+        f"Look at {sheet}, fill in the column confirmed, and run catalogue.",
+    ]
+    whole = {name: int(n) for name, n in figures.items()} | {"sheet": str(sheet.absolute())}
+    return summary, whole

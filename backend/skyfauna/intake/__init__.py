@@ -1,0 +1,1 @@
+"""From what the user gives, imagery or labels, to a first survey."""

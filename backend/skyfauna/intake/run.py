@@ -1,0 +1,209 @@
+"""One run of a detector over some imagery, and the survey that it makes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from geopandas import GeoDataFrame
+
+from skyfauna.detect.folder import taught_on
+from skyfauna.detect.interface import Boxes
+from skyfauna.detect.layer import Unused, coverage_layer, detections_layer, scan_rows
+from skyfauna.detect.progress import Progress
+from skyfauna.detect.running import Runner
+from skyfauna.detect.scanning import Scan, Scanner
+from skyfauna.detect.suggesting import review_order
+from skyfauna.detect.threshold import FAINTEST, LEAST_VERDICTS, threshold_from
+from skyfauna.detect.tiling import Scale
+from skyfauna.detect.windows import Windows
+from skyfauna.errors import ImageError, UserError
+from skyfauna.events import Findings, Reporter, by_label, counted, some, track
+from skyfauna.imagery.photo import Photo
+from skyfauna.imagery.pixels import Image
+from skyfauna.intake.imagery import Imagery, nothing_usable
+from skyfauna.intake.overview import warn_of_problems
+from skyfauna.layers import schema
+from skyfauna.settings import FootprintSettings
+from skyfauna.survey.count import gaps_in_words
+from skyfauna.survey.keys import Keys
+from skyfauna.survey.record import Model, Record
+from skyfauna.survey.review import ADD, Review
+from skyfauna.survey.survey import Survey
+
+
+class Run:
+    def __init__(
+        self,
+        scanner: Scanner,
+        imagery: Imagery,
+        placement: FootprintSettings,
+        sizes: list[dict[str, Any]],
+        reporter: Reporter,
+    ) -> None:
+        self.imagery, self._scanner, self._reporter = imagery, scanner, reporter
+        self._scans: list[Scan] = []
+        self._progress = Progress("Detecting", reporter)
+        self.tile_done = self._progress.tile_done
+        runner, detector, asked = scanner.runner, scanner.detector, scanner.settings
+        said = list(detector.descriptions or ()) or None
+        self._model = Model(
+            detector.name, detector.model_hash, runner.threshold, said, sizes or None
+        )
+        settings = asked.record() | {"model": detector.name}
+        if not runner.does_as_asked:
+            settings["find"] = []
+            reporter.warning(
+                f"This model cannot be asked for {some(asked.find)}. It reports its own "
+                f"classes: {some(detector.labels)}."
+            )
+        if asked.fast and not detector.looks_twice:
+            reporter.note("--fast changes nothing for this model, which takes no second look.")
+        self._record = Record(footprints=placement.record(), detect=settings)
+
+    def expect(self, images: Sequence[Image], share: float = 1.0) -> None:
+        """Count this share of the images' tiles into the progress."""
+        self._progress.expect(round(share * sum(map(self._scanner.tiles_in, images))))
+
+    def at(self, images: Sequence[Image]) -> list[int | None]:
+        """How many animals each image holds. None for one that could not be processed."""
+        scans = list(self._scanner.scan(images, self.tile_done))
+        self._scans += scans
+        return [len(self._wanted(scan.boxes)) if scan.processed else None for scan in scans]
+
+    def windows(self, raster: Image) -> Windows:
+        return Windows(raster, self._scanner)
+
+    def through(self) -> Survey:
+        """Of every image."""
+        self.expect(self.imagery.images)
+        self.at(self.imagery.images)
+        return self.survey()
+
+    def survey(self, unseen: Sequence[Unused] = (), scans: Sequence[Scan] = ()) -> Survey:
+        """`scans` are of rasters that were looked at through their windows."""
+        scanner, everything = self._scanner, [*self._scans, *scans]
+        scans = [replace(one, boxes=self._wanted(one.boxes)) for one in everything]
+        unused, area = [*self.imagery.unused, *unseen], scanner.runner.reader.area
+        coverage = coverage_layer(scans, unused, self.imagery.crs, "all", area)
+        if not (coverage["state"] == schema.PROCESSED).any():
+            first = coverage.sort_values("state").drop_duplicates("image")
+            raise nothing_usable(list(zip(first["image"], first["problem"], strict=True)))
+        self._progress.finish()
+        warn_of_problems(
+            coverage[coverage["state"] == schema.FAILED], "could not be processed", self._reporter
+        )
+        if crowded := sorted(set(coverage["image"][coverage["saturated"].fillna(False)])):
+            self._reporter.warning(
+                f"The model ran out of boxes in {some(crowded)}, so the count there is too low. "
+                "Give a smaller --tile."
+            )
+        detections = self._layer(scans)
+        detections["review_order"] = review_order(detections)
+        survey = Survey(detections, coverage=coverage, footprints=self.imagery.placed)
+        keys, taught = Keys(survey.keys, renamed=True), taught_on(scanner.settings.model)
+        taught = {keys.now("", key): boxes for key, boxes in taught.items()}
+        labels, wanted = scanner.detector.labels, scanner.runner.wanted
+        others = Counter(labels[n] for one in everything for n in one.boxes.labels if not wanted[n])
+        model = replace(
+            self._model,
+            taught_on={key: taught[key] for key in survey.keys.values() if key in taught} or None,
+            left_out=dict(others.most_common()) or None,
+        )
+        # Only overlapping photos can bear a weak box out.
+        photos = [one for one in scans if isinstance(one.image, Photo)]
+        weak = self._layer([replace(one, boxes=self._wanted(one.weak)) for one in photos])
+        survey = replace(survey, record=replace(self._record, model=model))
+        rows = survey.with_more(weak[weak.geometry.notna()])
+        return survey.split(rows, rows.index.to_series() >= len(detections))
+
+    def _wanted(self, boxes: Boxes) -> Boxes:
+        return boxes[self._scanner.runner.wanted[boxes.labels]]
+
+    def _layer(self, scans: Sequence[Scan]) -> GeoDataFrame:
+        labels, crs = self._scanner.detector.labels, self.imagery.crs
+        points = self._scanner.settings.points
+        rows = [scan_rows(scan, labels, crs, points) for scan in scans if len(scan.boxes)]
+        return detections_layer(rows, crs)
+
+
+def following(
+    review: Review, images: Sequence[Image], runner: Runner, scale: Scale, reporter: Reporter
+) -> Runner:
+    """The runner, with the threshold that these verdicts call for."""
+    verdicts = review.standing.dropna(subset=schema.BOX)
+    verdicts = verdicts[(verdicts["verdict"] != ADD) & (verdicts["status"] != schema.UNREVIEWED)]
+    if len(verdicts) < LEAST_VERDICTS:
+        return runner
+    usual = runner.threshold
+    names = {Path(image).name for image in verdicts["image"].dropna()}
+    judged = [image for image in images if Path(image.location).name in names]
+    keys = {}
+    for image in judged:
+        with suppress(ImageError):
+            keys[image.location] = image.content_hash()
+    verdicts = Review(verdicts).rekeyed(Keys(keys).now).rows
+    scanner = Scanner(runner.at(FAINTEST), scale)
+    scans = track(scanner.scan(judged, lambda _: None), len(judged), "Reading verdicts", reporter)
+    threshold, used = threshold_from(scans, verdicts, usual)
+    if threshold != usual:
+        reporter.note(
+            f"From your {used:,} verdicts, the threshold is {threshold:g}, not {usual:g}."
+        )
+    return runner.at(threshold)
+
+
+def check_georeference(imagery: Imagery, runner: Runner, reporter: Reporter) -> None:
+    loose = [Path(image.location).name for image in imagery.images if not image.georeference]
+    if loose and runner.reader.area:
+        raise UserError(f"--area needs georeferenced images, and these are not: {some(loose)}.")
+    if loose:
+        where = "are in pixel space" if imagery.crs == schema.PIXEL_SPACE else "have no geometry"
+        reporter.warning(
+            f"No georeference for {some(loose)}{_why(imagery)}. Their detections {where}."
+        )
+
+
+def _why(imagery: Imagery) -> str:
+    rows = imagery.footprints
+    causes = (
+        []
+        if rows is None
+        else rows["problem"][rows["image"].isin([i.location for i in imagery.images])].dropna()
+    )
+    return f" ({next(iter(causes))})" if len(causes) else ""
+
+
+def looked_at(survey: Survey) -> Findings:
+    """The summary and figures of a run."""
+    detections, failed, unvisited = (
+        survey.detections,
+        survey.images(schema.FAILED),
+        survey.unvisited,
+    )
+    processed = survey.images(schema.PROCESSED) - failed
+    figures: dict[str, Any] = {
+        "detections": len(detections),
+        "images": survey.coverage["image"].nunique(),
+        "processed": len(processed),
+        "failed": len(failed),
+        "unvisited": unvisited,
+        "partial": bool(failed or unvisited),
+    }
+    summary = [
+        f"{by_label(detections, 'detection')} in {len(processed):,} of "
+        f"{counted(figures['images'], 'image')}."
+    ]
+    summary += gaps_in_words(len(failed), unvisited)
+    if not (model := survey.record.model):
+        return summary, figures
+    summary += model.left_out_in_words()
+    figures |= {"threshold": model.threshold, "left_out": model.left_out or {}}
+    if measured := [size["pixels"] for size in model.sizes or () if size["animals"]]:
+        figures["size_px"] = measured[0]
+        summary.append(
+            f"The animals measure about {' and '.join(f'{px:.0f}' for px in measured)} pixels."
+        )
+    return summary, figures

@@ -1,0 +1,54 @@
+"""Rasters as the linker sees them: their ground, and which of them show it on different days."""
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+
+from skyfauna.imagery.finding import is_photo
+from skyfauna.layers import schema
+from skyfauna.survey.survey import Survey
+
+# Shares of the smaller raster. Tiles are cut with margins of a tenth or so; both are judgements.
+_MARGIN, _SAME_GROUND = 0.25, 0.9
+_LEAST_SIGHTINGS = 5  # in an overlap. Fewer cannot tell whether the animals have moved
+
+
+def raster_outlines(survey: Survey) -> GeoDataFrame:
+    """`image` and `occasion` of each raster that has a place, in order of name.
+
+    An `occasion` that the coverage already gives, as a person may have typed it, is kept.
+    """
+    rows = survey.coverage[survey.coverage.geometry.notna()]
+    rows = rows[(rows["state"] == schema.PROCESSED) | (rows["problem"] == schema.NOT_VISITED)]
+    others = set(rows["image"]) - set(survey.footprints["image"])
+    rows = rows[rows["image"].isin([image for image in others if not is_photo(image)])]
+    rows = schema.conform(rows, {"occasion": "Int64"})[["image", "occasion", "geometry"]]
+    if rows["image"].nunique() < 2 or rows.crs == schema.PIXEL_SPACE or not rows.crs.geodetic_crs:
+        return rows.drop_duplicates("image").fillna({"occasion": 1})
+    rasters = rows.dissolve("image", as_index=False)
+    shapes = rasters.geometry.to_numpy()
+    tree = shapely.STRtree(shapes)
+    for number in np.flatnonzero(rasters["occasion"].isna()):
+        near = rasters.iloc[tree.query(shapes[number], "intersects")].dropna(subset="occasion")
+        own = rasters.iloc[number]
+        taken = {one.occasion for _, one in near.iterrows() if _differ(own, one, survey.detections)}
+        rasters.loc[number, "occasion"] = min(set(range(1, len(taken) + 2)) - taken)
+    return rasters
+
+
+def _differ(a: pd.Series, b: pd.Series, detections: GeoDataFrame) -> bool:
+    """Tiles of one mosaic share little ground, or else have the same animals on it."""
+    shared = a.geometry.intersection(b.geometry)
+    share = shared.area / min(a.geometry.area, b.geometry.area)
+    if not _MARGIN < share < _SAME_GROUND:
+        return bool(share >= _SAME_GROUND)
+    there = detections.dropna(subset="score")
+    there = there[there.intersects(shared)]
+    ours, theirs = (there.geometry[there["image"] == one["image"]].to_numpy() for one in (a, b))
+    if len(there := [*ours, *theirs]) < _LEAST_SIGHTINGS:
+        return False
+    # A point has no extent, so the reach is a small share of the usual distance between animals.
+    reach = 0.05 * np.sqrt(shared.area / len(there))
+    again = shapely.STRtree(theirs).query(shapely.centroid(ours), "dwithin", reach)[0]
+    return 2 * len(set(again)) < 0.5 * len(there)

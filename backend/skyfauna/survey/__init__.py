@@ -1,0 +1,1 @@
+"""The three nouns that own the truth: a Survey, its Review, and its Count."""

@@ -1,0 +1,68 @@
+"""Which detection a verdict speaks of."""
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame, GeoSeries
+
+from skyfauna.geometry import WGS84, Array, centres, iou
+from skyfauna.layers.schema import BOX
+
+_SAME_BOX_IOU = 0.5  # as benchmarks match a box to a label
+_SAME_POINT = 1e-9  # a share of the coordinates: what writing them as text rounds away
+
+
+def fitting(detections: GeoDataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
+    """The index of each `verdict` that fits a keyed detection, with that detection's `row`.
+
+    A verdict fits one detection at most. Of two equal boxes, it fits the one that has its status.
+    """
+    if verdicts.empty or detections.empty:
+        return pd.DataFrame({"row": [], "verdict": []}, dtype=int)
+    keys = ["image_hash", *BOX]
+    rows = pd.DataFrame(detections[keys]).assign(row=np.arange(len(detections)))
+    exact = verdicts[keys].dropna().reset_index(names="verdict").merge(rows)
+    found, rest = [exact[["row", "verdict"]].assign(fit=1.0)], verdicts.drop(exact["verdict"])
+    if len(rest):
+        boxes, places = rows[BOX].to_numpy(float), detections.bounds.to_numpy()
+        spare = _SAME_POINT * np.abs(places).max(1, keepdims=True).clip(1)
+        old, drawn = rest[BOX].to_numpy(float), shapes_of(rest, detections).bounds.to_numpy()
+        drawn = np.where(np.isnan(old), drawn, np.nan)
+        places, of_image = places + spare * (-1, -1, 1, 1), rows.groupby("image_hash").indices
+        for key, own in rest.groupby("image_hash").indices.items():
+            if (new := of_image.get(key)) is not None:
+                for row, verdict, fit in (
+                    _fits(boxes[new], old[own], by_overlap=True),
+                    _fits(places[new], drawn[own], by_overlap=False),
+                ):
+                    pairs = {"row": new[row], "verdict": rest.index[own[verdict]], "fit": fit}
+                    found.append(pd.DataFrame(pairs))
+    fits = pd.concat(found)
+    said, shown = verdicts["status"][fits["verdict"]], detections["status"].iloc[fits["row"]]
+    fits = fits.assign(agrees=said.to_numpy() == shown.to_numpy()).sort_values(["fit", "agrees"])
+    return fits.drop_duplicates("verdict", keep="last")[["row", "verdict"]]
+
+
+def _fits(new: Array, old: Array, by_overlap: bool) -> tuple[Array, Array, Array]:
+    """A drawn shape may be a point, so it fits any box that holds its centre."""
+    targets = shapely.box(*old.T) if by_overlap else shapely.points(centres(old))
+    tree = shapely.STRtree(np.where(np.isnan(old[:, 0]), None, targets))
+    row, verdict = tree.query(shapely.box(*new.T))
+    off = np.linalg.norm(centres(new[row]) - centres(old[verdict]), axis=1)
+    fit = iou(new[row], old[verdict]) - (0 if by_overlap else 1e-3 * off)
+    kept = (fit >= _SAME_BOX_IOU) | (not by_overlap)
+    return row[kept], verdict[kept], fit[kept]
+
+
+def as_text(shapes: GeoSeries) -> Array:
+    on_earth = shapes.crs and shapes.crs.geodetic_crs
+    return shapely.to_wkt(
+        (shapes.to_crs(WGS84) if on_earth else shapes).to_numpy(), rounding_precision=9
+    )
+
+
+def shapes_of(verdicts: pd.DataFrame, like: GeoDataFrame) -> GeoSeries:
+    """The verdicts' shapes in a layer's CRS."""
+    shapes = GeoSeries.from_wkt(verdicts["shape"].to_numpy(object, na_value=None), verdicts.index)
+    on_earth = like.crs and like.crs.geodetic_crs
+    return shapes.set_crs(WGS84).to_crs(like.crs) if on_earth else shapes.set_crs(like.crs)

@@ -1,0 +1,99 @@
+"""The one way out. A survey takes over the review of the file that it replaces."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from skyfauna.errors import UserError
+from skyfauna.events import counted, some
+from skyfauna.files import Location
+from skyfauna.imagery.keys import is_of_pixels
+from skyfauna.layers import schema
+from skyfauna.layers.reading import Layers
+from skyfauna.layers.side_files import is_ours, side_file
+from skyfauna.layers.writing import check_layers_output, layers_at, write_layers
+from skyfauna.survey.fitting import fitting
+from skyfauna.survey.keys import Keys
+from skyfauna.survey.opening import open_review, open_survey
+from skyfauna.survey.review import AUDIT, FROM_LABELS, now
+from skyfauna.survey.survey import Survey
+from skyfauna.survey.views import mark_of, viewed
+
+
+def survey_at(output: Path | None) -> Survey:
+    """What writing to `output` would replace. It is empty if that holds no review."""
+    if output is None:
+        return Survey()
+    names = layers_at(output)
+    beside = (is_ours(side_file(output, name), name) for name in ("individuals", "coverage"))
+    if "detections" in names or (
+        output.suffix.lower() == ".geojson" and any(beside) and is_ours(output, "detections")
+    ):
+        return open_survey(output)
+    return open_review(output) if "reviews" in names else Survey()
+
+
+def taking_over(survey: Survey, earlier: Survey) -> Survey:
+    """With the `earlier` survey's verdicts too. It refuses to bury those of other imagery."""
+    if not len(earlier.review):
+        return survey.noting(shown=mark_of(survey.review.rows))
+    keys, alike = Keys(survey.keys, renamed=True), _retagged(survey, earlier)
+    rows = earlier.review.rekeyed(lambda image, key: keys.now(image, alike.get(key, key))).rows
+    if (survey.review.rows["origin"] == FROM_LABELS).any():
+        rows = rows[rows["origin"] != FROM_LABELS]  # the labels have been imported again
+    survey = replace(survey, review=survey.review.joined(rows))
+    kept = [keys.has(image, alike.get(key, key)) for image, key in earlier.keys.items()]
+    lost = strays(survey).query("verdict != @AUDIT", local_dict={"AUDIT": AUDIT})
+    if len(lost) and 2 * sum(kept) < len(kept):
+        raise UserError(
+            f"{earlier.name} holds a reviewed survey of other imagery, such as "
+            f"{Path(lost['image'].fillna('').iloc[0]).name}, which would be lost. Choose another "
+            "output, or give its imagery too, to keep both."
+        )
+    return viewed(survey)
+
+
+def strays(survey: Survey) -> pd.DataFrame:
+    """The verdicts that fit none of its images."""
+    keys, rows = Keys(survey.keys), survey.review.rows
+    pairs = zip(rows["image"].fillna(""), rows["image_hash"], strict=True)
+    return rows.loc[[not keys.has(image, key) for image, key in pairs]]
+
+
+def strays_in_words(survey: Survey) -> list[str]:
+    if survey.record.selection or (rows := strays(survey)).empty:
+        return []
+    names = sorted({Path(image).name for image in rows["image"].dropna()})
+    return [
+        f"{counted(len(rows), 'verdict')} fit no image of this survey: {some(names)} changed or "
+        "went missing. They are kept, and apply again if the pictures come back."
+    ]
+
+
+def save_survey(survey: Survey, output: Location) -> Survey:
+    """Returns it as it was written."""
+    check_layers_output(path := Path(output), ())
+    survey = taking_over(survey, survey_at(path)).noting(saved=now().isoformat())
+    frames = survey.layers
+    if len(survey.review) or "detections" in frames:
+        frames["reviews"] = survey.review.rows
+    write_layers(Layers(frames, survey.record.written(path.resolve().parent)), path)
+    return replace(survey, name=str(path))
+
+
+def _retagged(survey: Survey, earlier: Survey) -> dict[str, str]:
+    """New keys for those of format 1, which any change to a photo's tags has made unreadable.
+
+    A photo at the same path is the same picture if half of its boxes are found again. One with no
+    boxes goes as most of the others do.
+    """
+    new, old = survey.keys, earlier.keys
+    images = [i for i in old if is_of_pixels(new.get(i, "")) and not is_of_pixels(old[i])]
+    before = earlier.detections.dropna(subset=["score", *schema.BOX])
+    if (before := before[before["image"].isin(images)]).empty:
+        return {}
+    before = pd.DataFrame(survey.keyed(before)).assign(shape=None)
+    again = before.index.isin(fitting(survey.keyed(survey.detections), before)["verdict"])
+    same = pd.Series(again).groupby(before["image"]).mean() >= 0.5
+    return {old[image]: new[image] for image in images if same.get(image, same.mean() >= 0.5)}

@@ -1,0 +1,155 @@
+"""A survey as a value. Every stage takes one and returns another."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from geopandas import GeoDataFrame
+
+from skyfauna.layers import schema
+from skyfauna.layers.schema import BOX, conform
+from skyfauna.survey.record import Record
+from skyfauna.survey.review import Review
+
+
+def _empty(fields: schema.Fields) -> GeoDataFrame:
+    return conform(GeoDataFrame(geometry=[]), fields)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Survey:
+    """docs/layers.md describes the layers. The first four are empty where they are not known."""
+
+    detections: GeoDataFrame = field(default_factory=partial(_empty, schema.DETECTIONS))
+    weak: GeoDataFrame = field(default_factory=partial(_empty, schema.DETECTIONS))
+    coverage: GeoDataFrame = field(default_factory=partial(_empty, schema.COVERAGE))
+    footprints: GeoDataFrame = field(default_factory=partial(_empty, schema.FOOTPRINTS))
+    individuals: GeoDataFrame | None = None
+    links: GeoDataFrame | None = None
+    audit: GeoDataFrame | None = None
+    units: GeoDataFrame | None = None
+    route: GeoDataFrame | None = None
+    remaining: GeoDataFrame | None = None
+    discovery: pd.DataFrame | None = None
+    gaps: GeoDataFrame | None = None
+    density: GeoDataFrame | None = None
+    review: Review = field(default_factory=Review)
+    record: Record = field(default_factory=Record)
+    main: str = "detections"
+    """The layer that a format with room for only one holds."""
+    name: str = "The survey"
+    """For messages."""
+
+    def __repr__(self) -> str:
+        return f"<Survey: {len(self.detections):,} detections, {len(self.review):,} verdicts>"
+
+    def __str__(self) -> str:
+        return self.name
+
+    def noting(self, **facts: object) -> "Survey":
+        return replace(self, record=replace(self.record, **facts))  # type: ignore[arg-type]
+
+    @property
+    def layers(self) -> dict[str, pd.DataFrame]:
+        """Those that it has, the main one first."""
+        layers = {name: getattr(self, name, None) for name in (self.main, *schema.GEOMETRY_TYPES)}
+        needed = {self.main, *(["detections"] if len(self.coverage) else [])}
+        absent = {"detections", "weak", "coverage", "footprints"} - needed
+        return {
+            name: rows
+            for name, rows in layers.items()
+            if rows is not None and (len(rows) or name not in absent)
+        }
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """By image. One whose content is unknown, as in another tool's layer, goes by its path."""
+        images = pd.concat(
+            [one["image"] for one in (self.footprints, self.detections, self.coverage)]
+        )
+        hashed = self.coverage.dropna(subset="image_hash").drop_duplicates("image")
+        by_path = {image: "/".join(Path(image).parts[-2:]) for image in images.dropna().unique()}
+        return by_path | dict(zip(hashed["image"], hashed["image_hash"], strict=True))
+
+    def keyed(self, rows: GeoDataFrame) -> GeoDataFrame:
+        """The rows, numbered from 0, with the `image_hash` by which the review knows them."""
+        rows = rows.reset_index(drop=True)
+        return rows.assign(image_hash=rows["image"].map(self.keys).astype("str"))
+
+    def images(self, state: str) -> set[str]:
+        return set(self.coverage["image"][self.coverage["state"] == state])
+
+    @property
+    def unvisited(self) -> int:
+        return int((self.coverage["problem"] == schema.NOT_VISITED).sum())
+
+    @property
+    def complete_images(self) -> list[str]:
+        """A raster is complete once each of its windows that holds data is."""
+        rows = self.coverage
+        ticked = rows["complete"].fillna(False)
+        holds_data = (rows["state"] != schema.SKIPPED) | (rows["problem"] == schema.NOT_VISITED)
+        return sorted(set(rows["image"][ticked]) - set(rows["image"][~ticked & holds_data]))
+
+    @property
+    def threshold(self) -> float | None:
+        """The score at which a box counts by itself. A file with no record has it in `weak`."""
+        if self.record.model:
+            return self.record.model.threshold
+        return float(self.weak["threshold"].max()) if len(self.weak) else None
+
+    def with_more(self, rows: GeoDataFrame) -> GeoDataFrame:
+        """The detections, and then these rows, with ids of their own."""
+        ids = self.detections["id"]
+        if rows.empty:
+            return self.detections.reset_index(drop=True)
+        new = (
+            np.arange(len(rows))
+            + 1
+            + int(pd.to_numeric(ids, "coerce").fillna(0).to_numpy().max(initial=0))
+        )
+        rows = (
+            rows.drop(columns="threshold", errors="ignore").assign(id=new).astype({"id": ids.dtype})
+        )
+        joined = pd.concat(
+            [
+                self.detections,
+                rows.to_crs(self.detections.crs) if rows.crs != self.detections.crs else rows,
+            ],
+            ignore_index=True,
+        )
+        return conform(joined, schema.DETECTIONS | {"id": str(ids.dtype)})
+
+    def split(self, rows: GeoDataFrame, weak: pd.Series) -> "Survey":
+        """With these rows as its detections and its weak boxes."""
+        before, after = (
+            self.coverage["image"].map(one.dropna(subset="score")["image"].value_counts()).fillna(0)
+            for one in (self.detections, rows[~weak])
+        )
+        found = self.coverage["found"] + (after - before).astype(int)
+        hidden = rows[weak].filter([*schema.DETECTIONS, "detected_as", "geometry"])
+        hidden = hidden.assign(id=pd.NA, threshold=self.threshold).sort_values(["image", *BOX])
+        return replace(
+            self,
+            detections=rows[~weak].reset_index(drop=True),
+            weak=conform(hidden.reset_index(drop=True), schema.DETECTIONS),
+            coverage=self.coverage.assign(found=found),
+        )
+
+    def digest(self, with_checks: bool = False) -> str:
+        """Of what the individuals rest on. `with_checks`, of what a total rests on."""
+        rows = self.detections
+        tables = [
+            rows.filter(["id", "label", "status", "individual", *BOX]).join(rows.bounds),
+            self.review.pairs(self.keyed(rows)).sort_values(["a", "b"]),
+            *(one.filter(["occasion"]) for one in (self.footprints, self.coverage)),
+        ]
+        if self.individuals is not None:
+            tables.append(self.individuals[["individual", "label", "counted"]])
+        for one in (self.coverage, self.audit) if with_checks else ():
+            tables += [] if one is None else [one.filter(["state", "complete", "inclusion", *BOX])]
+        text = "".join(table.to_csv(index=False, float_format="%.12g") for table in tables)
+        return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -1,0 +1,76 @@
+"""The layers as the review says that they are: each status, label, tick and added animal."""
+
+from dataclasses import replace
+
+import pandas as pd
+from geopandas import GeoDataFrame
+
+from skyfauna.layers import schema
+from skyfauna.layers.schema import BOX, conform
+from skyfauna.survey.fitting import shapes_of
+from skyfauna.survey.review import REJECT, UNDO
+from skyfauna.survey.survey import Survey
+from skyfauna.text import one_spelling
+
+
+def viewed(survey: Survey) -> Survey:
+    review = survey.review
+    survey = _with_verdicts(survey) if len(review.standing) else survey
+    rows, coverage = survey.detections, survey.coverage
+    survey = replace(
+        survey,
+        detections=rows.assign(label=one_spelling(rows["label"])),
+        coverage=coverage.assign(complete=review.complete(survey.keyed(coverage))),
+        audit=_audit(survey),
+    )
+    if (links := survey.links) is not None:
+        status = review.of_links(survey.keyed(rows), links)["status"]
+        survey = replace(survey, links=links.assign(status=status))
+    return survey.noting(shown=mark_of(review.rows))
+
+
+def mark_of(rows: pd.DataFrame) -> list[int | str]:
+    """What tells these rows of the log from any that are added later. The dock writes it too."""
+    return [len(rows), rows["time"].iloc[-1].isoformat("T", "milliseconds") if len(rows) else ""]
+
+
+def missed(survey: Survey, unfitted: pd.DataFrame) -> pd.DataFrame:
+    """Of verdicts that fit no detection, the animals that a person saw in a processed image."""
+    processed = survey.images(schema.PROCESSED) if not survey.record.selection else ()
+    images = {key: image for image, key in survey.keys.items() if image in processed}
+    seen = (unfitted["status"] == schema.ACCEPTED) & unfitted[["x0", "shape"]].notna().any(axis=1)
+    rows = unfitted[seen & unfitted["image_hash"].isin(images)]
+    return rows.assign(image=rows["image_hash"].map(images))
+
+
+def _with_verdicts(survey: Survey) -> Survey:
+    rows = survey.with_more(survey.weak)
+    verdicts, unfitted = survey.review.on(survey.keyed(rows))
+    verdict, first = verdicts["verdict"], rows.get("detected_as", rows["label"])
+    label = rows["label"].mask(verdict == UNDO, first.fillna(rows["label"]))
+    # A rejected box keeps whatever label the latest model gave it.
+    label = label.mask(verdicts["label"].notna() & ~verdict.isin([REJECT, UNDO]), verdicts["label"])
+    rows = rows.assign(status=verdicts["status"].fillna(rows["status"]), label=label)
+    weak = (rows.index >= len(survey.detections)) & (rows["status"] != schema.ACCEPTED)
+    # Among a model's detections, one with no score is there only on a person's word.
+    kept = ~((verdict == UNDO) & rows["score"].isna() & bool(survey.record.model))
+    survey = survey.split(rows[kept], weak[kept])
+    added = missed(survey, unfitted)
+    added = GeoDataFrame(
+        added[["image", "label", "status", *BOX]], geometry=shapes_of(added, survey.detections)
+    )
+    return replace(survey, detections=survey.with_more(added.fillna({"label": "animal"})))
+
+
+def _audit(survey: Survey) -> GeoDataFrame | None:
+    review = survey.review
+    if (rows := review.draw).empty or survey.coverage.empty:
+        return None
+    images = {key: image for image, key in survey.keys.items()}
+    rows = rows.assign(
+        order=range(1, len(rows) + 1),
+        image=rows["image_hash"].map(images).fillna(rows["image"]),
+        complete=review.complete(rows),
+    )
+    layer = GeoDataFrame(rows[list(schema.AUDIT)], geometry=shapes_of(rows, survey.coverage))
+    return conform(layer.reset_index(drop=True), schema.AUDIT)

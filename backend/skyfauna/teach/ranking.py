@@ -1,0 +1,38 @@
+"""A survey's unreviewed detections in the order that a taught model gives them."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.loading import load_detector
+from skyfauna.detect.running import Runner
+from skyfauna.detect.scanning import Scanner
+from skyfauna.detect.suggesting import review_order, scores_at
+from skyfauna.events import Reporter, track
+from skyfauna.layers import schema
+from skyfauna.layers.schema import BOX
+from skyfauna.survey.pictures import Sources
+from skyfauna.survey.survey import Survey
+
+_RANKED, _FAINTEST = 2000, 0.02
+
+
+def ranked(survey: Survey, model: str, reporter: Reporter) -> pd.DataFrame:
+    """`id`, `score` and `review_order`."""
+    rows = survey.detections.dropna(subset=BOX)
+    rows = rows[rows["status"] == schema.UNREVIEWED]
+    first = rows.nsmallest(_RANKED, "review_order") if "review_order" in rows else rows[:_RANKED]
+    rows, imagery = rows[rows["image"].isin(first["image"])], Sources(survey)
+    settings = replace(survey.record.as_surveyed, model=model, threshold=_FAINTEST)
+    scores, images = pd.Series(np.nan, rows.index), rows.groupby("image")
+    with closing(ResultCache(settings.cache_mb, reporter)) as cache:
+        scanner = Scanner(Runner(load_detector(settings, reporter), settings, cache))
+        for location, own in track(images, images.ngroups, "Scoring again", reporter):
+            (scan,) = scanner.scan([imagery.at(location)], lambda _: None)
+            if scan.processed:
+                scores[own.index] = scores_at(own[BOX].to_numpy(), scan.boxes)
+    rows = rows.assign(score=scores.round(4)).dropna(subset="score")
+    return rows.assign(review_order=review_order(rows))[["id", "score", "review_order"]]

@@ -1,0 +1,34 @@
+"""Text as people type it and save it."""
+
+import unicodedata
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from skyfauna.errors import UserError
+from skyfauna.files import Location, within_limit
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that decodes
+
+
+def read_text(path: Location, megabytes: int) -> str:
+    """Every text file of a user's is read here."""
+    data = within_limit(path, megabytes).read_bytes()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+    text = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
+    if text is None:
+        raise UserError(f"{Path(path)} is not a text table. Save it as CSV.")
+    return str(text)
+
+
+def folded(name: str) -> str:
+    """The same for names that differ only in case, spacing, or how an accent is encoded."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def one_spelling(names: pd.Series) -> pd.Series:
+    """Each name as it is most often written."""
+    usual: dict[str, str] = {}
+    spelt = {n: usual.setdefault(folded(n), n.strip()) for n in names.value_counts().index}
+    return names.map(spelt).astype("str")
