@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 from rasterio import Affine
+from thermal import thermal_scene
 from torchvision.ops import box_convert
 
 from helpers import Heard, detect, pixel_boxes, raster, seal_mosaic
@@ -19,7 +20,6 @@ from skyfauna.hub import fetch
 from skyfauna.imagery.pixels import resized
 from skyfauna.settings import DetectSettings
 from skyfauna.simulate.drawing import animal, paint, pasture
-from skyfauna.simulate.thermal import thermal_scene
 from skyfauna.species import look_up
 
 GRID = Affine(0.025, 0, 5e5, 0, -0.025, 5e6)

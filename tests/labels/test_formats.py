@@ -4,9 +4,9 @@ import shapely
 from geopandas import GeoDataFrame
 
 from helpers import NADIR, coco, detect, field, photo, place, raster
-from skyfauna.api.examples import lesson_of
 from skyfauna.errors import UserError
 from skyfauna.settings import LabelSettings
+from skyfauna.teach.examples import lesson_of
 
 BOX = (120, 80, 180, 120)
 VOC = (

@@ -12,13 +12,13 @@ from safetensors.torch import load_file
 
 from helpers import Heard, Stopping, detect, field, labels_of, raster, tiny_bert
 from skyfauna import api
-from skyfauna.api.examples import lesson_of
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET
 from skyfauna.grounding.weights import authors_config, load_network, new_network, save_network
 from skyfauna.hub import fetch
 from skyfauna.layers.reading import read_detections
 from skyfauna.settings import EvaluateSettings, LabelSettings, TrainSettings
+from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.openwildlife.loss import Truth, noised_queries
 from skyfauna.teach.openwildlife.recipe import recipe_for
 from skyfauna.teach.openwildlife.starting import starting_network

@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import RedBlobs, coco, field, raster
-from skyfauna.api.examples import lesson_of
 from skyfauna.detect.spotter_network import Maps
 from skyfauna.events import QUIET
 from skyfauna.geometry import centred_in
@@ -16,6 +15,7 @@ from skyfauna.settings import LabelSettings
 from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.clutter import with_clutter
+from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.loss import loss_of, targets_of
 from skyfauna.teach.patches import Example, Patch, cut_patches
 from skyfauna.teach.splitting import folds_of, held_out

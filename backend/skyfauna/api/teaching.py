@@ -10,20 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from skyfauna.api.examples import as_surveyed, lesson_of
-from skyfauna.api.results import Result, counted
+from skyfauna.api.results import Result
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.folder import VERIFIER_WEIGHTS, Description, read_description, taught_on
 from skyfauna.detect.interface import Detector
 from skyfauna.detect.loading import base_of_probe, starting_weights
 from skyfauna.detect.probe import SPOTTER_CALIBRATION
 from skyfauna.detect.running import Runner
-from skyfauna.events import QUIET, Reporter
+from skyfauna.events import QUIET, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.hub import fetch, registry
 from skyfauna.settings import LabelSettings, TeachSettings
 from skyfauna.species import species_to_find
+from skyfauna.survey.record import as_surveyed
 from skyfauna.teach.assessment import Outcome, Taught, counting_threshold
+from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.patches import Lesson
 from skyfauna.teach.probing import Sighted, sight
 from skyfauna.teach.saving import check_model_output, save_model
