@@ -71,6 +71,10 @@ def test_from_the_zip_to_the_report(flight, tmp_path):
     assert seen["tip"].startswith('<img src="data:image/jpeg')
     assert len({*seen["photo of"]}) == len({*seen["filtered"]}) == 1
     assert "Detections reviewed</th><td>40 of" in Path(seen["opened"]).read_text()
+    animals = seen["on the map"]
+    assert f"{animals} individuals" in seen["Link and count"]
+    assert f"gives {animals} animals" in seen["Report"]
+    assert f'class="count">{animals} animals' in Path(seen["opened"]).read_text()
     # Counting again, into the file that QGIS had open, kept every verdict.
     assert (seen["tally"]["accepted"], seen["tally"]["rejected"], seen["layers"]) == (39, 1, 1)
     assert seen["links"] == ["accepted", "rejected", "unreviewed"]

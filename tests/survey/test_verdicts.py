@@ -156,3 +156,10 @@ def test_a_notebook_needs_no_files(tmp_path, blobs):
     assert total(api.open_survey(tmp_path / "a.gpkg")) == 4
     record = dict(read(tmp_path / "a.gpkg", "skyfauna").to_numpy())
     assert json.loads(record["detect"])["find"] == ["seal"]
+
+
+def test_linking_again_from_the_input_keeps_what_a_colleague_said_in_their_copy(survey):
+    theirs = shutil.copy(survey, survey.with_name("theirs.gpkg"))
+    edit(theirs, "UPDATE detections SET status = 'rejected' WHERE id = 1")
+    append(read(link(theirs, "sent.gpkg"), "reviews"), link(survey, "b.gpkg"))
+    assert total(link(survey, "b.gpkg")) == 4

@@ -73,9 +73,7 @@ def audit(
 ) -> Result:
     """Copy a survey, with a random sample of its images to be checked in full."""
     path, earlier = destination(output, [detections], (".gpkg",))
-    survey = taking_over(
-        open_survey(path_of(detections) or detections, path, earlier.review), earlier
-    )
+    survey = taking_over(open_survey(path_of(detections) or detections, earlier.review), earlier)
     survey = survey if survey.individuals is None else current(survey)
     survey = with_audit(survey, sampling.size, sampling.seed)
     drawn = survey.review.draw

@@ -44,4 +44,4 @@ def looking(
             runner = following(review, imagery.images, runner, scale, reporter)
         scanner = Scanner(runner, scale)
         scanner.work = work_of(runner)
-        yield Run(scanner, imagery, placement, sizes, reporter)
+        yield Run(scanner, imagery, detection, placement, sizes, reporter)

@@ -123,7 +123,7 @@ def link(
 ) -> Result:
     """Join the sightings of each animal, in overlapping photos and across lines."""
     path, earlier = destination(output, [detections, footprints])
-    check_linkable(given := open_survey(detections, path, earlier.review))
+    check_linkable(given := open_survey(detections, earlier.review))
     made = linked(taking_over(with_footprints(given, footprints), earlier), linking, reporter)
     count = count_of(made)
     return saved(made, path, (count.in_words(), count.figures()), reporter)

@@ -34,15 +34,16 @@ def count_of(survey: Survey, settings: EstimateSettings = EstimateSettings()) ->
     survey = current(survey)
     links = of_occasions([*(survey.record.counts or {}).values()])
     animals = _animals(survey)
+    doubted = survey.detections["individual"].nunique() - len(animals)
     count = Count(
         COMPLETE if _is_checked(survey) and not _has_gaps(survey) else DRAFT,
         None,
         animals=animals,
-        doubted=survey.detections["individual"].nunique() - len(animals),
+        doubted=doubted,
         linked_range=(round(links.low), round(links.high)),
         failed=len(survey.images(schema.FAILED)),
         unvisited=survey.unvisited,
-        cautions=(*_cautions(survey), *strays_in_words(survey)),
+        cautions=(*_cautions(survey, doubted, settings), *strays_in_words(survey)),
         digest=survey.digest(with_checks=True),
     )
     try:
@@ -105,14 +106,16 @@ def _standing(total: Total, by_hand: bool) -> str:
     return CHECKED if by_hand or total.details["audited"] else DRAFT
 
 
-def _cautions(survey: Survey) -> list[str]:
+def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[str]:
     said, record = [], survey.record
+    if doubted:
+        said.append(f"Doubted and not counted, as other photos do not bear them out: {doubted:,}.")
     if record.selection:
         said.append(f"That is of the {record.selection:,} selected detections only.")
     said += record.model.left_out_in_words() if record.model else []
     if record.sweep and record.sweep["missed_high"] and survey.audit is None:
         said.append(f"What the fast mode missed is not allowed for. {sweep_in_words(record.sweep)}")
-    if len(record.counts or ()) > 1:
+    if len(record.counts or ()) > 1 and not settings.occasion:
         said.append("The occasions may hold the same animals, so they have no common total.")
     return said
 

@@ -26,7 +26,7 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.intake.imagery import Imagery, nothing_usable
 from skyfauna.intake.overview import warn_of_problems
 from skyfauna.layers import schema
-from skyfauna.settings import FootprintSettings
+from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.survey.count import gaps_in_words
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.record import Model, Record
@@ -39,6 +39,7 @@ class Run:
         self,
         scanner: Scanner,
         imagery: Imagery,
+        asked: DetectSettings,
         placement: FootprintSettings,
         sizes: list[dict[str, Any]],
         reporter: Reporter,
@@ -47,7 +48,7 @@ class Run:
         self._scans: list[Scan] = []
         self._progress = Progress("Detecting", reporter)
         self.tile_done = self._progress.tile_done
-        runner, detector, asked = scanner.runner, scanner.detector, scanner.settings
+        runner, detector = scanner.runner, scanner.detector
         said = list(detector.descriptions or ()) or None
         self._model = Model(
             detector.name, detector.model_hash, runner.threshold, said, sizes or None

@@ -5,6 +5,7 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
+from skyfauna.geometry import site_unit_m
 from skyfauna.imagery.finding import is_photo
 from skyfauna.layers import schema
 from skyfauna.survey.survey import Survey
@@ -24,7 +25,9 @@ def raster_outlines(survey: Survey) -> GeoDataFrame:
     others = set(rows["image"]) - set(survey.footprints["image"])
     rows = rows[rows["image"].isin([image for image in others if not is_photo(image)])]
     rows = schema.conform(rows, {"occasion": "Int64"})[["image", "occasion", "geometry"]]
-    if rows["image"].nunique() < 2 or rows.crs == schema.PIXEL_SPACE or not rows.crs.geodetic_crs:
+    if rows["image"].nunique() < 2 or not (
+        rows.crs and (rows.crs.geodetic_crs or site_unit_m(rows.crs))
+    ):
         return rows.drop_duplicates("image").fillna({"occasion": 1})
     rasters = rows.dissolve("image", as_index=False)
     shapes = rasters.geometry.to_numpy()

@@ -45,7 +45,8 @@ def linked(
             settings,
             reporter,
             pictures if settings.appearance else None,
-            Told(same, different, survey.threshold),
+            # In a selection, a box that is missing from another photo is no ground for doubt.
+            Told(same, different, 0 if survey.record.selection else survey.threshold),
         )
     confirmed = _confirmed(survey, made["detections"], made["individuals"], made["links"])
     if idle.any():

@@ -32,16 +32,16 @@ class Viewer:
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         location = absolute(request["image"].replace("\\", "/"), self._folder)
+        image, read = self._opened(location)
         if "place" in request:
             box = np.array([request["place"]], float)
-            row = boxes_on_map(self._imagery.at(location), box, self._crs, request["points"])
+            row = boxes_on_map(image, box, self._crs, request["points"])
             shapes, length_m = GeoSeries(row["geometry"], crs=self._crs), row["length_m"].item()
             return {
                 "wkt": shapes.to_wkt().item() if shapes.notna().item() else None,
                 "shape": as_text(shapes).item(),
                 "length_m": None if np.isnan(length_m) else length_m,
             }
-        image, read = self._opened(location)
         corners = np.array(request["window"])
         window = Window.covering(corners[:2], corners[2:], image.whole.size)
         zoom = min(min(request["pixels"], _MOST_PX) / max(window.size), 4)

@@ -123,10 +123,6 @@ class Count:
             f"{self.seen} from {counted(figures['sightings'], 'sighting')}; "
             f"{figures['across_lines']:,} seen on more than one line."
         ]
-        if self.doubted:
-            said.append(
-                f"Doubted and not counted, as other photos do not bear them out: {self.doubted:,}."
-            )
         return [*filter(None, [*said, self.of_total()]), self.trust, *self.gaps, *self.cautions]
 
     def figures(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import pandas as pd
 import shapely
 
 from skyfauna.errors import UserError
-from skyfauna.files import Location, relative
+from skyfauna.files import Location
 from skyfauna.layers import schema
 from skyfauna.layers.reading import (
     RECORD_TABLE,
@@ -39,12 +39,10 @@ def path_of(source: Surveyish | None) -> Path | None:
     return None if source is None or isinstance(source, Survey) else Source.of(source).path
 
 
-def open_survey(
-    source: Surveyish, output: Path | None = None, earlier: Review = Review()
-) -> Survey:
+def open_survey(source: Surveyish, earlier: Review = Review()) -> Survey:
     """With every edit in the review, and every layer showing the review.
 
-    No stage changes its input, so the edits in it are logged in an `output`. Given that file's
+    No stage changes its input, so the edits in it are logged in the output. Given that file's
     `earlier` review, those that it took from this input before are not taken again.
     """
     if isinstance(source, Survey):
@@ -58,13 +56,11 @@ def open_survey(
         and not survey.record.selection
     ):
         survey = survey.noting(shown=mark_of(survey.review.rows))  # it has no record, and no dock
-    saved = survey.record.saved
-    origin = (
-        output and saved and f"{relative(str(path.resolve()), output.resolve().parent)} {saved}"
-    )
+    # This very file, wherever it is moved, and not a colleague's copy of it.
+    origin = survey.record.saved and f"{survey.record.saved} {path.stat().st_ino}"
     # The edits were made no later than this, and opening the file twice gives them one time.
     changed = pd.Timestamp(path.stat().st_mtime_ns).ceil("ms")
-    return _reconciled(survey, changed, origin or None, earlier)
+    return _reconciled(survey, changed, origin, earlier)
 
 
 def open_review(path: Path) -> Survey:

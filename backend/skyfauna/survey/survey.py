@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -64,7 +64,7 @@ class Survey:
             if rows is not None and (len(rows) or name not in absent)
         }
 
-    @property
+    @cached_property
     def keys(self) -> dict[str, str]:
         """By image. One whose content is unknown, as in another tool's layer, goes by its path."""
         images = pd.concat(

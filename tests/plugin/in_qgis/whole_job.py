@@ -150,6 +150,7 @@ def job():
     step("Link and count")
     tips_and_actions(window)
     step("Report")
+    SEEN["on the map"] = sum(bool(one["counted"]) for one in layer("individuals").getFeatures())
     count(window, "again")
     SEEN["tally"], SEEN["layers"] = (
         DOCK.survey.tally(),
