@@ -73,6 +73,7 @@ def test_a_thinly_sampled_empty_stratum_widens_the_interval(estimate, tmp_path):
         ("Number,Count|1,4|2,9", {}, 13),
         ("plot,count (m),count (f)|a,1,20|b,2,40", {"column": "count (f)"}, 60),
         ("plot,count,notes|a,3,calm|b,,|c,4,|Counted by Ann Lee,,", {}, 10.5),
+        ("plot,count,area_ha|,(n),(ha)|P1,3,1|P2,4,1|Draft,,|```", {}, 7),
         ("plot,count|A,10|B,20|C,30|Grand Total,60", {}, 60),
         ("plot,count|1,10|2,20|3,30|Gesamt,60", {}, 60),
         ("plot,count,by|North,10,x|South,20,x|East,30,x|,60,", {}, 60),

@@ -76,6 +76,8 @@ def test_a_good_prior_helps_and_a_wrong_one_is_outgrown():
         np.mean([visits_to_find(HERD, run(GRID, HERD, p, seed=n).units, 0.5) for n in range(5)])
         for p in (good, None, wrong)
     )
+    # A random order needs half of the grid for half of the herd. A search that never outgrew the
+    # prior would need more, since the herd lies far from it.
     assert with_good < with_none < with_wrong < 0.4 * len(GRID)
 
 

@@ -13,7 +13,7 @@ from skyfauna.text import folded
 _SURE, _VAGUE = ("count", "counts", "animals"), ("number", "total", "n")
 COUNT = " ".join([*_SURE, *_VAGUE])
 _SAYS_SUM = re.compile(r"total|\bsum")
-_NOTE_WORDS = 3  # a cell alone in its row with so many, and more than any plot's name, is a note
+_NAME_WORDS = 2  # as in "North beach". More, and more than any counted plot has, make a note
 
 
 def as_tally(table: Table, column: str | None) -> Table:
@@ -64,20 +64,21 @@ def _holds_numbers(cells: list[str]) -> bool:
 
 
 def _without_notes(table: Table) -> Table:
-    """A row with one cell is a plot with no count, or a bare sum, if its column has the like."""
+    """A row with no count and no number is a plot only if it is named as the counted ones are."""
     cells = np.array([table.column(place) for place in range(len(table.header))], object).T
+    uncounted = [not is_number(cell) for cell in table.cells["count"]]
     lone = (cells != "").sum(1) == 1
-    if not lone.any() or lone.all():
+    kept = np.ones(len(table), bool)
+    names = [cell for cell in cells[~lone, 0] if cell]
+    if not names:
         return table
-    kept = ~lone
-    for place in np.flatnonzero((cells[lone] != "").any(0)):
-        others = [cell for cell in cells[~lone, place] if cell]
-        numbers = _holds_numbers(others)
-        words = max([_NOTE_WORDS - 1, *(len(cell.split()) for cell in others)])
-        for row in np.flatnonzero(lone & (cells[:, place] != "")):
-            cell = cells[row, place]
-            is_name = len(cell.split()) <= words and place == 0 and not re.search("[:#]", cell)
-            kept[row] = is_number(cell) if numbers else is_name
+    shapes, words = {*map(_shape, names)}, max(len(name.split()) for name in names)
+    for row in np.flatnonzero(uncounted):
+        name = cells[row, 0]
+        if lone[row] or not name:
+            fits = _shape(name) in shapes and len(name.split()) <= max(words, _NAME_WORDS)
+            has_number = not name and any(map(is_number, cells[row]))
+            kept[row] = has_number or (fits and not re.search("[:#]", name))
     return table.only(kept.tolist())
 
 
