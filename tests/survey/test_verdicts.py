@@ -163,3 +163,14 @@ def test_linking_again_from_the_input_keeps_what_a_colleague_said_in_their_copy(
     edit(theirs, "UPDATE detections SET status = 'rejected' WHERE id = 1")
     append(read(link(theirs, "sent.gpkg"), "reviews"), link(survey, "b.gpkg"))
     assert total(link(survey, "b.gpkg")) == 4
+
+
+def test_a_geojson_keeps_a_verdict_and_its_withdrawal(tmp_path, blobs):
+    photos, output = photo(tmp_path / "a.jpg", boxes=BOXES), tmp_path / "a.geojson"
+    api.detect(photos, output, SEAL)
+    for status, animals in (("rejected", 4), ("unreviewed", 5)):
+        rows = read(output, None)
+        rows.loc[0, "status"] = status
+        rows.to_file(output)
+        api.detect(photos, output, SEAL)
+        assert api.export(output, tmp_path / "a.csv").figures["rows"] == animals

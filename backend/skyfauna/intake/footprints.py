@@ -70,7 +70,8 @@ def _check_times(
 ) -> None:
     """Only in Skyfauna's own footprints is the time known to be the camera's."""
     own = photos.dropna(subset="focal_px").set_index("image")["time"]
-    gaps = (pd.to_datetime(pd.Series(times, dtype=object)) - own).dropna().abs()
+    known = pd.Series([*times.values()], [*times], "datetime64[ms]").dropna()
+    gaps = (known - own.reindex(known.index)).dropna().abs()
     if 2 * (gaps > _SAME_MOMENT).sum() > len(gaps):
         _refuse(source, owner, f"its {Path(gaps.idxmax()).name} was taken at another time")
 

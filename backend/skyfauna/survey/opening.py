@@ -102,7 +102,7 @@ def _links(rows: pd.DataFrame, path: Path) -> pd.DataFrame | None:
 
 def _log(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
     """In the file's own order, which tells the rows that were appended."""
-    rows = typed(rows, schema.REVIEWS, path)
+    rows = typed(pd.DataFrame(rows).drop(columns="geometry", errors="ignore"), schema.REVIEWS, path)
     verdict = rows["verdict"].str.strip().str.lower().replace(_TYPED_BY_HAND)
     if (odd := ~verdict.isin(VERDICTS)).any():
         raise UserError(

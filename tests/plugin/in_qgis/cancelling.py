@@ -20,6 +20,6 @@ def cancel():
 
 threading.Thread(target=cancel, daemon=True).start()
 try:
-    run("detect", feedback, INPUT=raster, FIND="cattle", CACHE=False, OUTPUT=output)
+    run("detect", feedback, INPUT=raster, MODEL="spotter", CACHE=False, OUTPUT=output)
 except QgsProcessingException as error:
     report(message=str(error), seconds=time.monotonic() - asked[0], progress=feedback.progress())
