@@ -26,9 +26,10 @@ if __name__ == "__main__":
     for name, (options, count) in RUNS.items():
         output = ["--find", "seal", "--no-cache", *options, "-o", folder / "found.gpkg"]
         one, all_of = (timed("detect", *photos[:n], *output) for n in (1, count))
+        further = (all_of.seconds - one.seconds) / (count - 1)
         print(
-            f"{name}: one photo {one.seconds:.1f} s, {count} in {all_of.seconds:.1f} s, "
-            f"each further {(all_of.seconds - one.seconds) / (count - 1):.2f} s, peak {all_of.peak_mb:,.0f} MB.",
+            f"{name}: one photo {one.seconds:.1f} s, {count} in {all_of.seconds:.1f} s,",
+            f"each further {further:.2f} s, peak {all_of.peak_mb:,.0f} MB.",
             *all_of.result["summary"],
             flush=True,
         )

@@ -65,7 +65,13 @@ def test_json_lines_carry_progress_warnings_and_the_result(tmp_path, capsys):
     photo(tmp_path / "p" / "b.jpg", lonlat=None)
     assert run(["footprints", str(tmp_path / "p"), "-o", str(tmp_path / "a.gpkg"), "--json"]) == 0
     events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
-    assert {event["event"] for event in events} == {"start", "progress", "warning", "result"}
+    assert {event["event"] for event in events} == {
+        "start",
+        "progress",
+        "note",
+        "warning",
+        "result",
+    }
     assert events[-1]["placed"] == 1
 
 
@@ -93,8 +99,9 @@ def test_no_network_for_the_first_download_is_one_clear_line(tmp_path):
             tmp_path / "a.gpkg",
             **hub,
         )
-    (line,) = done.stderr.splitlines()
+    *overview, line = done.stderr.splitlines()
     assert done.returncode == 2
+    assert [one.partition(":")[0] for one in overview] == ["Imagery", "Height", "Ground resolution"]
     assert "needs a network connection" in line
     assert not (tmp_path / "a.gpkg").exists()
 

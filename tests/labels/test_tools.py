@@ -164,7 +164,7 @@ def test_a_crowd_is_neither_one_animal_nor_background(tmp_path):
 
 
 def test_masks_that_all_carry_the_crowd_flag_are_animals(tmp_path):
-    labels_in(tmp_path, {"a.jpg": None})
+    photo(tmp_path / "a.jpg")
     content = json.loads(coco(tmp_path / "a.json", {"a.jpg": [BOX]}).read_text())
     content["annotations"][0]["iscrowd"] = 1
     (tmp_path / "a.json").write_text(json.dumps(content))

@@ -129,6 +129,17 @@ def test_cancelling_stops_the_backend_and_leaves_no_output(demo, tmp_path):
     assert subprocess.run(["pgrep", "-f", str(tmp_path / "a.gpkg")]).returncode == 1
 
 
+def test_a_drag_across_an_animal_gives_its_length_in_metres_whatever_the_maps_units(demo, tmp_path):
+    """A degree of latitude is 111.2 km at 47 degrees north."""
+    drag = f"ANIMAL=9,9.00001,47,{47 + 2.2 / 111_170} [EPSG:4326]"
+    values = f"INPUT={demo.output / 'orthomosaic.tif'}", "FIND=quagga", f"OUTPUT={tmp_path}/a.gpkg"
+    done = launch("qgis", "run", "skyfauna:detect", "--", drag, *values)
+    assert done.returncode == 0, done.stdout + done.stderr
+    record = read(tmp_path / "a.gpkg", "skyfauna").set_index("key")["value"].map(json.loads)
+    assert record["detect"]["length"] == [pytest.approx(2.2, abs=0.01)]
+    assert len(read(tmp_path / "a.gpkg", "detections")) == pytest.approx(12, abs=1)
+
+
 def test_a_cancelled_set_up_is_not_taken_for_a_finished_one():
     seen = script("cancelled_set_up.py")
     assert "Cancelled" in seen["message"]

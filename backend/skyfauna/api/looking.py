@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from operator import attrgetter
 
-from skyfauna.api.sizing import sampled
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.cluster import cluster_at
 from skyfauna.detect.loading import load_detector
@@ -14,6 +13,7 @@ from skyfauna.detect.scanning import Scanner
 from skyfauna.events import Reporter
 from skyfauna.intake.imagery import gather, tiles_joined
 from skyfauna.intake.run import Run, check_georeference, following
+from skyfauna.intake.sizing import sampled
 from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.survey.opening import Surveyish
 from skyfauna.survey.review import Review

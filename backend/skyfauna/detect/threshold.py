@@ -13,7 +13,7 @@ from skyfauna.layers.schema import BOX
 
 FAINTEST = 0.02  # the lowest score that is looked at
 LEAST_VERDICTS = 20  # fewer say little about a threshold. A guess
-_LEAST_ACCEPTED, _BELOW_JUDGED = 0.15, 0.6  # shares of the verdicts and of a score. Guesses
+_LEAST_ACCEPTED, _BELOW_JUDGED = 0.15, 0.8  # shares of the verdicts and of a score. Guesses
 
 
 def threshold_from(
@@ -36,7 +36,7 @@ def threshold_from(
         return usual, 0
     slope, offset = fit_calibration(judged, animal, (1.0, 0.0))
     # Verdicts say little of scores far from those that were judged.
-    lowest = min(usual, _BELOW_JUDGED * judged.min())
+    lowest = _BELOW_JUDGED * min(usual, np.quantile(judged[animal], 0.2))
     highest = max(usual, np.quantile(judged[~animal], 0.75) + 0.01 if not animal.all() else 0)
-    fitted = expit((logit(usual) - offset) / slope).clip(max(lowest, 2 * FAINTEST), highest)
+    fitted = expit((logit(usual) - offset) / slope).clip(lowest, highest)
     return round(float(fitted), 2), len(judged)

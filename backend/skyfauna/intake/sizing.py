@@ -10,7 +10,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.running import Runner
 from skyfauna.detect.sample import measure
 from skyfauna.detect.sizes import Size
-from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, resolution_m
+from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, resolution_m, tilings
 from skyfauna.events import Reporter, some
 from skyfauna.imagery.pixels import Image
 
@@ -42,6 +42,8 @@ def sampled(
                 f"{detector.animal_px / detector.pixel_scale:.0f} pixels. Otherwise give --size."
             )
         return Scale(), None, []
+    for image in images:
+        tilings(image, detector, settings)  # it refuses one that is too large to search
     in_m, sure_placed = measure(placed, runner, given or bool(settings.length), reporter)
     in_px, sure_loose = measure(loose, runner, given, reporter)
     record = [_told(size, gsd_m, runner, reporter) for size in in_m]

@@ -1,4 +1,4 @@
-"""The other methods of teach: a probe on the text model's boxes, a lone spotter, or both."""
+"""A probe on the text model's boxes, a lone spotter, and the two together, on held-out labels."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -28,7 +28,7 @@ _HELD_OUT_UNTIL = 0.7  # of the fine-tune. The rest uses every label
 _AP_NOISE = 0.8  # about two standard errors of a difference in AP, on one held-out animal
 
 
-class Teaching:
+class Comparison:
     """The cheap probe is cross-validated over every fold. The spotter holds out the first."""
 
     def __init__(self, lesson: Lesson, sighted: Sequence[Sighted], reporter: Reporter) -> None:
