@@ -16,7 +16,7 @@ from skyfauna.geometry import Array
 # These were set on the development splits of benchmarks/species.py. Shifts are in log odds.
 LEAST_SCORE, LEAST_SIZE_PX = 0.23, 9  # of an exemplar. One speck looks like any other
 _LEAST, _MOST, _NEIGHBOURS = 6, 96, 4
-_LIFT_BY_LEVEL = (0.3, 3.8), (3.8, 0.0)  # the exemplars' median log odds, and the lift at those
+_LIFT_BY_LEVEL = (0.6, 3.1), (4.3, 0.0)  # the exemplars' median log odds, and the lift at those
 _LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of clutter is not
 _LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
 _WEIGHT = 8.0  # per unit of cosine similarity
