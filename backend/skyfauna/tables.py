@@ -149,6 +149,10 @@ def is_blank(cell: str) -> bool:
     return cell.lower() in _BLANK
 
 
+def is_summary(row: list[str]) -> bool:
+    return bool(row) and row[0].strip(" :").lower() in _SUMMARIES
+
+
 def is_table(source: Location) -> bool:
     return Path(source).suffix.lower() in (".csv", ".tsv", ".txt")
 
@@ -159,12 +163,14 @@ def read_table(
     required: Collection[str],
     least_cells: int = 2,
     called: Mapping[str, str] | None = None,
+    with_summaries: bool = False,
 ) -> Table:
     """Read the columns that `names` knows, each by a list of spellings, best first.
 
     Spellings are compared without case, punctuation or units. The header is the first row, under
     any usual separator, that names every required column. A row with fewer than `least_cells`
     filled is a note or a footer. `called` gives the user's own names for required columns.
+    Rows such as Total are left out, unless it is read `with_summaries`.
     """
     text = read_text(path, MAX_TABLE_MB)
     try:
@@ -178,6 +184,7 @@ def read_table(
                     _check_quotes(path, rows, separator)
                     if rows and _are_units(rows[0][1]):
                         header = _with_units(header, rows.pop(0)[1])
+                    rows = [one for one in rows if with_summaries or not is_summary(one[1])]
                     return _table(path, header, places, _data(rows, len(header), least_cells))
     except csv.Error as error:
         raise UserError(f"{path} is not a readable table: {error}.") from error
@@ -232,14 +239,13 @@ def _with_units(header: list[str], units: list[str]) -> list[str]:
 def _data(
     rows: list[tuple[int, list[str]]], columns: int, least_cells: int
 ) -> list[tuple[int, list[str]]]:
-    """Without notes, footers and totals. In two columns, a row with a blank is still a row."""
+    """Without notes and footers. In two columns, a row with a blank is still a row."""
     filled = [sum(map(bool, map(str.strip, row))) for _, row in rows]
     least = min(least_cells, columns)
     return [
         (line, row)
         for (line, row), count in zip(rows, filled, strict=True)
         if count >= least or (count and len(row) == columns == 2 and len(row[0].split()) < 3)
-        if row[0].strip(" :").lower() not in _SUMMARIES
     ]
 
 

@@ -24,6 +24,7 @@ AREA_COLUMNS = {
     "area_ha": "areaha hectares ha",
     "area_km2": "areakm2 areasqkm areakm km2",
 }
+_ENDS_OF_NAMES = "", "id", "no", "nr", "number", "name", "label"
 _COLUMNS = {
     "x": "x easting east",
     "y": "y northing north",
@@ -33,7 +34,10 @@ _COLUMNS = {
     "wkt": "wkt geometry geom",
     **AREA_COLUMNS,
     "occasion": "occasion survey date",
-    "line": "line transect strip linederived",
+    "line": " ".join(
+        [name + end for name in ("line", "transect", "strip") for end in _ENDS_OF_NAMES]
+        + ["linederived", "samplelabel"]
+    ),
     "stratum": "stratum strata",
     **{name: name for name in ("visit", "found", "counted", "phase", "inclusion")},
     "own_area": "ownaream2",
@@ -46,6 +50,7 @@ _COLUMNS = {
 }
 _PLOTS = "plot", "block", "unit", "photo", "image", "frame", "segment"
 _OCCASIONS_APART_M = 1e8
+_MISTYPED = 0.25  # the most of a table's repeated areas that are taken for slips
 
 
 @dataclass(frozen=True)
@@ -106,12 +111,24 @@ class Counts:
         repeated = self.has("line") and sizes.max() > 1 and lines["area"].nunique().max() == 1
         if layout == "groups" and not (repeated or sizes.max() == 1):
             raise UserError(f"{path}: --rows groups needs a column transect, with one area each.")
-        if layout == "auto" and repeated and not self._names_plots():
-            empty = rows["count"] == 0
+        unknown = layout == "auto" and self.has("line") and not self._names_plots()
+        if unknown and needed and not repeated:
+            usual = lines["area"].transform(lambda areas: areas.mode().min())[sizes > 1]
+            slips = (rows["area"][usual.index] - usual).abs() > 0
+            if usual.nunique() > 1 and 0 < slips.mean() <= _MISTYPED:
+                raise UserError(
+                    f"{path}, line {self.table.lines[slips.idxmax()]} has another area than the "
+                    "rest of its transect. Correct it or, if each row has its own area, give "
+                    "--rows plots."
+                )
+        if unknown and repeated:
+            empty, alike = rows["count"] == 0, rows["area"].nunique() == 1
+            by_species = "species" in map(column_key, self.table.header)
             # Nobody sees a group of none. Plots along a line differ in area, or are all alike.
-            if (empty & (sizes > 1)).any():
+            no_group = (empty & (sizes > 1)).any()
+            if no_group and alike and not by_species:
                 layout = "plots"
-            elif rows["area"].nunique() > 1 or empty.any():
+            elif not no_group and (not alike or empty.any()):
                 layout = "groups"
             elif needed:
                 raise UserError(
@@ -186,8 +203,8 @@ def read_counts(source: Location, column: str | None) -> Counts:
         shapes = frame.geometry if isinstance(frame, GeoDataFrame) else _shapes(table)
         rows = GeoDataFrame(cells, geometry=shapes)
     else:
-        table = read_table(path, names, ["count"], 1, called={"count": column or "count"})
-        table = as_tally(table, column)
+        called = {"count": column or "count"}
+        table = as_tally(read_table(path, names, ["count"], 1, called, with_summaries=True), column)
         rows = GeoDataFrame(_cells(table), geometry=_shapes(table))
     if rows.empty:
         raise UserError(f"{path} has no rows.")
