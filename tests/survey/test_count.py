@@ -141,3 +141,20 @@ def test_estimate_and_report_link_again_without_a_network(tmp_path, monkeypatch,
     assert api.report(survey, tmp_path / "r.html").figures["total"] == 1
     with pytest.raises(ZeroDivisionError):  # so there were pictures to compare
         api.link(survey)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "by_label"),
+    [
+        ("pup", "seal", {"pup": 1}),
+        ("seal", "pup", {"pup": 1}),
+        (None, "seal", {"seal": 1}),
+        ("pup", "cow", {"pup": 1, "cow": 1}),
+    ],
+)
+def test_a_new_label_on_one_sighting_names_the_animal(tmp_path, blobs, first, second, by_label):
+    found = api.detect(line(tmp_path / "p", [(0, 2)], photos=2), None, SEAL, AS_TAGGED).survey
+    rows = found.detections.assign(label=[first, second], status="accepted")
+    result = api.link(replace(found, detections=rows), linking=BY_PLACE)
+    assert result.figures["by_label"] == by_label
+    assert estimate(result.survey, label=next(iter(by_label))).figures["total"] == 1

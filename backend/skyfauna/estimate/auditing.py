@@ -54,9 +54,7 @@ def draft_of(survey: Survey) -> Survey:
     rows = survey.detections.dropna(subset="score")
     if sightings["individual"].isin(confirmed).all():
         return replace(survey, detections=rows)
-    rows = rows.assign(
-        status=schema.UNREVIEWED, label=rows.get("detected_as", rows["label"]).fillna(rows["label"])
-    )
+    rows = rows.assign(status=schema.UNREVIEWED, label=schema.detected_as(rows))
     unticked = survey.coverage.assign(complete=False)
     return linked_again(replace(survey, detections=rows, coverage=unticked))
 

@@ -128,7 +128,7 @@ def _labelled(rows: pd.DataFrame, settings: EstimateSettings) -> pd.DataFrame:
 def _of_survey(survey: Survey, settings: EstimateSettings) -> tuple[Total, bool]:
     surveyed, rows = Surveyed(survey), survey.detections
     surveyed.check_overlaps_known(settings.separate)
-    known = {*rows["label"], *rows.get("detected_as", rows["label"]).dropna()}
+    known = {*rows["label"], *schema.detected_as(rows)}
     if odd := [name for name in settings.label if folded(name) not in set(map(folded, known))]:
         names = some(sorted(set(rows["label"]))) or "none"
         raise UserError(f"{survey.name} has no {odd[0]!r}. Its labels are: {names}.")

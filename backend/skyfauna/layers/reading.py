@@ -172,7 +172,7 @@ def as_detections(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
     if ids.isna().any() or ids.duplicated().any():
         raise UserError(f"{source}: each row needs an 'id' of its own, or remove that field.")
     frame = typed(frame.drop(columns="id", errors="ignore"), schema.DETECTIONS, source)
-    label = frame["label"].where(frame["label"].str.strip() != "").fillna("animal")
+    label = frame["label"].where(frame["label"].str.strip() != "").fillna(schema.UNNAMED)
     return frame.assign(id=ids, status=statuses(frame["status"], source), label=label)
 
 

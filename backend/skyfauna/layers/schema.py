@@ -5,6 +5,8 @@ from typing import TypeVar
 import pandas as pd
 from pyproj import CRS
 
+from skyfauna.text import folded
+
 FORMAT_VERSION = 2
 
 Frame = TypeVar("Frame", bound=pd.DataFrame)
@@ -18,6 +20,9 @@ PIXEL_SPACE = CRS(
     'ENGCRS["Image pixels, y up",EDATUM["Image"],CS[Cartesian,2],'
     'AXIS["x",east],AXIS["y",north],LENGTHUNIT["unknown",1]]'
 )
+
+UNNAMED = "animal"
+"""The label of a box that was given none."""
 
 PROCESSED, FAILED, SKIPPED = "processed", "failed", "skipped"
 NOT_VISITED = "not visited"
@@ -134,3 +139,12 @@ def conform(frame: Frame, fields: Fields) -> Frame:
     """The frame with these fields first, each present and of its type. Other columns are kept."""
     others = [name for name in frame.columns if name not in fields]
     return frame.reindex(columns=[*fields, *others]).astype(fields)
+
+
+def detected_as(rows: pd.DataFrame) -> pd.Series:
+    """Each detection's label before any review."""
+    return rows.get("detected_as", rows["label"]).fillna(rows["label"]).astype("str")
+
+
+def relabelled(rows: pd.DataFrame) -> pd.Series:
+    return rows["label"].map(folded) != detected_as(rows).map(folded)

@@ -25,6 +25,7 @@ class Flight:
     photo: Array
     xy_m: Array
     label: Array
+    """Three codes each: its label, the detector's, and a person's correction. -1 is none."""
     speed_m_s: Array
     length_m: Array
     score: Array
@@ -48,7 +49,10 @@ class Kinds:
         gap = (self.log_length[old] - self.log_length[new]) ** 2 / 2
         size = np.log(self.spread / _SIZE_ERROR) - gap * (_SIZE_ERROR**-2 - self.spread**-2)
         size = np.nan_to_num(size).clip(-_MOST_SIZE_LOG_ODDS, _MOST_SIZE_LOG_ODDS)
-        return size + _OTHER_LABEL_LOG_ODDS * (self.label[old] != self.label[new])
+        a, b = self.label[old], self.label[new]
+        differ = (a != b) & (a >= 0) & (b >= 0)
+        # Correcting one sighting's label does not part it from those that nobody has corrected.
+        return size + _OTHER_LABEL_LOG_ODDS * (differ[..., 0] & differ[..., 1:].any(-1))
 
 
 def passes_of(line: Array, covered: Array) -> Array:

@@ -20,13 +20,18 @@ _LEEWAY, _Z95 = 0.9, 1.96
 def individuals_layer(
     detections: GeoDataFrame, seen: pd.DataFrame, false: Array, threshold: float | None
 ) -> GeoDataFrame:
-    """Each stands where it was seen best. An accepted sighting outranks any score."""
+    """Each stands where it was seen best. An accepted sighting outranks any score.
+
+    A label that a person corrected in any of its sightings is the animal's.
+    """
     score = detections["score"].where(detections["status"] != schema.ACCEPTED, 1).clip(0, 1)
     table = seen.assign(
         individual=detections["individual"],
         label=detections["label"],
         score=score.fillna(1),
         accepted=detections["status"] == schema.ACCEPTED,
+        named=detections["label"] != schema.UNNAMED,
+        relabelled=schema.relabelled(detections),
         log_odds=logit(score.clip(0.01, 0.99)),
         real=1 - false,
         geometry=shapely.centroid(detections.geometry.to_numpy()),
@@ -36,6 +41,9 @@ def individuals_layer(
         "individual"
     )
     rows = rows.set_index("individual").sort_index()
+    naming = ["named", "relabelled", "accepted", "score"]
+    by_label = table.sort_values(naming, ascending=False, kind="stable").groupby("individual")
+    rows = rows.assign(label=by_label["label"].first())
     rows = rows.assign(sightings=groups.size(), lines=groups["line"].nunique().clip(1))
     repeats = _LOG_ODDS_OF_REPEATS * np.log(rows["sightings"].clip(upper=_MOST_REPEATS))
     confirmed = np.fmax(rows["score"], expit(groups["log_odds"].mean() + repeats))

@@ -142,7 +142,10 @@ def _flight(
     block, photo = photos["block"].fillna(-1), photos.index.get_indexer(detections["image"])
     inside = block == block.iloc[np.unique(photo)].mode().iloc[0]
     error_m = photos["own_error_m"].where(inside, photos["error_m"]).fillna(photos["own_error_m"])
-    codes, labels = detections["label"].astype(str).str.casefold().factorize()
+    now, first = detections["label"], schema.detected_as(detections)
+    names = pd.concat([now, first, now.where(schema.relabelled(detections))]).str.casefold()
+    codes = names.mask(names == schema.UNNAMED).factorize()[0].reshape(3, -1).T
+    kind, labels = now.astype(str).str.casefold().factorize()
     speeds = [
         look_up(one).speed_m_s if settings.speed is None else settings.speed for one in labels
     ]
@@ -158,7 +161,7 @@ def _flight(
         photo=photo,
         xy_m=on_map(lonlat, plane) @ (1, 1j),
         label=codes,
-        speed_m_s=np.array(speeds, float)[codes],
+        speed_m_s=np.array(speeds, float)[kind],
         length_m=detections["length_m"].to_numpy(),
         score=score.to_numpy(),
     )

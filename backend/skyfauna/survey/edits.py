@@ -34,7 +34,7 @@ def edits_in(survey: Survey, shown: Review | None) -> pd.DataFrame:
 def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
     rows = survey.keyed(survey.detections)
     status, label = rows["status"], rows["label"].map(folded)
-    first = rows.get("detected_as", rows["label"]).fillna(rows["label"]).astype("str")
+    first = schema.detected_as(rows)
     edited, deleted = pd.Series(True, rows.index), []
     for log in logs:
         verdicts, unfitted = log.on(rows)
@@ -47,7 +47,7 @@ def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
     gone = gone.assign(verdict=np.where(gone["drew"], said.UNDO, said.REJECT), deleted=True)
     choices = {
         said.REJECT: status == schema.REJECTED,
-        said.RENAME: (status == schema.UNREVIEWED) & (first.map(folded) != label),
+        said.RENAME: (status == schema.UNREVIEWED) & schema.relabelled(rows),
         said.UNDO: status == schema.UNREVIEWED,
         said.ADD: rows["score"].isna(),
     }

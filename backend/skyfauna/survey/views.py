@@ -46,8 +46,8 @@ def missed(survey: Survey, unfitted: pd.DataFrame) -> pd.DataFrame:
 def _with_verdicts(survey: Survey) -> Survey:
     rows = survey.with_more(survey.weak)
     verdicts, unfitted = survey.review.on(survey.keyed(rows))
-    verdict, first = verdicts["verdict"], rows.get("detected_as", rows["label"])
-    label = rows["label"].mask(verdict == UNDO, first.fillna(rows["label"]))
+    verdict = verdicts["verdict"]
+    label = rows["label"].mask(verdict == UNDO, schema.detected_as(rows))
     # A rejected box keeps whatever label the latest model gave it.
     label = label.mask(verdicts["label"].notna() & ~verdict.isin([REJECT, UNDO]), verdicts["label"])
     rows = rows.assign(status=verdicts["status"].fillna(rows["status"]), label=label)
@@ -59,7 +59,7 @@ def _with_verdicts(survey: Survey) -> Survey:
     added = GeoDataFrame(
         added[["image", "label", "status", *BOX]], geometry=shapes_of(added, survey.detections)
     )
-    return replace(survey, detections=survey.with_more(added.fillna({"label": "animal"})))
+    return replace(survey, detections=survey.with_more(added.fillna({"label": schema.UNNAMED})))
 
 
 def _audit(survey: Survey) -> GeoDataFrame | None:
