@@ -12,6 +12,7 @@ import time
 import warnings
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import pandas as pd
 from common import data, machine, subset
@@ -100,6 +101,13 @@ def measured(labels: Path, scratch: Path, **settings: object) -> str:
     return ", ".join(words)
 
 
+def named_right(labels: Path, scratch: Path, name: str, among: list[str]) -> str:
+    output = scratch / f"{labels.parent.name}.gpkg"
+    api.detect([labels], output, DetectSettings(find=tuple(among)))
+    found = geopandas.read_file(output, layer="detections")["label"]
+    return f"{(found == name).sum():,} of {len(found):,} called {name}"
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     parser = argparse.ArgumentParser(description=__doc__)
@@ -107,11 +115,15 @@ if __name__ == "__main__":
     parser.add_argument("--development", action="store_true", help="in place of the test splits")
     parser.add_argument("--model", default="general")
     parser.add_argument("--fast", action="store_true")
+    parser.add_argument("--among", nargs="*", help="type these species, and score the names")
     options = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
         for name in options.sets:
             labels = labels_of(name, not options.development, Path(folder))
+            if options.among:
+                print(f"{name}:", named_right(labels, Path(folder), SETS[name][0], options.among))
+                continue
             row = measured(
                 labels, Path(folder), find=(SETS[name][0],), model=options.model, fast=options.fast
             )

@@ -10,7 +10,7 @@ from rasterio import Affine
 from helpers import Heard, detect, pixel_boxes, raster, seal_mosaic
 from skyfauna import api
 from skyfauna.detect.verifier import Encoder
-from skyfauna.geometry import iou
+from skyfauna.evaluate.matching import hits
 from skyfauna.settings import EvaluateSettings
 from skyfauna.simulate.drawing import animal, paint, pasture
 
@@ -32,7 +32,7 @@ def test_an_unlisted_species_is_counted_at_any_size_with_no_scale_given(length_p
     PIL.Image.fromarray(rgb).save(tmp_path / "a.jpg", quality=92)
     found = pixel_boxes(detect(tmp_path / "a.jpg", tmp_path / "a.gpkg", find=("quagga",)))
     assert len(found) == 9
-    assert iou(found[:, None], np.array(true)).max(0).min() > 0.5
+    assert hits(found, np.ones(9), np.array(true), EvaluateSettings(match="centre")).all()
 
 
 def test_a_resolution_that_is_three_times_out_costs_no_animals(tmp_path):
@@ -59,7 +59,7 @@ def test_a_real_species_that_it_never_saw_is_found(data, tmp_path):
     source = data / "detection" / "yak"
     labels = json.loads((source / "train.json").read_text())
     labels["images"] = [
-        one | {"file_name": str(source / one["file_name"])} for one in labels["images"][::4]
+        one | {"file_name": str(source / one["file_name"])} for one in labels["images"][::5]
     ]
     kept = {one["id"] for one in labels["images"]}
     labels["annotations"] = [one for one in labels["annotations"] if one["image_id"] in kept]

@@ -11,12 +11,13 @@ from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
 from skyfauna.detect.interface import Boxes
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, longer_sides
 
 # These were set on the development splits of benchmarks/species.py. Shifts are in log odds.
-LEAST_SCORE, LEAST_SIZE_PX = 0.23, 9  # of an exemplar. One speck looks like any other
+LEAST_SCORE = 0.23  # of an exemplar
+_SPECK_PX, _SPECKS_ALIKE = 9, 0.78  # one speck is much like any other, so theirs must be more alike
 _LEAST, _MOST, _NEIGHBOURS = 6, 96, 4
-_LIFT_BY_LEVEL = (0.6, 3.1), (4.3, 0.0)  # the exemplars' median log odds, and the lift at those
+_LIFT_BY_LEVEL = (0.6, 3.1), (4.6, 0.0)  # the exemplars' median log odds, and the lift at those
 _LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of clutter is not
 _LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
 _WEIGHT = 8.0  # per unit of cosine similarity
@@ -45,6 +46,8 @@ class Exemplars:
             np.float32
         )
         usual = float(np.median(_likeness(np.sort(features @ features.T)[:, :-1])))
+        if np.median(longer_sides(boxes.xyxy)) < _SPECK_PX and usual < _SPECKS_ALIKE:
+            return None
         lift *= float(np.interp(usual, *_LIFT_BY_LIKENESS))
         return cls(features, usual, lift, _MOST_LOSS if kinds == 1 else 0)
 

@@ -15,6 +15,7 @@ from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS, Descriptio
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.naming import Namer
 from skyfauna.detect.spotter import calibrated, taught_size
+from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array
@@ -30,6 +31,7 @@ ANIMAL_PX, USEFUL_ZOOM = 28, 3.6  # the size, and the enlargement, that training
 # that empty ground stays cheap.
 FAINTEST, _HINT, _CANDIDATE, _CLEAR = 0.12, 0.16, 0.25, 0.33
 _HINTS_PER_CLEAR = 2
+_FREE_OVERLAP, _OVERLAP_COST = 0.2, 8.0  # a share of the smaller box, and log odds per share
 _UNCHECKED = 0.25  # the share of its score that a box keeps without a second look
 
 
@@ -84,6 +86,9 @@ class General(Detector):
         spotted = self._spotting.spot([tile.rgb for tile in tiles])
         return [self._judged(boxes, tile) for boxes, tile in zip(spotted, tiles, strict=True)]
 
+    def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        return without_repeats(boxes)
+
     def _judged(self, boxes: Boxes, tile: Pixels) -> Boxes:
         if self._fast:
             boxes = calibrated(boxes, self._description.calibration)
@@ -96,6 +101,12 @@ class General(Detector):
             rest = replace(rest, scores=_UNCHECKED * rest.scores, features=blank)
             boxes = Boxes.joined([checked, rest]) or checked
         return replace(boxes, labels=self._namer(boxes, tile)) if self._namer else boxes
+
+
+def without_repeats(boxes: Boxes) -> Boxes:
+    """A second box on an animal loses its score. A clear animal beside another keeps enough."""
+    overlap = (covered_shares(boxes.xyxy, boxes.scores) - _FREE_OVERLAP).clip(0)
+    return replace(boxes, scores=expit(as_log_odds(boxes.scores) - _OVERLAP_COST * overlap))
 
 
 def worth_a_look(scores: Array) -> Array:

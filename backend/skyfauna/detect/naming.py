@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _ACROSS = 4  # crops along a sheet's side, which shows each animal near OWL-ViT's best size
 _WORTH_NAMING = 0.05  # a score. Weaker boxes are named by their size alone
-_SIZE_WEIGHT = 2.0  # of an odd size against the text's logit, as in OWL-ViT's own calibration
+_SIZE_WEIGHT = 5.0  # of an odd size against the text's logit, which is poor from above. A guess
 
 
 class Namer:

@@ -8,7 +8,7 @@ from itertools import count, islice
 import numpy as np
 
 from skyfauna.detect.calibration import BOX_OF_LENGTH
-from skyfauna.detect.exemplars import LEAST_SCORE, LEAST_SIZE_PX
+from skyfauna.detect.exemplars import LEAST_SCORE
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import Job
 from skyfauna.detect.running import Runner
@@ -34,9 +34,9 @@ _STAGE = "Measuring the animals"
 def measure(
     images: Sequence[Image], runner: Runner, given: bool, reporter: Reporter
 ) -> tuple[list[Size], Boxes]:
-    """The sizes found, and the sure boxes of those sizes. None are measured if a size is `given`.
+    """The sizes found, and the sure boxes of those sizes in pixels.
 
-    The images all have a ground resolution, or all lack one.
+    None are measured if a size is `given`. All the images have a ground resolution, or none.
     """
     if not images:
         return [], Boxes()
@@ -59,8 +59,8 @@ def measure(
     evidence = _gathered(images, sampler, tried, reporter)
     sizes = evidence.near(expected) if expected and not given else evidence.modes(_kinds(detector))
     sure = np.any([evidence.about(size.value) & bool(size.animals) for size in sizes], 0)
-    shaped = longer_sides(evidence.boxes.xyxy) / unit >= LEAST_SIZE_PX
-    boxes = evidence.boxes[sure & shaped] if (sure & shaped).sum() > np.sum(sure) / 2 else Boxes()
+    boxes = evidence.boxes[sure] if sizes else Boxes()
+    boxes = replace(boxes, xyxy=boxes.xyxy / unit)
     return [] if given else sizes or [Size(usual, 0)], boxes
 
 

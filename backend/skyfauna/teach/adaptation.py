@@ -17,12 +17,13 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
-from skyfauna.detect.exemplars import LEAST_SIZE_PX, Exemplars
+from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS
 from skyfauna.detect.general import FAINTEST, General, verified, worth_a_look
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.spotting import Spotting
+from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.tiling import zoom_for
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
 from skyfauna.events import Reporter, track
@@ -45,6 +46,7 @@ _BLENDS = {
 _MIX_PULL, _PROBE_PULL = np.array([6.0, 6.0, 1.0]), 400.0  # precisions of the weights' priors
 _UNLIKE = 2.0  # log odds below nearly all marked animals, past which an unmarked box is clutter
 _MOST_CANDIDATES = 40  # weak ones per patch, beyond the animals that it holds
+_REPEAT = 0.6  # the overlap with a better box that makes one neither an animal nor clutter
 _STAGE = "Teaching"
 
 
@@ -126,6 +128,7 @@ class Adaptation:
 
     def _candidates(self, spotting: Spotting, patch: Patch) -> Boxes:
         boxes = patch.found(lambda rgb: spotting.spot([rgb])[0])
+        boxes = boxes[covered_shares(boxes.xyxy, boxes.scores) < _REPEAT]
         most = patch.holds(patch.example.boxes).sum() + _MOST_CANDIDATES
         boxes = boxes[np.argsort(-boxes.scores)[: min(most, worth_a_look(boxes.scores).sum())]]
         return replace(boxes, features=self._features(patch, boxes.xyxy))
@@ -203,9 +206,7 @@ class Adaptation:
     def _outcome(self, folds: Sequence[_Judged], verifiers: Sequence[Verifier]) -> Outcome:
         """With the scores that a run would give, exemplars and all."""
         boxes = Boxes.joined([*map(verified, (one.boxes for one in folds), verifiers)])
-        if self._lesson.length_px >= LEAST_SIZE_PX and (
-            exemplars := Exemplars.among(boxes, len(self._lesson.classes))
-        ):
+        if exemplars := Exemplars.among(boxes, len(self._lesson.classes)):
             boxes = exemplars.rescored(boxes)
         whole = _Judged.joined(folds)
         return Outcome(boxes.scores, whole.right, whole.animals)
