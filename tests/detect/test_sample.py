@@ -112,6 +112,17 @@ def test_a_box_unlike_the_surveys_animals_loses_score_but_a_sure_one_survives():
     assert exemplars.rescored(replace(boxes_of([28]), features=looks[10:])).scores[0] > 0.5
 
 
+def test_scores_rise_in_a_herd_that_scores_low_and_fall_where_no_herd_was_seen():
+    def rescored(sample):
+        exemplars = Exemplars.among(sample)
+        return exemplars.rescored(boxes_of([28], 0.4)).scores[0] if exemplars else 0.4
+
+    assert rescored(boxes_of([28] * 20, 0.6)) > 0.5
+    assert rescored(boxes_of([28] * 20, 0.99)) == pytest.approx(0.4)
+    assert rescored(boxes_of([5] * 20, 0.6)) == 0.4
+    assert rescored(Boxes()) < 0.2
+
+
 @pytest.mark.parametrize(
     ("doubtful", "sure", "count"),
     [("rejected", "accepted", 49), ("accepted", "accepted", 147), ("rejected", "unreviewed", 98)],

@@ -20,6 +20,7 @@ _LEAST, _MOST, _NEIGHBOURS = 6, 96, 4
 _LIFT_BY_LEVEL = (0.6, 3.1), (4.6, 0.0)  # the exemplars' median log odds, and the lift at those
 _LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of clutter is not
 _LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
+_NO_HERD = 1.2  # taken off where a sample showed no animals, as a box there is more likely clutter
 _WEIGHT = 8.0  # per unit of cosine similarity
 _NEUTRAL = 0.1  # how much less alike than the exemplars a box is, when it gets just the lift
 _MOST_GAIN, _MOST_LOSS = 1.0, 1.5  # the second lets an animal of a rare colour still pass
@@ -37,16 +38,19 @@ class Exemplars:
     @classmethod
     def among(cls, boxes: Boxes, kinds: int = 1) -> "Exemplars | None":
         """Of several `kinds` of animal a rare one may have no exemplar, so then no box loses."""
+        if not len(boxes):
+            return cls(None, 0, -_NO_HERD, _NO_HERD)
         if len(boxes := boxes[boxes.scores >= LEAST_SCORE]) < _LEAST:
             return None
         lift = float(np.interp(np.median(as_log_odds(boxes.scores)), *_LIFT_BY_LEVEL))
+        specks = np.median(longer_sides(boxes.xyxy)) < _SPECK_PX
         if boxes.features is None:
-            return cls(None, 0, _LIFT_UNSEEN * lift, 0)
+            return None if specks else cls(None, 0, _LIFT_UNSEEN * lift, 0)
         features = boxes.features[np.argsort(-boxes.scores, kind="stable")[:_MOST]].astype(
             np.float32
         )
         usual = float(np.median(_likeness(np.sort(features @ features.T)[:, :-1])))
-        if np.median(longer_sides(boxes.xyxy)) < _SPECK_PX and usual < _SPECKS_ALIKE:
+        if specks and usual < _SPECKS_ALIKE:
             return None
         lift *= float(np.interp(usual, *_LIFT_BY_LIKENESS))
         return cls(features, usual, lift, _MOST_LOSS if kinds == 1 else 0)
