@@ -50,14 +50,13 @@ def measure(
     if detector.knows_size and all(resolutions):
         expected = [BOX_OF_LENGTH * length_of(group) for group in size_groups(detector.species)]
     usual = (runner.settings.size or detector.animal_px / detector.pixel_scale) * unit
-    if given:
+    # A taught model keeps to its own zoom: it has learnt its species' clutter at no other.
+    if given or detector.has_own_classes:
         tried = [usual] if runner.settings.size else expected or [usual]
     else:
         tried = [size * factor for size in expected for factor in _OF_EXPECTED]
-        tried = tried or [size * unit for size in SIZES_PX]
-
-    evidence = _gathered(images, sampler, tried, reporter)
-    sizes = evidence.near(expected) if expected and not given else evidence.modes(_kinds(detector))
+    evidence = _gathered(images, sampler, tried or [size * unit for size in SIZES_PX], reporter)
+    sizes = evidence.near(expected) if expected else evidence.modes(_kinds(detector))
     sure = np.any([evidence.about(size.value) & bool(size.animals) for size in sizes], 0)
     boxes = evidence.boxes[sure] if sizes else Boxes()
     boxes = replace(boxes, xyxy=boxes.xyxy / unit)

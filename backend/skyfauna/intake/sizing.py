@@ -50,6 +50,8 @@ def sampled(
     record += [_told(size, None, runner, reporter) for size in in_px]
     scale = Scale(*(tuple(size.value for size in sizes) for sizes in (in_m, in_px)))
     sure = Boxes.joined([sure_placed, sure_loose])
+    if detector.has_own_classes and not sure:
+        return scale, None, record  # its scores were fitted to its own survey, however sparse
     return scale, Exemplars.among(sure, len(detector.labels)), record
 
 
