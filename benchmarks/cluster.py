@@ -17,7 +17,7 @@ if __name__ == "__main__":
     warm_up = sorted(data("detection", "harbor-seals", "images").rglob("*.jpg"))[:4]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.gpkg")
-        options = "--find=seal", "--no-cache", "-o", output
+        options = "--find=seal", "--model=owlvit", "--no-cache", "-o", output
 
         def layer() -> geopandas.GeoDataFrame:
             return geopandas.read_file(output, layer="detections")

@@ -54,6 +54,6 @@ if __name__ == "__main__":
         sep="\n",
     )
     draw(
-        {"From the labels": linked.output, "From the text prompt": found.output},
+        {"From the labels": linked.output, "From the general model": found.output},
         folder / "links.png",
     )

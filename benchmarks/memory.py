@@ -39,9 +39,15 @@ def turned_photo(path: Path, width: int, height: int) -> None:
 
 
 CASES = (
-    (striped, "a.tif", 6000, 6000, "--find=elephant"),
-    (striped, "a.tif", 19_000, 19_000, "--find=elephant"),
-    (turned_photo, "a.jpg", 20_000, 10_000, "--find=elephant --tile=1500 --overlap=0"),
+    (striped, "a.tif", 6000, 6000, "--model=owlvit --find=elephant"),
+    (striped, "a.tif", 19_000, 19_000, "--model=owlvit --find=elephant"),
+    (
+        turned_photo,
+        "a.jpg",
+        20_000,
+        10_000,
+        "--model=owlvit --find=elephant --tile=1500 --overlap=0",
+    ),
 )
 
 if __name__ == "__main__":

@@ -61,5 +61,7 @@ if __name__ == "__main__":
             ),
             save(folder / "grid-shifted.tif", padded, UTM, shifted, alpha="yes"),
         ):
-            result = api.detect([path], folder / "out.gpkg", DetectSettings(find=("harbor seal",)))
+            result = api.detect(
+                [path], folder / "out.gpkg", DetectSettings(find=("harbor seal",), model="owlvit")
+            )
             print(f"{path.stem}: {result.figures['detections']}", flush=True)

@@ -12,16 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import data, machine, subset, timed
+from common import machine, subset, timed
 from species import SETS, labels_of, measured
 
-from search import needed
-from skyfauna import api
 from skyfauna.geometry import centres
 from skyfauna.labels.coco import read_coco
-from skyfauna.layers.reading import read_footprints
 from skyfauna.layers.schema import BOX
-from skyfauna.settings import DetectSettings, SearchSettings
 
 ANIMALS, MOST_EMPTY = 40, 3
 
@@ -46,24 +42,6 @@ def as_clicks(labels: Path) -> Path:
     return labels.with_suffix(".csv")
 
 
-def search_flight(photos: Path, model: Path) -> None:
-    """A real detector under each strategy, on the whole flight."""
-    placed, output = model.with_name("placed.gpkg"), model.with_name("searched.gpkg")
-    api.footprints([photos], placed)
-    for strategy in ("adaptive", "sts", "random"):
-        api.search(
-            [placed], output, DetectSettings(model=str(model)), SearchSettings(strategy=strategy)
-        )
-        visits = read_footprints(output).dropna(subset="visit").sort_values("visit")
-        found = visits["found"].fillna(0).to_numpy(int)
-        print(f"{strategy}: 95% of {found.sum()} sightings in {needed(found):.0%} of {len(found)}")
-    for budget in (1, 0.5):
-        api.search(
-            [placed], output, DetectSettings(model=str(model)), SearchSettings(budget=budget)
-        )
-        print(f"budget {budget}:", api.estimate(output).summary[0], flush=True)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     parser = argparse.ArgumentParser(description=__doc__)
@@ -71,7 +49,6 @@ if __name__ == "__main__":
     parser.add_argument("--development", action="store_true", help="score the other train images")
     parser.add_argument("--start", default="general")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--search", action="store_true", help="then search the thermal flight")
     options = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as name:
@@ -89,5 +66,3 @@ if __name__ == "__main__":
             print(f"{name}, {run.seconds:.0f} s:", *run.result["summary"][:2])
             print("  before:", measured(scored, folder, find=(SETS[name][0],), model=options.start))
             print("  after: ", measured(scored, folder, model=str(model)), flush=True)
-        if options.search:
-            search_flight(data("flights", "thermal-sheep", "photos"), folder / "thermal-sheep")
