@@ -19,7 +19,8 @@ _PRIOR_SPREAD = 1.3  # of the logarithm of a measured size over the expected one
 _SAME_KIND = 0.7  # of the logarithm of a size, either side of the commonest
 _SUREST_ODDS = 4.0  # a box counts by half the square of its log odds, up to these
 # Evidence is a sum of those weights. Empty ground gives some, in step with the tiles seen.
-_LEAST_EVIDENCE, _FALSE_PER_TILE = 5.0, 0.25
+_FALSE_PER_TILE = 0.25
+_LEAST_EVIDENCE = (0, 6), (0.5, 5.0)  # by tiles: a small picture has little room for clutter
 _STEPS_PER_DOUBLING, _A_STEP = 4, 28  # sizes are rounded, so that a like survey reuses cached tiles
 _LOG_SIZES = np.arange(-6, 7, 0.05)
 
@@ -52,7 +53,8 @@ class Evidence:
         """The best supported size, and its evidence beyond what empty ground gives."""
         gaps = (self._log_sizes[:, None] - _LOG_SIZES) / _BANDWIDTH
         support = self._weights @ np.exp(-(gaps**2) / 2) * prior
-        excess = support.max() - _LEAST_EVIDENCE - _FALSE_PER_TILE * self.tiles
+        least = np.interp(self.tiles, *_LEAST_EVIDENCE)
+        excess = support.max() - least - _FALSE_PER_TILE * self.tiles
         return float(np.exp(_LOG_SIZES[support.argmax()])), float(excess)
 
     def about(self, size: float) -> Array:

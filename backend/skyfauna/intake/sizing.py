@@ -14,6 +14,7 @@ from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, resolution_m, tili
 from skyfauna.events import Reporter, some
 from skyfauna.imagery.pixels import Image
 
+_TELLING_PIXELS = 4e6  # about ten tiles. A guess
 _SURPRISING = 1.8  # times the expected size, either way. Young and old differ by less
 
 
@@ -50,8 +51,10 @@ def sampled(
     record += [_told(size, None, runner, reporter) for size in in_px]
     scale = Scale(*(tuple(size.value for size in sizes) for sizes in (in_m, in_px)))
     sure = Boxes.joined([sure_placed, sure_loose])
-    if detector.has_own_classes and not sure:
-        return scale, None, record  # its scores were fitted to its own survey, however sparse
+    # An empty sample of so little ground says nothing, and a taught model knows its own survey.
+    little = sum(image.width * image.height for image in images) < _TELLING_PIXELS
+    if not sure and (little or detector.has_own_classes):
+        return scale, None, record
     return scale, Exemplars.among(sure, len(detector.labels)), record
 
 
@@ -60,11 +63,12 @@ def _told(size: Size, gsd_m: float | None, runner: Runner, reporter: Reporter) -
     about = f"about {pixels:.0f} pixels" + (f" ({size.value:.2g} m)" if gsd_m else "")
     if size.animals:
         reporter.note(
-            f"The animals measure {about}, from {size.animals:,} found in a sample.", size_px=pixels
+            f"The animals measure {about}, from {size.animals:,} boxes in a sample.", size_px=pixels
         )
     elif size.expected:
-        reporter.note(
-            f"At this ground resolution the animals should measure {about}.", size_px=pixels
+        reporter.warning(
+            f"A sample showed too few animals to measure. At this ground resolution they should be "
+            f"{about} long. If they are not, check the flight height, or give --size."
         )
         _warn_if_tiny(names, pixels, reporter)
     else:

@@ -90,9 +90,9 @@ def _held_out(taught: Taught, threshold: float) -> list[str]:
     if not taught.outcome.animals:
         return []
     before = f" Before teaching, it found {tally(taught.before)}." if taught.before else ""
+    held_out = counted(taught.outcome.animals, "held-out animal")
     return [
-        f"Of {taught.outcome.animals:,} held-out animals, it found {tally(taught.outcome)}."
-        + before,
+        f"Of {held_out}, it found {tally(taught.outcome)}.{before}",
         "It will do less well on other images. An audit measures by how much.",
     ]
 
