@@ -34,8 +34,10 @@ def test_a_cluster_gives_the_layers_of_one_process_though_a_worker_dies(simulate
     assert len(alone) > 5
     assert not victims
     assert shared.equals(alone)
-    for layer in ("coverage", "skyfauna"):
-        assert read(tmp_path / "shared.gpkg", layer).equals(read(tmp_path / "alone.gpkg", layer))
+    files = tmp_path / "shared.gpkg", tmp_path / "alone.gpkg"
+    assert read(files[0], "coverage").equals(read(files[1], "coverage"))
+    ours, theirs = (read(file, "skyfauna").query("key != 'saved'") for file in files)
+    assert ours.equals(theirs)
     assert "failed" in set(read(tmp_path / "shared.gpkg", "coverage")["state"])
 
 

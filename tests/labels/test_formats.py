@@ -48,11 +48,12 @@ def test_each_format_gives_the_same_examples_and_leaves_out_unlabelled_images(ki
     assert (lesson.length_px, lesson.gsd_m) == pytest.approx((60, 0.05), rel=1e-3)
 
 
-def test_points_become_boxes_of_the_given_size(folder):
+def test_points_become_boxes_of_the_given_or_the_species_size(folder):
     write(folder, {"a.csv": "Counts\nFile Name;X;Y;Species\na.jpg;150,5;100;Sheep\nb.jpg;;;\n"})
     given = lesson_of([folder / "a.csv"], LabelSettings(box_size=20))
     assert [one.boxes.tolist() for one in given.examples] == [[[140.5, 90, 160.5, 110]], []]
     assert given.match == "centre"
+    assert 15 < lesson_of([folder / "a.csv"], LabelSettings()).length_px < 30  # about 1.2 m at 5 cm
 
 
 @pytest.mark.parametrize(
@@ -66,6 +67,7 @@ def test_points_become_boxes_of_the_given_size(folder):
         ({"a.xml": "<annotation><object>"}, ".", r"a\.xml is not a readable VOC"),
         ({}, ".", "holds no YOLO or VOC labels"),
         ({"a.csv": "image,x,y\na.jpg,5,\n"}, "a.csv", "line 2 has only one of x and y"),
+        ({"a.csv": "image,x,y,label\na.jpg,5,5,quagga\n"}, "a.csv", "Give --box-size"),
         ({"a.csv": "image,x,y\na.jpg,5,5000\n"}, "a.csv", "outside its 600 x 400 pixels"),
         ({"a.csv": "image,x,y\na.jpg,5,5\ngone.jpg,5,5\n"}, "a.csv", r"gone\.jpg"),
     ],

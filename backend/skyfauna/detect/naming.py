@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _ACROSS = 4  # crops along a sheet's side, which shows each animal near OWL-ViT's best size
 _WORTH_NAMING = 0.05  # a score. Weaker boxes are named by their size alone
-_SIZE_WEIGHT = 5.0  # of an odd size against the text's logit, which is poor from above. A guess
+# What an odd size takes from the text's logit: little while it is plausible, then much. Guesses.
+_SIZE_COST = (0, 0.5, 5), (0, 0.75, 45)
 
 
 class Namer:
@@ -38,7 +39,8 @@ class Namer:
         for sheet in np.split(rows, range(_ACROSS**2, len(rows), _ACROSS**2)) if len(rows) else ():
             logits[sheet] = self._read(tile.rgb, boxes.xyxy[sheet])
         if tile.gsd_m and all(one.has_own_length for one in self._species):
-            logits -= _SIZE_WEIGHT * odd_sizes(longer_sides(boxes.xyxy) * tile.gsd_m, self._species)
+            odd = odd_sizes(longer_sides(boxes.xyxy) * tile.gsd_m, self._species)
+            logits -= np.interp(odd, *_SIZE_COST)
         return logits.argmax(1)
 
     def _read(self, rgb: Array, boxes: Array) -> Array:

@@ -18,11 +18,14 @@ from skyfauna.intake.imagery import Imagery, add_photos, gather
 from skyfauna.labels.reviewed import Labels, read_labels
 from skyfauna.layers.schema import BOX, FAILED, PROCESSED
 from skyfauna.settings import FootprintSettings, LabelSettings
+from skyfauna.species import look_up
 from skyfauna.survey.opening import Surveyish
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, resolution, typical_length_px
 from skyfauna.teach.points import size_at
+
+_POINT_BOX_OF_LENGTH = 0.8  # a box's side over the body length, for a square around a point
 
 
 def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled: int = 0) -> Lesson:
@@ -58,7 +61,14 @@ def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled:
         if (boxed := ~points & (kinds == label)).any():
             return typical_length_px(boxes[boxed])
         own = [(one.image, centres(one.boxes[one.labels == label])) for one in examples]
-        return size_at([(image, places) for image, places in own if len(places)], settings.device)
+        marked = [(image, places) for image, places in own if len(places)]
+        if measured := size_at(marked, settings.device):
+            return measured
+        if gsd_m and (species := look_up(classes[label])).has_own_length:
+            return _POINT_BOX_OF_LENGTH * species.length_m / gsd_m
+        if points.all():
+            raise UserError("No animal can be made out at the points. Give --box-size in pixels.")
+        return typical_length_px(boxes)
 
     examples = [_with_boxes(one, point_px) for one in examples]
     length_px = typical_length_px(np.vstack([one.boxes for one in examples]))

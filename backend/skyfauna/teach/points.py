@@ -14,16 +14,17 @@ from skyfauna.imagery.pixels import Image, Window
 
 _MOST_IMAGES, _POINTS_PER_IMAGE = 8, 8
 _WINDOW_PX = 160  # as the network sees it
+_SEEN = 0.2  # a raw score, which some marked animal must reach
 _NEAR = 0.45  # of a box's longer side: how far from its middle a click may be
 
 
-def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float:
-    """In pixels, for images that each come with their (point, xy). The surest boxes count most."""
+def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
+    """In pixels, for images that each come with their (point, xy). None if no animal is seen."""
     from skyfauna.detect.spotter_network import SpotterNetwork
     from skyfauna.detect.spotting import Spotting
 
     spotting = Spotting(SpotterNetwork.load(MODELS / "general" / SPOTTER_WEIGHTS, 1), device)
-    sides, scores = [float(General.animal_px)], [1e-3]
+    sides, scores = [], []
     for image, points in marked[:: -(-len(marked) // _MOST_IMAGES)]:
         with image.opened() as read:
             for point in points[:: -(-len(points) // _POINTS_PER_IMAGE)]:
@@ -41,4 +42,6 @@ def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float:
                     best += zip(found.scores[on], longer_sides(boxes[on]), strict=True)
                 scores.append(max(best)[0])
                 sides.append(max(best)[1])
+    if max(scores) < _SEEN:
+        return None
     return float(np.quantile(sides, 0.5, weights=scores, method="inverted_cdf"))
