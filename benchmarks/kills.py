@@ -55,7 +55,8 @@ COMMANDS = {
     "train": ("train truth.json --steps 20 --batch 2 -o trained", "trained/model.json"),
 }
 CHANGES = "os.rename", "os.remove", "os.rmdir", "os.mkdir", "shutil.rmtree"
-TIMES = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d)?(\.\d+)?")
+# A verdict's origin is a time and its file's inode, which is new in each fresh copy of the inputs.
+TIMES = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d)?(\.\d+)?( \d+\b)?")
 
 
 def forked(command: str, kill_at_s: float = np.inf, kill_at_change: int = 0) -> tuple[int, int]:
