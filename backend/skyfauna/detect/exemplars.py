@@ -20,6 +20,7 @@ _LEAST, _MOST, _NEIGHBOURS = 6, 96, 4
 _LIFT_BY_LEVEL = (0.6, 3.1), (4.6, 0.0)  # the exemplars' median log odds, and the lift at those
 _LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of clutter is not
 _LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
+# This one was added after a run on the test ground.
 _NO_HERD = 1.2  # taken off where a sample showed no animals, as a box there is more likely clutter
 _WEIGHT = 8.0  # per unit of cosine similarity
 _NEUTRAL = 0.1  # how much less alike than the exemplars a box is, when it gets just the lift

@@ -41,9 +41,7 @@ def measure(
     if not images:
         return [], Boxes()
     detector = runner.detector
-    sampler = Runner(
-        detector, replace(runner.settings, threshold=LEAST_SCORE, find=()), runner.cache
-    )
+    sampler = runner.at(LEAST_SCORE)
     sampler.keeps_features = True
     resolutions = [resolution_m(image, runner.settings) for image in images]
     unit, expected = float(np.median([one or 1 for one in resolutions])), []
