@@ -7,7 +7,7 @@ from pyproj import CRS
 
 from skyfauna.text import folded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Frame = TypeVar("Frame", bound=pd.DataFrame)
 Fields = dict[str, str]
@@ -90,6 +90,8 @@ REVIEWS: Fields = {
     "out_of": _WHOLE,
     "inclusion": _REAL,
     "origin": _TEXT,
+    "reviewer": _TEXT,
+    "detail": _TEXT,
 }
 AUDIT: Fields = {
     "order": _WHOLE,

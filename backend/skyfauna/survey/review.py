@@ -26,13 +26,15 @@ SAME, DIFFERENT, COMPLETE, INCOMPLETE, AUDIT = (
     "incomplete",
     "audit",
 )
+PLAN, WINDOW = "plan", "window"
+"""The start of a sequential check, and each window that it draws."""
 STATUS_OF = {
     **dict.fromkeys((ACCEPT, RELABEL, ADD), schema.ACCEPTED),
     REJECT: schema.REJECTED,
     **dict.fromkeys((RENAME, UNDO), schema.UNREVIEWED),
 }
 STATUS_OF_PAIR = {SAME: schema.ACCEPTED, DIFFERENT: schema.REJECTED, UNDO: schema.UNREVIEWED}
-VERDICTS = {*STATUS_OF, *STATUS_OF_PAIR, COMPLETE, INCOMPLETE, AUDIT}
+VERDICTS = {*STATUS_OF, *STATUS_OF_PAIR, COMPLETE, INCOMPLETE, AUDIT, PLAN, WINDOW}
 FROM_LABELS = "labels"
 """The `origin` of verdicts that came from a file of labels."""
 
