@@ -165,7 +165,7 @@ if __name__ == "__main__":
     import torch  # noqa: F401
 
     from skyfauna import api  # noqa: F401
-    from skyfauna.detect import owlvit_network, spotting  # noqa: F401
+    from skyfauna.detect import owlvit_network, spotter_inference  # noqa: F401
 
     total, names = int((sys.argv[1:] or [100])[0]), sys.argv[2:] or list(COMMANDS)
     failed = 0

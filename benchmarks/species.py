@@ -18,7 +18,7 @@ import pandas as pd
 from common import data, machine, subset
 
 from skyfauna import api
-from skyfauna.detect.loading import load_detector
+from skyfauna.detect.kinds import load_detector
 from skyfauna.evaluate.metrics import average_precision, hits_in_images
 from skyfauna.events import QUIET
 from skyfauna.imagery.photo import Photo

@@ -11,7 +11,7 @@ from common import SEALS, data, machine
 from species import interval
 
 from skyfauna import api
-from skyfauna.detect.loading import load_detector
+from skyfauna.detect.kinds import load_detector
 from skyfauna.evaluate.metrics import score
 from skyfauna.events import QUIET
 from skyfauna.labels.coco import read_coco, read_results

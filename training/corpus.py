@@ -22,7 +22,7 @@ from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import resized
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
 from skyfauna.teach.clutter import with_clutter
-from skyfauna.teach.pasting import with_pasted
+from skyfauna.teach.copy_paste import with_pasted
 from skyfauna.teach.patches import (
     Example,
     Patch,
@@ -31,7 +31,7 @@ from skyfauna.teach.patches import (
     read_patch,
     typical_length_px,
 )
-from skyfauna.teach.splitting import held_out
+from skyfauna.teach.splits import held_out
 
 DATA = Path(os.environ.get("SKYFAUNA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 SIDE_PX = 144

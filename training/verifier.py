@@ -21,8 +21,8 @@ from torch import nn
 
 from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, VERIFIER_WEIGHTS, Description
 from skyfauna.detect.general import ANIMAL_PX
+from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
-from skyfauna.detect.spotting import Spotting
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
 from skyfauna.evaluate.matching import hits
 from skyfauna.events import QUIET
@@ -54,7 +54,7 @@ def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, C
 def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
     """The features of some right and some wrong candidates."""
     spotting, rng = (
-        Spotting(SpotterNetwork.load(weights, 1), "cpu", _FAINTEST),
+        SpotterInference(SpotterNetwork.load(weights, 1), "cpu", _FAINTEST),
         np.random.default_rng(seed),
     )
     crops, right, kinds = [], [], []

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import Heard, detect, field, pixel_boxes, raster
-from skyfauna.detect import progress, spotting
+from skyfauna.detect import progress, spotter_inference
 from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.int8 import Int8Conv, Int8Linear, weight_levels
 from skyfauna.detect.outcomes import Outcome
@@ -50,11 +50,11 @@ def test_an_8_bit_convolution_matches_floats():
 def test_the_fast_spotter_finds_what_the_plain_one_does(data, monkeypatch):
     rgb = Photo(str(min((data / "detection" / "harbor-seals").rglob("*.jpg")))).decode(250)
     network = SpotterNetwork.load(MODELS / "spotter" / "spotter.safetensors", 5)
-    (fast,) = spotting.Spotting(network, "cpu").spot([rgb])
-    monkeypatch.setattr(spotting, "weight_levels", lambda _: 0)
-    monkeypatch.setattr(spotting, "_fold_norms", lambda _: None)
-    monkeypatch.setattr(spotting, "_CONTEXT_CELLS", 100)
-    (plain,) = spotting.Spotting(network, "cpu").spot([rgb])
+    (fast,) = spotter_inference.SpotterInference(network, "cpu").spot([rgb])
+    monkeypatch.setattr(spotter_inference, "weight_levels", lambda _: 0)
+    monkeypatch.setattr(spotter_inference, "_fold_norms", lambda _: None)
+    monkeypatch.setattr(spotter_inference, "_CONTEXT_CELLS", 100)
+    (plain,) = spotter_inference.SpotterInference(network, "cpu").spot([rgb])
     plain = plain[plain.scores > 0.3]
     overlaps = iou(plain.xyxy[:, None], fast.xyxy)
     assert len(plain)
@@ -65,7 +65,7 @@ def test_the_fast_spotter_finds_what_the_plain_one_does(data, monkeypatch):
 def test_a_glance_at_a_picture_does_not_depend_on_its_batch(simulated):
     rgb = Photo(str(simulated / "photos" / "SIM_0003.JPG")).decode()
     pictures = [rgb[40 * n :, 50 * n :][:90, :90] // (1 + n) for n in range(5)]
-    network = spotting.Spotting(
+    network = spotter_inference.SpotterInference(
         SpotterNetwork.load(MODELS / "spotter" / "spotter.safetensors", 5), "cpu"
     )
     together = network.glance(pictures, 4)

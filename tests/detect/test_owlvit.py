@@ -14,7 +14,7 @@ from torchvision.ops import box_convert
 import helpers
 from helpers import Heard, pixel_boxes, raster, seal_mosaic
 from skyfauna import api
-from skyfauna.detect.loading import load_detector
+from skyfauna.detect.kinds import load_detector
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET

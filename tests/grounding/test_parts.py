@@ -16,7 +16,7 @@ from skyfauna.events import QUIET
 from skyfauna.grounding import swin
 from skyfauna.grounding.captions import Captioner
 from skyfauna.grounding.checkpoint import read_tensors
-from skyfauna.grounding.sampling import GatherSampler, PlainSampler
+from skyfauna.grounding.samplers import GatherSampler, PlainSampler
 from skyfauna.hub import fetch
 
 sides = st.integers(1, 9)

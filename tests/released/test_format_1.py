@@ -9,7 +9,7 @@ import pytest
 from helpers import Heard, read
 from skyfauna import api
 from skyfauna.detect.folder import read_description, taught_on
-from skyfauna.detect.loading import load_detector
+from skyfauna.detect.kinds import load_detector
 from skyfauna.hub import MODELS
 from skyfauna.identify.portraits import read_gallery
 from skyfauna.settings import DetectSettings, FootprintSettings, LinkSettings

@@ -21,7 +21,7 @@ from skyfauna.settings import EvaluateSettings, LabelSettings, TrainSettings
 from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.openwildlife.loss import Truth, noised_queries
 from skyfauna.teach.openwildlife.recipe import recipe_for
-from skyfauna.teach.openwildlife.starting import starting_network
+from skyfauna.teach.openwildlife.start import starting_network
 
 CPU = LabelSettings(device="cpu")
 

@@ -15,11 +15,11 @@ from skyfauna.settings import LabelSettings
 from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.clutter import with_clutter
+from skyfauna.teach.copy_paste import with_pasted
 from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.loss import loss_of, targets_of
-from skyfauna.teach.pasting import with_pasted
 from skyfauna.teach.patches import Example, Patch, cut_patches
-from skyfauna.teach.splitting import folds_of, held_out
+from skyfauna.teach.splits import folds_of, held_out
 
 NONE = np.empty((0, 4))
 BOX = np.array([[90.0, 100, 130, 116]])

@@ -6,14 +6,14 @@ from operator import attrgetter
 
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.cluster import cluster_at
-from skyfauna.detect.loading import load_detector
+from skyfauna.detect.kinds import load_detector
 from skyfauna.detect.outcomes import Work
-from skyfauna.detect.running import Runner
-from skyfauna.detect.scanning import Scanner
+from skyfauna.detect.runner import Runner
+from skyfauna.detect.scanner import Scanner
 from skyfauna.events import Reporter
+from skyfauna.intake.animal_size import sampled
 from skyfauna.intake.imagery import gather, tiles_joined
 from skyfauna.intake.run import Run, check_georeference, following
-from skyfauna.intake.sizing import sampled
 from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.survey.opening import Surveyish
 from skyfauna.survey.review import Review

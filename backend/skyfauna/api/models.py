@@ -21,7 +21,7 @@ from skyfauna.hub import (
     registry,
 )
 from skyfauna.outputs import replacing
-from skyfauna.teach.saving import check_model_output, save_model
+from skyfauna.teach.model_folder import check_model_output, save_model
 
 ACTIONS = "list", "download", "import", "remove"
 
@@ -103,7 +103,7 @@ def _imported(checkpoint: Path, folder: Path, reporter: Reporter) -> Result:
     tokenizer, sizes = fetch("bert-tokenizer", reporter), {}
 
     def write(scratch: Path) -> None:
-        from skyfauna.grounding.importing import import_checkpoint
+        from skyfauna.grounding.mmdet_weights import import_checkpoint
 
         reporter.progress("Importing", 0, 1)
         sizes["queries"] = import_checkpoint(checkpoint, tokenizer, scratch).num_queries

@@ -12,7 +12,7 @@ from skyfauna.files import Location
 from skyfauna.outputs import check_output, replacing
 from skyfauna.report.viewer import Viewer
 from skyfauna.survey.opening import open_context, open_survey, path_of
-from skyfauna.teach.ranking import ranked
+from skyfauna.teach.new_scores import ranked
 
 
 def view(

@@ -14,9 +14,9 @@ from skyfauna import __version__
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.interface import Detector
-from skyfauna.detect.loading import load_detector
+from skyfauna.detect.kinds import load_detector
 from skyfauna.detect.outcomes import Job, Outcome, Work
-from skyfauna.detect.running import Runner
+from skyfauna.detect.runner import Runner
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.imagery.pixels import Image

@@ -13,7 +13,7 @@ from skyfauna.detect.calibration import as_log_odds
 from skyfauna.detect.capacity import Capacity, on_one_thread
 from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS, Description, hash_of
 from skyfauna.detect.interface import Boxes, Detector
-from skyfauna.detect.naming import Namer
+from skyfauna.detect.namer import Namer
 from skyfauna.detect.spotter import calibrated, taught_size
 from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
@@ -24,7 +24,7 @@ from skyfauna.settings import DetectSettings
 from skyfauna.species import species_to_find
 
 if TYPE_CHECKING:
-    from skyfauna.detect.spotting import Spotting
+    from skyfauna.detect.spotter_inference import SpotterInference
 
 ANIMAL_PX, USEFUL_ZOOM = 28, 3.6  # the size, and the enlargement, that training/ centres on
 # Raw scores, set on the development splits. A hint gets a second look only beside clear boxes, so
@@ -63,13 +63,13 @@ class General(Detector):
         self.cache_key = repr((self.model_hash, self._fast, self._namer and self.species))
 
     @cached_property
-    def _spotting(self) -> "Spotting":
+    def _spotting(self) -> "SpotterInference":
+        from skyfauna.detect.spotter_inference import SpotterInference
         from skyfauna.detect.spotter_network import SpotterNetwork
-        from skyfauna.detect.spotting import Spotting
 
         classes = len(self._description.classes) or 1
         network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, classes)
-        return Spotting(network, self._device, FAINTEST)
+        return SpotterInference(network, self._device, FAINTEST)
 
     @cached_property
     def _second_look(self) -> tuple[Verifier, Encoder]:

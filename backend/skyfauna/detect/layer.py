@@ -10,7 +10,7 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.detect.area import Area
-from skyfauna.detect.scanning import Scan
+from skyfauna.detect.scanner import Scan
 from skyfauna.footprints.layer import simple_polygon
 from skyfauna.footprints.view import View
 from skyfauna.geometry import Array, centres, corners, map_crs, on_map, true_areas_m2

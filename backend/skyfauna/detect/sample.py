@@ -11,7 +11,7 @@ from skyfauna.detect.calibration import BOX_OF_LENGTH
 from skyfauna.detect.exemplars import LEAST_SCORE
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import Job
-from skyfauna.detect.running import Runner
+from skyfauna.detect.runner import Runner
 from skyfauna.detect.sizes import Evidence, Size
 from skyfauna.detect.tiling import length_of, resolution_m, size_groups, tiling_for
 from skyfauna.events import Reporter

@@ -17,7 +17,7 @@ from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species
 
 if TYPE_CHECKING:
-    from skyfauna.detect.spotting import Spotting
+    from skyfauna.detect.spotter_inference import SpotterInference
 
 _SIZE_RANGE = 2.0  # either side of the typical animal
 
@@ -53,12 +53,12 @@ class Spotter(Detector):
         self.knows_size = self.species[0].length_m > 0
 
     @cached_property
-    def _spotting(self) -> "Spotting":
+    def _spotting(self) -> "SpotterInference":
+        from skyfauna.detect.spotter_inference import SpotterInference
         from skyfauna.detect.spotter_network import SpotterNetwork
-        from skyfauna.detect.spotting import Spotting
 
         network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, len(self.labels))
-        return Spotting(network, self._device)
+        return SpotterInference(network, self._device)
 
     def load(self) -> Capacity:
         return self._spotting.capacity

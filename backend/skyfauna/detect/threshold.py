@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from skyfauna.detect.calibration import fit_calibration
-from skyfauna.detect.scanning import Scan
-from skyfauna.detect.suggesting import scores_at
+from skyfauna.detect.review_order import scores_at
+from skyfauna.detect.scanner import Scan
 from skyfauna.layers.schema import BOX
 
 FAINTEST = 0.02  # the lowest score that is looked at

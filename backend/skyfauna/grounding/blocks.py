@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from skyfauna.grounding.dense import infers_on_cpu, linear, through
-from skyfauna.grounding.sampling import GatherSampler, PlainSampler, Shapes
+from skyfauna.grounding.samplers import GatherSampler, PlainSampler, Shapes
 
 Sampler = GatherSampler | PlainSampler
 

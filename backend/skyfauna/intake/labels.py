@@ -9,7 +9,7 @@ import numpy as np
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.layer import boxes_on_map, coverage_layer, detections_layer, layer_crs
 from skyfauna.detect.outcomes import Part
-from skyfauna.detect.scanning import Scan
+from skyfauna.detect.scanner import Scan
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Reporter, some
 from skyfauna.files import Location

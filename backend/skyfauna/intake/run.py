@@ -13,9 +13,9 @@ from skyfauna.detect.folder import taught_on
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.layer import Unused, coverage_layer, detections_layer, scan_rows
 from skyfauna.detect.progress import Progress
-from skyfauna.detect.running import Runner
-from skyfauna.detect.scanning import Scan, Scanner
-from skyfauna.detect.suggesting import review_order
+from skyfauna.detect.review_order import review_order
+from skyfauna.detect.runner import Runner
+from skyfauna.detect.scanner import Scan, Scanner
 from skyfauna.detect.threshold import FAINTEST, LEAST_VERDICTS, threshold_from
 from skyfauna.detect.tiling import Scale
 from skyfauna.detect.windows import Windows

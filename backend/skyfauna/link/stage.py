@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 from geopandas import GeoDataFrame
 
-from skyfauna.detect.suggesting import review_order
+from skyfauna.detect.review_order import review_order
 from skyfauna.errors import UserError
 from skyfauna.events import SILENT, Reporter
 from skyfauna.files import absolute

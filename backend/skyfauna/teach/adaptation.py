@@ -21,17 +21,17 @@ from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS
 from skyfauna.detect.general import FAINTEST, General, verified, worth_a_look
 from skyfauna.detect.interface import Boxes
+from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
-from skyfauna.detect.spotting import Spotting
 from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.tiling import zoom_for
 from skyfauna.detect.verifier import Encoder, Verifier, crops_at
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array, centred_in
 from skyfauna.teach.assessment import Outcome, Taught, judge
-from skyfauna.teach.finetuning import FineTune, progress_to
+from skyfauna.teach.fine_tune import FineTune, progress_to
 from skyfauna.teach.patches import Lesson, Patch, cut_patches, marked_first
-from skyfauna.teach.splitting import folds_of
+from skyfauna.teach.splits import folds_of
 from skyfauna.teach.trainer import Trainer
 
 # These were set on the development splits of benchmarks/teaching.py.
@@ -104,7 +104,9 @@ class Adaptation:
             tuned.append(self._fine_tuned(patches, found, clutter, fold, until))
             held = [n for n in found if patches[n].meets(self._region(patches[n], fold))]
             for blend, parts in judged.items():
-                own = Spotting(_blended(self._first, tuned[-1:], blend), self._device, FAINTEST)
+                own = SpotterInference(
+                    _blended(self._first, tuned[-1:], blend), self._device, FAINTEST
+                )
                 seen = {n: self._candidates(own, patches[n]) if blend else found[n] for n in held}
                 parts.append(
                     _Judged.joined([self._judged(patches[n], seen[n], fold) for n in held])
@@ -126,7 +128,7 @@ class Adaptation:
     def _features(self, patch: Patch, boxes: Array) -> Array:
         return self._encoder(crops_at(patch.pixels.rgb, patch.own(boxes), zoom=patch.scale))
 
-    def _candidates(self, spotting: Spotting, patch: Patch) -> Boxes:
+    def _candidates(self, spotting: SpotterInference, patch: Patch) -> Boxes:
         boxes = patch.found(lambda rgb: spotting.spot([rgb])[0])
         boxes = boxes[covered_shares(boxes.xyxy, boxes.scores) < _REPEAT]
         most = patch.holds(patch.example.boxes).sum() + _MOST_CANDIDATES
@@ -135,7 +137,7 @@ class Adaptation:
 
     def _first_look(self, patches: Sequence[Patch], deadline: float) -> dict[int, Boxes]:
         """The starting model's candidates, by patch, for as long as there is time."""
-        spotting, found = Spotting(self._first, self._device, FAINTEST), {}
+        spotting, found = SpotterInference(self._first, self._device, FAINTEST), {}
         for number in track(
             marked_first(patches, self._rng), len(patches), "Reading labels", self._reporter
         ):

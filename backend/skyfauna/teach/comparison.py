@@ -13,10 +13,10 @@ from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centred_in
 from skyfauna.teach.assessment import Outcome, Taught
-from skyfauna.teach.finetuning import FineTune, progress_to
+from skyfauna.teach.fine_tune import FineTune, progress_to
 from skyfauna.teach.patches import Example, Lesson, Patch, cut_patches
-from skyfauna.teach.probing import Sighted, fit_probe
-from skyfauna.teach.splitting import folds_of
+from skyfauna.teach.probe_fit import Sighted, fit_probe
+from skyfauna.teach.splits import folds_of
 
 if TYPE_CHECKING:
     from skyfauna.teach.trainer import Trainer

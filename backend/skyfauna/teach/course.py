@@ -9,7 +9,7 @@ import numpy as np
 
 from skyfauna.describing import descriptions_of
 from skyfauna.detect.folder import Description, taught_on
-from skyfauna.detect.loading import grounding_description, kind_of, model_folder, starting_weights
+from skyfauna.detect.kinds import grounding_description, kind_of, model_folder, starting_weights
 from skyfauna.detect.probe import SPOTTER_CALIBRATION
 from skyfauna.errors import UserError
 from skyfauna.events import Findings, Reporter, counted
@@ -18,10 +18,10 @@ from skyfauna.hub import imported_models, runtime
 from skyfauna.settings import LabelSettings, TrainSettings
 from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.examples import images_of, lesson_of
+from skyfauna.teach.model_folder import check_model_output, expectation, save_model
 from skyfauna.teach.openwildlife.recipe import SMALL, SWIN, recipe_for
 from skyfauna.teach.patches import Example, Lesson, Patch, cut_patches
-from skyfauna.teach.saving import check_model_output, expectation, save_model
-from skyfauna.teach.splitting import held_out
+from skyfauna.teach.splits import held_out
 
 if TYPE_CHECKING:
     from skyfauna.teach.training import DetectorLearner
@@ -174,7 +174,7 @@ def _openwildlife(course: _Course) -> _Run:
 
     from skyfauna.grounding.captions import Captioner
     from skyfauna.teach.openwildlife.crops import Crops
-    from skyfauna.teach.openwildlife.starting import starting_network
+    from skyfauna.teach.openwildlife.start import starting_network
     from skyfauna.teach.openwildlife.trainer import GroundingLearner
 
     lesson, training, labelling = course.lesson, course.training, course.labelling

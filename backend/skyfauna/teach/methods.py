@@ -13,9 +13,9 @@ import numpy as np
 from skyfauna.detect.cache import ResultCache
 from skyfauna.detect.folder import VERIFIER_WEIGHTS, Description, read_description, taught_on
 from skyfauna.detect.interface import Detector
-from skyfauna.detect.loading import base_of_probe, starting_weights
+from skyfauna.detect.kinds import base_of_probe, starting_weights
 from skyfauna.detect.probe import SPOTTER_CALIBRATION
-from skyfauna.detect.running import Runner
+from skyfauna.detect.runner import Runner
 from skyfauna.events import Findings, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.hub import fetch, registry
@@ -25,9 +25,9 @@ from skyfauna.survey.record import as_surveyed
 from skyfauna.teach.assessment import Outcome, Taught, counting_threshold
 from skyfauna.teach.comparison import Comparison
 from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.model_folder import check_model_output, save_model
 from skyfauna.teach.patches import Lesson
-from skyfauna.teach.probing import Sighted, sight
-from skyfauna.teach.saving import check_model_output, save_model
+from skyfauna.teach.probe_fit import Sighted, sight
 
 _PROBE_SHARE = {"probe": 0.7, "auto": 0.25, "combined": 0.25}  # of the time
 _MIRROR_IMAGES = 7

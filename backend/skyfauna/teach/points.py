@@ -20,10 +20,12 @@ _NEAR = 0.45  # of a box's longer side: how far from its middle a click may be
 
 def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
     """In pixels, for images that each come with their (point, xy). None if no animal is seen."""
+    from skyfauna.detect.spotter_inference import SpotterInference
     from skyfauna.detect.spotter_network import SpotterNetwork
-    from skyfauna.detect.spotting import Spotting
 
-    spotting = Spotting(SpotterNetwork.load(MODELS / "general" / SPOTTER_WEIGHTS, 1), device)
+    spotting = SpotterInference(
+        SpotterNetwork.load(MODELS / "general" / SPOTTER_WEIGHTS, 1), device
+    )
     sides, scores = [], []
     for image, points in marked[:: -(-len(marked) // _MOST_IMAGES)]:
         with image.opened() as read:

@@ -10,8 +10,8 @@ import torch
 from safetensors.torch import load_file
 
 from skyfauna.detect.interface import Boxes
+from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
-from skyfauna.detect.spotting import Spotting
 from skyfauna.hub import runtime
 from skyfauna.teach.augment import Crop, Variety, crop_of
 from skyfauna.teach.loss import Targets, loss_of, targets_of
@@ -33,7 +33,7 @@ class Trainer:
         self.network = copy.deepcopy(self.live).eval()
         self.optimiser = torch.optim.AdamW(self.live.parameters(), weight_decay=0.03, fused=True)
         self._seed, self.steps = seed, 0
-        self._spotting: Spotting | None = None
+        self._spotting: SpotterInference | None = None
 
     def freeze_first_layers(self) -> None:
         """They cost a third of each step, and a few labels have little to teach them."""
@@ -83,5 +83,7 @@ class Trainer:
 
     def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
-        self._spotting = spotting = self._spotting or Spotting(self.network, self._device.type)
+        self._spotting = spotting = self._spotting or SpotterInference(
+            self.network, self._device.type
+        )
         return patch.found(lambda rgb: spotting.spot([rgb])[0])

@@ -23,7 +23,7 @@ from skyfauna.hub import runtime
 from skyfauna.teach.openwildlife.crops import Crops, Sample
 from skyfauna.teach.openwildlife.loss import Truth, losses, noised_queries
 from skyfauna.teach.openwildlife.recipe import Recipe
-from skyfauna.teach.openwildlife.starting import freeze
+from skyfauna.teach.openwildlife.start import freeze
 from skyfauna.teach.patches import Patch
 from skyfauna.teach.training import DetectorLearner
 

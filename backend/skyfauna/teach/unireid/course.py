@@ -19,7 +19,7 @@ from skyfauna.imagery.photo import Photo
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import LabelSettings, TrainSettings
 from skyfauna.teach import training as long_run
-from skyfauna.teach.saving import write_card
+from skyfauna.teach.model_folder import write_card
 from skyfauna.teach.unireid.trainer import Recipe, UniReidLearner
 
 _HELD_OUT, _MOST_HELD_OUT = 0.15, 50

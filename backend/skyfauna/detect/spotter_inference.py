@@ -28,7 +28,7 @@ _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly i
 _MIRRORS = {(1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
 
 
-class Spotting:
+class SpotterInference:
     """It works on a copy of the network, as that is now."""
 
     def __init__(self, network: SpotterNetwork, device: str, faintest: float = _FAINTEST) -> None:

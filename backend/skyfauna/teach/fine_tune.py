@@ -10,7 +10,7 @@ import numpy as np
 from skyfauna.detect.interface import Boxes
 from skyfauna.geometry import Array, centres, longer_sides, shared_areas
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
-from skyfauna.teach.pasting import with_pasted
+from skyfauna.teach.copy_paste import with_pasted
 from skyfauna.teach.patches import Example, Patch, marked_first, shares_of
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome
-from skyfauna.detect.reading import Read, TileReader, valid_shares
+from skyfauna.detect.tile_reader import Read, TileReader, valid_shares
 from skyfauna.geometry import areas
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.settings import DetectSettings

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.detect.cache import ResultCache
-from skyfauna.detect.loading import load_detector
-from skyfauna.detect.running import Runner
-from skyfauna.detect.scanning import Scanner
-from skyfauna.detect.suggesting import review_order, scores_at
+from skyfauna.detect.kinds import load_detector
+from skyfauna.detect.review_order import review_order, scores_at
+from skyfauna.detect.runner import Runner
+from skyfauna.detect.scanner import Scanner
 from skyfauna.events import Reporter, track
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX

@@ -7,7 +7,7 @@ import numpy as np
 
 from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.running import Runner
+from skyfauna.detect.runner import Runner
 from skyfauna.detect.sample import measure
 from skyfauna.detect.sizes import Size
 from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, resolution_m, tilings

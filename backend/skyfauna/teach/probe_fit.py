@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.probe import Probe, probe_inputs
-from skyfauna.detect.running import Runner
+from skyfauna.detect.runner import Runner
 from skyfauna.detect.tiling import tilings
 from skyfauna.evaluate.matching import hits
 from skyfauna.events import Reporter
