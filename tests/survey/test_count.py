@@ -108,6 +108,23 @@ def test_two_days_mosaics_of_one_beach_are_two_occasions(tmp_path, blobs, shift_
     assert estimate(result.output, occasion="2").figures["total"] == 18
 
 
+@pytest.mark.parametrize(
+    ("dates", "by_occasion"),
+    [(("2024-06-09", "2024-06-02"), {"1": 2, "2": 1}), (("2024-06-09", "2024-06-09T14:00"), None)],
+)
+def test_sparse_mosaics_that_partly_overlap_go_by_their_dates(tmp_path, blobs, dates, by_occasion):
+    for name, east, places in (("a", 0, [40]), ("b", 300, [400, 500])):
+        picture = field(600, 300, [(x, 90, x + 28, 104) for x in places]) + (
+            name == "b"
+        ) * np.uint8(20)
+        raster(tmp_path / f"{name}.tif", picture, transform=UTM @ Affine.translation(east, 0))
+    found = api.detect(tmp_path, None, SEAL, reporter=Heard()).survey
+    days = dict(zip(sorted(set(found.coverage["image"])), dates, strict=True))
+    dated = replace(found, coverage=found.coverage.assign(date=found.coverage["image"].map(days)))
+    figures = api.link(dated, linking=BY_PLACE).figures
+    assert figures["by_occasion"] == (by_occasion or {"1": 3})
+
+
 def test_classes_that_were_not_asked_for_are_reported_with_their_number(
     tmp_path, monkeypatch, blobs
 ):

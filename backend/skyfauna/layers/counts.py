@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -44,11 +45,14 @@ _COLUMNS = {
     "own_animals": "ownanimals",
     "same_as": "sameas",
     "id": "id plot block unit",
+    "photo": "photo image frame picture photoid imageid",
     "initial": "initial initialsample",
     "network": "network",
     "network_size": "networksize m",
 }
-_PLOTS = "plot", "block", "unit", "photo", "image", "frame", "segment"
+_PLOTS = "plot", "block", "unit", "segment"
+# Spellings of one name that differ by these are the same: T1 and T-01, or 1 and 1.0.
+_PADDING = re.compile(r"(?<=[a-z])[ _-]0*(?=\d)|(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")
 _OCCASIONS_APART_M = 1e8
 _MISTYPED = 0.25  # the most of a table's repeated areas that are taken for slips
 
@@ -75,12 +79,16 @@ class Counts:
     def check_distinct(self) -> None:
         """Two rows for one plot, as for two species, would count its area twice."""
         key = self.groups("id").replace("", None) if self.has("id") else self.rows.geometry.to_wkb()
+        self._check_once(key, "repeats a plot. Keep one row for each plot and occasion.")
+
+    def _check_once(self, key: pd.Series, complaint: str) -> None:
         keys = [key, self.occasions(), self.groups("stratum"), self.groups("line")]
-        if (again := pd.concat(keys, axis=1).duplicated() & key.notna()).any():
-            raise UserError(
-                f"{self.table.path}, line {self.table.lines[again.argmax()]} repeats a plot. Keep "
-                "one row for each plot and occasion."
-            )
+        self._refuse(pd.concat(keys, axis=1).duplicated() & key.notna(), complaint)
+
+    def _refuse(self, wrong: pd.Series, complaint: str) -> None:
+        if wrong.any():
+            line = self.table.lines[wrong.idxmax()]
+            raise UserError(f"{self.table.path}, line {line} {complaint}")
 
     def numbers(self, column: str) -> Array:
         """NaN where a cell is blank."""
@@ -96,15 +104,18 @@ class Counts:
         return np.array(self.table.parsed(column, parse, "a count of animals"), float)
 
     def groups(self, column: str) -> pd.Series:
-        """Names without regard to case, and "" for every row if there is no such column."""
-        cells = self.table.cells.get(column, [""] * len(self.rows))
-        return pd.Series([*map(folded, cells)], dtype=str)
+        """Names without regard to case or padding, and "" for all if there is no such column."""
+        if not self.has(column):
+            return pd.Series("", range(len(self.rows)), str)
+        names = pd.Series([*map(folded, self.table.cells[column])], dtype=str)
+        return names.groupby(names.map(partial(_PADDING.sub, ""))).transform("first")
 
-    def own_areas_m2(self, layout: str, needed: bool) -> Array:
+    def own_areas_m2(self, asked: str, needed: bool) -> Array:
         """Each row's area. Where a row is a group, it has a share of its transect's.
 
-        Where the areas are `needed` and the table does not show its `layout`, it asks.
+        Where the areas are `needed` and the table does not show its layout, it asks.
         """
+        layout = asked
         rows = pd.DataFrame({"area": areas_in(self.table), "count": self.numbers("count")})
         lines = rows.groupby([self.occasions(), self.groups("stratum"), self.groups("line")])
         sizes, path = lines["area"].transform("size").to_numpy(), self.table.path
@@ -112,36 +123,44 @@ class Counts:
         if layout == "groups" and not (repeated or sizes.max() == 1):
             raise UserError(f"{path}: --rows groups needs a column transect, with one area each.")
         unknown = layout == "auto" and self.has("line") and not self._names_plots()
-        if unknown and needed and not repeated:
+        if unknown and needed and not (repeated or self.has("photo")):
             usual = lines["area"].transform(lambda areas: areas.mode().min())[sizes > 1]
             slips = (rows["area"][usual.index] - usual).abs() > 0
-            if usual.nunique() > 1 and 0 < slips.mean() <= _MISTYPED:
-                raise UserError(
-                    f"{path}, line {self.table.lines[slips.idxmax()]} has another area than the "
-                    "rest of its transect. Correct it or, if each row has its own area, give "
-                    "--rows plots."
+            if usual.nunique() > 1 and slips.mean() <= _MISTYPED:
+                self._refuse(
+                    slips,
+                    "has another area than the rest of its transect. Correct it or, if each row "
+                    "has its own area, give --rows plots.",
                 )
         if unknown and repeated:
             empty, alike = rows["count"] == 0, rows["area"].nunique() == 1
+            nothing_seen = empty & (self.groups("photo") == "")
             by_species = "species" in map(column_key, self.table.header)
             # Nobody sees a group of none. Plots along a line differ in area, or are all alike.
             no_group = (empty & (sizes > 1)).any()
-            if no_group and alike and not by_species:
+            if no_group and (alike or self.has("photo")) and not by_species:
                 layout = "plots"
-            elif not no_group and (not alike or empty.any()):
+            # Photos of one line may well share an area, so they need a line with nothing seen.
+            elif not no_group and (nothing_seen.any() or not (alike or self.has("photo"))):
                 layout = "groups"
             elif needed:
                 raise UserError(
                     f"{path} repeats one area on every row of a transect. If that is the whole "
                     "transect's area, give --rows groups. If it is each row's, give --rows plots."
                 )
+        if layout != "groups" and asked == "auto" and needed and not self._names_plots():
+            self._check_once(
+                self.groups("photo").replace("", None),
+                "repeats a photo, whose area would count twice. Keep one row for each photo or, "
+                "if each row has its own ground, give --rows plots.",
+            )
         if layout != "groups":
             return self.areas_m2()
-        if (unsure := rows["count"].isna() & (sizes == 1)).any():
-            raise UserError(
-                f"{path}, line {self.table.lines[unsure.argmax()]} has no count. Write 0 if "
-                "nothing was seen on that transect, or remove the row if it was not flown."
-            )
+        self._refuse(
+            rows["count"].isna() & (sizes == 1),
+            "has no count. Write 0 if nothing was seen on that transect, or remove the row if it "
+            "was not flown.",
+        )
         return lines["area"].transform("first").to_numpy() / sizes
 
     def _names_plots(self) -> bool:
@@ -154,11 +173,10 @@ class Counts:
         return np.where(np.isnan(given) & (drawn > 0), drawn, given)
 
     def centres_m(self) -> Array:
-        if (lost := self.rows.geometry.isna().to_numpy()).any():
-            raise UserError(
-                f"{self.table.path}, line {self.table.lines[lost.argmax()]} has no place. A search "
-                "needs x and y, or lon and lat, in every row."
-            )
+        self._refuse(
+            self.rows.geometry.isna(),
+            "has no place. A search needs x and y, or lon and lat, in every row.",
+        )
         return centres_apart(self.rows.geometry, self.occasions())
 
 

@@ -18,26 +18,30 @@ _LEAST_SIGHTINGS = 5  # in an overlap. Fewer cannot tell whether the animals hav
 def raster_outlines(survey: Survey) -> GeoDataFrame:
     """`image` and `occasion` of each raster that has a place, in order of name.
 
-    An `occasion` that the coverage already gives, as a person may have typed it, is kept.
+    Rasters of different dates are different occasions, wherever they lie. An `occasion` that the
+    coverage already gives, as a person may have typed it, is kept.
     """
     rows = survey.coverage[survey.coverage.geometry.notna()]
     rows = rows[(rows["state"] == schema.PROCESSED) | (rows["problem"] == schema.NOT_VISITED)]
     others = set(rows["image"]) - set(survey.footprints["image"])
     rows = rows[rows["image"].isin([image for image in others if not is_photo(image)])]
-    rows = schema.conform(rows, {"occasion": "Int64"})[["image", "occasion", "geometry"]]
-    if rows["image"].nunique() < 2 or not (
-        rows.crs and (rows.crs.geodetic_crs or site_unit_m(rows.crs))
-    ):
-        return rows.drop_duplicates("image").fillna({"occasion": 1})
+    rows = schema.conform(rows, {"occasion": "Int64", "date": "str"})
+    rows = rows[["image", "occasion", "geometry"]].assign(date=rows["date"].str[:10])
+    if rows["image"].nunique() < 2:
+        return rows.drop_duplicates("image").fillna({"occasion": 1}).drop(columns="date")
     rasters = rows.dissolve("image", as_index=False)
-    shapes = rasters.geometry.to_numpy()
-    tree = shapely.STRtree(shapes)
-    for number in np.flatnonzero(rasters["occasion"].isna()):
+    on_ground = rows.crs and (rows.crs.geodetic_crs or site_unit_m(rows.crs))
+    shapes, dates = rasters.geometry.to_numpy(), rasters["date"]
+    tree = shapely.STRtree(shapes if on_ground else [])
+    waiting = rasters[rasters["occasion"].isna()]
+    for number in waiting.sort_values("date", kind="stable").index:
         near = rasters.iloc[tree.query(shapes[number], "intersects")].dropna(subset="occasion")
         own = rasters.iloc[number]
         taken = {one.occasion for _, one in near.iterrows() if _differ(own, one, survey.detections)}
+        if pd.notna(own["date"]):
+            taken |= set(rasters["occasion"][dates.notna() & (dates != own["date"])].dropna())
         rasters.loc[number, "occasion"] = min(set(range(1, len(taken) + 2)) - taken)
-    return rasters
+    return rasters.drop(columns="date")
 
 
 def _differ(a: pd.Series, b: pd.Series, detections: GeoDataFrame) -> bool:
