@@ -5,15 +5,15 @@ from typing import ClassVar
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
 )
 
-from .base import Algorithm, Values
+from .base import Values
+from .labels import LabelsAlgorithm
 from .sources import vector_source
 
 
-class Evaluate(Algorithm):
+class Evaluate(LabelsAlgorithm):
     command = "evaluate"
     title = "Evaluate detections"
     section = "Models"
@@ -31,14 +31,7 @@ class Evaluate(Algorithm):
         self.add(
             QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"), "The layer to score."
         )
-        self.add(
-            QgsProcessingParameterFile(
-                "LABELS",
-                "True labels",
-                fileFilter="Labels (*.json *.gpkg *.csv *.yaml *.yml *.names)",
-            ),
-            "COCO, CSV or YOLO labels, or a GeoPackage of reviewed detections.",
-        )
+        super().add_inputs()
 
     def add_destination(self) -> None:
         parameter = QgsProcessingParameterFileDestination(
@@ -49,5 +42,5 @@ class Evaluate(Algorithm):
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        labels = self.parameterAsFile(values, "LABELS", context)
-        return [], [vector_source(self, values, "DETECTIONS", context), labels]
+        labels = self.labels(values, context)
+        return [], [vector_source(self, values, "DETECTIONS", context), *labels]

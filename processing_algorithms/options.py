@@ -24,6 +24,7 @@ from .sources import as_path, is_blank, raster_file, vector_source
 
 _LAYER_PARAMETERS = {
     "DEM": QgsProcessingParameterRasterLayer,
+    "IMAGERY": QgsProcessingParameterRasterLayer,
     "AREA": QgsProcessingParameterFeatureSource,
     "STUDY_AREA": QgsProcessingParameterFeatureSource,
     "PRIOR": QgsProcessingParameterMapLayer,

@@ -26,8 +26,8 @@ class Teach(Algorithm):
 
     def add_inputs(self) -> None:
         self.add(
-            QgsProcessingParameterFeatureSource("LABELS", "Reviewed detections, or a COCO file"),
-            "Boxes or points, of one class or several.",
+            QgsProcessingParameterFeatureSource("LABELS", "Reviewed detections, or other labels"),
+            "Boxes or points, of one class or several. A layer of your own needs its imagery too.",
         )
 
     def add_destination(self) -> None:

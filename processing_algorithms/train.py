@@ -2,30 +2,19 @@ from __future__ import annotations
 
 from qgis.core import (
     QgsProcessingContext,
-    QgsProcessingException,
-    QgsProcessingParameterFile,
     QgsProcessingParameterFolderDestination,
 )
 
-from .base import Algorithm, Values
+from .base import Values
+from .labels import LabelsAlgorithm
 
 
-class Train(Algorithm):
+class Train(LabelsAlgorithm):
     command = "train"
     title = "Train on a data set"
     section = "Models"
     advice = "It can take hours. For a few dozen labels, use Teach a species."
-
-    def add_inputs(self) -> None:
-        self.add(
-            QgsProcessingParameterFile("LABELS", "File of labels", optional=True),
-            "A COCO file, a CSV of points, or a reviewed GeoPackage.",
-        )
-        folder = QgsProcessingParameterFile.Behavior.Folder
-        self.add(
-            QgsProcessingParameterFile("FOLDER", "Or a folder", folder, optional=True),
-            "YOLO or VOC labels or, for unireid, a subfolder an individual.",
-        )
+    folder_help = "YOLO, VOC or LabelMe labels or, for unireid, a subfolder an individual."
 
     def add_destination(self) -> None:
         self.add(
@@ -36,7 +25,4 @@ class Train(Algorithm):
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        given = [self.parameterAsFile(values, name, context) for name in ("LABELS", "FOLDER")]
-        if not any(given):
-            raise QgsProcessingException("Choose a file of labels, or a folder.")
-        return [], [*filter(None, given)]
+        return [], self.labels(values, context, several=True)

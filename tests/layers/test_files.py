@@ -142,7 +142,7 @@ def test_labels_drawn_on_the_unturned_picture_land_on_the_animal(tmp_path):
     found = read(tmp_path / "a.gpkg", "detections")
     assert pixel_boxes(found).tolist() == [[485, 92, 515, 108]]
     assert centres(found)[0] == pytest.approx((10, 5), abs=0.01)
-    assert set(read(tmp_path / "a.gpkg", "reviews")["verdict"]) == {"accept", "complete"}
+    assert set(read(tmp_path / "a.gpkg", "reviews")["verdict"]) == {"add", "complete"}
 
 
 def test_a_drawn_animal_and_a_complete_image_survive_reruns(folder):

@@ -1,15 +1,16 @@
 """The import-labels and evaluate commands."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from skyfauna.api.results import Result, destination, saved
 from skyfauna.evaluate.scoring import scored
 from skyfauna.events import QUIET, Reporter, by_label, counted
-from skyfauna.files import Location
+from skyfauna.files import Location, several
 from skyfauna.intake.labels import survey_of_labels
 from skyfauna.outputs import check_output, replacing
-from skyfauna.settings import EvaluateSettings, FootprintSettings
+from skyfauna.settings import EvaluateSettings, FootprintSettings, ImportSettings
 from skyfauna.survey.opening import Surveyish, path_of
 from skyfauna.survey.saving import taking_over
 
@@ -20,10 +21,14 @@ def import_labels(
     footprints: Surveyish | None = None,
     placement: FootprintSettings = FootprintSettings(),
     reporter: Reporter = QUIET,
+    imagery: Location | Sequence[Location] | None = None,
+    importing: ImportSettings = ImportSettings(),
 ) -> Result:
-    """Put labelled boxes on the map. Boxes with no score are a person's, and so accepted."""
-    path, earlier = destination(output, [labels, footprints])
-    survey = taking_over(survey_of_labels(labels, footprints, placement, reporter), earlier)
+    """Labels as a survey. Those with no score are a person's verdicts."""
+    sources = several(imagery)
+    path, earlier = destination(output, [labels, footprints, *sources])
+    made = survey_of_labels(labels, sources, footprints, importing, placement, reporter)
+    survey = taking_over(made, earlier)
     rows, images = survey.detections, survey.coverage["image"].nunique()
     summary = f"{by_label(rows, 'detection')} in {counted(images, 'image')}."
     return saved(survey, path, ([summary], {"detections": len(rows), "images": images}), reporter)

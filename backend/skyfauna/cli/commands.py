@@ -11,6 +11,7 @@ from skyfauna.settings import (
     ExportSettings,
     FootprintSettings,
     IdentifySettings,
+    ImportSettings,
     LabelSettings,
     LinkSettings,
     ReportSettings,
@@ -68,6 +69,7 @@ _FOOTPRINTS = Parameter(
 _GALLERY = Parameter(
     "gallery", "The catalogue: a folder with one subfolder an individual.", str, ("--gallery",)
 )
+_LABELS = "COCO, YOLO, VOC, CSV, DotDotGoose, LabelMe or CVAT labels, or a layer of animals."
 _SURVEY = Parameter("survey", "The GeoPackage of a survey, search, detection or link.")
 
 COMMANDS = (
@@ -186,16 +188,27 @@ COMMANDS = (
     ),
     Command(
         "import-labels",
-        "Put labelled boxes or points on the map, as a detections layer.",
-        (Parameter("labels", "COCO, YOLO, VOC or CSV labels."), _LAYERS, _FOOTPRINTS),
-        {"placement": FootprintSettings},
+        "Bring in an earlier count or data set, as a survey with that person's verdicts.",
+        (
+            Parameter("labels", _LABELS),
+            _LAYERS,
+            _FOOTPRINTS,
+            Parameter(
+                "imagery",
+                "The rasters or folders that a layer counts in full, or where named images are.",
+                list[str] | None,
+                ("--imagery",),
+                None,
+            ),
+        ),
+        {"importing": ImportSettings, "placement": FootprintSettings},
     ),
     Command(
         "evaluate",
         "Score detections against true labels: AP50, precision, recall, F1 and count RMSE.",
         (
             Parameter("detections", "A detections layer or a COCO results list."),
-            Parameter("labels", "COCO, YOLO, VOC or CSV labels, or a reviewed detections layer."),
+            Parameter("labels", f"{_LABELS} Or a reviewed survey."),
             _output("A JSON file for the figures.", None),
         ),
         {"matching": EvaluateSettings},
@@ -215,8 +228,7 @@ COMMANDS = (
         (
             Parameter(
                 "labels",
-                "COCO files, YOLO or VOC folders, or CSVs of points. For unireid, folders of "
-                "individuals.",
+                f"{_LABELS} For unireid, folders of individuals.",
                 list[str],
             ),
             _FOLDER,

@@ -102,12 +102,13 @@ def coverage_layer(
                 "saturated": part.saturated,
                 **dict(zip(BOX, part.core, strict=True)),
                 "image_hash": scan.content_hash,
+                "date": image.date,
                 "geometry": _valid_part(shape, part.valid) if shape and part.valid else shape,
             })  # fmt: skip
     for one in unused:
         shape = one.image and _outlines(one.image, np.array([one.image.whole], float), crs)[0]
         row = {"image": one.location, "state": one.state, "problem": one.problem, "area_m2": 0.0}
-        rows.append(row | {"geometry": shape})
+        rows.append(row | {"date": one.image and one.image.date, "geometry": shape})
     layer = conform(GeoDataFrame(rows, crs=crs), schema.COVERAGE)
     layer["image_hash"] = _told_apart(layer)
     layer["complete"] = layer["complete"].fillna(False)

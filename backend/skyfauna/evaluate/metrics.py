@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skyfauna.evaluate.matching import hits
+from skyfauna.evaluate.matching import hits, is_point
 from skyfauna.geometry import Array, centred_in
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings
@@ -80,8 +80,9 @@ def score(
         )
     shared = set(found["label"].str.casefold()) & set(true["label"].str.casefold())
     f1, threshold = best_f1(scores, hit, len(true))
+    points = any(is_point(rows[BOX].to_numpy(float)).any() for rows in (found, true))
     return {
-        "match": settings.match,
+        "match": {"auto": "distance" if points else "iou"}.get(settings.match, settings.match),
         "images": len(images),
         "true": len(true),
         "found": count,

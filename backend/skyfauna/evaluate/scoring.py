@@ -9,29 +9,33 @@ from skyfauna.evaluate.metrics import outside_crowds, score
 from skyfauna.events import Findings, Reporter, counted, some
 from skyfauna.files import match_images
 from skyfauna.labels.coco import read_coco, read_results
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reviewed import labels_on, read_labels
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.survey import Survey
 
 
 def scored(
     detections: Surveyish, labels: Surveyish, matching: EvaluateSettings, reporter: Reporter
 ) -> Findings:
-    truth = read_labels(labels)
-    if not truth.complete:
-        raise UserError(f"{labels} has no image that is marked complete.")
-    if truth.boxes[BOX].isna().any(axis=None):
-        raise UserError(f"{labels} has shapes drawn on the map. Scoring needs pixel boxes.")
     if (path := path_of(detections)) and path.suffix.lower() == ".json":
+        truth = read_labels(labels)
         found = read_results(path, read_coco(Path(str(labels))))
         processed = [*truth.complete, *found["image"]]
         found = found.assign(
             image=found["image"].replace(match_images(found["image"], truth.complete))
         )
     else:
-        found, processed = _from_layer(detections, truth.complete)
+        truth = labels_on(labels, survey := open_survey(detections))
+        found, processed = _from_layer(survey, truth.complete)
+    for caution in truth.cautions:
+        reporter.warning(caution)
+    if not truth.complete:
+        raise UserError(f"{labels} has no image that is marked complete.")
+    if truth.boxes[BOX].isna().any(axis=None):
+        raise UserError(f"{labels} has shapes drawn on the map. Scoring needs pixel boxes.")
     images = sorted(set(truth.complete) & set(processed))
     if not images:
         raise UserError(f"{detections} covers none of the images in {labels}.")
@@ -47,7 +51,7 @@ def scored(
     }
     summary = [
         f"{figures['found']:,} found against {figures['true']:,} true in "
-        f"{counted(len(images), 'image')}, matched by {matching.match}.",
+        f"{counted(len(images), 'image')}, matched by {figures['match']}.",
         "AP50 {ap50} whatever the label, mAP50 {map50} by label.".format(**shown),
         "Precision {precision}, recall {recall}, F1 {f1}, count RMSE {count_rmse} an image.".format(
             **shown
@@ -57,17 +61,11 @@ def scored(
     return summary, figures
 
 
-def _from_layer(source: Surveyish, labelled: list[str]) -> tuple[pd.DataFrame, list[str]]:
-    """The detections that stand and the images that were processed, by the labels' names."""
-    survey = open_survey(source)
-    found, coverage = survey.detections, survey.coverage
-    found = found[found["status"] != schema.REJECTED]
+def _from_layer(survey: Survey, labelled: list[str]) -> tuple[pd.DataFrame, list[str]]:
+    """The detections that stand, and the images that were processed."""
+    found = survey.detections[survey.detections["status"] != schema.REJECTED]
     if found[BOX].isna().any(axis=None):
-        raise UserError(f"{source} needs pixel boxes in the fields {', '.join(BOX)}.")
-    names = match_images(found["image"] if coverage.empty else coverage["image"], labelled)
-    if coverage.empty:
-        processed = labelled if names or found.empty else []
-    else:
-        done = survey.images(schema.PROCESSED) - survey.images(schema.FAILED)
-        processed = [names[image] for image in done if image in names]
-    return found.assign(image=found["image"].map(names)), processed
+        raise UserError(f"{survey} needs pixel boxes in the fields {', '.join(BOX)}.")
+    if survey.coverage.empty:
+        return found, labelled if found.empty or found["image"].isin(labelled).any() else []
+    return found, [*survey.images(schema.PROCESSED) - survey.images(schema.FAILED)]

@@ -98,6 +98,8 @@ class Image(ABC):
     height: int
     thermal: bool
     georeference: Georeference | None
+    date: str | None = None
+    """When it was flown, as 2026-06-14, if intake has found that out."""
 
     @abstractmethod
     def opened(self, zoom: float = 1) -> AbstractContextManager[Reader]:

@@ -23,6 +23,7 @@ from skyfauna.imagery.mosaic import is_mosaic, joined
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
+from skyfauna.intake.dates import set_dates
 from skyfauna.intake.overview import say_what_was_read
 from skyfauna.labels.coco import Coco, read_coco
 from skyfauna.layers import schema
@@ -53,6 +54,13 @@ class Imagery:
         """The footprints, if there is one to show, and otherwise none."""
         rows = self.footprints
         return rows if rows is not None and rows.geometry.notna().any() else Survey().footprints
+
+    def readable(self) -> list[Image]:
+        """Raises if any cannot be read, since its labels would quietly be lost."""
+        for one in self.unused:
+            if one.state == schema.FAILED:
+                raise ImageError(one.location, one.problem)
+        return self.images
 
 
 def gather(
@@ -100,6 +108,7 @@ def gather(
         raise nothing_usable([(one.location, one.problem) for one in imagery.unused])
     _keep_site_grids_apart(imagery.images)
     say_what_was_read(imagery.images, imagery.footprints, reporter)
+    set_dates(imagery.images, imagery.footprints, detection.date, reporter)
     return imagery
 
 

@@ -1,33 +1,46 @@
 """Labelled boxes as a survey."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-import numpy as np
+import pandas as pd
+from geopandas import GeoDataFrame
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.layer import boxes_on_map, coverage_layer, detections_layer, layer_crs
-from skyfauna.detect.outcomes import Part
+from skyfauna.detect.outcomes import Job, Part
 from skyfauna.detect.scanner import Scan
+from skyfauna.detect.tile_reader import TileReader
+from skyfauna.detect.tiling import Tiling
 from skyfauna.errors import ImageError, UserError
-from skyfauna.events import Reporter, some
+from skyfauna.events import Reporter, some, track
 from skyfauna.files import Location
 from skyfauna.footprints.layer import footprints_layer, views_of
 from skyfauna.footprints.placing import place_photos
 from skyfauna.footprints.view import View
 from skyfauna.geometry import areas
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.finding import image_files, is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
+from skyfauna.intake.dates import set_dates
 from skyfauna.intake.footprints import matched_footprints
+from skyfauna.intake.imagery import Imagery, gather, tiles_joined
+from skyfauna.labels.boxes import Labels
 from skyfauna.labels.reviewed import read_labels
 from skyfauna.layers import schema
+from skyfauna.layers.reading import Source, read_footprints
 from skyfauna.layers.schema import BOX
-from skyfauna.settings import FootprintSettings
-from skyfauna.survey.opening import Surveyish, with_labels_logged
+from skyfauna.settings import DetectSettings, FootprintSettings, ImportSettings
+from skyfauna.survey.fitting import as_text
+from skyfauna.survey.opening import Surveyish, open_survey
+from skyfauna.survey.review import ADD, COMPLETE, END, FROM_LABELS, SAME, Review, now
 from skyfauna.survey.survey import Survey
+
+_WINDOW_PX, _SHOWN_PX = 2048, 512  # a side, in which a raster's edge is traced, and as it is read
 
 
 class _Absent(Image):
@@ -44,57 +57,134 @@ class _Absent(Image):
 
 
 def survey_of_labels(
-    labels: Location, footprints: Surveyish | None, placement: FootprintSettings, reporter: Reporter
+    labels: Location,
+    imagery: Sequence[Location],
+    footprints: Surveyish | None,
+    settings: ImportSettings,
+    placement: FootprintSettings,
+    reporter: Reporter,
 ) -> Survey:
-    if (given := read_labels(labels)).survey:
-        raise UserError(f"{labels} is on the map already. Give COCO, YOLO, VOC or CSV labels.")
+    given, images, placed = _read(labels, imagery, footprints, settings, placement, reporter)
+    for caution in given.cautions:
+        reporter.warning(caution)
+    crs, rows, scans = layer_crs(images.values()), [], []
+    marks = given.boxes.reindex(columns=["image", "label", "score", "reviewer", "animal", *BOX])
+    boxes_of, points = marks.groupby("image").indices, not areas(marks[BOX].to_numpy()).any()
+    for name, image in track(images.items(), len(images), "Reading the imagery", reporter):
+        boxes = marks.iloc[boxes_of.get(name, [])].reset_index(drop=True)
+        xyxy, content_hash = boxes[BOX].to_numpy(), None
+        with suppress(ImageError):
+            content_hash = image.content_hash()
+        scans.append(Scan(image, Boxes(xyxy), _parts(image), content_hash))
+        if len(boxes):
+            drawn = boxes_on_map(image, xyxy, crs, points).join(boxes.drop(columns=BOX))
+            rows.append(drawn.assign(image=image.location))
+    if loose := [Path(name).name for name, image in images.items() if not image.georeference]:
+        where = "are in pixel space" if crs == schema.PIXEL_SPACE else "have no geometry"
+        reporter.warning(f"No georeference for {some(loose)}. Their boxes {where}.")
+    crowded = {images[name].location for name in given.crowds["image"]}
+    if crowded:
+        names = some(sorted(Path(name).name for name in crowded))
+        reporter.warning(
+            f"Regions marked iscrowd are not counted, so {names} hold more animals than boxes, and "
+            "are not marked complete."
+        )
+    detections = detections_layer(rows, crs)
+    survey = Survey(
+        detections.drop(columns=["reviewer", "animal"], errors="ignore").assign(
+            length_m=detections["length_m"].where(detections["length_m"] > 0),
+            status=detections["status"].mask(detections["score"].isna(), schema.ACCEPTED),
+        ),
+        coverage=coverage_layer(scans, [], crs, "labelled"),
+        footprints=placed if views_of(placed) else placed[:0],
+    )
+    by_hand = marks["score"].isna().all()
+    complete = [one.location for one in images.values() if by_hand and one.location not in crowded]
+    verdicts = _verdicts(survey, detections, complete)
+    named = verdicts["reviewer"].dropna().unique()
+    author = given.author or (named[0] if len(named) == 1 else None)
+    verdicts["reviewer"] = settings.reviewer or verdicts["reviewer"].where(pd.notna, author)
+    survey = replace(survey, review=Review().then(verdicts.assign(origin=FROM_LABELS), now()))
+    return open_survey(survey).noting(imported={"labels": Source.of(labels).path.name})
+
+
+def _read(
+    labels: Location,
+    imagery: Sequence[Location],
+    footprints: Surveyish | None,
+    settings: ImportSettings,
+    placement: FootprintSettings,
+    reporter: Reporter,
+) -> tuple[Labels, dict[str, Image], GeoDataFrame]:
+    """The labels, their images by the labels' names, and the photos' footprints."""
+    files = [file for source in imagery for file in image_files(source)]
+    beneath = Imagery()
+
+    def opened() -> list[Image]:
+        nonlocal beneath
+        sources = [*([footprints] if footprints else []), *tiles_joined(imagery, reporter)]
+        beneath = gather(sources, DetectSettings(date=settings.date), placement, reporter)
+        return beneath.readable()
+
+    if footprints and not files:
+        own = (
+            footprints.footprints if isinstance(footprints, Survey) else read_footprints(footprints)
+        )
+        files = own["image"].tolist()
+    if (given := read_labels(labels, files, opened)).survey:
+        raise UserError(
+            f"{labels} is on the map already. As a count of imagery, it needs --imagery."
+        )
+    if beneath.images:
+        return given, {image.location: image for image in beneath.images}, beneath.placed
+    if imagery:
+        given = _within(given, files, str(labels), reporter)
     if footprints:
         placed, known = matched_footprints(given.complete, footprints, str(labels))
     else:
         shots = place_photos([*filter(is_photo, given.complete)], placement, reporter)
-        placed, known = footprints_layer(shots), {}
+        placed, known = footprints_layer(shots) if shots else Survey().footprints, {}
     views = views_of(placed)
     images = {name: _image(known.get(name, name), views) for name in given.complete}
-    crs = layer_crs(images.values())
-    rows, scans, boxes_of = [], [], given.boxes.groupby("image").indices
-    points = not areas(given.boxes[BOX].to_numpy()).any()
-    for name, image in images.items():
-        boxes = given.boxes.iloc[boxes_of.get(name, [])]
-        xyxy, scores, content_hash = boxes[BOX].to_numpy(), boxes["score"].to_numpy(), None
-        with suppress(ImageError):
-            content_hash = image.content_hash()
-        scans.append(
-            Scan(
-                image,
-                Boxes(xyxy),
-                [Part(image.whole, schema.PROCESSED, valid_share=1)],
-                content_hash,
-            )
-        )
-        if len(boxes):
-            status = np.where(np.isnan(scores), schema.ACCEPTED, schema.UNREVIEWED)
-            details = {
-                "label": boxes["label"].to_numpy(),
-                "score": np.nan_to_num(scores, nan=1),
-                "status": status,
-            }
-            rows.append(
-                boxes_on_map(image, xyxy, crs, points).assign(image=image.location, **details)
-            )
-    if loose := [Path(name).name for name, image in images.items() if not image.georeference]:
-        where = "are in pixel space" if crs == schema.PIXEL_SPACE else "have no geometry"
-        reporter.warning(f"No georeference for {some(loose)}. Their boxes {where}.")
-    detections = detections_layer(rows, crs)
-    coverage = coverage_layer(scans, [], crs, "labelled")
-    crowded = sorted({images[name].location for name in given.crowds["image"]})
-    coverage["complete"] = given.boxes["score"].isna().all() & ~coverage["image"].isin(crowded)
-    if crowded:
-        reporter.warning(
-            f"Regions marked iscrowd are not counted, so {some([Path(n).name for n in crowded])} "
-            "hold more animals than boxes, and are not marked complete."
-        )
-    survey = Survey(detections, coverage=coverage, footprints=placed if views else placed[:0])
-    return with_labels_logged(survey.noting(imported={"labels": Path(labels).name}))
+    set_dates([*images.values()], placed, settings.date, reporter)
+    return given, images, placed
+
+
+def _within(given: Labels, files: Sequence[str], source: str, reporter: Reporter) -> Labels:
+    """An image that the labels do not list may never have been looked at, so it is not empty."""
+    given = given.on(files)
+    if len(unlisted := sorted(set(files) - set(given.complete))) == len(files):
+        raise UserError(f"{source} names none of the images that --imagery gives.")
+    if unlisted:
+        names = some([Path(file).name for file in unlisted])
+        reporter.warning(f"Left out, as {Path(source).name} does not list them: {names}.")
+    return given
+
+
+def _parts(image: Image) -> list[Part]:
+    """A raster's ground ends where its data do, as it would in a detector's run."""
+    parts = []
+    if isinstance(image, Raster) and image.georeference:
+        tiles = list(Tiling(image.whole.size, (_WINDOW_PX, _WINDOW_PX), 0, _SHOWN_PX))
+        parts = [one.part for one in TileReader(DetectSettings()).all_of([Job(image, tiles)])]
+    states = {part.state for part in parts}
+    known = schema.PROCESSED in states and schema.FAILED not in states
+    return parts if known else [Part(image.whole, schema.PROCESSED, valid_share=1)]
+
+
+def _verdicts(survey: Survey, detections: GeoDataFrame, complete: Sequence[str]) -> pd.DataFrame:
+    """Each animal that a person marked, each image that they finished, and their repeats."""
+    rows = survey.keyed(detections[detections["score"].isna()])
+    rows = rows.reindex(columns=[*END, "label", "reviewer", "animal", "geometry"])
+    added = pd.DataFrame(rows).assign(verdict=ADD, shape=as_text(rows.geometry))
+    ticks = pd.DataFrame({"image": complete, "image_hash": [survey.keys[n] for n in complete]})
+    # One feature of a layer is one animal, in however many of an occasion's photos it shows.
+    occasion = rows["image"].map(survey.footprints.set_index("image")["occasion"]).fillna(0)
+    before = added[END].groupby([added["animal"], occasion]).shift().add_prefix("other_")
+    same = added[[*END, "reviewer"]].join(before).dropna(subset="other_image")
+    return pd.concat(
+        [added, ticks.assign(verdict=COMPLETE), same.assign(verdict=SAME)], ignore_index=True
+    )
 
 
 def _image(location: str, views: dict[str, View]) -> Image:

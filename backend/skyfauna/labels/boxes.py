@@ -1,26 +1,34 @@
 """Labelled boxes as a table, and on the upright picture whatever picture they were drawn on."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element  # nosec B405
 
 import numpy as np
 import pandas as pd
+from defusedxml import ElementTree
 from numpy.typing import ArrayLike
 
 from skyfauna.errors import ImageError, UserError
+from skyfauna.files import match_images, within_limit
 from skyfauna.geometry import Array
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.raster import Raster
 from skyfauna.layers.schema import BOX
+from skyfauna.survey.survey import Survey
 
 Rows = list[tuple[object, ...]]
 """Image, label, score or NaN, x0, y0, x1, y1. A point is a box with no size."""
 Sizes = Mapping[str, tuple[float, float]]
 """The width and height that the labels state for each image, where they do."""
 
-MAX_LABEL_MB = 50  # of a file that labels one image
+MAX_LABEL_MB, MAX_JSON_MB = 50, 1000  # of a text or XML file, and of a JSON one
+MALFORMED = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 WHOLE_SHARE = 1.01  # of an image's side: tools round, and let a box stray a little
 # From the stored picture to the upright one, on a unit square, by EXIF orientation.
 _TURNS = {
@@ -34,6 +42,54 @@ _TURNS = {
 def as_table(rows: Rows) -> pd.DataFrame:
     types = {"image": "str", "label": "str"} | dict.fromkeys(["score", *BOX], float)
     return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+@dataclass(frozen=True)
+class Labels:
+    boxes: pd.DataFrame
+    """`image`, `label` and the pixel box of each animal. One drawn in a survey has only `geometry`.
+
+    A file's have a `score`, which is NaN for a person's, and may have a `reviewer`. A layer's have
+    `animal`, a number that one feature's boxes in overlapping images share.
+    """
+    complete: list[str]
+    """The images in which every animal outside a crowd has a box."""
+    rejected: pd.DataFrame = field(default_factory=lambda: as_table([]))
+    survey: Survey | None = None
+    """The one that was reviewed."""
+    audited: pd.DataFrame = field(default_factory=lambda: as_table([]))
+    """The images and windows from which no model may learn: a random audit's, and the crowds."""
+    crowds: pd.DataFrame = field(default_factory=lambda: as_table([]))
+    """Regions whose animals were not marked one by one."""
+    windows: pd.DataFrame = field(default_factory=lambda: as_table([]))
+    """Parts of other images than `complete`, in which every animal has a box."""
+    author: str | None = None
+    cautions: Sequence[str] = ()
+
+    def on(self, images: Iterable[str]) -> "Labels":
+        """With these names for its images. One that is not among them keeps its own."""
+        own = {*self.complete, *self.boxes["image"]}
+        names = {image: image for image in own} | match_images(own, images)
+        boxes, crowds, audited = (
+            rows.assign(image=rows["image"].map(lambda n: names.get(n, n)).astype("str"))
+            for rows in (self.boxes, self.crowds, self.audited)
+        )
+        complete = [names[image] for image in self.complete]
+        return replace(self, boxes=boxes, complete=complete, crowds=crowds, audited=audited)
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(within_limit(path, MAX_JSON_MB).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}.") from error
+
+
+def read_xml(path: Path) -> Element:
+    try:
+        return ElementTree.parse(within_limit(path, MAX_LABEL_MB)).getroot()
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path} is not a readable VOC or CVAT file: {error}.") from error
 
 
 def size_of(image: str) -> tuple[int, int] | None:

@@ -1,6 +1,7 @@
 """COCO files: labelled data sets in, and lists of results in and out."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,23 +10,21 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import within_limit
 from skyfauna.geometry import Array
 from skyfauna.labels.boxes import (
+    MALFORMED,
     Rows,
     Sizes,
     around,
     as_table,
     in_pixels,
+    read_json,
     stated_size,
     to_upright,
     transformed,
 )
 from skyfauna.labels.locating import Locator
 from skyfauna.outputs import replacing
-
-MAX_COCO_MB = 1000
-_MALFORMED = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,20 @@ class Coco:
     """`image`, `label`, `score` and the pixel box."""
     crowds: pd.DataFrame
     """The same for `iscrowd` regions, which hold animals that nobody marked one by one."""
+    author: str | None = None
 
 
 def read_coco(path: Path) -> Coco:
-    data = _json(path)
+    return coco_of(read_json(path), path)
+
+
+def coco_of(data: Any, path: Path, among: Sequence[str] = ()) -> Coco:
     if not isinstance(data, dict) or not data.get("images"):
         raise UserError(f"{path} is not a COCO data set: it lists no images.")
     try:
-        files = Locator(path.parent).all_of((image["file_name"] for image in data["images"]), path)
+        files = Locator(path.parent, among).all_of(
+            (image["file_name"] for image in data["images"]), path
+        )
         places = [(files[image["file_name"]], image) for image in data["images"]]
         ids = {place: image["id"] for place, image in places}
         sizes = {
@@ -58,17 +63,19 @@ def read_coco(path: Path) -> Coco:
         categories = {kind["id"]: str(kind["name"]) for kind in data.get("categories") or ()}
         if len(set(map(str, set(ids.values())))) < len(places):
             raise UserError(f"{path} lists an image, or an image id, twice.")
-    except _MALFORMED as error:
+    except MALFORMED as error:
         raise UserError(f"{path}: an image or category is malformed ({error!r}).") from error
     boxes, crowds = _boxes(path, data.get("annotations") or [], ids, categories, sizes)
     matrices = to_upright(boxes, sizes, path)
     boxes, crowds = (transformed(rows, matrices) for rows in (boxes, crowds))
-    return Coco(ids, sizes, matrices, categories, boxes, crowds)
+    author = info.get("contributor") if isinstance(info := data.get("info"), dict) else None
+    named = isinstance(author, str) and author.strip() not in ("", "Label Studio")
+    return Coco(ids, sizes, matrices, categories, boxes, crowds, author if named else None)
 
 
 def read_results(path: Path, coco: Coco) -> pd.DataFrame:
     """A results list for `coco`, or the boxes of a whole data set."""
-    if isinstance(data := _json(path), list):
+    if isinstance(data := read_json(path), list):
         boxes, _ = _boxes(path, data, coco.image_ids, coco.categories, coco.sizes)
         return transformed(boxes, coco.to_upright)
     return read_coco(path).boxes
@@ -97,13 +104,6 @@ def write_results(detections: pd.DataFrame, coco: Coco, output: Path) -> None:
         scratch.write_text(json.dumps(results), encoding="utf-8")
 
 
-def _json(path: Path) -> Any:
-    try:
-        return json.loads(within_limit(path, MAX_COCO_MB).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON: {error}.") from error
-
-
 def _boxes(
     path: Path,
     annotations: Any,
@@ -124,7 +124,7 @@ def _boxes(
             score = np.nan if one.get("score") is None else float(one["score"])
             label = labels.get(str(one.get("category_id"))) or one.get("label") or "animal"
             image = images.get(str(one["image_id"]))
-        except _MALFORMED as error:
+        except MALFORMED as error:
             raise UserError(f"{path}: annotation {number} is malformed ({error!r}).") from error
         if image is None:
             raise UserError(

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -19,10 +19,10 @@ _LONGEST_NAME_BYTES = 255
 
 
 class Locator:
-    """Finds the images of the labels in one folder."""
+    """Finds the images of the labels in one folder: `among` the imagery given, or else nearby."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, among: Sequence[str] = ()) -> None:
+        self._folder, self._given = folder, _by_stem(map(Path, among))
 
     def as_named(self, name: str, folder: Path) -> str | None:
         """Beside the labels or, as most exporters lay a data set out, in a folder of images."""
@@ -41,7 +41,7 @@ class Locator:
         text = self._checked(name)
         for spelling in dict.fromkeys((text, _from_server(text))):
             parts = folded_parts(spelling)
-            if found := self._by_stem.get(parts[-1]):
+            if found := self._given.get(parts[-1]) or self._nearby.get(parts[-1]):
                 break
         else:
             return 0, None
@@ -86,16 +86,14 @@ class Locator:
         }
 
     @cached_property
-    def _by_stem(self) -> dict[str, list[Path]]:
+    def _nearby(self) -> dict[str, list[Path]]:
         parent = self._folder.resolve().parent
         roots = [self._folder, *(parent / name for name in _IMAGE_FOLDERS)]
         if _LABEL_FOLDER.fullmatch(self._folder.resolve().name):
             roots = [parent]
-        found = defaultdict(list)
-        for root in filter(Path.is_dir, roots):
-            for file in images_among(files_under(root)):
-                found[folded_parts(file.name)[-1]].append(file)
-        return found
+        return _by_stem(
+            file for root in filter(Path.is_dir, roots) for file in images_among(files_under(root))
+        )
 
     def _checked(self, name: str) -> str:
         name = name.replace("\\", "/")
@@ -105,6 +103,13 @@ class Locator:
                 f"The labels in {self._folder} name an image that cannot exist: {name[:80]!r}."
             )
         return name
+
+
+def _by_stem(files: Iterable[Path]) -> dict[str, list[Path]]:
+    found = defaultdict(list)
+    for file in files:
+        found[folded_parts(file.name)[-1]].append(file)
+    return found
 
 
 def _from_server(name: str) -> str:

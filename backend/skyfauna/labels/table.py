@@ -1,5 +1,6 @@
 """Labels in a CSV: a row for each point or box."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,11 +8,19 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.labels.boxes import Rows, around, size_of, stated_size, upright
+from skyfauna.labels.boxes import Labels, Rows, around, size_of, stated_size, upright
 from skyfauna.labels.locating import Locator
 from skyfauna.tables import Table, column_key, read_table
 
 _CENTRES = "cx xc xcenter xcentre centerx centrex"
+DETAILS = {
+    "label": "label species class category labels labelname classname ageclass",
+    "score": "score",
+    "status": "status",
+    "reviewer": "reviewer observer annotator author countedby",
+    "count": "count individualcount groupsize",
+}
+"""What a table or a layer may say of each animal."""
 _COLUMNS = {
     "image": "image imagepath imagename path filename file photo images name",
     "x": f"xmin minx x0 xtl left bboxx x px x1 {_CENTRES} col column",
@@ -25,14 +34,39 @@ _COLUMNS = {
     "image_height": "imageheight",
     "width": "width",
     "height": "height",
-    "score": "score",
-    "label": "label species class category labels labelname classname",
-    "status": "status",
+    **DETAILS,
 }
-_TEXTS = ("image", "label", "status")
+_TEXTS = ("image", "label", "status", "reviewer", "count")
 
 
-def read_label_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
+def has_columns(path: Path, names: Mapping[str, str], required: Sequence[str]) -> bool:
+    try:
+        read_table(path, names, required, least_cells=1)
+    except UserError as error:
+        if "has no header row" not in str(error):
+            raise
+        return False
+    return True
+
+
+def names_images(path: Path) -> bool:
+    """A column `name` may as well be the animal's."""
+    names = _COLUMNS | {"image": _COLUMNS["image"].removesuffix(" name")}
+    return has_columns(path, names, ("image", "x", "y"))
+
+
+def refuse_groups(table: Table) -> None:
+    for line, count in zip(
+        table.lines, table.parsed("count", table.number, "a number"), strict=True
+    ):
+        if count and count > 1:
+            raise UserError(
+                f"{table.path}, row {line} has a {table.headers['count']} of {count:g}, and a "
+                "label is one animal. Mark each, or rename that field if it means something else."
+            )
+
+
+def read_label_table(path: Path, among: Sequence[str]) -> Labels:
     """A row with no x and y, or with a box of four zeros, lists an image that has no animals."""
     table = read_table(path, _COLUMNS, ("image", "x", "y"), least_cells=1)
     if table.headers.get("x_end") == table.headers["x"]:  # x1 is the only corner
@@ -40,14 +74,15 @@ def read_label_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
         table = replace(table, cells={n: c for n, c in table.cells.items() if n not in ends})
     if {"unreviewed", "rejected"} & set(table.cells.get("status", ())):
         raise UserError(f"{path} holds detections that nobody accepted. Give the GeoPackage.")
-    found = Locator(path.parent).all_of(table.cells["image"], path)
+    refuse_groups(table)
+    found = Locator(path.parent, among).all_of(table.cells["image"], path)
     images = [found[name] for name in table.cells["image"]]
     numbers = _numbers(table, images)
     rows: Rows = []
-    sizes = {}
-    labels = table.parsed("label", str, "a label")
-    for line, image, label, one in zip(
-        table.lines, images, labels, numbers.itertuples(), strict=True
+    sizes, reviewers = {}, []
+    labels, people = (table.parsed(name, str, "text") for name in ("label", "reviewer"))
+    for line, image, label, person, one in zip(
+        table.lines, images, labels, people, numbers.itertuples(), strict=True
     ):
         others = [] if np.isnan(one.x4) else [one.x3, one.y3, one.x4, one.y4]
         corners = np.array([one.x, one.y, one.x_end, one.y_end, *others])
@@ -58,12 +93,13 @@ def read_label_table(path: Path) -> tuple[pd.DataFrame, list[str]]:
                 sizes[image] = size
             if not np.isnan(one.x) and (corners.any() or "x_end" not in table.cells):
                 rows.append((image, label or "animal", one.score, *around(corners)))
+                reviewers.append(person)
         except ValueError as error:
             raise UserError(f"{path}, line {line}: {error}.") from error
     # A line with a single cell that names no file is a note.
     marked = {row[0] for row in rows}
     listed = [image for image in found.values() if image in marked or Path(image).is_file()]
-    return upright(rows, sizes, path), list(dict.fromkeys(listed))
+    return Labels(upright(rows, sizes, path).assign(reviewer=reviewers), [*dict.fromkeys(listed)])
 
 
 def _numbers(table: Table, images: list[str]) -> pd.DataFrame:

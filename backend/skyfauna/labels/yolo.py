@@ -1,17 +1,17 @@
 """YOLO labels: a text file for each image, with a box or an outline on each line."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import yaml
 
 from skyfauna.errors import ImageError, UserError
-from skyfauna.files import absolute, files_under, within_limit
+from skyfauna.files import absolute, match_images, within_limit
 from skyfauna.imagery.finding import images_among
-from skyfauna.labels.boxes import MAX_LABEL_MB, WHOLE_SHARE, Rows, around, as_table, size_of
+from skyfauna.labels.boxes import MAX_LABEL_MB, WHOLE_SHARE, Labels, Rows, around, as_table, size_of
 from skyfauna.text import read_text
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
@@ -19,14 +19,12 @@ _NAME_LISTS = ("classes.txt", "[!.]*.names", "_darknet.labels")
 _STRAY = 0.5  # of the image's side, by which a turned box's corner may lie outside it
 
 
-def read_yolo(folder: Path) -> tuple[pd.DataFrame, list[str]]:
+def read_yolo(files: Sequence[Path], folder: Path, among: Sequence[str]) -> Labels:
     """An image with no label file is left out, since nobody may have looked at it."""
     classes = cache(partial(_classes, folder))
     rows: Rows = []
     images = []
-    for file in images_among(files_under(folder.absolute())):
-        if not (path := _labels_of(file)):
-            continue
+    for file, path in _labelled([file.absolute() for file in files], among).items():
         names, with_keypoints = classes(path.parent)
         images.append(image := absolute(file))
         if not (size := size_of(image)):
@@ -42,7 +40,16 @@ def read_yolo(folder: Path) -> tuple[pd.DataFrame, list[str]]:
             except (ValueError, OverflowError) as error:
                 wanted = "a class number and four shares of the image's size, or an outline"
                 raise UserError(f"{path}, line {line} is not {wanted}.") from error
-    return as_table(rows), images
+    return Labels(as_table(rows), images)
+
+
+def _labelled(files: Sequence[Path], among: Sequence[str]) -> dict[Path, Path]:
+    """Each image's file of labels. A folder of labels alone goes with the images `among`."""
+    if own := {file: path for file in images_among(files) if (path := _labels_of(file))}:
+        return own
+    texts = {str(file.with_suffix("")): file for file in files if file.suffix.lower() == ".txt"}
+    images = {str(Path(image).with_suffix("")): Path(image) for image in among}
+    return {images[a]: texts[b] for a, b in sorted(match_images(images, texts).items())}
 
 
 def _shape(numbers: list[float]) -> tuple[tuple[float, ...], float]:

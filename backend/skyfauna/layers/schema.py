@@ -66,6 +66,7 @@ COVERAGE: Fields = {
     "complete": _FLAG,
     **_reals(*BOX),
     "image_hash": _TEXT,
+    "date": _TEXT,
 }
 DETECTIONS: Fields = {
     "id": _WHOLE,

@@ -11,7 +11,7 @@ from skyfauna.settings.counting import (
 )
 from skyfauna.settings.estimating import AuditSettings, EstimateSettings
 from skyfauna.settings.identifying import IdentifySettings
-from skyfauna.settings.learning import LabelSettings, TeachSettings, TrainSettings
+from skyfauna.settings.learning import ImportSettings, LabelSettings, TeachSettings, TrainSettings
 from skyfauna.settings.placing import FootprintSettings
 from skyfauna.settings.sharing import ExportSettings, ReportSettings
 
@@ -26,6 +26,7 @@ __all__ = [
     "ExportSettings",
     "FootprintSettings",
     "IdentifySettings",
+    "ImportSettings",
     "LabelSettings",
     "LinkSettings",
     "ReportSettings",

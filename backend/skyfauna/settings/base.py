@@ -44,6 +44,14 @@ def device_option() -> Any:
     return option("auto", "Device", help, choices=("auto", "cpu", "cuda", "mps"))
 
 
+def date_option() -> Any:
+    help = (
+        "The day of the flight, as 2026-06-14. With several rasters, begin each with its file's "
+        "name and a colon. Default: a raster's tags or name, and a photo's time."
+    )
+    return option((), "Date", help)
+
+
 def options_of(kind: "type[Settings]") -> list[Field[Any]]:
     """In the order in which they are shown: a class's own before those that it inherits."""
     return sorted(fields(kind), key=lambda one: one.name not in kind.__annotations__)

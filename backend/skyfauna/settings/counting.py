@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from skyfauna.settings.base import Settings, device_option, option
+from skyfauna.settings.base import Settings, date_option, device_option, option
 from skyfauna.settings.captions import CaptionSettings
 
 
@@ -91,6 +91,7 @@ class DetectSettings(CaptionSettings):
     area: Path | None = option(
         None, "Area of interest", "A polygon layer. Only animals inside it are reported."
     )
+    date: tuple[str, ...] = date_option()
     points: bool = option(False, "Points, not boxes", "Give each detection as its centre point.")
     device: str = device_option()
     scheduler: str | None = option(
@@ -207,15 +208,20 @@ class EvaluateSettings(Settings):
         advanced=False,
     )
     match: str = option(
-        "iou",
+        "auto",
         "Match by",
-        "iou: boxes overlap by half. centre: the detection's centre is in the true box. distance: "
-        "the centres are within the matching distance.",
-        choices=("iou", "centre", "distance"),
+        "auto: boxes by iou, and points by distance. iou: boxes overlap by half. centre: the "
+        "detection's centre is in the true box. distance: the centres are within the matching "
+        "distance.",
+        choices=("auto", "iou", "centre", "distance"),
         advanced=False,
     )
-    distance: float = option(
-        20.0, "Matching distance (pixels)", "For matching by distance.", low=0, advanced=False
+    distance: float | None = option(
+        None,
+        "Matching distance (pixels)",
+        "Default: 20, or for auto, half the diagonal of the box that a point is matched to.",
+        low=0,
+        advanced=False,
     )
 
 

@@ -1,9 +1,10 @@
 """Settings for making models from labels."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from skyfauna.errors import UserError
-from skyfauna.settings.base import Settings, device_option, flag, option
+from skyfauna.settings.base import Settings, date_option, device_option, flag, option
 from skyfauna.settings.captions import CaptionSettings, ClueSettings
 
 _ONLY_FOR = {
@@ -14,9 +15,29 @@ _ONLY_FOR = {
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImportSettings(Settings):
+    """Whose labels they are, and of what day."""
+
+    reviewer: str | None = option(
+        None,
+        "Counted by",
+        "The person whose verdicts these are. Default: whoever the file names.",
+        advanced=False,
+    )
+    date: tuple[str, ...] = date_option()
+
+
+@dataclass(frozen=True, kw_only=True)
 class LabelSettings(Settings):
     """What `teach` and `train` both need beside the labels."""
 
+    imagery: Path | None = option(
+        None,
+        "Imagery",
+        "The raster or folder that a layer of points or polygons counts in full, or where the "
+        "images are that the labels name.",
+        advanced=False,
+    )
     gsd: float | None = option(
         None,
         "Ground resolution (m)",

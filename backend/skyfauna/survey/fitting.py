@@ -5,7 +5,7 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame, GeoSeries
 
-from skyfauna.geometry import WGS84, Array, centres, iou
+from skyfauna.geometry import WGS84, Array, areas, centres, iou
 from skyfauna.layers.schema import BOX
 
 _SAME_BOX_IOU = 0.5  # as benchmarks match a box to a label
@@ -40,17 +40,22 @@ def fitting(detections: GeoDataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
     fits = pd.concat(found)
     said, shown = verdicts["status"][fits["verdict"]], detections["status"].iloc[fits["row"]]
     fits = fits.assign(agrees=said.to_numpy() == shown.to_numpy()).sort_values(["fit", "agrees"])
-    return fits.drop_duplicates("verdict", keep="last")[["row", "verdict"]]
+    fits = fits.drop_duplicates("verdict", keep="last")
+    # Two points in one box are still two animals.
+    point = (areas(verdicts[BOX].to_numpy(float)) == 0)[verdicts.index.get_indexer(fits["verdict"])]
+    repeat = fits.assign(point=point).duplicated(["row", "point"], keep="last") & (fits["fit"] < 1)
+    return fits[~(point & repeat)][["row", "verdict"]]
 
 
 def _fits(new: Array, old: Array, by_overlap: bool) -> tuple[Array, Array, Array]:
-    """A drawn shape may be a point, so it fits any box that holds its centre."""
-    targets = shapely.box(*old.T) if by_overlap else shapely.points(centres(old))
+    """A drawn shape may be a point, so like a point it fits any box that holds its centre."""
+    loose = (areas(old) == 0) | (not by_overlap)
+    targets = np.where(loose, shapely.points(centres(old)), shapely.box(*old.T))
     tree = shapely.STRtree(np.where(np.isnan(old[:, 0]), None, targets))
     row, verdict = tree.query(shapely.box(*new.T))
     off = np.linalg.norm(centres(new[row]) - centres(old[verdict]), axis=1)
-    fit = iou(new[row], old[verdict]) - (0 if by_overlap else 1e-3 * off)
-    kept = (fit >= _SAME_BOX_IOU) | (not by_overlap)
+    fit = iou(new[row], old[verdict]) - 1e-3 * off * loose[verdict]
+    kept = (fit >= _SAME_BOX_IOU) | loose[verdict]
     return row[kept], verdict[kept], fit[kept]
 
 

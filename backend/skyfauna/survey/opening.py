@@ -129,9 +129,3 @@ def _reconciled(survey: Survey, time: pd.Timestamp, origin: str | None, earlier:
     edits = edits_in(survey := replace(survey, review=log), shown)
     edits = edits.assign(origin=origin) if origin else earlier.news_among(edits)
     return viewed(replace(survey, review=log.then(edits, time)))
-
-
-def with_labels_logged(survey: Survey) -> Survey:
-    """For a survey that was made from a file of labels, whose statuses and ticks are its log."""
-    edits = edits_in(survey, None).assign(origin=FROM_LABELS)
-    return viewed(replace(survey, review=Review().then(edits, now())))

@@ -12,7 +12,7 @@ from skyfauna.detect.folder import KINDS
 from skyfauna.detect.interface import Boxes
 from skyfauna.evaluate.matching import hits
 from skyfauna.evaluate.metrics import average_precision
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, centres, shared_areas
 from skyfauna.settings import EvaluateSettings
 from skyfauna.teach.patches import Example
 
@@ -27,7 +27,9 @@ def judge(found: Boxes, example: Example, match: str) -> tuple[Array, Array]:
     settings = EvaluateSettings(match=match)
     right = hits(found.xyxy, found.scores, example.boxes, settings)
     rejected = hits(found.xyxy, found.scores, example.rejected, settings)
-    return right, right | example.complete | rejected
+    middles = np.tile(centres(found.xyxy), 2) + np.array([0, 0, 1, 1])
+    known = ~shared_areas(middles[:, None], example.unknown).any(1)
+    return right, right | (example.complete & known) | rejected
 
 
 @dataclass(frozen=True)

@@ -7,31 +7,35 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-import shapely
 
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import SILENT
 from skyfauna.files import Location, several
-from skyfauna.geometry import SITE_DEGREES, WGS84, Array, areas, centres, site_unit_m
-from skyfauna.imagery.pixels import Image
-from skyfauna.intake.imagery import Imagery, add_photos, gather
-from skyfauna.labels.reviewed import Labels, read_labels
-from skyfauna.layers.schema import BOX, FAILED, PROCESSED
-from skyfauna.settings import FootprintSettings, LabelSettings
+from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
+from skyfauna.imagery.finding import image_files
+from skyfauna.imagery.pixels import Image, Window
+from skyfauna.intake.imagery import Imagery, add_photos, gather, tiles_joined
+from skyfauna.labels.boxes import Labels
+from skyfauna.labels.layer import with_pixel_boxes
+from skyfauna.labels.reviewed import read_labels
+from skyfauna.layers.schema import BOX, PROCESSED
+from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
 from skyfauna.species import look_up
 from skyfauna.survey.opening import Surveyish
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
+from skyfauna.teach.cutout import Cutout
 from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, resolution, typical_length_px
 from skyfauna.teach.points import size_at
 
 _POINT_BOX_OF_LENGTH = 0.8  # a box's side over the body length, for a square around a point
+_LEAST_MARGIN_PX = 32  # around a checked window, to show an animal at its edge whole. A guess
 
 
 def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled: int = 0) -> Lesson:
     """With up to so many `unlabelled` images of each reviewed survey."""
     sources = several(sources)
-    all_labels = [read_labels(source) for source in sources]
+    all_labels = [_read(source, settings.imagery) for source in sources]
     names = pd.concat([labels.boxes["label"] for labels in all_labels]).str.strip()
     if names.empty:
         raise UserError(f"{sources[0]} marks no animals. Accept some detections, or draw boxes.")
@@ -78,6 +82,16 @@ def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled:
     return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}), others)
 
 
+def _read(source: Surveyish, imagery: Location | None) -> Labels:
+    def opened() -> list[Image]:
+        sources = tiles_joined(several(imagery), SILENT)
+        return gather(sources, DetectSettings(), FootprintSettings(), SILENT).readable()
+
+    files = image_files(imagery) if imagery else []
+    labels = read_labels(source, files, opened)
+    return labels if labels.survey else labels.on(files)
+
+
 def _unlabelled(labels: Labels, most: int) -> list[Example]:
     """Images of a reviewed survey that nobody marked or audited, if they are still there."""
     if not (most and labels.survey):
@@ -86,7 +100,7 @@ def _unlabelled(labels: Labels, most: int) -> list[Example]:
         *labels.complete,
         *(
             image
-            for rows in (labels.boxes, labels.rejected, labels.audited)
+            for rows in (labels.boxes, labels.rejected, labels.audited, labels.windows)
             for image in rows["image"]
         ),
     }
@@ -120,48 +134,55 @@ def images_of(locations: Sequence[Location], labels: Labels | None = None) -> li
         more = gather(rest, settings, FootprintSettings(align=False), SILENT)  # only sizes matter
         imagery.images += more.images
         imagery.unused += more.unused
-    for one in imagery.unused:
-        if one.state == FAILED:
-            raise ImageError(one.location, one.problem)
-    return [*map(Sources(survey).unchanged, imagery.images)]
+    return [*map(Sources(survey).unchanged, imagery.readable())]
 
 
 def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Example]:
     marked, rejected = (
         dict(list(rows.groupby("image"))) for rows in (labels.boxes, labels.rejected)
     )
+    parts: list[Example] = []
     examples, nothing, complete = [], labels.boxes.iloc[:0], set(labels.complete)
-    for image in images_of(sorted({*marked, *rejected, *complete}), labels):
+    for image in images_of(
+        sorted({*marked, *rejected, *complete, *labels.windows["image"]}), labels
+    ):
         rows = marked.get(image.location, nothing)
         classes = rows["label"].str.strip().str.casefold().map(numbers).to_numpy(int)
-        wrong = _pixel_boxes(rejected.get(image.location, nothing), image)
-        boxes = _pixel_boxes(rows, image)
+        wrong = with_pixel_boxes(rejected.get(image.location, nothing), image)
+        boxes = with_pixel_boxes(rows, image)
         if ((centres(boxes) < 0) | (centres(boxes) > image.whole.size)).any():
             raise ImageError(
                 image.location, f"a label lies outside its {image.width} x {image.height} pixels"
             )
-        held = labels.audited[BOX][labels.audited["image"] == image.location].to_numpy(float)
-        if not (held == image.whole).all(1).any():
-            example = Example(image, boxes, classes, wrong, image.location in complete, source)
-            examples.append(example.without(held))
+        held, windows = (
+            rows[BOX][rows["image"] == image.location].to_numpy(float)
+            for rows in (labels.audited, labels.windows)
+        )
+        if (held == image.whole).all(1).any():
+            continue
+        example = Example(image, boxes, classes, wrong, image.location in complete, source)
+        windows = windows[~(windows[:, None] == held).all(2).any(1)]
+        margin_px = round(max(longer_sides(boxes).max(initial=0) / 2, _LEAST_MARGIN_PX))
+        parts += [_in_window(example, window, held, margin_px) for window in windows]
+        if len((rest := example.without(np.vstack([held, windows]))).marks) or not len(windows):
+            examples.append(rest)
     cut = boxes_cut_animals([one for one in examples if one.complete])
-    return [replace(one, boxes_cut_animals=cut) for one in examples]
+    return [*(replace(one, boxes_cut_animals=cut) for one in examples), *parts]
 
 
-def _pixel_boxes(rows: pd.DataFrame, image: Image) -> Array:
-    """Shapes that were drawn on the map are carried back into the image."""
-    boxes = rows[BOX].to_numpy(float, copy=True)
-    for row in np.flatnonzero(np.isnan(boxes).any(1)):
-        shape = rows.geometry.iloc[[row]]
-        if image.georeference and site_unit_m(shape.crs):
-            pixels = image.pixels_at(shapely.get_coordinates(shape.to_numpy()) * SITE_DEGREES)
-        elif image.georeference and shape.crs and shape.crs.geodetic_crs:
-            pixels = image.pixels_at(shapely.get_coordinates(shape.to_crs(WGS84).to_numpy()))
-        else:
-            pixels = shapely.get_coordinates(shape.to_numpy()) * (1, -1)
-        if not len(pixels):
-            raise ImageError(
-                image.location, "one of its labels has neither a pixel box nor a shape"
-            )
-        boxes[row] = *pixels.min(0), *pixels.max(0)
-    return boxes
+def _in_window(example: Example, ground: Array, held: Array, margin_px: int) -> Example:
+    """A window that was checked in full, as a small complete image with an unknown margin."""
+    cutout = Cutout(
+        example.image, Window.covering(ground[:2], ground[2:], example.image.whole.size), margin_px
+    )
+    shift, (width, height) = np.tile(cutout.window[:2], 2), cutout.whole.size
+    x0, y0, x1, y1 = ground - shift
+    margin = np.array(
+        [[0, 0, x0, height], [x1, 0, width, height], [0, 0, width, y0], [0, y1, width, height]]
+    )
+    inside, wrong = (centred_in(boxes, ground) for boxes in (example.boxes, example.rejected))
+    boxes, rejected = example.boxes[inside] - shift, example.rejected[wrong] - shift
+    part = Example(cutout, boxes, example.labels[inside], rejected, True, example.source)
+    return part.without(
+        np.vstack([margin[areas(margin) > 0], held[shared_areas(held, ground) > 0] - shift])
+    )

@@ -1,6 +1,7 @@
 """Labelled imagery of any size, cut into small patches that fit in memory."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -15,6 +16,7 @@ from skyfauna.detect.tiling import Tile, Tiling
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
 from skyfauna.imagery.pixels import Image, Pixels, Reader, resized
+from skyfauna.teach.cutout import Cutout
 
 _PATCH_PX, _OVERLAP = 512, 0.2
 _EDGE_PX = 3
@@ -78,12 +80,15 @@ class Lesson:
 
     def taught_on(self) -> dict[str, list[list[int]]]:
         """By content hash, the parts of each image that were learnt from. No audit may use them."""
-        parts = (
-            np.array([one.image.whole]) if one.complete and not len(one.unknown) else one.marks
-            for one in self.examples
-        )
-        pairs = zip(self.examples, parts, strict=True)
-        return {one.image.content_hash(): boxes.astype(int).tolist() for one, boxes in pairs}
+        parts = defaultdict(list)
+        for one in self.examples:
+            if isinstance(image := one.image, Cutout):
+                parts[image.source_hash].append(list(image.ground))
+            else:
+                whole = one.complete and not len(one.unknown)
+                boxes = np.array([image.whole]) if whole else one.marks
+                parts[image.content_hash()] += boxes.astype(int).tolist()
+        return dict(parts)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(repr(self.classes).encode())
