@@ -12,6 +12,7 @@ from .footprints import Footprints
 from .identify import Identify
 from .import_labels import ImportLabels
 from .link import Link
+from .merge import Merge
 from .models import Models
 from .report import Report
 from .search import Search
@@ -29,6 +30,7 @@ ALGORITHMS = (
     Identify,
     Catalogue,
     Audit,
+    Merge,
     Estimate,
     Report,
     Export,

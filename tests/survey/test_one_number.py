@@ -1,6 +1,6 @@
 """Whatever a person does to a survey, and in any order, everything gives the one true number.
 
-It uses only commands and files, so it also runs against an older release.
+It uses only commands and files.
 """
 
 import os
@@ -125,6 +125,31 @@ class Reviewing(RuleBasedStateMachine):
         append(rows, self.file)
         self.truth.status[x] = "rejected"
         self.link()  # so that the next edit starts from what the map shows
+
+    @precondition(lambda self: not self.truth.parted)
+    @rule(x=animals, ours_first=st.booleans(), decision=st.sampled_from(["accepted", "rejected"]))
+    def differ_merge_and_decide(self, x, ours_first, decision):
+        self.judge_or_undo(x, "unreviewed")
+        self.link()
+        self.set(x, "status = 'rejected'", copy := shutil.copy(self.file, self.folder / "b.gpkg"))
+        self.set(x, "status = 'accepted'")
+        files = [self.file, copy] if ours_first else [copy, self.file]
+        result = api.merge(*files, self.folder / "next.gpkg", reporter=Heard())
+        result.output.replace(self.file)
+        self.check_the_message_and_the_map(result)
+        assert len(read(self.file, "conflicts")) == len(PHOTOS_OF[x])
+        self.judge_or_undo(x, decision)
+        self.link()
+        assert read(self.file, "conflicts").empty
+
+    @precondition(lambda self: not self.truth.parted)
+    @rule(x=animals)
+    def delete_unreviewed_and_count_again(self, x):
+        self.judge_or_undo(x, "unreviewed")
+        self.link()
+        edit(self.file, f"DELETE FROM detections WHERE abs(x0 - {x}) < 9")
+        self.truth.status[x] = "rejected"
+        self.count_again()
 
     @rule()
     def link(self):

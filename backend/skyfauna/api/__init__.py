@@ -5,6 +5,7 @@ from skyfauna.api.diagnosing import cache, diagnose
 from skyfauna.api.estimating import audit, estimate
 from skyfauna.api.identifying import catalogue, identify
 from skyfauna.api.labelling import evaluate, import_labels
+from skyfauna.api.merging import merge
 from skyfauna.api.models import models
 from skyfauna.api.placing import footprints
 from skyfauna.api.results import Result, save_survey
@@ -32,6 +33,7 @@ __all__ = [
     "identify",
     "import_labels",
     "link",
+    "merge",
     "models",
     "open_survey",
     "rank",

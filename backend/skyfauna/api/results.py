@@ -11,7 +11,7 @@ from skyfauna.layers import schema
 from skyfauna.layers.writing import FORMATS, check_layers_output
 from skyfauna.survey import saving
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
-from skyfauna.survey.saving import strays_in_words, survey_at
+from skyfauna.survey.saving import conflicts_in_words, strays_in_words, survey_at
 from skyfauna.survey.survey import Survey
 
 
@@ -44,7 +44,7 @@ def save_survey(survey: Survey, output: Location) -> Survey:
 
 def saved(survey: Survey, output: Path | None, found: Findings, reporter: Reporter) -> Result:
     survey = saving.save_survey(survey, output) if output else survey
-    for caution in strays_in_words(survey):
+    for caution in (*strays_in_words(survey), *conflicts_in_words(survey)):
         reporter.warning(caution)
     layers = survey.layers
     drawn = [name for name, kind in schema.GEOMETRY_TYPES.items() if kind and name != "weak"]

@@ -165,6 +165,15 @@ COMMANDS = (
         {"sampling": AuditSettings},
     ),
     Command(
+        "merge",
+        "Join the copies of a survey that several people have reviewed, and list their conflicts.",
+        (
+            _SURVEY,
+            Parameter("copies", "The other reviewers' copies of it.", list[str]),
+            _output("A .gpkg for the survey with everyone's verdicts."),
+        ),
+    ),
+    Command(
         "report",
         "Write one HTML page with the count, its interval, the map, the review and the methods.",
         (

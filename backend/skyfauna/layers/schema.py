@@ -93,7 +93,17 @@ REVIEWS: Fields = {
     "origin": _TEXT,
     "reviewer": _TEXT,
     "detail": _TEXT,
+    "key": _TEXT,
+    "follows": _TEXT,
 }
+CONFLICTS: Fields = {
+    "id": _WHOLE,
+    "other_id": _WHOLE,
+    "image": _TEXT,
+    "said": _TEXT,
+    "status": _TEXT,
+}
+SAVED_BOXES: Fields = {"id": _WHOLE, "image": _TEXT, **_reals(*BOX)}
 AUDIT: Fields = {
     "order": _WHOLE,
     "out_of": _WHOLE,
@@ -120,6 +130,7 @@ LINKS: Fields = {
 }
 
 GEOMETRY_TYPES = {
+    "conflicts": "Point",
     "individuals": "Point",
     "links": "LineString",
     "detections": "Polygon",
@@ -134,6 +145,7 @@ GEOMETRY_TYPES = {
     "coverage": "Polygon",
     "discovery": None,
     "reviews": None,
+    "saved_boxes": None,
 }
 """Every layer that Skyfauna writes, top of the map first, and its type when it is empty."""
 

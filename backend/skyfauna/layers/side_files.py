@@ -27,7 +27,8 @@ _SIGNATURES: dict[str, Collection[str]] = {
     "units": schema.SEARCH,
     "coverage": schema.COVERAGE,
     "discovery": ("visit", "share_visited", "found", "at_random"),
-    "reviews": schema.REVIEWS.keys() - {"origin"},
+    "reviews": schema.REVIEWS.keys() - {"origin", "reviewer", "detail", "key", "follows"},
+    "conflicts": schema.CONFLICTS,
 }
 _ONLY_EVER_BESIDE = ("individuals", "links", "coverage", "discovery", "gaps")
 
@@ -38,7 +39,7 @@ def side_file(path: Path, layer: str) -> Path:
 
 def is_ours(file: Path, layer: str) -> bool:
     """Whether the file holds this layer as Skyfauna writes it."""
-    if not file.is_file():
+    if layer not in _SIGNATURES or not file.is_file():
         return False
     try:
         with gdal_path(file, vector=True) as name:

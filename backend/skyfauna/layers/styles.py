@@ -70,7 +70,7 @@ def style(name: str, frame: pd.DataFrame) -> Element:
         _photo_in_form(root)
     if name in _TIPS:
         SubElement(root, "mapTip", enabled="1").text = _TIPS[name]
-    if name in ("detections", "links"):
+    if name in ("detections", "links", "conflicts"):
         _widget(root, "status", "ValueMap", {"map": {status: status for status in _STATUSES}})
     if name == "detections":
         drawn = {"field": "status", "expression": f"'{schema.ACCEPTED}'"}
@@ -122,6 +122,7 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         "footprints": _area(_BLUE, 0, 0.2),
         "weak": _cross(_GREY) if "Point" in set(frame.geom_type) else _area(_GREY, 0, 0.2),
         "gaps": _area(_ORANGE, 130, 0.3),
+        "conflicts": _marker(_RED, 4),
         "route": _line(_GREY, 0.15, "dot"),
     }
     renderer = Element("renderer-v2", type="singleSymbol")

@@ -5,6 +5,8 @@ colleague's rows are appended. So a field was edited only if it differs from wha
 last `shown` of the log, and the edit is news only if the whole log does not say the same.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import shapely
@@ -12,23 +14,61 @@ from geopandas import GeoSeries
 
 from skyfauna.layers import schema
 from skyfauna.survey import review as said
-from skyfauna.survey.fitting import as_text
+from skyfauna.survey.conflicts import CONFLICT, DECIDES
+from skyfauna.survey.fitting import as_text, fitting
 from skyfauna.survey.review import END, Review
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import missed
 from skyfauna.text import folded
 
 
-def edits_in(survey: Survey, shown: Review | None) -> pd.DataFrame:
+def edits_in(
+    survey: Survey, shown: Review | None, saved_boxes: pd.DataFrame | None = None
+) -> pd.DataFrame:
     """If what was `shown` is not known, nothing is taken to have been withdrawn or deleted."""
+    survey = _with_decisions(survey)
     logs = [
         survey.review,
         *([shown] if shown is not None and len(shown) < len(survey.review) else []),
     ]
-    parts = _of_detections(survey, logs), _of_links(survey, logs), _of_ticks(survey, logs)
+    parts = (
+        _of_deletions(survey, saved_boxes),
+        _of_detections(survey, logs),
+        _of_links(survey, logs),
+        _of_ticks(survey, logs),
+    )
     edits = pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
     withdrawn = edits["verdict"].isin([said.UNDO, said.INCOMPLETE]) | edits["deleted"].notna()
     return edits if shown is not None else edits[~withdrawn]
+
+
+def _with_decisions(survey: Survey) -> Survey:
+    """A `status` that was set in `conflicts` is that of its detection, or of its pair's link."""
+    if survey.conflicts is None:
+        return survey
+    decided = survey.conflicts[survey.conflicts["status"] != schema.UNREVIEWED]
+    boxes, pairs = (decided[decided["other_id"].isna() == one] for one in (True, False))
+    rows = survey.detections
+    status = rows["id"].map(dict(zip(boxes["id"], boxes["status"], strict=True))).astype("str")
+    status = rows["status"].mask((rows["status"] == schema.UNREVIEWED) & status.notna(), status)
+    pairs = pairs.rename(columns={"id": "from_id", "other_id": "to_id"})
+    links = pd.concat([survey.links, pairs], ignore_index=True) if len(pairs) else survey.links
+    return replace(survey, detections=rows.assign(status=status), links=links)
+
+
+def _of_deletions(survey: Survey, saved_boxes: pd.DataFrame | None) -> pd.DataFrame:
+    """A box that was deleted unreviewed is rejected, or its detector would bring it back.
+
+    Not so the second box on an animal: that rejection would fall on the box that was kept.
+    """
+    if saved_boxes is None:
+        return pd.DataFrame()
+    gone = survey.keyed(saved_boxes[~saved_boxes["id"].isin(survey.detections["id"])])
+    gone = gone.assign(verdict=said.REJECT, status=schema.REJECTED, shape=None, deleted=True)
+    gone = gone.drop(fitting(survey.keyed(survey.detections), gone)["verdict"])
+    judged = survey.review.standing.query("verdict not in ('undo', 'rename')")[END[1:]]
+    gone = gone.merge(judged.drop_duplicates(), "left", indicator=True)
+    return gone[gone["_merge"] == "left_only"][[*END, "verdict", "deleted"]]
 
 
 def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
@@ -44,16 +84,22 @@ def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
         deleted.append(missed(survey, unfitted))
     # Its detector would find a deleted animal again, so that is a rejection.
     gone = deleted[0].merge(deleted[-1][["time", *END[1:], "shape"]].drop_duplicates())
-    gone = gone.assign(verdict=np.where(gone["drew"], said.UNDO, said.REJECT), deleted=True)
+    gone = gone.assign(
+        verdict=np.where(gone["drew"], said.UNDO, said.REJECT),
+        detail=np.where(gone["verdict"] == CONFLICT, DECIDES, None),
+        deleted=True,
+    )
+    deciding = verdicts["verdict"] == CONFLICT
     choices = {
         said.REJECT: status == schema.REJECTED,
         said.RENAME: (status == schema.UNREVIEWED) & schema.relabelled(rows),
         said.UNDO: status == schema.UNREVIEWED,
-        said.ADD: rows["score"].isna(),
+        said.ADD: rows["score"].isna() & ~deciding,
     }
     verdict = np.select([one.to_numpy(bool) for one in choices.values()], [*choices], said.ACCEPT)
-    rows = rows.assign(verdict=verdict)[edited]
-    edits = pd.DataFrame(rows[[*END, "verdict", "label"]]).assign(shape=as_text(rows.geometry))
+    rows = rows.assign(verdict=verdict, detail=np.where(deciding, DECIDES, None))[edited]
+    edits = pd.DataFrame(rows[[*END, "verdict", "label", "detail"]])
+    edits = edits.assign(shape=as_text(rows.geometry))
     return pd.concat([gone[[*edits, "deleted"]], edits])
 
 
@@ -64,8 +110,12 @@ def _of_links(survey: Survey, logs: list[Review]) -> pd.DataFrame:
     for log in logs:
         ends = log.of_links(rows, links)
         edited &= (ends["status"] != links["status"]) & (ends["a"] >= 0)
+    if not edited.any():
+        return pd.DataFrame()
     a, b = (rows.iloc[ends[end][edited]].reset_index(drop=True) for end in "ab")
     lines = shapely.shortest_line(*(shapely.centroid(one.geometry.to_numpy()) for one in (a, b)))
+    disputed = logs[-1].on_pairs(rows).query("verdict == @CONFLICT").set_index(["a", "b"]).index
+    deciding = pd.MultiIndex.from_frame(ends[edited][["a", "b"]]).isin(disputed)
     verdict_of = {status: verdict for verdict, status in said.STATUS_OF_PAIR.items()}
     return (
         pd.DataFrame(a[END])
@@ -73,13 +123,18 @@ def _of_links(survey: Survey, logs: list[Review]) -> pd.DataFrame:
         .assign(
             verdict=links["status"][edited].map(verdict_of).to_numpy(),
             shape=as_text(GeoSeries(lines, crs=rows.crs)),
+            detail=np.where(deciding, DECIDES, None),
         )
     )
 
 
 def _of_ticks(survey: Survey, logs: list[Review]) -> pd.DataFrame:
-    audit = [] if survey.audit is None else [survey.audit]
-    rows = pd.concat([one[[*END, "complete"]] for one in (survey.keyed(survey.coverage), *audit)])
-    ticked = rows["complete"].fillna(False).to_numpy(bool)
-    rows = rows.assign(verdict=np.where(ticked, said.COMPLETE, said.INCOMPLETE))
-    return rows[np.all([log.complete(rows) != ticked for log in logs], 0)].drop_duplicates(END)
+    parts = []
+    for rows in (survey.keyed(survey.coverage), *([] if survey.audit is None else [survey.audit])):
+        ticked = rows["complete"].fillna(False).to_numpy(bool)
+        rows = rows.assign(verdict=np.where(ticked, said.COMPLETE, said.INCOMPLETE))
+        rows = rows[np.all([log.complete(rows) != ticked for log in logs], 0)]
+        # A window's outline tells whether an animal that was drawn on the map lies in it.
+        shapes = as_text(rows.geometry) if rows["x0"].notna().any() else None
+        parts.append(pd.DataFrame(rows[[*END, "verdict"]]).assign(shape=shapes))
+    return pd.concat(parts).drop_duplicates(END)

@@ -1,6 +1,7 @@
 """The one way in: any version's file, another tool's layer, or a Survey that was changed."""
 
 from dataclasses import replace
+from getpass import getuser
 from pathlib import Path
 
 import pandas as pd
@@ -32,6 +33,7 @@ Surveyish = Location | Survey
 """A survey, or the file that holds one."""
 
 _FIELDS = {"coverage": schema.COVERAGE, "weak": schema.DETECTIONS, "audit": schema.AUDIT}
+_MAY_BE_BLANK = "reviewer", "detail", "key", "follows"
 _TYPED_BY_HAND = {schema.ACCEPTED: ACCEPT, schema.REJECTED: REJECT}
 
 
@@ -48,19 +50,46 @@ def open_survey(source: Surveyish, earlier: Review = Review()) -> Survey:
     if isinstance(source, Survey):
         rows = as_detections(source.detections, source.name)
         return _reconciled(replace(source, detections=rows), now(), None, earlier)
-    path = Source.of(source).path
-    survey = _of_layers(layers := read_detections(source), path)
+    (survey, boxes), path = _read(source), Source.of(source).path
+    # This very file, wherever it is moved, and not a colleague's copy of it.
+    origin = survey.record.saved and f"{survey.record.saved} {path.stat().st_ino}"
+    return _reconciled(survey, _changed(path), origin, earlier, boxes)
+
+
+def open_copies(paths: list[Path]) -> list[Survey]:
+    """Each with its own edits alone. Where nobody has reviewed under a name in a copy since it
+    was handed out, its edits are named for the file: this computer's user did not make them.
+    """
+    read = [_read(path) for path in paths]
+    logs = [_logs(survey, Review())[0] for survey, _ in read]
+    names, opened = [path.name for path in paths], []
+    for path, (survey, boxes), log in zip(paths, read, logs, strict=True):
+        newest = log.rows["key"][log.history.newest]
+        own = not any(newest.isin(other.rows["key"]).all() for other in logs if other is not log)
+        name = path.name if names.count(path.name) == 1 else "/".join(path.resolve().parts[-2:])
+        editor = (own and log.last_reviewer) or name
+        opened.append(_reconciled(survey, _changed(path), None, Review(), boxes, editor))
+    return opened
+
+
+def _read(source: Location) -> tuple[Survey, pd.DataFrame | None]:
+    """As the file has it, and the boxes that were unreviewed when it was written."""
+    path, layers = Source.of(source).path, read_detections(source)
+    survey = _of_layers(layers, path)
     if (
         path.suffix.lower() != ".gpkg"
         and "coverage" in layers.frames
         and not survey.record.selection
     ):
         survey = survey.noting(shown=mark_of(survey.review.rows))  # it has no record, and no dock
-    # This very file, wherever it is moved, and not a colleague's copy of it.
-    origin = survey.record.saved and f"{survey.record.saved} {path.stat().st_ino}"
-    # The edits were made no later than this, and opening the file twice gives them one time.
-    changed = pd.Timestamp(path.stat().st_mtime_ns).ceil("ms")
-    return _reconciled(survey, changed, origin, earlier)
+    # A layer of the user's own in the survey's file is not what is left of its detections.
+    whole = Source.of(source).layername in (None, "detections")
+    return survey, layers.frames.get("saved_boxes") if whole else None
+
+
+def _changed(path: Path) -> pd.Timestamp:
+    """The edits were made no later than this, and opening the file twice gives them one time."""
+    return pd.Timestamp(path.stat().st_mtime_ns).ceil("ms")
 
 
 def open_review(path: Path) -> Survey:
@@ -75,7 +104,7 @@ def open_context(path: Path) -> Survey:
 
 
 def _of_layers(layers: Layers, path: Path) -> Survey:
-    frames = dict(layers.frames)
+    frames = {name: rows for name, rows in layers.frames.items() if name != "saved_boxes"}
     try:
         record = Record.read(layers.record, path.parent)
     except TypeError as error:
@@ -87,17 +116,19 @@ def _of_layers(layers: Layers, path: Path) -> Survey:
     if "individuals" in frames:
         frames["individuals"] = typed(frames["individuals"], schema.INDIVIDUALS, path)
     if len(links := frames.pop("links", ())) or "individuals" in frames:
-        frames["links"] = _links(links, path)
+        frames["links"] = _judged(links, f"{path}, layer links")
+    if "conflicts" in frames:
+        frames["conflicts"] = _judged(frames["conflicts"], f"{path}, layer conflicts")
     log = _log(frames.pop("reviews", pd.DataFrame()), path)
     if record.imported and not record.saved:  # format 1 did not mark them
         log.loc[log["time"] == log["time"].min(), "origin"] = FROM_LABELS
     return Survey(**frames, review=Review(log), record=record, name=str(path))
 
 
-def _links(rows: pd.DataFrame, path: Path) -> pd.DataFrame | None:
+def _judged(rows: pd.DataFrame, source: str) -> pd.DataFrame | None:
     if not isinstance(rows, pd.DataFrame) or "status" not in rows:
         return None
-    return rows.assign(status=statuses(rows["status"], f"{path}, layer links"))
+    return rows.assign(status=statuses(rows["status"], source))
 
 
 def _log(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -113,19 +144,40 @@ def _log(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
     # A row that was typed in has no time. It follows the row before it, and finds its key by path.
     return rows.assign(
         verdict=verdict,
+        # A format that has no empty field, such as CSV, writes empty text.
+        **{name: rows[name].str.strip().replace("", None) for name in _MAY_BE_BLANK},
         time=rows["time"].fillna(rows["time"].ffill().cummax()).fillna(pd.Timestamp(0)),
         image_hash=rows["image_hash"].fillna("/"),
         shape=rows["shape"].where(shapely.is_geometry(shapes)),
     )
 
 
-def _reconciled(survey: Survey, time: pd.Timestamp, origin: str | None, earlier: Review) -> Survey:
+def _logs(survey: Survey, taken: Review) -> tuple[Review, Review | None]:
+    """Its whole log and, if that is known, the part that its layers were showing."""
     rows = survey.review.rekeyed(Keys(survey.keys).now).rows
     mark = None if survey.record.selection else survey.record.shown
-    taken = earlier.rows[earlier.rows["origin"] == origin]
-    log, shown = Review().joined(rows).joined(taken), None
-    if mark and mark_of(before := rows[: int(mark[0])]) == mark:
-        shown = log if len(before) == len(rows) else Review().joined(before).joined(taken)
-    edits = edits_in(survey := replace(survey, review=log), shown)
-    edits = edits.assign(origin=origin) if origin else earlier.news_among(edits)
-    return viewed(replace(survey, review=log.then(edits, time)))
+    if not (mark and mark_of(before := rows[: int(mark[0])]) == mark):
+        own = len(rows) if survey.record.selection else 0
+        return Review.of_file(rows, own).joined(taken.rows), None
+    log = Review.of_file(rows, len(before)).joined(taken.rows)
+    if len(before) == len(rows):
+        return log, log
+    return log, Review.of_file(before, len(before)).joined(taken.rows)
+
+
+def _reconciled(
+    survey: Survey,
+    time: pd.Timestamp,
+    origin: str | None,
+    earlier: Review,
+    saved_boxes: pd.DataFrame | None = None,
+    editor: str | None = None,
+) -> Survey:
+    log, shown = _logs(survey, Review(earlier.rows[earlier.rows["origin"] == origin]))
+    edits = edits_in(survey := replace(survey, review=log), shown, saved_boxes)
+    if len(edits):
+        name = editor or (log if shown is None else shown).last_reviewer or getuser()
+        if not (origin or editor):
+            edits, origin = earlier.news_among(edits), f"unsaved edits by {name}"
+        log = log.then(edits.assign(reviewer=name, origin=origin), time, shown)
+    return viewed(replace(survey, review=log))

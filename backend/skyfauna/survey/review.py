@@ -1,6 +1,7 @@
 """The log of what people said. It only grows, and every status and tick is a view of it.
 
-A verdict is keyed by its image's content and a pixel box or a drawn shape. The last one holds.
+A verdict is keyed by its image's content and a pixel box or a drawn shape. It overrules those on
+the same thing that its copy held. Verdicts from separate copies that differ are a conflict.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,9 @@ from geopandas import GeoDataFrame, GeoSeries
 from skyfauna.geometry import Array
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, REVIEWS, conform
+from skyfauna.survey.conflicts import settled, twins, unmarked
 from skyfauna.survey.fitting import as_text, fitting, shapes_of
+from skyfauna.survey.history import History
 
 ACCEPT, RELABEL, ADD, REJECT, RENAME, UNDO = "accept", "relabel", "add", "reject", "rename", "undo"
 SAME, DIFFERENT, COMPLETE, INCOMPLETE, AUDIT = (
@@ -41,6 +44,8 @@ FROM_LABELS = "labels"
 END = ["image", "image_hash", *BOX]
 _WINDOW = ["image_hash", *BOX]
 _SAID = ["verdict", "label", *_WINDOW, "shape", *(f"other_{name}" for name in _WINDOW), "draw"]
+_ROW = ["time", *_SAID, "reviewer", "detail"]
+"""Two rows that are alike in these are one."""
 
 
 def now() -> pd.Timestamp:
@@ -50,25 +55,64 @@ def now() -> pd.Timestamp:
 @dataclass(frozen=True, eq=False)
 class Review:
     rows: pd.DataFrame = field(default_factory=lambda: conform(pd.DataFrame(), REVIEWS))
-    """In the order in which they take effect."""
+    """By their times. Only verdicts with no name take effect in that order."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
+    @classmethod
+    def of_file(cls, rows: pd.DataFrame, shown: int) -> "Review":
+        """In a file's order. The first `shown` were given in it, and the rest pasted into it."""
+        own = rows[:shown]
+        new = own.index[_unkeyed(own)]
+        if len(new):
+            rows = pd.concat([_following(own, cls(own[: new[0]])), rows[shown:]])
+        return cls().joined(rows)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.rows)
+
+    @property
+    def reviewers(self) -> dict[str, int]:
+        """How many verdicts each person has given, by name."""
+        names = self.rows["reviewer"][self.rows["key"].notna()]
+        return {name: int(count) for name, count in sorted(names.value_counts().items())}
+
+    @property
+    def last_reviewer(self) -> str | None:
+        """None if there is none, or if copies were joined and nobody has reviewed since."""
+        names = set(self.rows["reviewer"][self.history.newest])
+        return names.pop() if len(names) == 1 else None
+
     def joined(self, rows: pd.DataFrame) -> "Review":
-        """With rows from anywhere, each once. Labels come before anything that was said of them."""
+        """With rows from anywhere, each once. Labels come before anything that was said of them.
+
+        A named row that does not say what it follows, follows only its reviewer's earlier rows.
+        """
         if rows.empty:
             return self
         rows = conform(pd.concat([self.rows, conform(rows, REVIEWS)], ignore_index=True), REVIEWS)
-        rows = rows.drop_duplicates(["time", *_SAID])
+        if (again := rows.duplicated(_ROW)).any():
+            rows = _once(rows, again)
+        if (new := _unkeyed(rows)).any():
+            keys = rows["key"].fillna(_keys(rows[new]))
+            before = keys.dropna().groupby(rows["reviewer"]).shift()
+            rows = rows.assign(key=keys, follows=rows["follows"].mask(new, before))
         order = np.lexsort([rows["time"], rows["origin"] != FROM_LABELS])
         return Review(rows.iloc[order].reset_index(drop=True))
 
-    def then(self, rows: pd.DataFrame, time: pd.Timestamp) -> "Review":
-        """With verdicts that follow all of its own, even if another's clock was ahead."""
-        last = max(self.rows["time"].dropna(), default=pd.Timestamp(0))
-        time = max(time, last + pd.Timedelta(1, "ms"))
-        return self.joined(pd.DataFrame(rows).reindex(columns=list(REVIEWS)).assign(time=time))
+    def then(
+        self, rows: pd.DataFrame, time: pd.Timestamp, shown: "Review | None" = None
+    ) -> "Review":
+        """With verdicts that follow all of its own, or only those that were `shown`."""
+        if rows.empty:
+            return self
+        last = self.rows["time"].max()
+        time = time if pd.isna(last) else max(time, last + pd.Timedelta(1, "ms"))
+        rows = pd.DataFrame(rows).reindex(columns=list(REVIEWS)).assign(time=time, key=None)
+        rows = conform(rows, REVIEWS).drop_duplicates(_ROW, ignore_index=True)
+        return self.joined(_following(rows, self if shown is None else shown))
 
     def news_among(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Those of the rows that it has never held, at any time."""
@@ -85,43 +129,95 @@ class Review:
         return Review(rows)
 
     @cached_property
-    def standing(self) -> pd.DataFrame:
-        """The last verdict on each box or shape, with its `status`, and if a person `drew` it."""
+    def _on_boxes(self) -> pd.DataFrame:
+        """With their `status`, their `mark`, and if a person `drew` it, in the row `born`."""
         rows = self.rows[
             self.rows["verdict"].isin(STATUS_OF) & self.rows["other_image_hash"].isna()
         ]
-        mark = _marks(rows)
-        rows = rows.assign(
-            status=rows["verdict"].map(STATUS_OF).astype("str"),
-            drew=rows["verdict"].groupby(mark).transform("first") == ADD,
+        mark, number = _marks(rows), rows.index.to_series()
+        born = number.groupby(mark).transform("first")
+        added = (
+            number[rows["verdict"] == ADD].groupby(mark).first().reindex(mark).set_axis(rows.index)
         )
-        return rows[~mark.duplicated(keep="last")]
+        # Another's verdict on an added box may bear an earlier time than the box.
+        born = born.mask(added.notna() & ~self.history.saw(added.fillna(born), born), added).astype(
+            int
+        )
+        drew = pd.Series(self.rows["verdict"].to_numpy()[born] == ADD, rows.index)
+        return rows.assign(
+            status=rows["verdict"].map(STATUS_OF).astype("str"),
+            mark=mark,
+            born=born,
+            drew=drew,
+            erased=drew & (rows["verdict"] == UNDO),
+        )
+
+    @cached_property
+    def _holding(self) -> pd.DataFrame:
+        """To erase a drawn box `objects` to what another said of it meanwhile."""
+        rows = self._on_boxes[self.history.holding(self._on_boxes["mark"])]
+        erased = rows["erased"].groupby(rows["mark"]).transform("all")
+        return rows.assign(objects=rows["erased"] & ~erased, erased=erased)
+
+    @cached_property
+    def standing(self) -> pd.DataFrame:
+        """The verdict that holds on each box or shape, with its `status`."""
+        return settled(self._holding.assign(subject=self._holding["mark"]))
+
+    def _subjects(self, detections: GeoDataFrame) -> pd.Series:
+        """For each mark, the row of its keyed detection, or a negative number for its animal."""
+        rows = self._holding
+        fits = fitting(detections, rows).join(rows[["mark", "drew", "erased"]], "verdict")
+        # Taking back a box that was drawn says nothing of another box beneath it.
+        beneath = fits["row"].isin(fits["row"][fits["drew"] & ~fits["erased"]])
+        beneath |= detections["score"].notna().to_numpy()[fits["row"]]
+        fits = fits[~(fits["erased"] & beneath)]
+        marks = pd.Series(np.unique(rows["mark"])).set_axis(np.unique(rows["mark"]))
+        row = fits.groupby("mark")["row"].min().reindex(marks.index)
+        if self.history.is_forked and rows["drew"].any():
+            marks.update(twins(rows[rows["drew"]], detections, self.history))
+            row = row.fillna(row.groupby(marks).transform("min"))
+        return row.fillna(-1 - marks).astype(int)
+
+    def by_animal(self, detections: GeoDataFrame) -> pd.DataFrame:
+        """Every verdict on a box, with its `status`, and one `subject` for each animal."""
+        rows = self._on_boxes
+        return rows.assign(subject=rows["mark"].map(self._subjects(detections)))
 
     def on(self, detections: GeoDataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """For each keyed detection its verdict, if any; and the verdicts that fit none."""
-        verdicts = self.standing
-        fits = fitting(detections, verdicts)
-        # Taking back a box that was drawn says nothing of the detector's box beneath it.
-        erased = (verdicts["drew"] & (verdicts["verdict"] == UNDO))[fits["verdict"]].to_numpy()
-        fits = fits[~(erased & detections["score"].notna().to_numpy()[fits["row"]])]
-        last = fits.groupby("row")["verdict"].max().reindex(range(len(detections)), fill_value=-1)
-        return verdicts.reindex(last).set_axis(detections.index), verdicts.drop(fits["verdict"])
+        rows, history = self._holding, self.history
+        rows = rows.assign(subject=rows["mark"].map(self._subjects(detections)))
+        rows = rows[history.holding(rows["subject"])]
+        absent = unmarked(rows, self.finished, detections, history) if history.is_forked else None
+        rows = settled(rows, absent)
+        fitted = rows[rows["subject"] >= 0].set_index("subject").reindex(range(len(detections)))
+        if "two_labels" in fitted:  # a box that the model labelled goes back to that label
+            torn = fitted["two_labels"].eq(True) & detections["score"].notna().to_numpy()
+            fitted["label"] = fitted["label"].mask(torn)
+        return fitted.set_axis(detections.index), rows[rows["subject"] < 0]
 
-    def pairs(self, detections: GeoDataFrame) -> pd.DataFrame:
-        """`a` and `b`, which are rows of the keyed detections, with the pair's last `status`."""
-        rows = self.rows[self.rows["other_image_hash"].notna()].reset_index(drop=True)
+    def on_pairs(self, detections: GeoDataFrame) -> pd.DataFrame:
+        """`a` and `b`, which are rows of the keyed detections, with the verdict that holds."""
+        rows = self.rows[self.rows["other_image_hash"].notna()]
         ends = np.full((len(rows), 2), -1)
         for end, prefix in enumerate(("", "other_") if len(rows) else ()):
             points = shapely.get_point(shapes_of(rows, detections).to_numpy(), -end)
             own = rows[[prefix + name for name in END]].set_axis(END, axis=1)
             own = own.assign(shape=as_text(GeoSeries(points, crs=detections.crs)), status=None)
-            fits = fitting(detections, own)
+            fits = fitting(detections, own.reset_index(drop=True))
             ends[fits["verdict"], end] = fits["row"]
-        pairs = pd.DataFrame(np.sort(ends, 1), columns=["a", "b"])
-        pairs = pairs.assign(status=rows["verdict"].map(STATUS_OF_PAIR).astype("str"))
-        pairs = pairs.drop_duplicates(["a", "b"], keep="last")
-        judged = pairs["status"].isin([schema.ACCEPTED, schema.REJECTED])
-        return pairs[(pairs["a"] >= 0) & (pairs["a"] != pairs["b"]) & judged]
+        a, b = np.sort(ends, 1).T
+        status = rows["verdict"].map(STATUS_OF_PAIR).astype("str")
+        rows = rows.assign(a=a, b=b, subject=a * len(detections) + b, status=status, objects=False)
+        rows = rows[(a >= 0) & (a != b)]
+        return settled(rows[self.history.holding(rows["subject"])].assign(label=None))
+
+    def pairs(self, detections: GeoDataFrame) -> pd.DataFrame:
+        """`a`, `b` and `status`, for the pairs that are known to be the same or different."""
+        pairs = self.on_pairs(detections)[["a", "b", "status"]]
+        pairs = pairs[pairs["status"].isin([schema.ACCEPTED, schema.REJECTED])]
+        return pairs.sort_values(["a", "b"], ignore_index=True)
 
     def of_links(self, detections: GeoDataFrame, links: pd.DataFrame) -> pd.DataFrame:
         """For each link, its `a`, `b` and `status`. `a` is -1 if one of its ends is gone."""
@@ -130,16 +226,38 @@ class Review:
         rows = rows.merge(self.pairs(detections), "left").set_axis(links.index)
         return rows.fillna({"status": schema.UNREVIEWED})
 
+    @cached_property
+    def _ticks(self) -> pd.DataFrame:
+        rows = self.rows[self.rows["verdict"].isin([COMPLETE, INCOMPLETE])]
+        return rows.assign(window=rows.groupby(_WINDOW, dropna=False).ngroup())
+
+    @cached_property
+    def finished(self) -> pd.DataFrame:
+        """The named `complete` rows that their reviewer has not taken back, by `window`."""
+        ticks = self._ticks.dropna(subset="key")
+        check = ticks.groupby(["window", "reviewer"]).ngroup()
+        ticked = ticks["verdict"] == COMPLETE
+        ticks = ticks[ticked & check.isin(check[ticked & self.history.holding(check)])]
+        drawn = self.rows[self.rows["verdict"].isin([AUDIT, WINDOW])].drop_duplicates(_WINDOW)
+        outlines = ticks[_WINDOW].merge(drawn, "left")["shape"].set_axis(ticks.index)
+        return ticks.assign(shape=ticks["shape"].fillna(outlines))
+
     def complete(self, windows: pd.DataFrame) -> Array:
-        """A tick with a box is on that window of a raster, and one without on the whole image."""
-        ticks = self.rows[self.rows["verdict"].isin([COMPLETE, INCOMPLETE])]
-        if ticks.empty:
+        """A tick with a box is on that window, and one without on the whole image."""
+        if (ticks := self._ticks).empty:
             return np.zeros(len(windows), bool)
-        ticks = ticks[_WINDOW].assign(row=ticks.index).drop_duplicates(_WINDOW, keep="last")
-        own = windows[_WINDOW].merge(ticks, "left")["row"]
-        whole = windows[["image_hash"]].merge(ticks[ticks["x0"].isna()], "left")["row"]
-        last = np.fmax(own, whole).fillna(-1).astype(int)
-        return (self.rows["verdict"].reindex(last) == COMPLETE).to_numpy()
+        ticks = ticks[self.history.holding(ticks["window"])]
+        ticks = ticks[_WINDOW].assign(row=ticks.index, ticked=ticks["verdict"] == COMPLETE)
+        ticks = ticks.sort_values("ticked").drop_duplicates(_WINDOW, keep="last")
+        own = windows[_WINDOW].merge(ticks, "left")
+        whole = windows[["image_hash"]].merge(ticks[ticks["x0"].isna()], "left")
+        done = np.zeros(len(windows), bool)
+        for one, other in ((own, whole), (whole, own)):
+            rows = one["row"].fillna(0)
+            done |= one["ticked"].eq(True).to_numpy() & ~self.history.saw(
+                other["row"].fillna(rows), rows
+            )
+        return done
 
     @property
     def audited(self) -> pd.DataFrame:
@@ -163,6 +281,38 @@ class Review:
         chosen = [*_WINDOW, "inclusion", "out_of"]
         same = self.draw[chosen].to_numpy().tolist() == rows[chosen].to_numpy().tolist()
         return self if same else self.then(rows, now())
+
+
+def _unkeyed(rows: pd.DataFrame) -> pd.Series:
+    """The named verdicts that have no key yet. A drawn window's name is whose it is to check."""
+    drawn = rows["verdict"].isin([AUDIT, PLAN, WINDOW])
+    return rows["reviewer"].notna() & rows["key"].isna() & ~drawn
+
+
+def _keys(rows: pd.DataFrame) -> pd.Series:
+    """The same for a row wherever it is first read."""
+    return pd.util.hash_pandas_object(rows[_ROW], index=False).map("{:016x}".format).astype("str")
+
+
+def _following(rows: pd.DataFrame, shown: Review) -> pd.DataFrame:
+    """With keys for those that need one, as given one after another in sight of `shown`."""
+    if not (new := _unkeyed(rows)).any():
+        return rows
+    keys = _keys(rows[new])
+    newest = " ".join(sorted(shown.rows["key"][shown.history.newest])) or None
+    follows = pd.Series([newest, *keys[:-1]], keys.index, "str")
+    return rows.assign(key=rows["key"].fillna(keys), follows=rows["follows"].mask(new, follows))
+
+
+def _once(rows: pd.DataFrame, again: pd.Series) -> pd.DataFrame:
+    """Each row once, with all that any of its copies knows of what it follows."""
+    row = rows.groupby(_ROW, dropna=False).ngroup()
+    known = rows[["follows"]].assign(row=row).dropna().drop_duplicates()
+    several = known[known["row"].duplicated(keep=False)].groupby("row")["follows"]
+    united = several.agg(lambda own: " ".join(sorted(set(" ".join(own).split()))))
+    first = rows[["key", "follows"]].groupby(row).transform("first")
+    follows = row.map(united).astype("str").fillna(first["follows"])
+    return rows.assign(key=first["key"], follows=follows)[~again]
 
 
 def _marks(rows: pd.DataFrame) -> pd.Series:

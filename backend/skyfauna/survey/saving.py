@@ -61,6 +61,15 @@ def strays(survey: Survey) -> pd.DataFrame:
     return rows.loc[[not keys.has(image, key) for image, key in pairs]]
 
 
+def conflicts_in_words(survey: Survey) -> list[str]:
+    if survey.conflicts is None or survey.conflicts.empty:
+        return []
+    return [
+        f"Reviewers differ in {counted(len(survey.conflicts), 'place')}, left unreviewed. Decide "
+        "each in Review, or set its status in the layer conflicts."
+    ]
+
+
 def strays_in_words(survey: Survey) -> list[str]:
     if survey.record.selection or (rows := strays(survey)).empty:
         return []
@@ -78,6 +87,11 @@ def save_survey(survey: Survey, output: Location) -> Survey:
     frames = survey.layers
     if len(survey.review) or "detections" in frames:
         frames["reviews"] = survey.review.rows
+    if path.suffix.lower() == ".gpkg" and survey.record.model and not survey.record.selection:
+        # By these, a box that is deleted in QGIS can be told from one that was never there.
+        rows = survey.detections.dropna(subset=["score", *schema.BOX])
+        waiting = rows[rows["status"] == schema.UNREVIEWED]
+        frames["saved_boxes"] = pd.DataFrame(waiting[list(schema.SAVED_BOXES)])
     write_layers(Layers(frames, survey.record.written(path.resolve().parent)), path)
     return replace(survey, name=str(path))
 

@@ -36,6 +36,7 @@ class Survey:
     discovery: pd.DataFrame | None = None
     gaps: GeoDataFrame | None = None
     density: GeoDataFrame | None = None
+    conflicts: GeoDataFrame | None = None
     review: Review = field(default_factory=Review)
     record: Record = field(default_factory=Record)
     main: str = "detections"

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import pandas as pd
+import shapely
 from geopandas import GeoDataFrame
 
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, conform
+from skyfauna.survey.conflicts import CONFLICT
 from skyfauna.survey.fitting import shapes_of
 from skyfauna.survey.review import REJECT, UNDO
 from skyfauna.survey.survey import Survey
@@ -26,7 +28,7 @@ def viewed(survey: Survey) -> Survey:
     if (links := survey.links) is not None:
         status = review.of_links(survey.keyed(rows), links)["status"]
         survey = replace(survey, links=links.assign(status=status))
-    return survey.noting(shown=mark_of(review.rows))
+    return replace(survey, conflicts=_conflicts(survey)).noting(shown=mark_of(review.rows))
 
 
 def mark_of(rows: pd.DataFrame) -> list[int | str]:
@@ -38,8 +40,10 @@ def missed(survey: Survey, unfitted: pd.DataFrame) -> pd.DataFrame:
     """Of verdicts that fit no detection, the animals that a person saw in a processed image."""
     processed = survey.images(schema.PROCESSED) if not survey.record.selection else ()
     images = {key: image for image, key in survey.keys.items() if image in processed}
-    seen = (unfitted["status"] == schema.ACCEPTED) & unfitted[["x0", "shape"]].notna().any(axis=1)
+    seen = (unfitted["status"] == schema.ACCEPTED) | (unfitted["verdict"] == CONFLICT)
+    seen &= unfitted[["x0", "shape"]].notna().any(axis=1)
     rows = unfitted[seen & unfitted["image_hash"].isin(images)]
+    rows = rows.sort_values(["image_hash", *BOX, "shape"])
     return rows.assign(image=rows["image_hash"].map(images))
 
 
@@ -47,11 +51,12 @@ def _with_verdicts(survey: Survey) -> Survey:
     rows = survey.with_more(survey.weak)
     verdicts, unfitted = survey.review.on(survey.keyed(rows))
     verdict = verdicts["verdict"]
-    label = rows["label"].mask(verdict == UNDO, schema.detected_as(rows))
+    label = rows["label"].mask(verdict.isin([UNDO, CONFLICT]), schema.detected_as(rows))
     # A rejected box keeps whatever label the latest model gave it.
     label = label.mask(verdicts["label"].notna() & ~verdict.isin([REJECT, UNDO]), verdicts["label"])
     rows = rows.assign(status=verdicts["status"].fillna(rows["status"]), label=label)
     weak = (rows.index >= len(survey.detections)) & (rows["status"] != schema.ACCEPTED)
+    weak &= verdict != CONFLICT
     # Among a model's detections, one with no score is there only on a person's word.
     kept = ~((verdict == UNDO) & rows["score"].isna() & bool(survey.record.model))
     survey = survey.split(rows[kept], weak[kept])
@@ -60,6 +65,28 @@ def _with_verdicts(survey: Survey) -> Survey:
         added[["image", "label", "status", *BOX]], geometry=shapes_of(added, survey.detections)
     )
     return replace(survey, detections=survey.with_more(added.fillna({"label": schema.UNNAMED})))
+
+
+def _conflicts(survey: Survey) -> GeoDataFrame | None:
+    """Once copies have met, the layer stays when it is empty, since a map may hold it."""
+    if not survey.review.history.is_forked:
+        return None
+    rows = survey.keyed(survey.detections)
+    boxes, pairs = survey.review.on(rows)[0], survey.review.on_pairs(rows)
+    pairs = pairs.dropna(subset="said").sort_values(["a", "b"])
+    ours = rows[["id", "image", "geometry"]]
+    layer = pd.concat(
+        [
+            ours.assign(said=boxes["said"]).dropna(subset="said"),
+            ours.iloc[pairs["a"]].assign(
+                said=pairs["said"].array, other_id=rows["id"].iloc[pairs["b"]].array
+            ),
+        ],
+        ignore_index=True,
+    )
+    layer = layer.set_geometry(shapely.centroid(layer.geometry.to_numpy()), crs=rows.crs)
+    ids = dict.fromkeys(("id", "other_id"), "Int64" if rows["id"].dtype.kind in "iu" else "str")
+    return conform(layer.assign(status=schema.UNREVIEWED), schema.CONFLICTS | ids)
 
 
 def _audit(survey: Survey) -> GeoDataFrame | None:

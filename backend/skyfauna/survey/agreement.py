@@ -1,0 +1,79 @@
+"""How far people agree, in the windows that more than one of them finished."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from skyfauna.events import counted
+from skyfauna.layers import schema
+from skyfauna.layers.schema import BOX
+from skyfauna.survey.conflicts import inside
+from skyfauna.survey.survey import Survey
+
+
+@dataclass(frozen=True)
+class Agreement:
+    windows: int
+    counts: dict[str, int]
+    """The animals that each person marked in those of the windows that they finished."""
+    animals: int
+    """Those that anyone marked."""
+    agreed: int
+    """Those that everyone marked who finished their window, whatever the label."""
+
+    @property
+    def share(self) -> float:
+        return self.agreed / self.animals if self.animals else 1.0
+
+    def figures(self) -> dict[str, object]:
+        return {**vars(self), "share": self.share}
+
+    def in_words(self) -> str:
+        each = ", ".join(f"{name} {count:,}" for name, count in self.counts.items())
+        found = f"agreed on {self.agreed:,} of {counted(self.animals, 'animal')} ({self.share:.0%})"
+        return f"In {counted(self.windows, 'window')} that more than one person checked, they " + (
+            f"{found}. Their counts: {each}." if self.animals else "all saw no animal."
+        )
+
+
+def agreement_of(survey: Survey) -> Agreement | None:
+    """As each person left the window, so a later decision does not improve it."""
+    review = survey.review
+    ticks, history = review.finished, review.history
+    ticks = ticks[ticks.groupby("window")["reviewer"].transform("nunique") > 1]
+    if ticks.empty:
+        return None
+    # A person's last check made blind to the others', or else their first.
+    pairs = ticks[["window", "reviewer"]].reset_index(names="tick")
+    pairs = pairs.merge(pairs, on="window")
+    saw, own = (
+        history.saw(pairs["tick_x"], pairs["tick_y"]),
+        pairs["reviewer_x"] == pairs["reviewer_y"],
+    )
+    pairs = (
+        pairs.assign(others=saw & ~own, own=saw & own).groupby("tick_x")[["others", "own"]].sum()
+    )
+    ticks = ticks.assign(
+        others=pairs["others"], age=pairs["own"].where(pairs["others"] > 0, -pairs["own"])
+    )
+    ticks = ticks.sort_values(["others", "age"]).drop_duplicates(["window", "reviewer"])
+
+    detections = survey.keyed(survey.detections)
+    rows = review.by_animal(detections)
+    places = rows.sort_values([*BOX, "shape"]).drop_duplicates("subject").set_index("subject")
+    said = inside(places, ticks, detections).merge(
+        rows[["subject", "status"]].reset_index(names="row"), left_on="animal", right_on="subject"
+    )
+    said = said[history.saw(said["tick"], said["row"])]
+    said = said[history.holding(said.groupby(["animal", "tick"]).ngroup().set_axis(said["row"]))]
+    marked = said[said["status"] == schema.ACCEPTED].drop_duplicates(["animal", "tick"])
+    marked = marked.join(ticks[["window", "reviewer"]], "tick")
+    by: pd.Series = marked.groupby(["window", "animal"]).size()
+    people = ticks.groupby("window").size().reindex(by.index.get_level_values("window"))
+    counts = marked["reviewer"].value_counts()
+    return Agreement(
+        ticks["window"].nunique(),
+        {name: int(counts.get(name, 0)) for name in sorted(set(ticks["reviewer"]))},
+        len(by),
+        int((by.to_numpy() == people.to_numpy()).sum()),
+    )

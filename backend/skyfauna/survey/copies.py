@@ -1,0 +1,54 @@
+"""Copies of one survey, reviewed apart, as one survey again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from skyfauna.errors import UserError
+from skyfauna.survey.keys import Keys
+from skyfauna.survey.review import Review
+from skyfauna.survey.survey import Survey
+from skyfauna.survey.views import viewed
+
+
+def merged(surveys: Sequence[Survey]) -> Survey:
+    """With everyone's verdicts. Only where the models differ does the first give the detections."""
+    first = surveys[0]
+    # Which copy's layers are kept, and the order of equal times, go by content alone.
+    surveys = sorted(surveys, key=_rank)
+    base = next(one for one in surveys if one.record.model == first.record.model)
+    keys, logs = Keys(base.keys, renamed=True), []
+    for one in surveys:
+        known = [keys.has(image, key) for image, key in one.keys.items()]
+        if 2 * sum(known) < len(known):
+            raise UserError(
+                f"{one} and {base} are surveys of different imagery, not copies of one."
+            )
+        logs.append(_beside(base, one.review.rekeyed(keys.now).rows))
+    review = Review().joined(pd.concat(logs, ignore_index=True))
+    if len(review.draw) > max(len(one.review.draw) for one in surveys):
+        raise UserError(
+            "These copies each drew an audit of their own, which together are no random sample. "
+            "Draw a new one in one copy, with another seed, and merge again."
+        )
+    return viewed(replace(base, review=review))
+
+
+def _rank(survey: Survey) -> tuple[object, ...]:
+    """First a copy that lies where it finds its imagery, and has lost the fewest of the boxes."""
+    found = sum(Path(image).exists() for image in survey.keys)
+    boxes = survey.detections["score"].count() + len(survey.weak)
+    return -found, -boxes, survey.individuals is None, survey.digest(True), survey.name
+
+
+def _beside(base: Survey, rows: pd.DataFrame) -> pd.DataFrame:
+    """With each image's path as the base has it, since a copy may lie far from the photos."""
+    images = {key: image for image, key in base.keys.items()}
+    return rows.assign(
+        **{
+            name: rows[f"{name}_hash"].map(images).astype("str").fillna(rows[name])
+            for name in ("image", "other_image")
+        }
+    )
