@@ -30,7 +30,15 @@ def test_a_geopackage_records_how_it_was_made(folder):
     }
     assert (record["format"], record["version"]) == (3, __version__)
     assert record["model"] == {"name": "red blobs", "hash": "red blobs", "threshold": 0.6}
-    layers = ["detections", "coverage", "footprints", "reviews", "skyfauna", "layer_styles"]
+    layers = [
+        "detections",
+        "coverage",
+        "footprints",
+        "reviews",
+        "saved_boxes",
+        "skyfauna",
+        "layer_styles",
+    ]
     assert sorted(pyogrio.list_layers(folder / "a.gpkg")[:, 0]) == sorted(layers)
 
 
