@@ -20,6 +20,7 @@ from .setup import SetUp
 from .survey import Survey
 from .teach import Teach
 from .train import Train
+from .trend import Trend
 
 ALGORITHMS = (
     Survey,
@@ -32,6 +33,7 @@ ALGORITHMS = (
     Audit,
     Merge,
     Estimate,
+    Trend,
     Report,
     Export,
     Teach,

@@ -28,7 +28,7 @@ class Export(Algorithm):
         )
 
     def add_destination(self) -> None:
-        kinds = "CSV (*.csv);;GeoJSON (*.geojson)"
+        kinds = "CSV (*.csv);;GeoJSON (*.geojson);;Darwin Core Archive (*.zip)"
         self.add(
             QgsProcessingParameterFileDestination("OUTPUT", "Output", kinds), "A file or folder."
         )
@@ -46,9 +46,10 @@ class Export(Algorithm):
             "yolo": "",
             "geojson": ".geojson",
             "csv": ".csv",
-            "darwin-core": ".csv",
+            "darwin-core": ".zip" if self._output.lower().endswith(".zip") else ".csv",
+            "darwin-core-archive": ".zip",
         }
         suffix = suffixes.get(self.parameterAsString(values, "FORMAT", context))
-        if suffix is not None and Path(self._output).suffix.lower() in (".csv", ".geojson"):
+        if suffix is not None and Path(self._output).suffix.lower() in (".csv", ".geojson", ".zip"):
             self._output = str(Path(self._output).with_suffix(suffix))
         return super().processAlgorithm(values, context, feedback)

@@ -14,6 +14,7 @@ from skyfauna.api.sharing import export, report
 from skyfauna.api.surveying import detect, link, search, survey
 from skyfauna.api.teaching import teach
 from skyfauna.api.training import train
+from skyfauna.api.trends import trend
 from skyfauna.survey.opening import open_survey
 from skyfauna.survey.survey import Survey
 
@@ -44,5 +45,6 @@ __all__ = [
     "survey",
     "teach",
     "train",
+    "trend",
     "view",
 ]

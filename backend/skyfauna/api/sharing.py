@@ -16,7 +16,12 @@ from skyfauna.report.contents import report_page
 from skyfauna.settings import ExportSettings, ReportSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 
-_SUFFIXES = {"csv": ".csv", "geojson": ".geojson", "darwin-core": ".csv"}
+_SUFFIXES = {
+    "csv": ".csv",
+    "geojson": ".geojson",
+    "darwin-core": ".csv",
+    "darwin-core-archive": ".zip",
+}
 
 
 def report(
@@ -49,12 +54,15 @@ def export(
 ) -> Result:
     """The counted animals as a table, or the boxes with their pictures as a data set."""
     output, kind = Path(output), exporting.format
-    if kind == "auto":
+    if kind in ("auto", "darwin-core") and output.suffix.lower() == ".zip":
+        kind = "darwin-core-archive"
+    elif kind == "auto":
         kind = {".csv": "csv", ".geojson": "geojson", "": "coco"}.get(output.suffix.lower(), "csv")
     if kind in _SUFFIXES:
         if output.suffix.lower() != _SUFFIXES[kind]:
             raise UserError(f"{output}: for {kind}, the name must end in {_SUFFIXES[kind]}.")
-        check_layers_output(output, [path_of(survey)])
+        check = check_output if _SUFFIXES[kind] == ".zip" else check_layers_output
+        check(output, [path_of(survey)])
     elif output.exists() and (output.is_file() or any(output.iterdir())):
         raise UserError(f"{output} already holds something. A data set needs a new folder.")
     elif exporting.coarsen:
@@ -63,13 +71,13 @@ def export(
         )
     else:
         check_output(output / "images", [path_of(survey)])
-    count = count_of(opened := open_survey(survey))
+    count = count_of(linked := current(open_survey(survey)))
     about = [count.trust, *count.gaps]
     if kind in _SUFFIXES:
-        summary, figures = write_animals(opened, count, output, exporting, reporter)
+        summary, figures = write_animals(linked, count, output, kind, exporting, reporter)
     else:
         summary, figures = write_data_set(
-            opened, " ".join(about), output, kind, exporting, reporter
+            linked, " ".join(about), output, kind, exporting, reporter
         )
     figures |= {"standing": count.standing, "partial": count.partial}
     return Result([*summary, *about, *count.cautions], figures, output)

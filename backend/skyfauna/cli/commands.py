@@ -20,6 +20,7 @@ from skyfauna.settings import (
     SimulateSettings,
     TeachSettings,
     TrainSettings,
+    TrendSettings,
     options_of,
 )
 
@@ -174,6 +175,19 @@ COMMANDS = (
         ),
     ),
     Command(
+        "trend",
+        "Give the change per year, with a 95% interval and a plot, from surveys or past counts.",
+        (
+            Parameter(
+                "counts",
+                "Surveys, results tables, or tables with date and total, and perhaps se.",
+                list[str],
+            ),
+            _output("A .csv for the trends. An .svg plot goes beside it.", None),
+        ),
+        {"trending": TrendSettings},
+    ),
+    Command(
         "report",
         "Write one HTML page with the count, its interval, the map, the review and the methods.",
         (
@@ -191,8 +205,8 @@ COMMANDS = (
     ),
     Command(
         "export",
-        "Export the animals as CSV, GeoJSON or Darwin Core, or the boxes as COCO or YOLO.",
-        (_SURVEY, _output("A .csv or .geojson, or a new folder for a data set.")),
+        "Export the animals as CSV, GeoJSON or Darwin Core for GBIF, or the boxes as COCO or YOLO.",
+        (_SURVEY, _output("A .csv, a .geojson, a .zip for GBIF, or a new folder for a data set.")),
         {"exporting": ExportSettings},
     ),
     Command(

@@ -7,11 +7,13 @@ import pandas as pd
 import shapely
 from geopandas import GeoDataFrame
 
-from skyfauna.describing import by_name
 from skyfauna.errors import UserError
 from skyfauna.events import Findings, Reporter, counted, some
+from skyfauna.export.archive import write_archive
+from skyfauna.export.classes import scientific_names
+from skyfauna.export.darwin import occurrences
+from skyfauna.export.effort import flights
 from skyfauna.geometry import WGS84, centres, centres_lonlat
-from skyfauna.labels.darwin import occurrences
 from skyfauna.layers import schema
 from skyfauna.layers.coarse import cells_of
 from skyfauna.layers.reading import Layers
@@ -22,6 +24,7 @@ from skyfauna.settings import ExportSettings
 from skyfauna.survey.count import Count
 from skyfauna.survey.survey import Survey
 from skyfauna.tables import write_csv
+from skyfauna.text import folded
 
 _SHARED = [
     "individual",
@@ -37,20 +40,38 @@ _SHARED = [
 
 
 def write_animals(
-    survey: Survey, count: Count, output: Path, settings: ExportSettings, reporter: Reporter
+    survey: Survey,
+    count: Count,
+    output: Path,
+    kind: str,
+    settings: ExportSettings,
+    reporter: Reporter,
 ) -> Findings:
-    animals = _placed(survey, count.animals, settings)
-    if settings.format == "darwin-core":
-        rows = occurrences(animals, _scientific(animals, settings, reporter), settings.coarsen)
+    """`survey` is linked as it was for the count."""
+    animals, about = _placed(survey, count.animals, settings), " ".join([count.trust, *count.gaps])
+    found: Findings = [f"Exported {counted(len(animals), 'animal')}."], {"rows": len(animals)}
+    crs = survey.detections.crs
+    if kind.startswith("darwin-core") and (
+        animals["lat"].isna().any() or not (crs and crs.geodetic_crs)
+    ):
+        raise UserError(
+            f"{survey.name} has animals with no place on the Earth, which an occurrence needs."
+        )
+    if kind == "darwin-core-archive":
+        names = _scientific(survey, _sought(survey), settings, reporter)
+        found = write_archive(survey, animals, names, about, output, settings, reporter)
+    elif kind == "darwin-core":
+        names = _scientific(survey, animals["label"].unique().tolist(), settings, reporter)
+        rows = occurrences(survey, animals, names, settings)
         with replacing_with_sides(output, ()) as scratch:
-            write_csv(rows.assign(occurrenceRemarks=" ".join([count.trust, *count.gaps])), scratch)
+            write_csv(rows.assign(occurrenceRemarks=about), scratch)
     else:
         kept = [*_SHARED, "time", *([] if settings.coarsen else ["image", *BOX]), "geometry"]
         rows = animals[kept].assign(standing=count.standing, partial=count.partial)
         write_layers(Layers({"detections": rows}), output)
     if settings.coarsen:
         _warn_of_namesakes(output, reporter)
-    return [f"Exported {counted(len(animals), 'animal')}."], {"rows": len(animals)}
+    return found
 
 
 def _warn_of_namesakes(output: Path, reporter: Reporter) -> None:
@@ -71,29 +92,36 @@ def _placed(survey: Survey, animals: GeoDataFrame, settings: ExportSettings) -> 
         centres(cells_of(shapes, settings.coarsen)) if settings.coarsen else centres_lonlat(shapes)
     )
     placed = np.isfinite(places).all(1)
-    if settings.format == "darwin-core" and not placed.all():
-        raise UserError(
-            f"{survey.name} has animals with no place on the Earth, which an occurrence needs."
-        )
     rows = pd.DataFrame(animals).assign(
         lon=places[:, 0],
         lat=places[:, 1],
-        time=own["time"].dt.strftime("%Y-%m-%dT%H:%M:%S").fillna(settings.date or ""),
+        time=animals["image"].map(flights(survey)["time"]).replace("", settings.date or ""),
         error_m=own["error_m"],
         geometry=np.where(placed, shapely.points(places), np.array(None)),
     )
     return GeoDataFrame(rows, geometry="geometry", crs=WGS84)
 
 
+def _sought(survey: Survey) -> list[str]:
+    """The labels that stand. If there are none, the species that a detector was asked for."""
+    rows = survey.detections
+    found = rows["label"][rows["status"] != schema.REJECTED].unique().tolist()
+    return found or list((survey.record.detect or {}).get("find") or [schema.UNNAMED])
+
+
 def _scientific(
-    animals: pd.DataFrame, settings: ExportSettings, reporter: Reporter
+    survey: Survey, labels: list[str], settings: ExportSettings, reporter: Reporter
 ) -> dict[str, str]:
-    labels = animals["label"].unique().tolist()
-    names = by_name(settings.scientific_name, labels, "--scientific-name") if labels else {}
+    """By label, and empty where none was given. A species may be named that was never found."""
+    asked = (survey.record.detect or {}).get("find") or ()
+    named = {folded(text.partition(":")[0]) for text in settings.scientific_name}
+    unseen = [one for one in asked if folded(one) in named - set(map(folded, labels))]
+    names = scientific_names(settings.scientific_name, [*labels, *unseen])
     if bare := [label for label in labels if label not in names]:
         reporter.warning(
             f"Archives need a scientific name for {some(bare)}. Give --scientific-name."
         )
-    if (animals["time"] == "").any():
+    times = flights(survey)["time"].drop(list(survey.images(schema.FAILED)))
+    if not settings.date and (times == "").any():
         reporter.warning("Archives need a date, and some of the imagery records none. Give --date.")
-    return names
+    return dict.fromkeys(labels, "") | names

@@ -3,10 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from skyfauna.errors import UserError
 from skyfauna.events import Findings, Reporter, counted, track
+from skyfauna.export.effort import flights
+from skyfauna.export.split import VAL, split
+from skyfauna.geometry import corners
 from skyfauna.imagery.photo import as_jpeg
+from skyfauna.imagery.pixels import Image, Window
 from skyfauna.labels import sets
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
@@ -14,6 +19,8 @@ from skyfauna.outputs import replacing
 from skyfauna.settings import ExportSettings
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
+
+_APART_PX = 1e7  # more than the side of any image
 
 
 def write_data_set(
@@ -32,7 +39,8 @@ def write_data_set(
     whole = survey.complete_images
     classes, pictures = sorted(rows["label"].unique()), []
     of_image = rows.groupby("image").indices
-    images = sorted({*of_image, *whole})
+    flown = flights(survey)
+    images = sorted({*of_image, *whole}, key=lambda image: (flown["time"][image], image))
     with replacing(folder, whole_folder=True) as scratch:
         (scratch / "images").mkdir(parents=True)
         for number, location in track(
@@ -45,6 +53,8 @@ def write_data_set(
                 windows = sets.tiles(size, settings.tile, boxes, location in whole)
             else:
                 windows = sets.crops(size, boxes)
+            time, occasion = flown.loc[location]
+            flight = f"{time[:10]} {occasion}" if time else f"{sets.flight_of(location)} {occasion}"
             with image.opened() as read:
                 for window in dict.fromkeys(windows):
                     local, shown = sets.within(window, boxes)
@@ -55,8 +65,44 @@ def write_data_set(
                     name = "{:05}_{}_{}_{}_{}_{}.jpg".format(number, Path(location).stem, *window)
                     (scratch / "images" / name).write_bytes(as_jpeg(pixels.rgb, quality=95))
                     kinds = np.searchsorted(classes, own["label"].to_numpy(str)[shown])
-                    pictures.append(sets.Picture(name, window.size, local[shown], kinds))
-        (sets.write_coco if kind == "coco" else sets.write_yolo)(pictures, classes, about, scratch)
+                    animals = frozenset(own["individual"][shown].dropna())
+                    ground = _ground(image, window, number)
+                    pictures.append(
+                        sets.Picture(
+                            name, window.size, local[shown], kinds, flight, animals, ground
+                        )
+                    )
+        if kind == "coco":
+            sets.write_coco(pictures, classes, about, scratch)
+        else:
+            sets.write_yolo(pictures, _parts(pictures, reporter), classes, about, scratch)
     total = sum(len(one.boxes) for one in pictures)
     summary = f"Exported {counted(len(pictures), 'picture')} with {total:,} labels."
     return [summary], {"rows": total}
+
+
+def _ground(image: Image, window: Window, number: int) -> shapely.Geometry:
+    """Images with no georeference lie apart, far from any longitude."""
+    ring = corners(np.array([window], float))[0]
+    place = image.georeference
+    return shapely.multipoints(
+        place.lonlat(ring) if place else ring + number * _APART_PX
+    ).convex_hull
+
+
+def _parts(pictures: list[sets.Picture], reporter: Reporter) -> list[str]:
+    parts = split(pictures).tolist()
+    held = {one.flight for one, part in zip(pictures, parts, strict=True) if part == VAL}
+    shared = any(
+        one.flight in held and part != VAL for one, part in zip(pictures, parts, strict=True)
+    )
+    if not held:
+        reporter.warning("val is empty: no labelled pictures lie apart from the rest.")
+    elif shared:
+        reporter.warning(
+            "The animals are all in one flight, so val is its last part. A model will do less well "
+            "on another flight than on that."
+        )
+    else:
+        reporter.note(f"val is {counted(len(held), 'whole flight')}.")
+    return parts

@@ -1,11 +1,14 @@
 """Boxes with their pictures, as a COCO or YOLO data set."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import numpy as np
+import shapely
 import yaml
 
 from skyfauna.geometry import Array, areas
@@ -20,6 +23,16 @@ class Picture:
     size: tuple[int, int]
     boxes: Array
     classes: Array
+    flight: str
+    animals: frozenset[int]
+    """The individuals that it shows."""
+    ground: shapely.Geometry | None
+
+
+def flight_of(image: str) -> str:
+    """The folder, and the name up to its frame number: `Flight_01` of `Flight_01_00350_0_640`."""
+    path = Path(image)
+    return str(path.parent / re.sub(r"\d{4,}([-_]\d+)*\D{0,3}$|([-_]?\d+)$", "", path.stem))
 
 
 def tiles(size: tuple[int, int], side_px: int, boxes: Array, everywhere: bool) -> Iterator[Window]:
@@ -83,13 +96,22 @@ def write_coco(
 
 
 def write_yolo(
-    pictures: Sequence[Picture], classes: Sequence[str], about: str, folder: Path
+    pictures: Sequence[Picture],
+    parts: Sequence[str],
+    classes: Sequence[str],
+    about: str,
+    folder: Path,
 ) -> None:
-    (folder / "labels").mkdir()
-    for one in pictures:
+    """Each picture moves from `images` into the subfolder of its part, such as train or val."""
+    for kind, part in product(("images", "labels"), {"train", "val", *parts}):
+        (folder / kind / part).mkdir(parents=True)
+    for one, part in zip(pictures, parts, strict=True):
+        (folder / "images" / one.name).rename(folder / "images" / part / one.name)
         starts, ends = one.boxes[:, :2] / one.size, one.boxes[:, 2:] / one.size
         rows = np.column_stack([one.classes, (starts + ends) / 2, ends - starts])
-        np.savetxt(folder / "labels" / f"{Path(one.name).stem}.txt", rows, "%d %.6f %.6f %.6f %.6f")
-    listing = {"train": "images", "val": "images", "names": dict(enumerate(classes))}
+        np.savetxt(
+            folder / "labels" / part / f"{Path(one.name).stem}.txt", rows, "%d %.6f %.6f %.6f %.6f"
+        )
+    listing = {"train": "images/train", "val": "images/val", "names": dict(enumerate(classes))}
     listing["description"] = about
     (folder / "data.yaml").write_text(yaml.safe_dump(listing, allow_unicode=True), encoding="utf-8")

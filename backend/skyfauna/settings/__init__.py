@@ -13,7 +13,7 @@ from skyfauna.settings.estimating import AuditSettings, EstimateSettings
 from skyfauna.settings.identifying import IdentifySettings
 from skyfauna.settings.learning import ImportSettings, LabelSettings, TeachSettings, TrainSettings
 from skyfauna.settings.placing import FootprintSettings
-from skyfauna.settings.sharing import ExportSettings, ReportSettings
+from skyfauna.settings.sharing import ExportSettings, ReportSettings, TrendSettings
 
 __all__ = [
     "AuditSettings",
@@ -35,6 +35,7 @@ __all__ = [
     "SimulateSettings",
     "TeachSettings",
     "TrainSettings",
+    "TrendSettings",
     "flag",
     "options_of",
 ]

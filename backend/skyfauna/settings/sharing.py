@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from skyfauna.errors import UserError
 from skyfauna.settings.base import Settings, option
@@ -28,15 +29,29 @@ class ReportSettings(_Places):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TrendSettings(Settings):
+    """What the surveys in a trend are counted over."""
+
+    study_area: Path | None = option(
+        None,
+        "Study area",
+        "For surveys: polygons, with a field named stratum for sections. It keeps the ground the "
+        "same from year to year. Default: whatever each survey covers.",
+        advanced=False,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExportSettings(_Places):
     """What is exported, and how."""
 
     format: str = option(
         "auto",
         "Format",
-        "csv, geojson and darwin-core have a row for each animal counted. coco and yolo are "
-        "folders of pictures and labels. auto goes by the output's name.",
-        choices=("auto", "csv", "geojson", "darwin-core", "coco", "yolo"),
+        "csv, geojson and darwin-core have a row for each animal counted. darwin-core-archive is "
+        "a .zip for GBIF, with effort and absences too. coco and yolo are folders of pictures and "
+        "labels. auto goes by the output's name.",
+        choices=("auto", "csv", "geojson", "darwin-core", "coco", "yolo", "darwin-core-archive"),
         advanced=False,
     )
     accepted: bool = option(
@@ -55,9 +70,24 @@ class ExportSettings(_Places):
     scientific_name: tuple[str, ...] = option(
         (),
         "Scientific names",
-        "For darwin-core, as in 'Ovis aries'. With several labels, begin each with its label and a "
-        "colon.",
+        "For Darwin Core, as in 'Ovis aries'. With several species, begin each with its label and "
+        "a colon.",
+        advanced=False,
     )
+    recorded_by: tuple[str, ...] = option(
+        (), "Recorded by", "For Darwin Core: who made the survey. Default: its reviewers."
+    )
+    organisation: str | None = option(
+        None, "Organisation", "For the archive: its creator and contact.", advanced=False
+    )
+    licence: str = option(
+        "none",
+        "Licence",
+        "For the archive. GBIF takes only data that have one.",
+        choices=("none", "CC0", "CC-BY", "CC-BY-NC"),
+        advanced=False,
+    )
+    title: str | None = option(None, "Title", "For the archive. Default: from the species.")
     date: str | None = option(None, "Date", "Such as 2026-06-14, for imagery that records none.")
 
     def __post_init__(self) -> None:

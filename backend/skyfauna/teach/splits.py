@@ -1,24 +1,17 @@
 """Holding images out by flight, because neighbouring frames show the same animals."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 
 from skyfauna.geometry import Array, centres
+from skyfauna.labels.sets import flight_of
 from skyfauna.teach.patches import Example
 
 _HELD_OUT = 0.15
 _ENOUGH_FLIGHTS = 4
-
-
-def flight_of(image: str) -> str:
-    """The folder, and the name up to its frame number: `Flight_01` of `Flight_01_00350_0_640`."""
-    path = Path(image)
-    return str(path.parent / re.sub(r"\d{4,}([-_]\d+)*\D{0,3}$|([-_]?\d+)$", "", path.stem))
 
 
 def held_out(images: Sequence[str]) -> set[str]:

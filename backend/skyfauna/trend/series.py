@@ -1,0 +1,167 @@
+"""Dated counts, from a results table or from a table that a person typed."""
+
+import re
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.errors import UserError
+from skyfauna.tables import THOUSANDS, Table, is_blank, read_table, table_of
+from skyfauna.text import folded, one_spelling
+
+ALL = "all"
+_COLUMNS = {
+    "date": "date surveydate countdate eventdate year surveyyear season occasion",
+    "total": "total totalcount estimate abundance count counts n number animals population",
+    "se": "se standarderror stderror stderr",
+    "cv": "cv",
+    "low": "low lower lcl lower95 cilow lowerci",
+    "high": "high upper ucl upper95 cihigh upperci",
+    "label": "label species class ageclass",
+    "section": "section stratum site beach colony",
+    "area_km2": "areakm2",
+    "standing": "standing",
+}
+_YEAR = r"(1[89]\d\d|2[01]\d\d)"
+_SEASON = re.compile(rf"{_YEAR} ?[-/\u2013] ?(\d\d|\d{{4}})")
+_SPREADSHEET_EPOCH = date(1899, 12, 30)
+_WIDTH_IN_SE = 3.92  # of a 95% interval
+_YEAR_DAYS = 365.25
+
+
+def read_series(path: Path) -> pd.DataFrame:
+    """A row for each count: its `date` as ISO text, `total`, `se`, `label` and `section`."""
+    return _series(read_table(path, _COLUMNS, ("date", "total")))
+
+
+def series_of(results: pd.DataFrame, source: str) -> pd.DataFrame:
+    """The same from a Count's table."""
+    return _series(table_of(Path(source), results, _COLUMNS))
+
+
+def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """In order of time, which is `year` with its fraction. A count that is given twice is one."""
+    rows = pd.concat(parts, ignore_index=True)
+    for name in ("label", "section"):
+        bare = rows[name].str.rstrip(".")  # a stray full stop makes no series of its own
+        rows[name] = one_spelling(bare.where(bare.isin(rows[name]), rows[name]))
+    # A year alone is put at the season of the dated counts, or else at its middle.
+    season = (
+        (rows["year"][rows["dated"]] % 1).quantile(0.5, "lower") if rows["dated"].any() else 0.5
+    )
+    rows["year"] += np.where(rows["date"].str.fullmatch(r"\d{4}"), season, 0)
+    keys = ["label", "section", "date"]
+    rows = rows[~rows.assign(total=rows["total"].round(1)).duplicated([*keys, "total"])]
+    for (label, section, day), same in rows[rows.duplicated(keys, keep=False)].groupby(keys):
+        raise UserError(
+            f"{' and '.join(same['source'].unique())}: {day} has {len(same)} different counts "
+            f"(label {label}, section {section}). Keep one, add them up, give each its full date, "
+            "or tell them apart in a column section or label."
+        )
+    return rows.sort_values("year", kind="stable").reset_index(drop=True)
+
+
+def _series(table: Table) -> pd.DataFrame:
+    """A row with no total is an occasion that was not counted, and is never a zero."""
+    pairs = zip(table.cells["date"], table.cells["total"], strict=True)
+    table = table.only([not is_blank(total) and folded(day) != ALL for day, total in pairs])
+    if not len(table):
+        raise UserError(f"{table.path} holds no counts.")
+    table = _with_decimal_mark(table)
+
+    def amount(cell: str) -> float:
+        if not 0 <= (value := table.number(cell.removeprefix("±").removesuffix("%"))) < 1e15:
+            raise ValueError(cell)
+        return value
+
+    rows = pd.DataFrame(
+        {
+            name: np.array(table.parsed(name, amount, "a number of 0 or more"), float)
+            for name in ("total", "se", "area_km2")
+        }
+    )
+    for name in ("total", "se"):
+        if any("%" in cell for cell in (table.headers.get(name, ""), *table.cells.get(name, ()))):
+            raise UserError(f"{table.path}: give {name} in animals. A share goes in a column cv.")
+    if "se" not in table.cells:
+        cv, low, high = (
+            np.array(table.parsed(name, amount, "a number of 0 or more"), float)
+            for name in ("cv", "low", "high")
+        )
+        rows["se"] = (_shares(cv, table) * rows["total"]).fillna(
+            pd.Series(abs(high - low) / _WIDTH_IN_SE)
+        )
+    for name in ("label", "section"):
+        cells = table.cells.get(name) or [ALL] * len(table)
+        rows[name] = [ALL if folded(cell) in ("", ALL) else cell for cell in cells]
+    rows["standing"] = table.parsed("standing", folded, "text")
+    return rows.join(_dates(table)).assign(source=str(table.path))
+
+
+def _with_decimal_mark(table: Table) -> Table:
+    """Where no number shows the mark, 1,234 animals are over a thousand. 1.234 may be either."""
+    totals = table.cells["total"]
+    if table.decimal_mark or not (grouped := [*filter(THOUSANDS.fullmatch, totals)]):
+        return table
+    if "," in grouped[0] or all(cell.count(".") == 1 for cell in totals):
+        return replace(table, decimal_mark=".")
+    raise UserError(
+        f"{table.path}: the point in {grouped[0]!r} may mark decimals or thousands. Save the file "
+        "without thousands separators."
+    )
+
+
+def _shares(cv: np.ndarray, table: Table) -> np.ndarray:
+    if "%" in "".join([table.headers.get("cv", ""), *table.cells.get("cv", ())]):
+        return cv / 100
+    if (cv > 1).any():
+        raise UserError(
+            f"{table.path}: a cv of {np.nanmax(cv):g} may be a percentage. Add a % sign."
+        )
+    return cv
+
+
+def _dates(table: Table) -> pd.DataFrame:
+    """`date` in ISO form, as exact as it was given. `year` has a fraction if it is `dated`."""
+    cells = [re.sub(rf"^{_YEAR}[.,]0+$", r"\1", cell) for cell in table.cells["date"]]
+    spans = [found for cell in cells if (found := _SEASON.fullmatch(cell))]
+    # 2011-12 is December, unless the column also has the likes of 2012-13.
+    seasons = all(str(int(one[1]) + 1).endswith(one[2]) for one in spans) and any(
+        int(one[2]) > 12 for one in spans
+    )
+    rough: dict[int, tuple[str, float, bool]] = {}
+    for row, (line, cell) in enumerate(zip(table.lines, cells, strict=True)):
+        if re.fullmatch(_YEAR, cell):
+            rough[row] = cell, float(cell), False
+        elif re.fullmatch(rf"{_YEAR}[.,]\d", cell):
+            rough[row] = cell, float(cell.replace(",", ".")), True
+        elif seasons and (span := _SEASON.fullmatch(cell)):
+            rough[row] = f"{span[1]}/{int(span[1]) + 1}", float(span[1]) + 1, False
+        elif re.fullmatch(r"[1-6]\d{4}([.,]\d+)?", cell):
+            cells[row] = str(_SPREADSHEET_EPOCH + timedelta(int(cell[:5])))
+        elif not (re.search(_YEAR, cell) or len(_words(cell)) >= 3):
+            raise UserError(
+                f"{table.path}, line {line}: {cell!r} in column {table.headers['date']!r} is not a "
+                "year or a date with its year. Imagery that has no date gets one from --date."
+            )
+    blanked = ["" if row in rough else cell for row, cell in enumerate(cells)]
+    times = replace(table, cells={"date": blanked}).times("date", ())
+    rows = []
+    for row, (cell, time) in enumerate(zip(cells, times, strict=True)):
+        if time is None:
+            rows.append(rough[row])
+            continue
+        day = time.date()
+        if day > date.today() and str(day.year) not in cell:  # a year of two digits
+            day = day.replace(year=day.year - 100)
+        monthly = len(_words(cell)) == 2 and not re.match(r"\d{8}", cell)
+        into_year = day.timetuple().tm_yday - 0.5 + 14 * monthly
+        rows.append((str(day)[: 7 if monthly else 10], day.year + into_year / _YEAR_DAYS, True))
+    return pd.DataFrame(rows, columns=["date", "year", "dated"])
+
+
+def _words(cell: str) -> list[str]:
+    return re.findall(r"\d+|[^\W\d_]+", cell)
