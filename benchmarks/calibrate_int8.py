@@ -14,6 +14,7 @@ from common import SEALS, empty_ground
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.owlvit_int8 import linears_of
 from skyfauna.detect.owlvit_network import Network
 from skyfauna.events import QUIET
@@ -53,7 +54,7 @@ if __name__ == "__main__":
     pictures = [rgb for kind in scenes for rgb, _, _ in islice(kind, EACH)]
     pictures += islice(empty_ground(rng), EACH)
     side = entry["tile_px"]
-    network = Network(fetch("owlvit", QUIET), "owlvit", [look_up("seal")], side, "cpu")
+    network = Network(fetch("owlvit", QUIET), OwlVit([look_up("seal")], "cpu", QUIET))
     ranges = measured_ranges(
         network.tower.encoder,
         lambda: [network.run([resized(picture, (side, side))]) for picture in pictures],

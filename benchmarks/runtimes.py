@@ -20,6 +20,7 @@ from common import SEALS
 from safetensors.torch import load_file
 
 from skyfauna.detect.int8 import weight_levels
+from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.owlvit_int8 import Int8Tower
 from skyfauna.detect.owlvit_network import Network
 from skyfauna.events import QUIET
@@ -75,7 +76,7 @@ if __name__ == "__main__":
         (torch.tensor(resized(rgb, (768, 768))).permute(2, 0, 1)[None] - 116.0) / 68
         for rgb in scenes
     )
-    tower = Network(fetch("owlvit", QUIET), "owlvit", [look_up("seal")], 768, "cpu").tower.float()
+    tower = Network(fetch("owlvit", QUIET), OwlVit([look_up("seal")], "cpu", QUIET)).tower.float()
     exact = (stock := Hidden(tower).eval())(tile)
     with tempfile.TemporaryDirectory() as folder:
         onnx = Path(folder, "tower.onnx")

@@ -18,7 +18,7 @@ import torch
 from corpus import Corpus
 from terrain import log_uniform
 
-from skyfauna.detect.kinds import starting_weights
+from skyfauna.detect.spotter import starting_weights
 from skyfauna.events import QUIET
 from skyfauna.geometry import shared_areas
 from skyfauna.imagery.pixels import resized

@@ -19,11 +19,12 @@ from corpus import Corpus
 from terrain import log_uniform
 from torch import nn
 
-from skyfauna.detect.folder import DESCRIPTION, SPOTTER_WEIGHTS, VERIFIER_WEIGHTS, Description
+from skyfauna.detect.folder import DESCRIPTION, Description
 from skyfauna.detect.general import ANIMAL_PX
+from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
-from skyfauna.detect.verifier import Encoder, Verifier, crops_at
+from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
 from skyfauna.evaluate.matching import hits
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array, centres, shared_areas
@@ -59,7 +60,7 @@ def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
     )
     crops, right, kinds = [], [], []
     for kind, crop in _pictures(corpus, rng):
-        (found,) = spotting.glance([crop.rgb], 1)
+        found = spotting.spot(crop.rgb, mirrored=False)
         hit = hits(found.xyxy, found.scores, crop.boxes, EvaluateSettings(match="centre"))
         x, y = centres(found.xyxy).astype(int).clip(0, len(crop.rgb) - 1).T
         spots = np.column_stack([x, y, x + 1, y + 1])

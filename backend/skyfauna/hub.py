@@ -22,10 +22,6 @@ if TYPE_CHECKING:
 _PACKAGE = Path(__file__).parent
 # A wheel carries models/ inside the package. A checkout has it at the root.
 MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1] / "models"
-SHIPPED = {
-    "general": "Finds any animal, at any size. The default, and the start for teach.",
-    "spotter": "Finds seals, and names elephant seals' age classes.",
-}
 
 _ACTIVE_KEYS = {
     *("auto_map", "trust_remote_code", "quantization_config", "transformers_weights"),

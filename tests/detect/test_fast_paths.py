@@ -43,18 +43,17 @@ def test_an_8_bit_linear_layer_survives_an_outlying_channel_and_larger_inputs(si
 def test_an_8_bit_convolution_matches_floats():
     torch.manual_seed(0)
     plain, values = torch.nn.Conv2d(16, 8, 3, 2, 1), torch.randn(1, 16, 21, 30).relu()
-    for batch in (values, torch.cat([values, values / 100])):
-        assert (Int8Conv(plain, LEVELS)(batch) - plain(batch)).abs().max() < 0.03
+    assert (Int8Conv(plain, LEVELS)(values) - plain(values)).abs().max() < 0.03
 
 
 def test_the_fast_spotter_finds_what_the_plain_one_does(data, monkeypatch):
     rgb = Photo(str(min((data / "detection" / "harbor-seals").rglob("*.jpg")))).decode(250)
     network = SpotterNetwork.load(MODELS / "spotter" / "spotter.safetensors", 5)
-    (fast,) = spotter_inference.SpotterInference(network, "cpu").spot([rgb])
+    fast = spotter_inference.SpotterInference(network, "cpu").spot(rgb)
     monkeypatch.setattr(spotter_inference, "weight_levels", lambda _: 0)
     monkeypatch.setattr(spotter_inference, "_fold_norms", lambda _: None)
     monkeypatch.setattr(spotter_inference, "_CONTEXT_CELLS", 100)
-    (plain,) = spotter_inference.SpotterInference(network, "cpu").spot([rgb])
+    plain = spotter_inference.SpotterInference(network, "cpu").spot(rgb)
     plain = plain[plain.scores > 0.3]
     overlaps = iou(plain.xyxy[:, None], fast.xyxy)
     assert len(plain)
@@ -62,16 +61,16 @@ def test_the_fast_spotter_finds_what_the_plain_one_does(data, monkeypatch):
     assert fast.scores[overlaps.argmax(1)] == pytest.approx(plain.scores, abs=0.06)
 
 
-def test_a_glance_at_a_picture_does_not_depend_on_its_batch(simulated):
+def test_what_is_spotted_in_a_picture_does_not_depend_on_its_batch(simulated):
     rgb = Photo(str(simulated / "photos" / "SIM_0003.JPG")).decode()
     pictures = [rgb[40 * n :, 50 * n :][:90, :90] // (1 + n) for n in range(5)]
     network = spotter_inference.SpotterInference(
         SpotterNetwork.load(MODELS / "spotter" / "spotter.safetensors", 5), "cpu"
     )
-    together = network.glance(pictures, 4)
+    together = network.spot_all(pictures)
     assert any(map(len, together))
     for picture, boxes in zip(pictures, together, strict=True):
-        assert np.array_equal(network.glance([picture], 4)[0].scores, boxes.scores)
+        assert np.array_equal(network.spot(picture).scores, boxes.scores)
 
 
 def test_a_gpu_that_runs_out_of_memory_gets_smaller_batches_and_loses_no_tile():

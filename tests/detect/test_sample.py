@@ -112,15 +112,17 @@ def test_a_box_unlike_the_surveys_animals_loses_score_but_a_sure_one_survives():
     assert exemplars.rescored(replace(boxes_of([28]), features=looks[10:])).scores[0] > 0.5
 
 
-def test_scores_rise_in_a_herd_that_scores_low_and_fall_where_no_herd_was_seen():
-    def rescored(sample):
-        exemplars = Exemplars.among(sample)
+def test_scores_rise_in_a_herd_that_scores_low_and_fall_where_no_herd_was_seen(blobs):
+    def rescored(sample, pixels=10**7):
+        blobs.labels = ["seal"]
+        exemplars = Exemplars.of_sample(sample, blobs, pixels)
         return exemplars.rescored(boxes_of([28], 0.4)).scores[0] if exemplars else 0.4
 
     assert rescored(boxes_of([28] * 20, 0.6)) > 0.5
     assert rescored(boxes_of([28] * 20, 0.99)) == pytest.approx(0.4)
     assert rescored(boxes_of([5] * 20, 0.6)) == 0.4
     assert rescored(Boxes()) < 0.2
+    assert rescored(Boxes(), pixels=10**6) == 0.4
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import PIL.Image
+from skyfauna.teach.saving import save_model
 
 from helpers import Heard, RedBlobs, edit, field, photo, read
 from skyfauna import api
@@ -27,7 +28,6 @@ from skyfauna.settings import (
     SearchSettings,
 )
 from skyfauna.species import species_to_find
-from skyfauna.teach.saving import save_model
 
 BY_PLACE = LinkSettings(appearance=False)
 

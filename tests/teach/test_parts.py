@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers import RedBlobs, coco, field, raster
+from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_network import Maps
 from skyfauna.events import QUIET
 from skyfauna.geometry import centred_in
@@ -109,7 +110,9 @@ def test_validation_takes_whole_flights_or_else_the_last_frames():
 
 def test_the_threshold_makes_the_count_come_out_right():
     scores = np.linspace(0.001, 0.999, 1000)
-    assert counting_threshold([Outcome(scores, scores > 0.5, 700)]) == pytest.approx(0.3, abs=0.01)
+    assert counting_threshold([Outcome(Boxes(scores=scores), scores > 0.5, 700)]) == pytest.approx(
+        0.3, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(("margin", "cut"), [(-15, True), (5, False)])

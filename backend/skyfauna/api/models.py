@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from skyfauna.api.results import Result
-from skyfauna.detect.openwildlife import as_published
+from skyfauna.detect.openwildlife import OpenWildlife
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, existing
 from skyfauna.hub import (
     MODELS,
-    SHIPPED,
     downloaded,
     fetch,
     forget,
@@ -30,7 +29,7 @@ def models(
     action: str = "list",
     model: str | None = None,
     output: Location | None = None,
-    name: str = "openwildlife",
+    name: str = OpenWildlife.kind,
     reporter: Reporter = QUIET,
 ) -> Result:
     """List, download, import or remove models."""
@@ -67,15 +66,14 @@ def _copied(model: str, folder: Path, reporter: Reporter) -> Result:
 
 
 def _listed() -> Result:
-    rows: list[dict[str, Any]] = [
-        {"name": name, "state": "shipped", "folder": str(MODELS / name)}
-        | {"about": about, "licence": "CC BY-SA 4.0"}
-        for name, about in SHIPPED.items()
-    ]
+    rows: list[dict[str, Any]] = []
     own = imported_models()
     for name in dict.fromkeys([*registry(), *own]):
         entry = registry().get(name, {"about": "An imported model.", "licence": "its maker's"})
-        if "repo" in entry:
+        if "shipped" in entry:
+            folder: Path | None = MODELS / name
+            state = "shipped"
+        elif "repo" in entry:
             folder = downloaded(name)
             state = "downloaded" if folder else f"{entry['download_mb']} MB to download"
         else:
@@ -90,7 +88,7 @@ def _listed() -> Result:
 
 
 def _named(name: str) -> Path:
-    taken = name in SHIPPED or "repo" in registry().get(name, {})
+    taken = {"shipped", "repo"} & set(registry().get(name, ()))
     if taken or not re.fullmatch(r"\w[\w-]*", name):
         raise UserError(f"--name {name!r} is taken, or is not one word. Choose another.")
     if name in imported_models():
@@ -109,7 +107,7 @@ def _imported(checkpoint: Path, folder: Path, reporter: Reporter) -> Result:
         sizes["queries"] = import_checkpoint(checkpoint, tokenizer, scratch).num_queries
 
     history = [f"Imported from {checkpoint.name}, whose licence it keeps."]
-    save_model(folder, as_published(), write, history, {})
+    save_model(folder, OpenWildlife.as_published(), write, history, {})
     called = folder.name if folder.parent == imported_folder() else folder
     said = f"Imported a model of {sizes['queries']:,} queries. Use it as --model {called}."
     return Result([said], sizes, folder)

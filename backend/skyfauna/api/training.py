@@ -8,7 +8,7 @@ from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, several
 from skyfauna.settings import LabelSettings, TrainSettings
-from skyfauna.teach.course import train_detector
+from skyfauna.teach.course import LEARNERS, train_detector
 
 
 def train(
@@ -22,7 +22,7 @@ def train(
 ) -> Result:
     """Train a model on full data sets. Running it again continues a stopped run."""
     folder, sets, held_out, bare = Path(output), *map(several, (labels, validation, background))
-    if training.kind != "unireid":
+    if training.kind in LEARNERS:
         done = train_detector(sets, folder, held_out, bare, training, labelling, reporter)
         return Result(*done, folder) if done else Result([])
     if bare:

@@ -6,7 +6,8 @@ threshold serve. benchmarks/calibrate.py fits its weights.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -98,22 +99,31 @@ def as_log_odds(scores: Array) -> Array:
     return logit(scores.clip(1e-6, 1 - 1e-6))
 
 
+def calibrated(boxes: Boxes, calibration: Sequence[float]) -> Boxes:
+    slope, offset = calibration
+    return replace(boxes, scores=expit(slope * as_log_odds(boxes.scores) + offset))
+
+
+def fit_logistic(inputs: Array, right: Array, prior: Array, pull: Array, **options: Any) -> Array:
+    """Logistic regression with a Gaussian prior on the weights, whose precisions are `pull`."""
+    from scipy.optimize import minimize
+
+    def loss(weights: Array) -> tuple[float, Array]:
+        odds, off = (inputs @ weights.astype(inputs.dtype)).astype(float), weights - prior
+        cost = (np.logaddexp(0, odds) - right * odds).sum() + pull @ off**2 / 2
+        return cost, (expit(odds) - right).astype(inputs.dtype) @ inputs + pull * off
+
+    return minimize(loss, prior, jac=True, method="L-BFGS-B", **options).x
+
+
 def fit_calibration(
     scores: Array, right: Array, expected: tuple[float, float]
 ) -> tuple[float, float]:
     """Platt's slope and offset. With few boxes they stay near what is `expected`."""
-    from scipy.optimize import minimize
-
     terms = np.column_stack([as_log_odds(scores), np.ones(len(scores))])
-
-    def loss(values: Array) -> float:
-        odds = terms @ values
-        return float(
-            (np.logaddexp(0, odds) - right * odds).sum() + ((values - expected) ** 2).sum()
-        )
-
-    slope, offset = minimize(loss, expected, bounds=[(0.2, None), (None, None)]).x.round(3)
-    return float(slope), float(offset)
+    limits = (0.2, None), (None, None)
+    slope, offset = fit_logistic(terms, right, np.array(expected), np.full(2, 2), bounds=limits)
+    return round(float(slope), 3), round(float(offset), 3)
 
 
 def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds
-from skyfauna.detect.interface import Boxes
+from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.geometry import Array, longer_sides
 
 # These were set on the development splits of benchmarks/species.py. Shifts are in log odds.
@@ -22,6 +22,7 @@ _LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of 
 _LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
 # This one was added after a run on the test ground.
 _NO_HERD = 1.2  # taken off where a sample showed no animals, as a box there is more likely clutter
+_TELLING_PIXELS = 4e6  # about ten tiles. An empty sample of less ground says nothing. A guess
 _WEIGHT = 8.0  # per unit of cosine similarity
 _NEUTRAL = 0.1  # how much less alike than the exemplars a box is, when it gets just the lift
 _MOST_GAIN, _MOST_LOSS = 1.0, 1.5  # the second lets an animal of a rare colour still pass
@@ -37,19 +38,23 @@ class Exemplars:
     most_loss: float
 
     @classmethod
+    def of_sample(cls, sure: Boxes, detector: Detector, pixels: int) -> "Exemplars | None":
+        """`pixels` is the survey's size. A taught model knows its ground, and is not doubted."""
+        if not sure and pixels >= _TELLING_PIXELS and not detector.has_own_classes:
+            return cls(None, 0, -_NO_HERD, _NO_HERD)
+        return cls.among(sure, len(detector.labels))
+
+    @classmethod
     def among(cls, boxes: Boxes, kinds: int = 1) -> "Exemplars | None":
         """Of several `kinds` of animal a rare one may have no exemplar, so then no box loses."""
-        if not len(boxes):
-            return cls(None, 0, -_NO_HERD, _NO_HERD)
         if len(boxes := boxes[boxes.scores >= LEAST_SCORE]) < _LEAST:
             return None
         lift = float(np.interp(np.median(as_log_odds(boxes.scores)), *_LIFT_BY_LEVEL))
         specks = np.median(longer_sides(boxes.xyxy)) < _SPECK_PX
         if boxes.features is None:
             return None if specks else cls(None, 0, _LIFT_UNSEEN * lift, 0)
-        features = boxes.features[np.argsort(-boxes.scores, kind="stable")[:_MOST]].astype(
-            np.float32
-        )
+        surest = np.argsort(-boxes.scores, kind="stable")[:_MOST]
+        features = boxes.features[surest].astype(np.float32)
         usual = float(np.median(_likeness(np.sort(features @ features.T)[:, :-1])))
         if specks and usual < _SPECKS_ALIKE:
             return None

@@ -1,27 +1,25 @@
-"""A taught model's folder: model.json, safetensors weights and a card. Nothing in it can run."""
+"""A model's folder: model.json, safetensors weights and a card. Nothing in it can run."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
+import safetensors.numpy
+
+from skyfauna.detect.interface import Detector
 from skyfauna.errors import UserError
+from skyfauna.events import Reporter
 from skyfauna.files import hash_of_files, within_limit
-from skyfauna.hub import imported_models
+from skyfauna.hub import MODELS, fetch, imported_models, registry
+from skyfauna.settings import DetectSettings
+from skyfauna.species import Species
 
 FORMAT_VERSION = 1
 DESCRIPTION, CARD, TAUGHT_ON = "model.json", "README.md", "taught-on.json"
-SPOTTER_WEIGHTS, PROBE_WEIGHTS = "spotter.safetensors", "probe.safetensors"
-VERIFIER_WEIGHTS = "verifier.safetensors"
-GROUNDING_WEIGHTS = "model.safetensors", "config.json"
-KINDS = {
-    "general": (SPOTTER_WEIGHTS, VERIFIER_WEIGHTS),
-    "spotter": (SPOTTER_WEIGHTS,),
-    "probe": (PROBE_WEIGHTS,),
-    "combined": (SPOTTER_WEIGHTS, PROBE_WEIGHTS),
-    "openwildlife": GROUNDING_WEIGHTS,
-}
-SPOTTER_ANIMAL_PX = 30
+_SIZE_RANGE = 2.0  # times the typical animal, either way. A guess
 
 
 @dataclass(frozen=True)
@@ -43,20 +41,96 @@ class Description:
     def text(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
 
+    def species(self, length_m: float | None = None) -> Species:
+        """The sizes that it was taught on, or those around another typical length."""
+        length_m = length_m or self.length_px * (self.gsd_m or 0)
+        sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
+        return Species(next(iter(self.classes), "animal"), *sizes, speed_m_s=0, looks_like=())
+
+
+class Model(Detector):
+    """A kind of model that `--model` can name. Each has a row in `kinds.KINDS`."""
+
+    kind: ClassVar[str]
+    """As model.json and the registry spell it."""
+    model_type: ClassVar[str | None] = None
+    """In the config.json of a folder that transformers saved."""
+    weights: ClassVar[tuple[str, ...]] = ()
+    """The files of a folder that Skyfauna saved."""
+    reads_descriptions: ClassVar[bool] = False
+
+    @classmethod
+    def open(cls, settings: DetectSettings, reporter: Reporter) -> Self:
+        folder = model_folder(settings.model, reporter)
+        with readable(folder / DESCRIPTION):
+            return cls(folder, settings, reporter)
+
+    def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
+        self.folder, self.device, self.reporter = folder, settings.device, reporter
+        self.description = described = self.describe(folder)
+        if self.has_own_classes and not described.classes:
+            raise ValueError("it names no classes")
+        self.name, self.labels, self.threshold = folder.name, described.classes, described.threshold
+        files = [folder / name for name in self.weights]
+        self.model_hash = self.cache_key = hash_of_files(described.text(), files)
+
+    @classmethod
+    def describe(cls, folder: Path) -> Description:
+        return read_description(folder)
+
+
+def model_folder(model: str, reporter: Reporter) -> Path:
+    """Of a shipped, imported or downloadable model by its name, or of any other by its path."""
+    entry = registry().get(model, {})
+    if entry.get("shipped"):
+        return MODELS / model
+    if imported := imported_models().get(model):
+        return imported
+    if is_download(model):
+        return fetch(model, reporter)
+    if "source" in entry and not Path(model).is_dir():
+        raise UserError(
+            "The OpenWildlife authors' weights are not imported yet. Download their epoch_20.pth "
+            f"({entry['source']}), and run: skyfauna models import epoch_20.pth"
+        )
+    return Path(model)
+
+
+def is_download(model: str) -> bool:
+    return {"kind", "repo"} <= set(registry().get(model, ()))
+
+
+@contextmanager
+def readable(file: Path) -> Iterator[None]:
+    """A value that is missing, or of the wrong type, shows this file to be damaged."""
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise UserError(f"{file} is damaged: {error!r}.") from error
+
+
+@contextmanager
+def weights_of(owner: str, file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise UserError(f"{file} is missing or damaged, or is not {owner}'s weights.") from error
+
+
+def save_arrays(owner: object, dtype: type, path: Path) -> None:
+    arrays = {name: value.astype(dtype, order="C") for name, value in vars(owner).items()}
+    path.write_bytes(safetensors.numpy.save(arrays))
+
 
 def read_description(folder: Path) -> Description:
-    try:
+    with readable(folder / DESCRIPTION):
         values = json.loads(within_limit(folder / DESCRIPTION, 1).read_bytes())
         if values.pop("format") > FORMAT_VERSION:
             raise UserError(f"{folder} was written by a newer Skyfauna. Upgrade to use it.")
         description = Description(**values)
         slope, _ = map(float, description.calibration)
-        sizes = slope, description.length_px, description.gsd_m or 1
-        named = description.classes or description.kind in ("general", "openwildlife")
-        if description.kind not in KINDS or not named or min(sizes) <= 0:
+        if min(slope, description.length_px, description.gsd_m or 1) <= 0:
             raise ValueError("a value is out of range")
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise UserError(f"{folder / DESCRIPTION} is damaged: {error}.") from error
     return description
 
 
@@ -65,11 +139,5 @@ def taught_on(model: str) -> dict[str, Any]:
     folder = imported_models().get(model, Path(model))
     if not (folder / TAUGHT_ON).exists():
         return {}
-    try:
+    with readable(folder / TAUGHT_ON):
         return dict(json.loads(within_limit(folder / TAUGHT_ON, 200).read_bytes()))
-    except (ValueError, TypeError, RecursionError) as error:
-        raise UserError(f"{folder / TAUGHT_ON} is damaged: {error}.") from error
-
-
-def hash_of(folder: Path, description: Description) -> str:
-    return hash_of_files(description.text(), [folder / name for name in KINDS[description.kind]])

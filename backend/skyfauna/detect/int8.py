@@ -98,17 +98,11 @@ class Int8Conv(nn.Module):
         self._packed = torch.ops.onednn.qconv_prepack(whole, self._scales, 1, 0, *self._shape)
 
     def forward(self, values: Tensor) -> Tensor:
-        if len(values) == 1:
-            return self._product(*_bytes(values, 0, float(values.amax())), self._bias)
-        scales = values.amax((1, 2, 3), keepdim=True).clamp_(min=1e-12) / 254
-        shifted = torch.addcmul(torch.tensor(0.5), values, 1 / scales)
-        product = self._product(shifted.to(torch.uint8), 1, 0, None)
-        return torch.addcmul(self._bias[:, None, None], product, scales, out=product)
-
-    def _product(self, whole: Tensor, scale: float, zero: int, bias: Tensor | None) -> Tensor:
-        weights = self._packed, self._scales, self._zeros, bias, *self._shape
+        """One picture, since a batch would share its scale."""
+        (picture,) = values
+        weights = self._packed, self._scales, self._zeros, self._bias, *self._shape
         return torch.ops.onednn.qconv2d_pointwise(
-            whole, scale, zero, *weights, 1, 0, torch.float32, "none", [], ""
+            *_bytes(values, 0, float(picture.amax())), *weights, 1, 0, torch.float32, "none", [], ""
         )
 
 

@@ -1,7 +1,6 @@
 """Which of several typed species each animal is: OWL-ViT on a contact sheet of their crops."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import softmax
@@ -15,9 +14,6 @@ from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.species import Species
 
-if TYPE_CHECKING:
-    from skyfauna.detect.owlvit_network import Network
-
 _ACROSS = 4  # crops along a sheet's side, which shows each animal near OWL-ViT's best size
 _WORTH_NAMING = 0.05  # a score. Weaker boxes are named by their size alone
 # What an odd size takes from the text's logit: little while it is plausible, then much. Guesses.
@@ -26,11 +22,7 @@ _SIZE_COST = (0, 0.5, 5), (0, 0.75, 45)
 
 class Namer:
     def __init__(self, species: Sequence[Species], device: str, reporter: Reporter) -> None:
-        self._species, self._text_model = species, OwlVit(species, device, reporter)
-
-    @property
-    def network(self) -> "Network":
-        return self._text_model.network
+        self._species, self.text_model = species, OwlVit(species, device, reporter)
 
     def __call__(self, boxes: Boxes, tile: Pixels) -> Array:
         """Each box's place among the species."""
@@ -44,10 +36,10 @@ class Namer:
         return logits.argmax(1)
 
     def _read(self, rgb: Array, boxes: Array) -> Array:
-        cell_px = self._text_model.tile_px // _ACROSS
+        cell_px = self.text_model.tile_px // _ACROSS
         crops = crops_at(rgb, boxes, cell_px)
         cells = np.resize(crops, (_ACROSS, _ACROSS, *crops.shape[1:]))  # repeats fill the sheet
-        (seen,) = self.network.run([np.vstack([np.hstack(row) for row in cells])])
+        (seen,) = self.text_model.network.run([np.vstack([np.hstack(row) for row in cells])])
         places = centres(seen.xyxy) / cell_px
         column, row = places.astype(int).clip(0, _ACROSS - 1).T
         crop = (row * _ACROSS + column) % len(boxes)

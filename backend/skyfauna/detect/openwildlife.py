@@ -5,55 +5,54 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from skyfauna.describing import descriptions_of
+from skyfauna.detect.calibration import calibrated
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.folder import GROUNDING_WEIGHTS, Description
-from skyfauna.detect.interface import Boxes, Detector
-from skyfauna.detect.spotter import calibrated, taught_size
-from skyfauna.files import hash_of_files
+from skyfauna.detect.folder import DESCRIPTION, Description, Model
+from skyfauna.detect.interface import Boxes
+from skyfauna.events import Reporter
 from skyfauna.hub import registry, runtime
 from skyfauna.imagery.pixels import Pixels
-from skyfauna.species import Species
+from skyfauna.settings import DetectSettings
+from skyfauna.species import look_up, species_to_find
 
 if TYPE_CHECKING:
     from skyfauna.detect.openwildlife_network import Grounder
 
 
-def as_published() -> Description:
-    """How the authors run their model: tiles are not resized, and scores not calibrated."""
-    entry = registry()["openwildlife"]
-    base = {"tile_px": entry["tile_px"], "zoom": 1, "overlap": entry["overlap"]}
-    return Description(
-        "openwildlife", [], entry["animal_px"], None, entry["threshold"], (1, 0), base=base
-    )
+class OpenWildlife(Model):
+    kind, model_type = "openwildlife", "mm-grounding-dino"
+    weights = "model.safetensors", "config.json"
+    reads_descriptions, stretches = True, False
 
-
-class OpenWildlife(Detector):
-    stretches = False
-
-    def __init__(
-        self,
-        folder: Path,
-        description: Description,
-        species: Sequence[Species],
-        descriptions: Sequence[str] | None,
-        device: str,
-        length_m: float | None,
-    ) -> None:
-        """With `descriptions`, one a species, the captions are sentences.
-
-        With `length_m`, imagery is scaled so that such an animal has the size that it knows best.
-        """
-        self._folder, self._description, self._device = folder, description, device
-        self.descriptions, self.labels = descriptions, [one.label for one in species]
-        self.name, self.threshold, base = folder.name, description.threshold, description.base or {}
+    def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
+        """With a length, imagery is scaled so that such an animal has the size it knows best."""
+        super().__init__(folder, settings, reporter)
+        described, base = self.description, self.description.base or {}
+        if settings.find or not described.classes:
+            species = species_to_find(settings.find, settings.length)
+        else:
+            species = [look_up(name) for name in described.classes]
+        self.name = settings.model if settings.model in registry() else folder.name
+        self.labels, learnt = [one.label for one in species], dict(base.get("descriptions") or {})
+        self.descriptions = descriptions_of(self.labels, settings, learnt, reporter)
         self.tile_px, self.pixel_scale = int(base["tile_px"]), float(base["zoom"])
-        self.overlap = base.get("overlap")
-        self.animal_px = description.length_px * self.pixel_scale
-        self.knows_size = bool(description.gsd_m or length_m)
-        self.species = [taught_size(description, length_m)] if self.knows_size else species
-        files = [folder / name for name in GROUNDING_WEIGHTS]
-        self.model_hash = hash_of_files(description.text(), files)
-        self.cache_key = repr((self.model_hash, self.labels, descriptions))
+        self.overlap, self.animal_px = base.get("overlap"), described.length_px * self.pixel_scale
+        self.knows_size = bool(described.gsd_m or settings.length)
+        self.species = [described.species(*settings.length[:1])] if self.knows_size else species
+        self.cache_key = repr((self.model_hash, self.labels, self.descriptions))
+
+    @classmethod
+    def describe(cls, folder: Path) -> Description:
+        return super().describe(folder) if (folder / DESCRIPTION).exists() else cls.as_published()
+
+    @classmethod
+    def as_published(cls) -> Description:
+        """How the authors run their model: tiles are not resized, and scores not calibrated."""
+        entry = registry()[cls.kind]
+        base = {"tile_px": entry["tile_px"], "zoom": 1, "overlap": entry["overlap"]}
+        size_px, threshold = entry["animal_px"], entry["threshold"]
+        return Description(cls.kind, [], size_px, None, threshold, (1, 0), base=base)
 
     @cached_property
     def _grounder(self) -> "Grounder":
@@ -61,11 +60,11 @@ class OpenWildlife(Detector):
         from skyfauna.grounding.captions import Captioner
         from skyfauna.grounding.weights import load_network
 
-        device, dtype = runtime(self._device)
-        network = load_network(self._folder).to(device)
+        device, dtype = runtime(self.device)
+        network = load_network(self.folder).to(device)
         most = network.config.max_text_len
         captioner = Captioner(network.tokenizer, most, self.labels, self.descriptions)
-        padded_px = self.tile_px if self._description.classes else 0
+        padded_px = self.tile_px if self.description.classes else 0
         grounder = Grounder(network, captioner.split(range(len(self.labels))), dtype, padded_px)
         del network.detector.model.text_backbone
         return grounder
@@ -79,4 +78,4 @@ class OpenWildlife(Detector):
         return [self._grounder.tile(tile.rgb) for tile in tiles]
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
-        return calibrated(boxes, self._description.calibration)
+        return calibrated(boxes, self.description.calibration)

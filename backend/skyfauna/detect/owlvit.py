@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
 from skyfauna.detect.calibration import Logits, best_boxes, evidence, log_odds
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.interface import Boxes, Detector
+from skyfauna.detect.folder import Model, is_download, model_folder
+from skyfauna.detect.interface import Boxes
 from skyfauna.detect.suppression import suppress_nested
 from skyfauna.events import Reporter
 from skyfauna.files import hash_of_files
 from skyfauna.hub import MODELS, fetch, registry
 from skyfauna.imagery.pixels import Pixels
-from skyfauna.species import Species
+from skyfauna.settings import DetectSettings
+from skyfauna.species import Species, species_to_find
 
 if TYPE_CHECKING:
     from skyfauna.detect.owlvit_network import Network
@@ -26,23 +28,31 @@ if TYPE_CHECKING:
 _LEAST_KEPT, _FAINTEST = 48, 0.001
 
 
-class OwlVit(Detector):
+class OwlVit(Model):
+    kind = model_type = "owlvit"
+    architecture = "OwlViTForObjectDetection"
+
+    @classmethod
+    def open(cls, settings: DetectSettings, reporter: Reporter) -> Self:
+        """One that is asked for by name is fetched only when it first runs."""
+        folder = None if is_download(settings.model) else model_folder(settings.model, reporter)
+        species = species_to_find(settings.find, settings.length)
+        return cls(species, settings.device, reporter, folder)
+
     def __init__(
         self,
         species: Sequence[Species],
         device: str,
         reporter: Reporter,
         folder: Path | None = None,
-        version: str = "owlvit",
     ) -> None:
         """`folder` holds other weights of this architecture. They take the same calibration."""
-        entry = registry()[version]
+        entry = registry()[self.kind]
         calibration = (MODELS / entry["calibration"]).read_text(encoding="utf-8")
         self._weights = json.loads(calibration)
-        self._folder, self._device, self._reporter = folder, device, reporter
-        self._version = version
+        self._folder, self.device, self.reporter = folder, device, reporter
         self.species, self.labels = species, [one.label for one in species]
-        self.name = folder.name if folder else version
+        self.name = folder.name if folder else self.kind
         self.threshold: float = entry["threshold"]
         self.tile_px: int = entry["tile_px"]
         self.animal_px: float = entry["animal_px"]
@@ -54,16 +64,14 @@ class OwlVit(Detector):
         self.cache_key = repr((self.model_hash, species))
 
     def load(self) -> Capacity:
-        return Capacity.of(self._device, self.network.tile_mb)
+        return Capacity.of(self.device, self.network.tile_mb)
 
     @cached_property
     def network(self) -> "Network":
-        folder = self._folder or fetch(self._version, self._reporter)
+        folder = self._folder or fetch(self.kind, self.reporter)
         from skyfauna.detect.owlvit_network import Network
 
-        return Network(
-            folder, self._version, self.species, self.tile_px, self._device, self._ranges
-        )
+        return Network(folder, self, self._ranges)
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
         opinions = self.network.run([tile.rgb for tile in tiles])
@@ -81,3 +89,8 @@ class OwlVit(Detector):
             # In colour a box within a box is often a pup by its mother. Here it is a warm head.
             boxes = boxes[suppress_nested(boxes.xyxy, boxes.scores)]
         return boxes[(np.arange(len(boxes)) < _LEAST_KEPT) | (boxes.scores > _FAINTEST)]
+
+
+class OwlV2(OwlVit):
+    kind = model_type = "owlv2"
+    architecture = "Owlv2ForObjectDetection"

@@ -13,11 +13,11 @@ from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 from skyfauna.detect.calibration import Logits
 from skyfauna.detect.capacity import on_one_thread
 from skyfauna.detect.int8 import weight_levels
+from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.owlvit_int8 import Int8Tower
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.hub import load_pretrained, runtime
-from skyfauna.species import Species
 
 TEMPLATES = ("{}", "a photo of a {}", "an aerial photo of a {}", "a photo of a small {}")
 BACKGROUND = (
@@ -29,27 +29,18 @@ BACKGROUND = (
 _NAME_HANDICAP = 1.5  # templates raise a logit by about this much over a bare word
 _TOKENS = 16
 _MB_A_TOKEN = 0.12
-_CLASSES = {"owlvit": "OwlViTForObjectDetection", "owlv2": "Owlv2ForObjectDetection"}
 
 
 class Network:
     @on_one_thread()
     @torch.no_grad()
-    def __init__(
-        self,
-        folder: Path,
-        version: str,
-        species: Sequence[Species],
-        tile_px: int,
-        device: str,
-        ranges: Path | None = None,
-    ) -> None:
+    def __init__(self, folder: Path, detector: OwlVit, ranges: Path | None = None) -> None:
         """With `ranges`, from benchmarks/calibrate_int8.py, a CPU that can works in 8 bits."""
-        kind = getattr(transformers, _CLASSES[version])
+        kind = getattr(transformers, detector.architecture)
         self._model, self._tokenizer = load_pretrained(folder, kind, transformers.CLIPTokenizer)
-        self._clip = getattr(self._model, version)
-        self._tile_px = tile_px
-        self._device, self._dtype = runtime(device)
+        self._clip = getattr(self._model, detector.kind)
+        self._tile_px, species = detector.tile_px, detector.species
+        self._device, self._dtype = runtime(detector.device)
 
         names = [self._encode(self._prompts(one.label)) for one in species]
         likes = sorted({word for one in species for word in one.looks_like})
@@ -70,10 +61,8 @@ class Network:
         self._last_norm = self.tower.post_layernorm
         tokens = self.tower.embeddings.num_positions
         if ranges and (levels := weight_levels(self._device)):
-            self.tower, self._dtype = (
-                Int8Tower(self.tower, load_file(ranges), levels),
-                torch.float32,
-            )
+            self.tower = Int8Tower(self.tower, load_file(ranges), levels)
+            self._dtype = torch.float32
         else:
             self.tower.to(self._dtype)
         self.tile_mb = _MB_A_TOKEN * tokens

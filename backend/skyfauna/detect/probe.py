@@ -1,36 +1,37 @@
 """A linear probe on the text model's box features, alone or together with a spotter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import safetensors.numpy
 from scipy.special import expit
 
-from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.calibration import as_log_odds, calibrated
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_ANIMAL_PX, Description, hash_of
-from skyfauna.detect.interface import Boxes, Detector
+from skyfauna.detect.folder import Model, save_arrays, weights_of
+from skyfauna.detect.interface import Boxes
 from skyfauna.detect.owlvit import OwlVit
-from skyfauna.detect.spotter import Spotter, calibrated
+from skyfauna.detect.spotter import SPOTTER_ANIMAL_PX, SPOTTER_CALIBRATION, SPOTTER_WEIGHTS, Spotter
 from skyfauna.detect.suppression import SAME_ANIMAL_IOU, suppress
-from skyfauna.errors import UserError
+from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centres, iou
 from skyfauna.imagery.pixels import Pixels, resized
+from skyfauna.settings import DetectSettings
+from skyfauna.species import Species
 
+PROBE_WEIGHTS = "probe.safetensors"
 _UNSEEN_LOG_ODDS = -5.0  # what a model is taken to say of a box that it did not propose
-SPOTTER_CALIBRATION = 2.0, 1.5  # a focal loss leaves raw scores low and close together
 
 
 def probe_inputs(candidates: Boxes) -> Array:
     """Each box's features, the text model's own opinion, and a constant."""
     if candidates.features is None:
         raise ValueError("a probe needs the boxes' features")
-    opinion = as_log_odds(candidates.scores)
-    return np.column_stack([candidates.features, opinion, np.ones(len(candidates))]).astype(
-        np.float32
-    )
+    columns = candidates.features, as_log_odds(candidates.scores), np.ones(len(candidates))
+    return np.column_stack(columns).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -48,24 +49,11 @@ class Probe:
         inputs, xyxy = probe_inputs(candidates), candidates.xyxy
         half = (xyxy[:, 2:] - xyxy[:, :2]) / 2 * np.exp((inputs @ self.growth).clip(-0.5, 0.5))
         boxes = np.hstack([centres(xyxy) - half, centres(xyxy) + half])
-        labels = (inputs @ self.classes).argmax(1)
-        return Boxes(
-            boxes, expit(inputs @ self.animal).astype(float), labels, saturated=candidates.saturated
-        )
+        scores, labels = expit(inputs @ self.animal), (inputs @ self.classes).argmax(1)
+        return Boxes(boxes, scores.astype(float), labels, saturated=candidates.saturated)
 
     def save(self, path: Path) -> None:
-        path.write_bytes(
-            safetensors.numpy.save(
-                {k: v.astype(np.float32, order="C") for k, v in vars(self).items()}
-            )
-        )
-
-    @classmethod
-    def load(cls, path: Path) -> "Probe":
-        try:
-            return cls(**safetensors.numpy.load_file(path))
-        except (OSError, TypeError, safetensors.SafetensorError) as error:
-            raise UserError(f"{path} is damaged, or is not a probe's weights.") from error
+        save_arrays(self, np.float32, path)
 
 
 def combined(probed: Boxes, spotted: Boxes) -> Boxes:
@@ -83,28 +71,29 @@ def combined(probed: Boxes, spotted: Boxes) -> Boxes:
     return fused[suppress(fused.xyxy, fused.scores, 0.5)]
 
 
-class Probed(Detector):
+def text_model(base: Mapping[str, Any], device: str, reporter: Reporter) -> OwlVit:
+    """As a probe's description says to ask it for boxes."""
+    species = [Species(**one | {"looks_like": tuple(one["looks_like"])}) for one in base["species"]]
+    detector = OwlVit(species, device, reporter)
+    detector.pixel_scale, detector.knows_size = float(base["pixel_scale"]), bool(base["knows_size"])
+    return detector
+
+
+class Probed(Model):
     """It shares the text model's cache, so a survey that was searched once is re-ranked at once."""
 
+    kind = "probe"
+    weights: ClassVar[tuple[str, ...]] = (PROBE_WEIGHTS,)
     needs_features = has_own_classes = True
 
-    def __init__(
-        self, folder: Path, description: Description, base: OwlVit, spotter: Spotter | None
-    ) -> None:
-        self._description, self._base, self._spotter = description, base, spotter
-        self._probe = Probe.load(folder / PROBE_WEIGHTS)
-        self.name, self.labels, self.threshold = (
-            folder.name,
-            description.classes,
-            description.threshold,
-        )
-        self.model_hash, self.cache_key = hash_of(folder, description), base.cache_key
-        self.species, self.knows_size = base.species, base.knows_size
-        self.tile_px, self.animal_px, self.pixel_scale = (
-            base.tile_px,
-            base.animal_px,
-            base.pixel_scale,
-        )
+    def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
+        super().__init__(folder, settings, reporter)
+        with weights_of("a probe", folder / PROBE_WEIGHTS):
+            self._probe = Probe(**safetensors.numpy.load_file(folder / PROBE_WEIGHTS))
+        self._base = base = text_model(self.description.base or {}, self.device, reporter)
+        self.cache_key, self.species = base.cache_key, base.species
+        self.tile_px, self.animal_px = base.tile_px, base.animal_px
+        self.pixel_scale, self.knows_size = base.pixel_scale, base.knows_size
 
     def load(self) -> Capacity:
         return self._base.load()
@@ -113,16 +102,25 @@ class Probed(Detector):
         return self._base.detect(tiles)
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
-        found, taught = self._probe(boxes), self._description
-        if self._spotter:
-            zoom = taught.gsd_m / tile.gsd_m if taught.gsd_m and tile.gsd_m else tile.zoom.mean()
-            size = np.array(tile.rgb.shape[1::-1])
-            width, height = (
-                np.ceil(size * SPOTTER_ANIMAL_PX / taught.length_px / zoom).astype(int).tolist()
-            )
-            spotted = self._spotter.spot(resized(tile.rgb, (width, height)))
-            found = combined(
-                found, replace(spotted, xyxy=spotted.xyxy * np.tile(size / (width, height), 2))
-            )
+        found = self._rescored(boxes, tile)
         found = replace(found, xyxy=found.xyxy.clip(0, tile.rgb.shape[1::-1] * 2))
-        return calibrated(found, taught.calibration)
+        return calibrated(found, self.description.calibration)
+
+    def _rescored(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        return self._probe(boxes)
+
+
+class Combined(Probed):
+    kind, weights = "combined", (SPOTTER_WEIGHTS, PROBE_WEIGHTS)
+
+    def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
+        super().__init__(folder, settings, reporter)
+        self._spotter = Spotter(folder, settings, reporter)
+
+    def _rescored(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        taught, size = self.description, np.array(tile.rgb.shape[1::-1])
+        zoom = taught.gsd_m / tile.gsd_m if taught.gsd_m and tile.gsd_m else tile.zoom.mean()
+        shown = np.ceil(size * SPOTTER_ANIMAL_PX / taught.length_px / zoom).astype(int)
+        spotted = self._spotter.inference.spot(resized(tile.rgb, tuple(shown.tolist())))
+        spotted = replace(spotted, xyxy=spotted.xyxy * np.tile(size / shown, 2))
+        return combined(self._probe(boxes), spotted)

@@ -13,7 +13,7 @@ from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import Job
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.sizes import Evidence, Size
-from skyfauna.detect.tiling import length_of, resolution_m, size_groups, tiling_for
+from skyfauna.detect.tiling import length_of, size_groups, tiling_for
 from skyfauna.events import Reporter
 from skyfauna.geometry import longer_sides
 from skyfauna.imagery.pixels import Image
@@ -43,7 +43,7 @@ def measure(
     detector = runner.detector
     sampler = runner.at(LEAST_SCORE)
     sampler.keeps_features = True
-    resolutions = [resolution_m(image, runner.settings) for image in images]
+    resolutions = [runner.settings.gsd or image.gsd_m for image in images]
     unit, expected = float(np.median([one or 1 for one in resolutions])), []
     if detector.knows_size and all(resolutions):
         expected = [BOX_OF_LENGTH * length_of(group) for group in size_groups(detector.species)]
@@ -78,9 +78,8 @@ def _gathered(
     reporter.progress(_STAGE, 0, budget)
     while evidence.tiles < budget and (jobs := _round_of(visits)):
         boxes, seen = _seen(jobs, sampler)
-        evidence = Evidence(
-            Boxes.joined([evidence.boxes, *boxes]), evidence.tiles + seen / len(tried)
-        )
+        joined = Boxes.joined([evidence.boxes, *boxes])
+        evidence = Evidence(joined, evidence.tiles + seen / len(tried))
         reporter.progress(_STAGE, min(int(evidence.tiles), budget), budget)
         if _kinds(detector) == 1 and evidence.strongest()[1] > _AMPLE_EVIDENCE:
             break
@@ -94,18 +93,16 @@ def _visits(images: Sequence[Image], sizes: Sequence[float], runner: Runner) -> 
 
     def turns(number: int) -> Iterator[Job]:
         image, rng = images[number], np.random.default_rng(number)
-        unit = resolution_m(image, settings) or 1
+        unit = settings.gsd or image.gsd_m or 1
         sides = dict.fromkeys(max(size / unit, SIZES_PX[-1]) for size in sizes)
         grids = [tiling_for(image, detector, settings, (side, side)) for side in sides]
-        each = int(
-            np.clip(image.width * image.height / detector.tile_px**2 / 8, 1, _TILES_PER_VISIT)
-        )
+        whole_tiles = image.width * image.height / detector.tile_px**2
+        each = int(np.clip(whole_tiles / 8, 1, _TILES_PER_VISIT))
         orders = [rng.choice(len(one), min(len(one), each * _MOST_VISITS), False) for one in grids]
         for first in count(0, each):
             own = zip(grids, orders, strict=True)
-            if not (
-                tiles := [grid[n] for grid, order in own for n in sorted(order[first:][:each])]
-            ):
+            tiles = [grid[n] for grid, order in own for n in sorted(order[first:][:each])]
+            if not tiles:
                 return
             yield Job(image, tiles)
 
@@ -134,7 +131,6 @@ def _seen(jobs: Sequence[Job], sampler: Runner) -> tuple[list[Boxes], float]:
             # No zoom is left for what is small even at the greatest.
             smallest = 0 if tile.zoom > 0.95 * detector.useful_zoom else _BEST_SEEN[0]
             boxes = outcome.boxes[(shown > smallest) & (shown < _BEST_SEEN[1])]
-            found.append(
-                replace(boxes, xyxy=boxes.xyxy * (resolution_m(image, sampler.settings) or 1))
-            )
+            unit = sampler.settings.gsd or image.gsd_m or 1
+            found.append(replace(boxes, xyxy=boxes.xyxy * unit))
     return found, tiles

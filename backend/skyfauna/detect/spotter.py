@@ -1,73 +1,68 @@
 """A spotter as a detector: the shipped one, or one that was taught or trained."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
-from scipy.special import expit
-
-from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.calibration import calibrated
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.folder import SPOTTER_ANIMAL_PX, SPOTTER_WEIGHTS, Description, hash_of
-from skyfauna.detect.interface import Boxes, Detector
-from skyfauna.geometry import Array
+from skyfauna.detect.folder import Model, model_folder
+from skyfauna.detect.interface import Boxes
+from skyfauna.errors import UserError
+from skyfauna.events import Reporter
+from skyfauna.hub import fetch, registry
 from skyfauna.imagery.pixels import Pixels
-from skyfauna.species import Species
+from skyfauna.settings import DetectSettings
 
 if TYPE_CHECKING:
     from skyfauna.detect.spotter_inference import SpotterInference
 
-_SIZE_RANGE = 2.0  # either side of the typical animal
+SPOTTER_WEIGHTS, IMAGENET = "spotter.safetensors", "imagenet"
+SPOTTER_ANIMAL_PX = 30  # the size that animals are scaled to for its training
+SPOTTER_CALIBRATION = 2.0, 1.5  # a focal loss leaves raw scores low and close together
 
 
-def calibrated(boxes: Boxes, calibration: Sequence[float]) -> Boxes:
-    slope, offset = calibration
-    return replace(boxes, scores=expit(slope * as_log_odds(boxes.scores) + offset))
+class Spotter(Model):
+    kind = "spotter"
+    weights: ClassVar[tuple[str, ...]] = (SPOTTER_WEIGHTS,)
+    tile_px, animal_px = 640, SPOTTER_ANIMAL_PX
+    any_shape = has_own_classes = True
+    faintest = 0.01
+    """The lowest raw score that becomes a box."""
 
-
-def taught_size(description: Description, length_m: float | None = None) -> Species:
-    length_m = length_m or description.length_px * (description.gsd_m or 0)
-    sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
-    return Species(next(iter(description.classes), "animal"), *sizes, speed_m_s=0, looks_like=())
-
-
-class Spotter(Detector):
-    tile_px, animal_px, any_shape = 640, SPOTTER_ANIMAL_PX, True
-    has_own_classes = True
-
-    def __init__(
-        self, folder: Path, description: Description, device: str, length_m: float | None
-    ) -> None:
-        """`length_m` replaces the typical length that it was taught on."""
-        self._folder, self._description, self._device = folder, description, device
-        self.name, self.labels, self.threshold = (
-            folder.name,
-            description.classes,
-            description.threshold,
-        )
-        self.model_hash = self.cache_key = hash_of(folder, description)
-        self.pixel_scale = SPOTTER_ANIMAL_PX / description.length_px
-        self.species = [taught_size(description, length_m)]
+    def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
+        super().__init__(folder, settings, reporter)
+        self.pixel_scale = self.animal_px / self.description.length_px
+        self.species = [self.description.species(*settings.length[:1])]
         self.knows_size = self.species[0].length_m > 0
 
     @cached_property
-    def _spotting(self) -> "SpotterInference":
+    def inference(self) -> "SpotterInference":
         from skyfauna.detect.spotter_inference import SpotterInference
         from skyfauna.detect.spotter_network import SpotterNetwork
 
-        network = SpotterNetwork.load(self._folder / SPOTTER_WEIGHTS, len(self.labels))
-        return SpotterInference(network, self._device)
+        classes = len(self.description.classes) or 1
+        network = SpotterNetwork.load(self.folder / SPOTTER_WEIGHTS, classes)
+        return SpotterInference(network, self.device, self.faintest)
 
     def load(self) -> Capacity:
-        return self._spotting.capacity
-
-    def spot(self, picture: Array) -> Boxes:
-        return self._spotting.spot([picture])[0]
+        return self.inference.capacity
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        return self._spotting.spot([tile.rgb for tile in tiles])
+        return self.inference.spot_all([tile.rgb for tile in tiles])
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
-        return calibrated(boxes, self._description.calibration)
+        return calibrated(boxes, self.description.calibration)
+
+
+def starting_weights(start: str, reporter: Reporter) -> Path:
+    """The file from which a spotter's training begins."""
+    if start == IMAGENET:
+        return fetch(start, reporter) / "model.safetensors"
+    other_kind = "kind" in registry().get(start, ())
+    if other_kind or not (file := model_folder(start, reporter) / SPOTTER_WEIGHTS).is_file():
+        raise UserError(
+            f"--start {start} is not general, spotter, imagenet or a folder with a spotter."
+        )
+    return file

@@ -1,7 +1,7 @@
 """Running a spotter: at the device's fastest, with a second look wherever it has a hint."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import groupby, pairwise
 
 import cv2
@@ -46,38 +46,22 @@ class SpotterInference:
         self._network.to(memory_format=torch.channels_last)
         self.capacity = Capacity.of(device, _TILE_MB)
 
+    def spot(self, picture: Array, mirrored: bool = True) -> Boxes:
+        return self.spot_all([picture], mirrored)[0]
+
     @torch.inference_mode()
-    def spot(self, pictures: Sequence[Array]) -> list[Boxes]:
-        """Raw scores, before calibration."""
-        found = []
-        for picture, (rgb, maps) in zip(
-            pictures, self._seen(pictures, self.capacity.batch_size), strict=True
-        ):
-            _look_again(maps, rgb, self._maps)
-            found.append(_decoded(maps, picture.shape[1::-1], self._faintest))
+    def spot_all(self, pictures: Sequence[Array], mirrored: bool = True) -> list[Boxes]:
+        """Raw scores, before calibration. Neighbours of one size make a batch."""
+        found, numbered = [], enumerate(pictures)
+        batches = groupby(numbered, lambda one: (one[0] // self.capacity.batch_size, one[1].shape))
+        for (_, (height, width, _)), batch in batches:
+            rgb = torch.from_numpy(np.stack([picture for _, picture in batch])).to(self._device)
+            rgb = functional.pad(rgb, (0, 0, 0, -width % STRIDE, 0, -height % STRIDE), "replicate")
+            for one, *parts in zip(rgb, *self._maps(rgb), strict=True):
+                if mirrored:
+                    _look_again(Maps(*parts), one, self._maps)
+                found.append(_decoded(Maps(*parts), (width, height), self._faintest))
         return found
-
-    @torch.inference_mode()
-    def glance(self, pictures: Sequence[Array], at_once: int) -> list[Boxes]:
-        """For many small pictures, with no second look."""
-        seen = zip(pictures, self._seen(pictures, at_once, filled=True), strict=True)
-        return [_decoded(maps, picture.shape[1::-1], self._faintest) for picture, (_, maps) in seen]
-
-    def _seen(
-        self, pictures: Sequence[Array], at_once: int, filled: bool = False
-    ) -> Iterator[tuple[Tensor, Maps]]:
-        """`filled` batches all have one size, and so one kernel and one result for a picture."""
-        for _, group in groupby(pictures, np.shape):
-            alike = list(group)
-            for batch in (
-                alike[first : first + at_once] for first in range(0, len(alike), at_once)
-            ):
-                spare = batch[:1] * (at_once - len(batch)) * filled
-                rgb = torch.from_numpy(np.stack(batch + spare)).to(self._device)
-                rows, columns = (-side % STRIDE for side in rgb.shape[1:3])
-                rgb = functional.pad(rgb, (0, 0, 0, columns, 0, rows), "replicate")
-                for one, *parts in zip(rgb[: len(batch)], *self._maps(rgb), strict=False):
-                    yield one, Maps(*parts)
 
     def _maps(self, rgb: Tensor) -> Maps:
         with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):

@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
 
-from skyfauna.errors import UserError
+from skyfauna.detect.folder import weights_of
 
 STRIDE = 4
 MEAN, SPREAD = 115, 58  # of ImageNet's grey levels
@@ -63,9 +62,8 @@ class SpotterNetwork(nn.Module):
             above = functional.interpolate(merged, size=features.shape[2:])
             merged = self.mix[level](self.lateral[level](features) + above)
         heat, reach = self.place(merged).float().split([1, 4], 1)
-        return Maps(
-            heat, reach.clamp(max=4).exp() * _TYPICAL_REACH_PX, self.classify(merged).float()
-        )
+        reach = reach.clamp(max=4).exp() * _TYPICAL_REACH_PX
+        return Maps(heat, reach, self.classify(merged).float())
 
     def take(self, weights: Mapping[str, Tensor]) -> None:
         """Start from a backbone's weights, or from a spotter's without its classes."""
@@ -74,28 +72,17 @@ class SpotterNetwork(nn.Module):
         fitting = {n: v for n, v in named.items() if n in own and not n.startswith("classify")}
         self.load_state_dict(fitting, strict=False)
 
-    def as_bytes(self) -> bytes:
-        state = self.state_dict().items()
-        # Variances can pass half precision's range.
-        return save({n: (v.half() if v.ndim > 1 else v).cpu().contiguous() for n, v in state})
-
     def save(self, path: Path) -> None:
-        path.write_bytes(self.as_bytes())
-
-    @classmethod
-    def of(cls, weights: bytes, classes: int) -> "SpotterNetwork":
-        network = cls(classes)
-        network.load_state_dict(load(weights))
-        return network.eval()
+        # Variances can pass half precision's range.
+        state = {name: v.half() if v.ndim > 1 else v for name, v in self.state_dict().items()}
+        path.write_bytes(save({name: value.cpu().contiguous() for name, value in state.items()}))
 
     @classmethod
     def load(cls, path: Path, classes: int) -> "SpotterNetwork":
-        try:
-            return cls.of(path.read_bytes(), classes)
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise UserError(
-                f"{path} is missing or damaged, or is not a spotter's weights."
-            ) from error
+        network = cls(classes)
+        with weights_of("a spotter", path):
+            network.load_state_dict(load(path.read_bytes()))
+        return network.eval()
 
 
 def cell_boxes(reach: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from rasterio import Affine, features
 
 from skyfauna.detect.area import Area
 from skyfauna.detect.outcomes import Job, Part
-from skyfauna.detect.tiling import Tile, pixel_size_m
+from skyfauna.detect.tiling import Tile
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array, areas, corners
 from skyfauna.imagery.pixels import Image, Pixels, Reader
@@ -39,7 +39,8 @@ class TileReader:
         """One for each tile, whatever goes wrong."""
         for job in jobs:
             # A JPEG is decoded at each pass's own scale, so a tile is the same in any job.
-            for zoom, tiles in groupby(job.tiles, lambda tile: min(tile.zoom, 1)):
+            # Over a half, that scale is always the full one.
+            for zoom, tiles in groupby(job.tiles, lambda t: 1 if t.zoom > 0.5 else t.zoom):
                 yield from self._at_one_zoom(job.image, list(tiles), zoom)
 
     def _at_one_zoom(self, image: Image, tiles: list[Tile], zoom: float) -> Iterator[Read]:
@@ -81,8 +82,10 @@ class TileReader:
             return Part(tile.core, FAILED, error.cause), None
         if not pixels.valid.any():
             return Part(tile.core, SKIPPED, NO_DATA), None
-        if (pixel_m := pixel_size_m(image, tile.window, self._settings)) is not None:
-            pixels = replace(pixels, gsd_m=float(np.sqrt((pixel_m / pixels.zoom).prod())))
+        place, gsd_m = image.georeference, self._settings.gsd
+        if place and not gsd_m:
+            gsd_m = float(place.gsd_m(np.add(tile.window[:2], tile.window[2:]) / 2))
+        pixels = replace(pixels, gsd_m=gsd_m and gsd_m / float(np.sqrt(pixels.zoom.prod())))
         core = (np.array([tile.core]) - np.tile(tile.window[:2], 2)) * np.tile(pixels.zoom, 2)
         share = valid_shares(pixels, core)[0]
         valid = _valid_outline(pixels, core[0]) if share < 1 else None

@@ -9,7 +9,6 @@ import numpy as np
 
 from skyfauna.detect.interface import Detector
 from skyfauna.errors import UserError
-from skyfauna.geometry import Array
 from skyfauna.imagery.pixels import Image, Window
 from skyfauna.settings import DetectSettings
 from skyfauna.species import Species
@@ -96,25 +95,11 @@ class Tiling:
         return (self[number] for number in range(len(self)))
 
 
-def pixel_size_m(image: Image, at: Window, settings: DetectSettings) -> Array | None:
-    """Metres across and down a source pixel, in the middle of a window."""
-    if not image.georeference:
-        return np.full(2, settings.gsd) if settings.gsd else None
-    size = image.georeference.pixel_size_m(np.add(at[:2], at[2:]) / 2)
-    return size * (settings.gsd / np.sqrt(size.prod())) if settings.gsd else size
-
-
-def resolution_m(image: Image, settings: DetectSettings) -> float | None:
-    """Metres per pixel in the middle of an image."""
-    pixel_m = pixel_size_m(image, image.whole, settings)
-    return None if pixel_m is None else float(np.sqrt(pixel_m.prod()))
-
-
 def tilings(
     image: Image, detector: Detector, settings: DetectSettings, scale: Scale = NOT_MEASURED
 ) -> list[Tiling]:
     """One pass over the image for each size of animal, the finest first."""
-    gsd_m = resolution_m(image, settings)
+    gsd_m = settings.gsd or image.gsd_m
     sizes: list[tuple[float, float] | None] = [None]
     if measured := (settings.size,) if settings.size else scale.in_pixels(gsd_m):
         sizes = [(size, _LONGEST_OF_USUAL * size) for size in sorted(measured)]
@@ -140,7 +125,7 @@ def tiling_for(
     if settings.tile:
         tile = np.full(2, float(settings.tile))
     elif size_px:
-        pixel_m = pixel_size_m(image, image.whole, settings)
+        pixel_m = image.pixel_m
         squareness = np.ones(2) if pixel_m is None else np.sqrt(pixel_m.prod()) / pixel_m
         tile = detector.tile_px / zoom_for(size_px[0], detector) * squareness
     else:

@@ -1,6 +1,5 @@
 """The second look: DINOv2 on a crop of each candidate, and a small head that rejects clutter."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,11 +7,12 @@ import cv2
 import numpy as np
 import safetensors.numpy
 
-from skyfauna.errors import UserError
+from skyfauna.detect.folder import save_arrays, weights_of
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.hub import fetch, load_pretrained, runtime
 
+VERIFIER_WEIGHTS, ENCODER = "verifier.safetensors", "dinov2"
 # Six patches a side keep a crop to a few milliseconds. Without the last layer, AP fell by 0.02.
 _PATCHES, _LAYERS = 6, (4, 8, 12)
 _CROP_PX = 14 * _PATCHES
@@ -38,17 +38,18 @@ def crops_at(rgb: Array, boxes: Array, side_px: int = _CROP_PX, zoom: float = 1)
 class Encoder:
     """The class token, and the mean of the four middle patches at several depths."""
 
-    width = 384 * (1 + len(_LAYERS))
+    channels = 384
+    width = channels * (1 + len(_LAYERS))
 
     def __init__(self, device: str, reporter: Reporter) -> None:
-        folder = fetch("dinov2", reporter)
+        folder = fetch(ENCODER, reporter)
         import torch
         from transformers import Dinov2Model
 
         self._device, self._dtype = runtime(device)
         self._model = load_pretrained(folder, Dinov2Model).requires_grad_(False)
         # Every crop has one size, so the position embeddings are resampled once.
-        embeddings, blank = self._model.embeddings, torch.empty(1, 1 + _PATCHES**2, 384)
+        embeddings, blank = self._model.embeddings, torch.empty(1, 1 + _PATCHES**2, self.channels)
         positions = embeddings.interpolate_pos_encoding(blank, _CROP_PX, _CROP_PX)
         embeddings.position_embeddings = torch.nn.Parameter(positions, requires_grad=False)
         self._model.to(self._device, self._dtype)
@@ -56,19 +57,13 @@ class Encoder:
     def __call__(self, crops: Array) -> Array:
         import torch
 
-        parts, middle = (
-            [np.empty((0, self.width), np.float32)],
-            slice(_PATCHES // 2 - 1, _PATCHES // 2 + 1),
-        )
+        parts = [np.empty((0, self.width), np.float32)]
+        middle = slice(_PATCHES // 2 - 1, _PATCHES // 2 + 1)
         for first in range(0, len(crops), _BATCH):
             values = torch.from_numpy((crops[first : first + _BATCH] - _MEAN) / _SPREAD)
+            values, found = values.permute(0, 3, 1, 2).to(self._device, self._dtype), []
             with torch.inference_mode():
-                tokens, found = (
-                    self._model.embeddings(
-                        values.permute(0, 3, 1, 2).to(self._device, self._dtype)
-                    ),
-                    [],
-                )
+                tokens = self._model.embeddings(values)
                 for depth, layer in enumerate(self._model.encoder.layer[: _LAYERS[-1]], 1):
                     tokens = layer(tokens)
                     if depth in _LAYERS:
@@ -106,29 +101,21 @@ class Verifier:
         return np.column_stack([spotted, self.opinion(features), np.ones(len(spotted))])
 
     def log_odds(self, spotted: Array, features: Array) -> Array:
-        return (
-            self.evidence(spotted, features) @ self.mix + self.standardised(features) @ self.probe
-        )
+        correction = self.standardised(features) @ self.probe
+        return self.evidence(spotted, features) @ self.mix + correction
 
     def looks(self, features: Array) -> Array:
         """Short unit vectors, for comparing candidates with each other."""
-        summed = self.standardised(features).reshape(len(features), 1 + len(_LAYERS), 384).sum(1)
+        summed = self.standardised(features).reshape(-1, 1 + len(_LAYERS), Encoder.channels).sum(1)
         return (summed / np.linalg.norm(summed, axis=1, keepdims=True)).astype(np.float16)
 
     def save(self, path: Path) -> None:
-        arrays: Mapping[str, Array] = vars(self)
-        path.write_bytes(
-            safetensors.numpy.save({k: v.astype(np.float16, order="C") for k, v in arrays.items()})
-        )
+        save_arrays(self, np.float16, path)
 
     @classmethod
     def load(cls, path: Path) -> "Verifier":
-        try:
+        with weights_of("a verifier", path):
             arrays = safetensors.numpy.load_file(path)
             verifier = cls(**{name: value.astype(np.float32) for name, value in arrays.items()})
             verifier.log_odds(np.zeros(1), np.zeros((1, Encoder.width)))
-        except (OSError, TypeError, ValueError, safetensors.SafetensorError) as error:
-            raise UserError(
-                f"{path} is missing or damaged, or is not a verifier's weights."
-            ) from error
         return verifier

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import cv2
@@ -112,6 +113,16 @@ class Image(ABC):
     @property
     def whole(self) -> Window:
         return Window(0, 0, self.width, self.height)
+
+    @cached_property
+    def pixel_m(self) -> Array | None:
+        """Metres across and down its middle pixel, if it has a georeference."""
+        place = self.georeference
+        return place.pixel_size_m(np.divide(self.whole.size, 2)) if place else None
+
+    @property
+    def gsd_m(self) -> float | None:
+        return None if self.pixel_m is None else float(np.sqrt(self.pixel_m.prod()))
 
     def pixels_at(self, lonlat: Array) -> Array:
         """The pixels that show these places, by Newton's method from the middle."""

@@ -10,11 +10,10 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.sample import measure
 from skyfauna.detect.sizes import Size
-from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, resolution_m, tilings
+from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, tilings
 from skyfauna.events import Reporter, some
 from skyfauna.imagery.pixels import Image
 
-_TELLING_PIXELS = 4e6  # about ten tiles. A guess
 _SURPRISING = 1.8  # times the expected size, either way. Young and old differ by less
 
 
@@ -26,7 +25,7 @@ def sampled(
     A size that the user gives is never second-guessed.
     """
     settings, detector = runner.settings, runner.detector
-    resolutions = [resolution_m(image, settings) for image in images]
+    resolutions = [settings.gsd or image.gsd_m for image in images]
     placed, loose = (
         [image for image, gsd_m in zip(images, resolutions, strict=True) if bool(gsd_m) == known]
         for known in (True, False)
@@ -51,11 +50,8 @@ def sampled(
     record += [_told(size, None, runner, reporter) for size in in_px]
     scale = Scale(*(tuple(size.value for size in sizes) for sizes in (in_m, in_px)))
     sure = Boxes.joined([sure_placed, sure_loose])
-    # An empty sample of so little ground says nothing, and a taught model knows its own survey.
-    little = sum(image.width * image.height for image in images) < _TELLING_PIXELS
-    if not sure and (little or detector.has_own_classes):
-        return scale, None, record
-    return scale, Exemplars.among(sure, len(detector.labels)), record
+    pixels = sum(image.width * image.height for image in images)
+    return scale, Exemplars.of_sample(sure, detector, pixels), record
 
 
 def _told(size: Size, gsd_m: float | None, runner: Runner, reporter: Reporter) -> dict[str, Any]:

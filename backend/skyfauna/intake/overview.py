@@ -27,12 +27,7 @@ def say_what_was_read(
             + (f", with {tiles:,} tiles joined" if tiles else "")
             + (f", {thermal:,} taken as thermal." if thermal else ".")
         )
-        sizes_m = [
-            float(raster.georeference.gsd_m(np.divide(raster.whole.size, 2)))
-            for raster in rasters
-            if raster.georeference
-        ]
-        _say_resolution(pd.Series(sizes_m, dtype=float), reporter)
+        _say_resolution(pd.Series([one.gsd_m for one in rasters], dtype=float).dropna(), reporter)
 
 
 def say_how_photos_were_placed(footprints: pd.DataFrame, reporter: Reporter) -> None:

@@ -182,10 +182,10 @@ def _is_uncounted(table: Table, row: _Row, usual: _Plots, counted: Sequence[_Row
     if not is_below and (usual.share_code(row) or has_details or usual.in_words):
         return True
     sums_areas = row.area and len(counted) > 1 and row.area >= usual.area
-    if not sums_areas and (usual.share_code(row) or (has_details and not usual.unlike(row))):
-        return True
-    advice = "If it is a plot that was not counted, write NA. If it is not, remove it"
-    _refuse(table, row, "has no count", advice)
+    if sums_areas or not (usual.share_code(row) or (has_details and not usual.unlike(row))):
+        advice = "If it is a plot that was not counted, write NA. If it is not, remove it"
+        _refuse(table, row, "has no count", advice)
+    return True
 
 
 def _check_last(table: Table, counted: Sequence[_Row]) -> None:

@@ -8,27 +8,25 @@ blended with the starting weights, which keeps what those knew (the same authors
 import copy
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
-from scipy.special import expit
 
-from skyfauna.detect.calibration import as_log_odds
+from skyfauna.detect.calibration import as_log_odds, fit_logistic
 from skyfauna.detect.exemplars import Exemplars
-from skyfauna.detect.folder import SPOTTER_WEIGHTS, VERIFIER_WEIGHTS
 from skyfauna.detect.general import FAINTEST, General, verified, worth_a_look
 from skyfauna.detect.interface import Boxes
+from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.tiling import zoom_for
-from skyfauna.detect.verifier import Encoder, Verifier, crops_at
+from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
 from skyfauna.events import Reporter, track
-from skyfauna.geometry import Array, centred_in
-from skyfauna.teach.assessment import Outcome, Taught, judge
+from skyfauna.geometry import Array
+from skyfauna.teach.assessment import Outcome, Taught
 from skyfauna.teach.fine_tune import FineTune, progress_to
 from skyfauna.teach.patches import Lesson, Patch, cut_patches, marked_first
 from skyfauna.teach.splits import folds_of
@@ -38,32 +36,13 @@ from skyfauna.teach.trainer import Trainer
 _FOLDS, _MOST_STEPS, _RATE = 3, 700, 3e-4  # steps per fold
 _MOST_PATCHES, _FIRST_LOOK = 400, 0.16  # the second as a share of the time
 _MINE_AT = 0.3  # of each fine-tune
-_BLENDS = {
-    0.0: 0.0,
-    0.4: 0.35,
-    0.75: 0.0,
-}  # the fine-tuned share: its lead in AP, times root animals
+# By the fine-tuned share: the lead in AP that it is given, times the root of the number of animals.
+_BLENDS = {0.0: 0.0, 0.4: 0.35, 0.75: 0.0}
 _MIX_PULL, _PROBE_PULL = np.array([6.0, 6.0, 1.0]), 400.0  # precisions of the weights' priors
 _UNLIKE = 2.0  # log odds below nearly all marked animals, past which an unmarked box is clutter
 _MOST_CANDIDATES = 40  # weak ones per patch, beyond the animals that it holds
 _REPEAT = 0.6  # the overlap with a better box that makes one neither an animal nor clutter
 _STAGE = "Teaching"
-
-
-@dataclass(frozen=True)
-class _Judged:
-    """Candidates whose truth is known, with their raw scores and features."""
-
-    boxes: Boxes
-    right: Array
-    animals: int
-
-    @classmethod
-    def joined(cls, parts: Sequence["_Judged"]) -> "_Judged":
-        right = np.concatenate([np.empty(0, bool), *(one.right for one in parts)])
-        return cls(
-            Boxes.joined([one.boxes for one in parts]), right, sum(one.animals for one in parts)
-        )
 
 
 class Adaptation:
@@ -72,17 +51,14 @@ class Adaptation:
     ) -> None:
         self._lesson, self._start, self._device, self._seed = lesson, start, device, seed
         self._reporter, self._rng = reporter, np.random.default_rng(seed)
-        self._verifier, self._encoder = (
-            Verifier.load(start / VERIFIER_WEIGHTS),
-            Encoder(device, reporter),
-        )
+        self._verifier = Verifier.load(start / VERIFIER_WEIGHTS)
+        self._encoder = Encoder(device, reporter)
         self._first = self._trainer().network
         self._folds = folds_of(lesson.examples, _FOLDS)
 
     def _trainer(self) -> Trainer:
-        return Trainer(
-            len(self._lesson.classes), self._start / SPOTTER_WEIGHTS, self._device, self._seed
-        )
+        classes = len(self._lesson.classes)
+        return Trainer(classes, self._start / SPOTTER_WEIGHTS, self._device, self._seed)
 
     def run(self, deadline: float) -> Taught:
         lesson = self._lesson
@@ -97,20 +73,18 @@ class Adaptation:
         checking_s = (time.monotonic() - started) * 2 / _FOLDS
         clutter = self._clutter(patches, found)
 
-        judged: dict[float, list[_Judged]] = {blend: [] for blend in _BLENDS}
+        judged: dict[float, list[Outcome]] = {blend: [] for blend in _BLENDS}
         tuned = []
         for fold in range(_FOLDS):
             until = time.monotonic() + (deadline - time.monotonic()) / (_FOLDS - fold) - checking_s
             tuned.append(self._fine_tuned(patches, found, clutter, fold, until))
-            held = [n for n in found if patches[n].meets(self._region(patches[n], fold))]
+            regions = {n: self._region(patches[n], fold) for n in found}
+            held = [n for n in found if patches[n].meets(regions[n])]
             for blend, parts in judged.items():
-                own = SpotterInference(
-                    _blended(self._first, tuned[-1:], blend), self._device, FAINTEST
-                )
+                own = self._inference(_blended(self._first, tuned[-1:], blend))
                 seen = {n: self._candidates(own, patches[n]) if blend else found[n] for n in held}
-                parts.append(
-                    _Judged.joined([self._judged(patches[n], seen[n], fold) for n in held])
-                )
+                each = [Outcome.of(patches[n], seen[n], "centre", regions[n]) for n in held]
+                parts.append(Outcome.joined(each))
         self._reporter.progress(_STAGE, 100, 100)
 
         before = self._outcome(judged[0], [self._verifier] * _FOLDS)
@@ -121,15 +95,18 @@ class Adaptation:
         blend = max(outcomes, key=lambda one: outcomes[one].average_precision + lead * _BLENDS[one])
         writers = {
             SPOTTER_WEIGHTS: _blended(self._first, tuned, blend).save,
-            VERIFIER_WEIGHTS: _refitted(self._verifier, _Judged.joined(judged[blend])).save,
+            VERIFIER_WEIGHTS: _refitted(self._verifier, Outcome.joined(judged[blend])).save,
         }
-        return Taught("general", outcomes[blend], writers, before)
+        return Taught(General, outcomes[blend], writers, before)
+
+    def _inference(self, network: SpotterNetwork) -> SpotterInference:
+        return SpotterInference(network, self._device, FAINTEST)
 
     def _features(self, patch: Patch, boxes: Array) -> Array:
         return self._encoder(crops_at(patch.pixels.rgb, patch.own(boxes), zoom=patch.scale))
 
-    def _candidates(self, spotting: SpotterInference, patch: Patch) -> Boxes:
-        boxes = patch.found(lambda rgb: spotting.spot([rgb])[0])
+    def _candidates(self, inference: SpotterInference, patch: Patch) -> Boxes:
+        boxes = patch.found(inference.spot)
         boxes = boxes[covered_shares(boxes.xyxy, boxes.scores) < _REPEAT]
         most = patch.holds(patch.example.boxes).sum() + _MOST_CANDIDATES
         boxes = boxes[np.argsort(-boxes.scores)[: min(most, worth_a_look(boxes.scores).sum())]]
@@ -137,11 +114,10 @@ class Adaptation:
 
     def _first_look(self, patches: Sequence[Patch], deadline: float) -> dict[int, Boxes]:
         """The starting model's candidates, by patch, for as long as there is time."""
-        spotting, found = SpotterInference(self._first, self._device, FAINTEST), {}
-        for number in track(
-            marked_first(patches, self._rng), len(patches), "Reading labels", self._reporter
-        ):
-            found[number] = self._candidates(spotting, patches[number])
+        inference, found = self._inference(self._first), {}
+        order = marked_first(patches, self._rng)
+        for number in track(order, len(order), "Reading labels", self._reporter):
+            found[number] = self._candidates(inference, patches[number])
             if time.monotonic() > deadline and len(found) >= 2 * _FOLDS:
                 break
         return found
@@ -165,13 +141,6 @@ class Adaptation:
         """Unlabelled images are in no fold."""
         return self._folds.get(patch.example.image.location, np.zeros((_FOLDS, 4)))[fold]
 
-    def _judged(self, patch: Patch, boxes: Boxes, fold: int) -> _Judged:
-        example, region = patch.example, self._region(patch, fold)
-        boxes = boxes[centred_in(boxes.xyxy, region)]
-        right, known = judge(boxes, example, "centre")
-        animals = patch.holds(example.boxes) & centred_in(example.boxes, region)
-        return _Judged(boxes[known], right[known], int(animals.sum()))
-
     def _fine_tuned(
         self,
         patches: Sequence[Patch],
@@ -190,28 +159,26 @@ class Adaptation:
         course = FineTune(trainer, fitting, self._lesson.match == "iou", self._rng)
         for number, boxes in found.items():
             course.note(number, boxes, clutter[number])
-        spent = progress_to(deadline, trainer, _MOST_STEPS)
 
-        def progress() -> float:
-            self._reporter.progress(_STAGE, int(100 * (fold + min(spent(), 1)) / _FOLDS), 100)
-            return spent()
+        def report(share: float) -> None:
+            self._reporter.progress(_STAGE, int(100 * (fold + share) / _FOLDS), 100)
 
+        progress = progress_to(deadline, trainer, _MOST_STEPS, report)
         course.run(_RATE, progress, _MINE_AT)
         course.mine()
         course.run(_RATE, progress)
         return trainer.network
 
-    def _cross_validated(self, folds: Sequence[_Judged]) -> Outcome:
-        others = (_Judged.joined([*folds[:n], *folds[n + 1 :]]) for n in range(len(folds)))
+    def _cross_validated(self, folds: Sequence[Outcome]) -> Outcome:
+        others = (Outcome.joined([*folds[:n], *folds[n + 1 :]]) for n in range(len(folds)))
         return self._outcome(folds, [_refitted(self._verifier, rest) for rest in others])
 
-    def _outcome(self, folds: Sequence[_Judged], verifiers: Sequence[Verifier]) -> Outcome:
+    def _outcome(self, folds: Sequence[Outcome], verifiers: Sequence[Verifier]) -> Outcome:
         """With the scores that a run would give, exemplars and all."""
         boxes = Boxes.joined([*map(verified, (one.boxes for one in folds), verifiers)])
         if exemplars := Exemplars.among(boxes, len(self._lesson.classes)):
             boxes = exemplars.rescored(boxes)
-        whole = _Judged.joined(folds)
-        return Outcome(boxes.scores, whole.right, whole.animals)
+        return replace(Outcome.joined(folds), boxes=boxes)
 
 
 def _blended(
@@ -225,7 +192,7 @@ def _blended(
     return network
 
 
-def _refitted(verifier: Verifier, judged: _Judged) -> Verifier:
+def _refitted(verifier: Verifier, judged: Outcome) -> Verifier:
     """Logistic regression whose prior is the verifier as it stands."""
     if (features := judged.boxes.features) is None:
         return verifier
@@ -233,11 +200,5 @@ def _refitted(verifier: Verifier, judged: _Judged) -> Verifier:
     inputs = np.hstack([evidence, verifier.standardised(features)])
     prior = np.concatenate([verifier.mix, verifier.probe]).astype(float)
     pull = np.concatenate([_MIX_PULL, np.full(len(verifier.probe), _PROBE_PULL)])
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        odds, off = inputs @ weights, weights - prior
-        cost = (np.logaddexp(0, odds) - judged.right * odds).sum() + pull @ off**2 / 2
-        return cost, (expit(odds) - judged.right) @ inputs + pull * off
-
-    weights = minimize(loss, prior, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+    weights = fit_logistic(inputs, judged.right, prior, pull, options={"maxiter": 100})
     return replace(verifier, mix=weights[: len(verifier.mix)], probe=weights[len(verifier.mix) :])

@@ -1,70 +1,67 @@
 """How well a model did on labels that it was not fitted to, and the threshold that follows."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy.special import expit
 
-from skyfauna.detect.calibration import as_log_odds, fit_calibration
-from skyfauna.detect.folder import KINDS
+from skyfauna.detect.calibration import calibrated, fit_calibration
+from skyfauna.detect.folder import Model
 from skyfauna.detect.interface import Boxes
 from skyfauna.evaluate.matching import hits
 from skyfauna.evaluate.metrics import average_precision
-from skyfauna.geometry import Array, centres, shared_areas
+from skyfauna.geometry import Array, centred_in
 from skyfauna.settings import EvaluateSettings
-from skyfauna.teach.patches import Example
+from skyfauna.teach.patches import Patch, on_any
 
 _THRESHOLDS = np.arange(0.1, 0.9, 0.01)
 
 
-def judge(found: Boxes, example: Example, match: str) -> tuple[Array, Array]:
-    """Which boxes are right, and of which it is known whether they are.
-
-    In an image that is not complete, only a box on something rejected is known to be wrong.
-    """
-    settings = EvaluateSettings(match=match)
-    right = hits(found.xyxy, found.scores, example.boxes, settings)
-    rejected = hits(found.xyxy, found.scores, example.rejected, settings)
-    middles = np.tile(centres(found.xyxy), 2) + np.array([0, 0, 1, 1])
-    known = ~shared_areas(middles[:, None], example.unknown).any(1)
-    return right, right | (example.complete & known) | rejected
-
-
 @dataclass(frozen=True)
 class Outcome:
-    scores: Array
+    """The boxes whose truth is known, which of them are right, and how many animals there were."""
+
+    boxes: Boxes
     right: Array
     animals: int
 
     @classmethod
-    def of(cls, found: Boxes, example: Example, animals: int, match: str) -> "Outcome":
-        """`animals` is how many of the example's boxes lie in the part that was looked at."""
-        right, judged = judge(found, example, match)
-        return cls(found.scores[judged], right[judged], animals)
+    def of(cls, patch: Patch, found: Boxes, match: str, region: Array | None = None) -> "Outcome":
+        """Within the patch's core, and any `region` of its image.
+
+        In an image that is not complete, only a box on something rejected is known to be wrong.
+        """
+
+        def inside(boxes: Array) -> Array:
+            return patch.holds(boxes) & (region is None or centred_in(boxes, region))
+
+        example, found = patch.example, found[inside(found.xyxy)]
+        right, rejected = (
+            hits(found.xyxy, found.scores, marks, EvaluateSettings(match=match))
+            for marks in (example.boxes, example.rejected)
+        )
+        known = right | rejected | (example.complete & ~on_any(found.xyxy, example.unknown))
+        return cls(found[known], right[known], int(inside(example.boxes).sum()))
 
     @classmethod
     def joined(cls, parts: Sequence["Outcome"]) -> "Outcome":
-        return cls(
-            np.concatenate([[], *(part.scores for part in parts)]),
-            np.concatenate([[], *(part.right for part in parts)]).astype(bool),
-            sum(part.animals for part in parts),
-        )
+        boxes = Boxes.joined([part.boxes for part in parts])
+        right = np.concatenate([np.empty(0, bool), *(part.right for part in parts)])
+        return cls(boxes, right, sum(part.animals for part in parts))
 
     @property
     def average_precision(self) -> float:
-        return average_precision(self.scores, self.right, self.animals) or 0.0
+        return average_precision(self.boxes.scores, self.right, self.animals) or 0.0
 
     def calibration(self, expected: tuple[float, float]) -> tuple[float, float]:
-        return fit_calibration(self.scores, self.right, expected)
+        return fit_calibration(self.boxes.scores, self.right, expected)
 
     def calibrated(self, calibration: Sequence[float]) -> "Outcome":
-        slope, offset = calibration
-        return Outcome(expit(slope * as_log_odds(self.scores) + offset), self.right, self.animals)
+        return replace(self, boxes=calibrated(self.boxes, calibration))
 
     def at(self, threshold: float) -> dict[str, float]:
-        kept = self.scores >= threshold
+        kept = self.boxes.scores >= threshold
         right, found = int(self.right[kept].sum()), int(kept.sum())
         return {
             "animals": self.animals,
@@ -77,7 +74,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Taught:
-    kind: str
+    kind: type[Model]
     outcome: Outcome
     """On held-out labels."""
     writers: Mapping[str, Callable[[Path], None]]
@@ -86,7 +83,7 @@ class Taught:
     """The starting model's, on the same labels."""
 
     def write(self, folder: Path) -> None:
-        for name in KINDS[self.kind]:
+        for name in self.kind.weights:
             self.writers[name](folder / name)
 
 
@@ -96,7 +93,7 @@ def counting_threshold(outcomes: Sequence[Outcome]) -> float:
     Among thresholds that few labels cannot tell apart, the one nearest a half.
     """
     errors = [
-        np.abs((one.scores >= _THRESHOLDS[:, None]).sum(1) - one.animals) / (one.animals + 20)
+        np.abs((one.boxes.scores >= _THRESHOLDS[:, None]).sum(1) - one.animals) / (one.animals + 20)
         for one in outcomes
         if one.animals
     ]

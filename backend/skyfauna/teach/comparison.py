@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skyfauna.detect.folder import PROBE_WEIGHTS, SPOTTER_WEIGHTS
+from skyfauna.detect.folder import Model
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.probe import Probe, combined
+from skyfauna.detect.probe import PROBE_WEIGHTS, Combined, Probe, Probed, combined
+from skyfauna.detect.spotter import SPOTTER_WEIGHTS, Spotter
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
-from skyfauna.geometry import Array, centred_in
+from skyfauna.geometry import Array
 from skyfauna.teach.assessment import Outcome, Taught
 from skyfauna.teach.fine_tune import FineTune, progress_to
 from skyfauna.teach.patches import Example, Lesson, Patch, cut_patches
@@ -48,13 +49,9 @@ class Comparison:
         return fit_probe(self._sighted, examples, len(self._lesson.classes), self._lesson.match)
 
     def _outcome(self, found: Sequence[tuple[Patch, Boxes]], fold: int) -> Outcome:
-        parts = []
-        for patch, boxes in found:
-            example, region = patch.example, self._region(patch.example, fold)
-            own = boxes[patch.holds(boxes.xyxy) & centred_in(boxes.xyxy, region)]
-            animals = (patch.holds(example.boxes) & centred_in(example.boxes, region)).sum()
-            parts.append(Outcome.of(own, example, int(animals), self._lesson.match))
-        return Outcome.joined(parts)
+        regions = (self._region(patch.example, fold) for patch, _ in found)
+        pairs = zip(found, regions, strict=True)
+        return Outcome.joined([Outcome.of(*one, self._lesson.match, at) for one, at in pairs])
 
     def _probed(self, fold: int) -> list[tuple[Patch, Boxes]]:
         probe = self._probe_without(fold)
@@ -66,38 +63,31 @@ class Comparison:
                 "The text model proposes no box on any marked animal, so there is nothing for a "
                 "probe to learn. Use --method spotter."
             )
-        outcome = Outcome.joined(
-            [self._outcome(self._probed(fold), fold) for fold in range(_FOLDS)]
-        )
-        return Taught("probe", outcome, {PROBE_WEIGHTS: self.probe.save})
+        folds = [self._outcome(self._probed(fold), fold) for fold in range(_FOLDS)]
+        return Taught(Probed, Outcome.joined(folds), {PROBE_WEIGHTS: self.probe.save})
 
     def with_spotter(
         self,
         trainer: "Trainer",
-        method: str,
+        asked: type[Model] | None,
         from_scratch: bool,
         deadline: float,
         rng: np.random.Generator,
     ) -> Taught:
-        lesson = self._lesson
-        patches = cut_patches(
-            lesson.examples,
-            [*map(lesson.zoom, lesson.examples)],
-            _MOST_PATCHES,
-            rng,
-            self._reporter,
-        )
+        lesson, reporter = self._lesson, self._reporter
+        zooms = [*map(lesson.zoom, lesson.examples)]
+        patches = cut_patches(lesson.examples, zooms, _MOST_PATCHES, rng, reporter)
         probed = self._probed(0) if self.probe else []
         rate = _RATE_FROM_IMAGENET if from_scratch else _RATE_FROM_SPOTTER
         fitting = [replace(patch, example=self._without(patch.example, 0)) for patch in patches]
         # With very few labels, holding some out may leave nothing to learn from.
         fitting = fitting if any(len(patch.example.boxes) for patch in fitting) else patches
         trainer.freeze_first_layers()
-        spent = progress_to(deadline, trainer, _MOST_STEPS)
 
-        def progress() -> float:
-            self._reporter.progress("Fine-tuning the spotter", int(100 * min(spent(), 1)), 100)
-            return spent()
+        def report(share: float) -> None:
+            reporter.progress("Fine-tuning the spotter", int(100 * share), 100)
+
+        progress = progress_to(deadline, trainer, _MOST_STEPS, report)
 
         def fine_tune(on: Sequence[Patch], *stages: float) -> None:
             course = FineTune(trainer, on, lesson.match == "iou", rng)
@@ -106,35 +96,24 @@ class Comparison:
                 course.run(rate, progress, until)
 
         fine_tune(fitting, _HELD_OUT_UNTIL / 2, _HELD_OUT_UNTIL)
-        windows = [patch for patch, _ in probed] or patches
-        held = [
-            number
-            for number, patch in enumerate(windows)
-            if patch.meets(self._region(patch.example, 0))
-        ]
-
-        def spot(patch: Patch) -> Boxes:
-            scale = lesson.zoom(patch.example) / patch.pixels.zoom.mean()
-            return trainer.spot(replace(patch, scale=scale))
-
-        spotted = [(windows[n], spot(windows[n])) for n in held]
-        outcomes = {"spotter": self._outcome(spotted, 0)}
+        spotted, both = [], []
+        for patch, boxes in probed or [(patch, Boxes()) for patch in patches]:
+            if patch.meets(self._region(patch.example, 0)):
+                scale = lesson.zoom(patch.example) / patch.pixels.zoom.mean()
+                spotted.append((patch, found := trainer.spot(replace(patch, scale=scale))))
+                both += [(patch, combined(boxes, found))] if probed else []
+        outcomes: dict[type[Model], Outcome] = {Spotter: self._outcome(spotted, 0)}
         if probed:
-            both = [
-                (patch, combined(probed[n][1], boxes))
-                for n, (patch, boxes) in zip(held, spotted, strict=True)
-            ]
-            outcomes |= {"combined": self._outcome(both, 0), "probe": self._outcome(probed, 0)}
+            outcomes |= {Combined: self._outcome(both, 0), Probed: self._outcome(probed, 0)}
         fine_tune(patches, 1)
 
-        rivals = {kind: outcome.average_precision for kind, outcome in outcomes.items()}
         # A few held-out animals cannot show a small lead. The spotter alone is tens of times
         # faster, but one that began with no aerial imagery is rarely good enough.
-        favoured = "combined" if from_scratch and probed else "spotter"
-        lead = _AP_NOISE / max(outcomes["spotter"].animals, 1) ** 0.5
-        best = max(rivals, key=lambda kind: rivals[kind] + lead * (kind == favoured))
-        kind = method if method in rivals else best
-        writers = {SPOTTER_WEIGHTS: trainer.network.save} | (
-            {PROBE_WEIGHTS: self.probe.save} if self.probe else {}
-        )
+        merits = {kind: outcome.average_precision for kind, outcome in outcomes.items()}
+        favoured = Combined if from_scratch and probed else Spotter
+        merits[favoured] += _AP_NOISE / max(outcomes[Spotter].animals, 1) ** 0.5
+        kind = asked if asked and asked in merits else max(merits, key=merits.__getitem__)
+        writers = {SPOTTER_WEIGHTS: trainer.network.save}
+        if self.probe:
+            writers[PROBE_WEIGHTS] = self.probe.save
         return Taught(kind, outcomes[kind], writers)

@@ -25,7 +25,7 @@ from skyfauna.survey.opening import Surveyish
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 from skyfauna.teach.cutout import Cutout
-from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, resolution, typical_length_px
+from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, typical_length_px
 from skyfauna.teach.points import size_at
 
 _POINT_BOX_OF_LENGTH = 0.8  # a box's side over the body length, for a square around a point
@@ -51,7 +51,7 @@ def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled:
             f"{sources[0]} marks animals only in audited images, which a model must not learn "
             "from. Review some others."
         )
-    known = [resolution(one.image) for one in examples if len(one.boxes)]
+    known = [one.image.gsd_m for one in examples if len(one.boxes)]
     gsd_m = settings.gsd or (float(np.median(known)) if all(known) else None)  # type: ignore[arg-type]
     boxes, kinds = (
         np.concatenate([getattr(one, n) for one in examples]) for n in ("boxes", "labels")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skyfauna.detect.interface import Boxes
-from skyfauna.geometry import Array, centres, longer_sides, shared_areas
+from skyfauna.geometry import Array, longer_sides
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
 from skyfauna.teach.copy_paste import with_pasted
-from skyfauna.teach.patches import Example, Patch, marked_first, shares_of
+from skyfauna.teach.patches import Example, Patch, marked_first, on_any, shares_of
 
 if TYPE_CHECKING:
     from skyfauna.teach.trainer import Trainer
@@ -46,13 +46,11 @@ class FineTune:
         In a complete image, unmarked boxes are hard negatives. Elsewhere they may be animals.
         """
         patch, example = self._labelled[number], self._labelled[number].example
-        spots = np.tile(centres(found.xyxy), 2) + np.array([0, 0, 1, 1])
-        known = shared_areas(spots[:, None], np.vstack([example.marks, example.unknown])).any(1)
+        known = on_any(found.xyxy, np.vstack([example.marks, example.unknown]))
         suspect = (found.scores > _SUSPECT) & ~known
         false = suspect & (example.complete | (False if clutter is None else clutter))
-        example = replace(
-            example, unknown=np.vstack([example.unknown, _grown(found.xyxy[suspect & ~false], 0.2)])
-        )
+        doubtful = _grown(found.xyxy[suspect & ~false], 0.2)
+        example = replace(example, unknown=np.vstack([example.unknown, doubtful]))
         if not example.complete and not self._trainer.steps:
             example = _beside_marks(replace(patch, example=example))
         self._patches[number] = replace(patch, example=example)
@@ -70,33 +68,33 @@ class FineTune:
             self._trainer.learn([self._crop() for _ in range(_CROPS)], rate, done)
 
     def _crop(self) -> Crop:
-        rng, kind = self._rng, self._rng.random()
+        rng, kind, patches = self._rng, self._rng.random(), self._patches
         if kind < _MISTAKEN and self._mistakes:
             patch = [*self._mistakes.values()][rng.integers(len(self._mistakes))]
             crop = cut(patch, _VARIETY, rng, patch.example.rejected)
         elif kind > 1 - _PASTED and self._donors is not None:
-            ground = cut(
-                self._patches[rng.integers(len(self._patches))], _VARIETY, rng, np.empty((0, 4))
-            )
-            donors = (
-                self._patches[n] for n in rng.choice(len(self._patches), _DONORS, p=self._donors)
-            )
-            crop = with_pasted(
-                ground, [cut(one, _VARIETY, rng, one.example.boxes) for one in donors], rng
-            )
+            ground = cut(patches[rng.integers(len(patches))], _VARIETY, rng, np.empty((0, 4)))
+            donors = (patches[n] for n in rng.choice(len(patches), _DONORS, p=self._donors))
+            animals = [cut(one, _VARIETY, rng, one.example.boxes) for one in donors]
+            crop = with_pasted(ground, animals, rng)
         else:
-            crop = cut(self._patches[rng.choice(len(self._patches), p=self._shares)], _VARIETY, rng)
-        return replace(
-            crop, rgb=recoloured(crop.rgb, _VARIETY.colour, rng), exact=crop.exact and self._exact
-        )
+            crop = cut(patches[rng.choice(len(patches), p=self._shares)], _VARIETY, rng)
+        rgb = recoloured(crop.rgb, _VARIETY.colour, rng)
+        return replace(crop, rgb=rgb, exact=crop.exact and self._exact)
 
 
-def progress_to(deadline: float, trainer: "Trainer", most_steps: float) -> Callable[[], float]:
-    """The share that is spent of the time, or of the steps if that is more."""
+def progress_to(
+    deadline: float, trainer: "Trainer", most_steps: float, report: Callable[[float], None]
+) -> Callable[[], float]:
+    """The share that is spent of the time, or of the steps if that is more. It reports it too."""
     start = time.monotonic()
-    return lambda: max(
-        (time.monotonic() - start) / max(deadline - start, 0.5), trainer.steps / most_steps
-    )
+
+    def spent() -> float:
+        of_time = (time.monotonic() - start) / max(deadline - start, 0.5)
+        report(share := min(max(of_time, trainer.steps / most_steps), 1))
+        return share
+
+    return spent
 
 
 def _grown(boxes: Array, lengths: float) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 import shapely
 from scipy.stats import poisson
 
-from skyfauna.detect.folder import SPOTTER_ANIMAL_PX
 from skyfauna.detect.interface import Boxes
+from skyfauna.detect.spotter import SPOTTER_ANIMAL_PX
 from skyfauna.detect.tiling import Tile, Tiling
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
@@ -75,7 +75,7 @@ class Lesson:
 
     def zoom(self, example: Example, animal_px: float = SPOTTER_ANIMAL_PX) -> float:
         """The network's pixels a source pixel."""
-        own = resolution(example.image)
+        own = example.image.gsd_m
         return animal_px / self.length_px * (own / self.gsd_m if own and self.gsd_m else 1)
 
     def taught_on(self) -> dict[str, list[list[int]]]:
@@ -95,11 +95,6 @@ class Lesson:
         for one in self.examples:
             digest.update(one.image.location.encode() + one.boxes.tobytes() + one.labels.tobytes())
         return digest.hexdigest()
-
-
-def resolution(image: Image) -> float | None:
-    place = image.georeference
-    return float(place.gsd_m(np.array(image.whole.size) / 2)) if place else None
 
 
 @dataclass(frozen=True)
@@ -200,11 +195,8 @@ def cut_patches(
     if not examples:
         return []
     tiles = [patch_tiles(one, zoom, crop_px) for one, zoom in zip(examples, zooms, strict=True)]
-    work = [
-        row
-        for row in zip(examples, zooms, sampled(examples, tiles, most, rng, unmarked), strict=True)
-        if row[2]
-    ]
+    chosen = sampled(examples, tiles, most, rng, unmarked)
+    work = [row for row in zip(examples, zooms, chosen, strict=True) if row[2]]
     patches = []
     for example, zoom, own in track(work, len(work), "Reading labelled images", reporter):
         with example.image.opened() as read:
@@ -217,11 +209,16 @@ def boxes_cut_animals(examples: Sequence[Example]) -> bool:
     touching = expected = 0.0
     for one in examples:
         size = np.array(one.image.whole.size)
-        touching += (
-            ((one.boxes[:, :2] < _EDGE_PX) | (one.boxes[:, 2:] > size - _EDGE_PX)).any(1).sum()
-        )
+        near = (one.boxes[:, :2] < _EDGE_PX) | (one.boxes[:, 2:] > size - _EDGE_PX)
+        touching += near.any(1).sum()
         expected += ((one.boxes[:, 2:] - one.boxes[:, :2]) / size).sum()
     return bool(touching > expected / 2 or poisson.cdf(touching, expected) > 0.05)
+
+
+def on_any(boxes: Array, regions: Array) -> Array:
+    """Which boxes have their middle pixel on any of the regions."""
+    middles = np.tile(centres(boxes), 2) + np.array([0, 0, 1, 1])
+    return np.any(shared_areas(middles[:, None], regions), axis=1)
 
 
 def typical_length_px(boxes: Array) -> float:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skyfauna.detect.folder import SPOTTER_WEIGHTS
 from skyfauna.detect.general import General
 from skyfauna.detect.sample import SIZES_PX
+from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.tiling import zoom_for
 from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.hub import MODELS
@@ -23,9 +23,8 @@ def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
     from skyfauna.detect.spotter_inference import SpotterInference
     from skyfauna.detect.spotter_network import SpotterNetwork
 
-    spotting = SpotterInference(
-        SpotterNetwork.load(MODELS / "general" / SPOTTER_WEIGHTS, 1), device
-    )
+    network = SpotterNetwork.load(MODELS / General.kind / SPOTTER_WEIGHTS, 1)
+    inference = SpotterInference(network, device)
     sides, scores = [], []
     for image, points in marked[:: -(-len(marked) // _MOST_IMAGES)]:
         with image.opened() as read:
@@ -36,12 +35,11 @@ def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
                     window = Window.covering(point - reach, point + reach, image.whole.size)
                     width, height = (max(round(side * zoom), 1) for side in window.size)
                     pixels = read(window, (width, height))
-                    (found,) = spotting.glance([pixels.rgb], 1)
+                    found = inference.spot(pixels.rgb, mirrored=False)
                     boxes = pixels.to_source(found.xyxy)
-                    on = np.linalg.norm(centres(boxes) - point, axis=1) < _NEAR * longer_sides(
-                        boxes
-                    )
-                    best += zip(found.scores[on], longer_sides(boxes[on]), strict=True)
+                    lengths = longer_sides(boxes)
+                    on = np.linalg.norm(centres(boxes) - point, axis=1) < _NEAR * lengths
+                    best += zip(found.scores[on], lengths[on], strict=True)
                 scores.append(max(best)[0])
                 sides.append(max(best)[1])
     if max(scores) < _SEEN:

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
+from skyfauna.detect.calibration import fit_logistic
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.probe import Probe, probe_inputs
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.tiling import tilings
 from skyfauna.evaluate.matching import hits
 from skyfauna.events import Reporter
-from skyfauna.geometry import Array, centres, iou, shared_areas
+from skyfauna.geometry import Array, centres, iou
 from skyfauna.imagery.pixels import Pixels, Window
 from skyfauna.settings import EvaluateSettings
-from skyfauna.teach.patches import Example, Patch, marked_first, sampled
+from skyfauna.teach.patches import Example, Patch, marked_first, on_any, sampled
 
 _MOST_WINDOWS = 200
 _FEATURE_PULL, _OPINION_PULL, _CLASS_PULL, _GROWTH_PULL = 100.0, 10.0, 300.0, 5000.0
@@ -48,14 +47,9 @@ def sight(
     for example, own in zip(examples, sampled(examples, tiles, _MOST_WINDOWS, rng), strict=True):
         if own:
             with example.image.opened() as read:
-                read_tiles = (
-                    (tile, runner.reader.read(example.image, tile, read)[1]) for tile in own
-                )
-                patches += [
-                    Patch(pixels, example, np.array(tile.core), 1)
-                    for tile, pixels in read_tiles
-                    if pixels
-                ]
+                for tile in own:
+                    if pixels := runner.reader.read(example.image, tile, read)[1]:
+                        patches.append(Patch(pixels, example, np.array(tile.core), 1))
     patches = [patches[number] for number in marked_first(patches, rng)]
     work = [(patch, turn) for turn in range(turns + 1) for patch in patches]
     found, deadline = [], np.inf
@@ -93,22 +87,18 @@ def _judged(sighted: Sighted, example: Example, match: str) -> tuple[Boxes, Arra
     nearest = (overlaps - 1e-6 * gaps).argmax(1) if len(true) else np.zeros(len(boxes), int)
     # A loose box on an animal is neither a good example nor a bad one.
     best = overlaps.max(1, initial=0)
-    right = (
-        best >= 0.5
-        if match == "iou"
-        else hits(boxes.xyxy, best, true, EvaluateSettings(match="centre"))
-    )
+    right = best >= 0.5
+    if match != "iou":
+        right = hits(boxes.xyxy, best, true, EvaluateSettings(match="centre"))
     rejected = iou(boxes.xyxy[:, None], example.rejected).max(1, initial=0) >= 0.5
     wrong = (best < 0.35) & (example.complete | rejected | (best > 0.15))
     if not example.complete and boxes.features is not None and right.any():
         # Unmarked ground is used only where it is unlike the marked animals in every way.
         features = boxes.features - boxes.features.mean(0)
         likeness = features @ features[right].mean(0) / np.linalg.norm(features, axis=1)
-        wrong |= (
-            (best == 0) & (boxes.scores < _SURELY_BACKGROUND) & (likeness < np.median(likeness))
-        )
-    middles = np.tile(centres(boxes.xyxy), 2) + np.array([0, 0, 1, 1])
-    known = (right | wrong) & ~shared_areas(middles[:, None], example.unknown).any(1)
+        unlike = likeness < np.median(likeness)
+        wrong |= (best == 0) & (boxes.scores < _SURELY_BACKGROUND) & unlike
+    known = (right | wrong) & ~on_any(boxes.xyxy, example.unknown)
     return boxes[known], right[known], nearest[known]
 
 
@@ -140,11 +130,10 @@ def fit_probe(
         return weights
 
     sizes = np.concatenate(growth) * (match == "iou")
+    named = np.eye(classes)[np.concatenate(labels)]
     return Probe(
         unstandardised(_logistic(standard, animal, repeats)),
-        unstandardised(
-            _ridge(standard[animal], np.eye(classes)[np.concatenate(labels)], _CLASS_PULL * repeats)
-        ),
+        unstandardised(_ridge(standard[animal], named, _CLASS_PULL * repeats)),
         unstandardised(_ridge(standard[animal], sizes, _GROWTH_PULL * repeats)),
     )
 
@@ -153,15 +142,7 @@ def _logistic(inputs: Array, right: Array, repeats: float) -> Array:
     """Without evidence to the contrary, the text model's own ranking stands."""
     pull = np.r_[np.full(inputs.shape[1] - 2, _FEATURE_PULL), _OPINION_PULL, 0.1] * repeats
     prior = np.r_[np.zeros(inputs.shape[1] - 2), _OPINION_WEIGHT, 0]
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        odds, off = (inputs @ weights.astype(np.float32)).astype(float), weights - prior
-        errors = (expit(odds) - right).astype(np.float32)
-        return (
-            np.logaddexp(0, odds) - right * odds
-        ).sum() + pull @ off**2 / 2, errors @ inputs + pull * off
-
-    return minimize(loss, prior, jac=True, method="L-BFGS-B", options={"maxiter": 150}).x
+    return fit_logistic(inputs, right, prior, pull, options={"maxiter": 150})
 
 
 def _ridge(inputs: Array, targets: Array, strength: float) -> Array:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors.torch import load_file
 
@@ -13,9 +12,9 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.hub import runtime
-from skyfauna.teach.augment import Crop, Variety, crop_of
+from skyfauna.teach.augment import Crop
 from skyfauna.teach.loss import Targets, loss_of, targets_of
-from skyfauna.teach.patches import Patch, shares_of
+from skyfauna.teach.patches import Patch
 
 _WARM_UP = 0.04
 _AVERAGE_OVER = 0.04  # of the steps so far
@@ -32,8 +31,8 @@ class Trainer:
         self.live.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.network = copy.deepcopy(self.live).eval()
         self.optimiser = torch.optim.AdamW(self.live.parameters(), weight_decay=0.03, fused=True)
-        self._seed, self.steps = seed, 0
-        self._spotting: SpotterInference | None = None
+        self.steps = 0
+        self._inference: SpotterInference | None = None
 
     def freeze_first_layers(self) -> None:
         """They cost a third of each step, and a few labels have little to teach them."""
@@ -45,17 +44,6 @@ class Trainer:
         """Keep the start's statistics, which a few small crops of one scene would distort."""
         self.live.eval()
 
-    def use(self, patches: Sequence[Patch]) -> None:
-        self._patches = patches
-        marks = np.array([patch.holds(patch.example.marks).sum() for patch in patches])
-        self._shares = shares_of(marks, np.array([patch.example.source for patch in patches]))
-
-    def step(self, crops: int, variety: Variety, rate: float, progress: float) -> float:
-        """One batch. `progress`, from 0 to 1, sets the schedule. Returns the loss."""
-        rng = np.random.default_rng([self._seed, self.steps])
-        chosen = (self._patches[n] for n in rng.choice(len(self._patches), crops, p=self._shares))
-        return self.learn([crop_of(one, variety, rng) for one in chosen], rate, progress)
-
     def learn(self, crops: Sequence[Crop], rate: float, progress: float | None = None) -> float:
         """With `progress`, the rate warms up and then falls on a cosine."""
         if progress is not None:
@@ -63,27 +51,21 @@ class Trainer:
         targets = Targets(*(part.to(self._device) for part in targets_of(crops)))
         self.optimiser.param_groups[0]["lr"] = rate
         # Half precision would need its loss scaled, so only bf16 is used for training.
-        with torch.autocast(
-            self._device.type, torch.bfloat16, enabled=self._dtype == torch.bfloat16
-        ):
+        with torch.autocast(self._device.type, torch.bfloat16, self._dtype == torch.bfloat16):
             maps = self.live(targets.rgb)
         loss = loss_of(maps, targets)
         self.optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.live.parameters(), 10)
         self.optimiser.step()
-        self.steps, self._spotting = self.steps + 1, None
-        states = zip(
-            self.network.state_dict().values(), self.live.state_dict().values(), strict=True
-        )
-        for average, now in states:
+        self.steps, self._inference = self.steps + 1, None
+        now = self.live.state_dict()
+        for name, average in self.network.state_dict().items():
             if average.is_floating_point():
-                average.lerp_(now, 1 / (1 + _AVERAGE_OVER * self.steps))
+                average.lerp_(now[name], 1 / (1 + _AVERAGE_OVER * self.steps))
         return loss.item()
 
     def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
-        self._spotting = spotting = self._spotting or SpotterInference(
-            self.network, self._device.type
-        )
-        return patch.found(lambda rgb: spotting.spot([rgb])[0])
+        self._inference = self._inference or SpotterInference(self.network, self._device.type)
+        return patch.found(self._inference.spot)

@@ -3,10 +3,10 @@
 import csv
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,18 +17,16 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.outputs import check_output, replacing
+from skyfauna.settings import LabelSettings, TrainSettings
 from skyfauna.teach.assessment import Outcome
-from skyfauna.teach.patches import Patch
+from skyfauna.teach.patches import Example, Lesson, Patch
 
 T = TypeVar("T")
 
 CURVES = "curves.csv"
 _CHECKS = 10
-_FILES = _STATE, _PROGRESS, _BEST = (
-    "training.safetensors",
-    "training.json",
-    "training-best.safetensors",
-)
+_STATE, _PROGRESS, _BEST = "training.safetensors", "training.json", "training-best.safetensors"
+_FILES = _STATE, _PROGRESS, _BEST
 
 
 class Learner(ABC):
@@ -57,10 +55,39 @@ class Learner(ABC):
         return value
 
 
+@dataclass(frozen=True)
+class Course:
+    """What a detector is trained with."""
+
+    lesson: Lesson
+    fitting: list[Example]
+    checking: list[Example]
+    bare: list[Example]
+    training: TrainSettings
+    labelling: LabelSettings
+    reporter: Reporter
+
+
 class DetectorLearner(Learner):
+    start: str
+    validation: list[Patch]
+    usual_calibration = 1.0, 0.0
+    gsd_m: float | None
+    """The resolution to which imagery is scaled for this model."""
+    base: dict[str, Any] | None = None
+    """For its description."""
+
     @abstractmethod
     def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
+
+    def outcomes(self, match: str) -> dict[int, Outcome]:
+        """On the validation patches, by data set."""
+        parts: dict[int, list[Outcome]] = {}
+        for patch in self.validation:
+            outcome = Outcome.of(patch, self.spot(patch), match)
+            parts.setdefault(patch.example.source, []).append(outcome)
+        return {source: Outcome.joined(own) for source, own in parts.items()}
 
 
 @dataclass
@@ -69,18 +96,6 @@ class _Progress:
     best_ap: float = -1.0
     checks_since_best: int = 0
     curves: list[dict[str, float]] = field(default_factory=list)
-
-
-def outcomes(learner: DetectorLearner, patches: Sequence[Patch], match: str) -> dict[int, Outcome]:
-    """By data set."""
-    by_source: dict[int, list[Outcome]] = {}
-    for patch in patches:
-        example = patch.example
-        outcome = Outcome.of(
-            learner.spot(patch), example, int(patch.holds(example.boxes).sum()), match
-        )
-        by_source.setdefault(example.source, []).append(outcome)
-    return {source: Outcome.joined(parts) for source, parts in by_source.items()}
 
 
 def train(

@@ -8,6 +8,7 @@ import transformers
 from safetensors.torch import load_file
 from torch import nn
 
+from skyfauna.detect.spotter import IMAGENET, starting_weights
 from skyfauna.events import Reporter
 from skyfauna.grounding.network import Network
 from skyfauna.grounding.weights import DENOISING, authors_config, load_network, new_network
@@ -67,7 +68,7 @@ def _from_backbones(start: str, reporter: Reporter) -> Network:
     model.text_backbone = transformers.BertModel.from_pretrained(bert, add_pooling_layer=False)  # nosec B615
     backbone = model.backbone.conv_encoder.model
     if start == SMALL:
-        weights = load_file(fetch("imagenet", reporter) / "model.safetensors")
+        weights = load_file(starting_weights(IMAGENET, reporter))
         for theirs, ours in _FROM_TIMM.items():
             weights = {re.sub(theirs, ours, name): value for name, value in weights.items()}
         backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()})

@@ -14,24 +14,30 @@ from accelerate.utils import broadcast_object_list
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from skyfauna.describing import descriptions_of
+from skyfauna.detect.folder import is_download, model_folder
 from skyfauna.detect.interface import Boxes
+from skyfauna.detect.kinds import kind_of
+from skyfauna.detect.openwildlife import OpenWildlife
 from skyfauna.detect.openwildlife_network import Grounder
+from skyfauna.errors import UserError
 from skyfauna.grounding.captions import Captioner
 from skyfauna.grounding.network import Network
 from skyfauna.grounding.weights import DENOISING, save_network
-from skyfauna.hub import runtime
+from skyfauna.hub import imported_models, runtime
 from skyfauna.teach.openwildlife.crops import Crops, Sample
 from skyfauna.teach.openwildlife.loss import Truth, losses, noised_queries
-from skyfauna.teach.openwildlife.recipe import Recipe
-from skyfauna.teach.openwildlife.start import freeze
-from skyfauna.teach.patches import Patch
-from skyfauna.teach.training import DetectorLearner
+from skyfauna.teach.openwildlife.recipe import SMALL, SWIN, recipe_for
+from skyfauna.teach.openwildlife.start import freeze, starting_network
+from skyfauna.teach.patches import Patch, cut_patches
+from skyfauna.teach.training import Course, DetectorLearner
 
 T = TypeVar("T")
 
 _PIXELS_AT_ONCE = 1024**2  # a larger batch is taken in parts
 _WEIGHT_DECAY, _LONGEST_GRADIENT, _TEXT_RATE = 1e-4, 0.1, 0.1
-_VALIDATION_OVERLAP = 0.25
+_VALIDATION_OVERLAP, _MOST_VALIDATION_TILES = 0.25, 200
+_GENERIC_START = "mm-grounding-dino"
 
 
 class _Objective(nn.Module):
@@ -54,25 +60,54 @@ class _Objective(nn.Module):
 
 
 class GroundingLearner(DetectorLearner):
-    def __init__(
-        self,
-        network: Network,
-        labels: nn.Embedding,
-        crops: Crops,
-        captioner: Captioner,
-        recipe: Recipe,
-        device: str,
-        seed: int,
-    ) -> None:
-        chosen, self._dtype = runtime(device)
+    def __init__(self, course: Course) -> None:
+        lesson, training, reporter = course.lesson, course.training, course.reporter
+        self._seed, (chosen, self._dtype) = course.labelling.seed, runtime(course.labelling.device)
+        best = OpenWildlife.kind if OpenWildlife.kind in imported_models() else _GENERIC_START
+        self.start = start = training.start or (SMALL if chosen.type == "cpu" else best)
+        if start not in (SMALL, SWIN) and kind_of(start, reporter) is not OpenWildlife:
+            raise UserError(f"--start {start} is not {SMALL}, {SWIN} or an openwildlife model.")
+        folder = None if start in (SMALL, SWIN) else model_folder(start, reporter)
+        earlier = (OpenWildlife.describe(folder).base or {}) if folder else {}
+        learnt = earlier.get("descriptions") or {}
+        said = descriptions_of(lesson.classes, training, learnt, reporter)
+
+        torch.manual_seed(self._seed)
+        network, labels = starting_network(folder or start, reporter)
+        reduced = network.config.backbone_config.model_type == "resnet"
+        self._recipe = recipe_for(training, reduced, bool(folder) and not is_download(start))
+        most_tokens = network.config.max_text_len
+        self._captioner = Captioner(network.tokenizer, most_tokens, lesson.classes, said)
+        self._cut(course)
+        self.base = {
+            "tile_px": self._recipe.tile_px,
+            "zoom": (self._recipe.animal_px or lesson.length_px) / lesson.length_px,
+            "descriptions": said and dict(zip(lesson.classes, said, strict=True)),
+        }
+        self._prepare(network, labels, chosen)
+
+    def _cut(self, course: Course) -> None:
+        """The paper keeps every data set's own pixels, so its models need no ground resolution."""
+        animal_px, tile_px = self._recipe.animal_px, self._recipe.tile_px
+        self.gsd_m = course.lesson.gsd_m if animal_px else None
+        fitting, checking = (
+            [course.lesson.zoom(one, animal_px) if animal_px else 1.0 for one in part]
+            for part in (course.fitting, course.checking)
+        )
+        zooms, rng = fitting + [1.0] * len(course.bare), np.random.default_rng(self._seed)
+        self._crops = Crops(course.fitting + course.bare, zooms, tile_px, self._captioner)
+        self.validation = cut_patches(
+            course.checking, checking, _MOST_VALIDATION_TILES, rng, course.reporter, tile_px
+        )
+
+    def _prepare(self, network: Network, labels: nn.Embedding, chosen: torch.device) -> None:
         if chosen.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False):
             self._dtype = torch.bfloat16
         unused = DistributedDataParallelKwargs(find_unused_parameters=True)
         self._team = Accelerator(
             mixed_precision="no", cpu=chosen.type == "cpu", kwargs_handlers=[unused]
         )
-        self.leads = self._team.is_main_process
-        self._crops, self._captioner, self._recipe, self._seed = crops, captioner, recipe, seed
+        self.leads, recipe = self._team.is_main_process, self._recipe
         self._frozen = freeze(network, recipe.freeze)
         self._objective = _Objective(network, labels, recipe.denoising).to(self._team.device)
         self._shared = self._team.prepare(self._objective)
@@ -85,7 +120,7 @@ class GroundingLearner(DetectorLearner):
             for key, share in shares.items()
         ]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
-        self.steps, self.total = 0, recipe.total_steps(crops.tiles)
+        self.steps, self.total = 0, recipe.total_steps(self._crops.tiles)
 
     def advance(self) -> float:
         """Each process takes its share of the batch, so that their number changes no setting."""
