@@ -75,6 +75,17 @@ def test_json_lines_carry_progress_warnings_and_the_result(tmp_path, capsys):
     assert events[-1]["placed"] == 1
 
 
+def test_a_repeated_label_counts_each_of_them(tmp_path):
+    photo(tmp_path / "a.jpg")
+    names = ["pup", "cow", "cow", "bull", "bull", "bull", "bull"]
+    rows = [f"a.jpg,{40 + 70 * n},90,{70 + 70 * n},110,{name}" for n, name in enumerate(names)]
+    (tmp_path / "a.csv").write_text("\n".join(["image,x0,y0,x1,y1,label", *rows]))
+    survey, estimate = str(tmp_path / "a.gpkg"), tmp_path / "estimate.json"
+    assert run(["import-labels", str(tmp_path / "a.csv"), "-o", survey]) == 0
+    assert run(["estimate", survey, "--label", "pup", "--label", "cow", "-o", str(estimate)]) == 0
+    assert json.loads(estimate.read_text())["total"] == 3
+
+
 def test_a_fault_of_ours_is_status_1(monkeypatch, capsys):
     monkeypatch.setattr("skyfauna.api.cache", lambda **_: 1 / 0)
     assert run(["cache", "--json"]) == 1

@@ -1,11 +1,16 @@
-"""Write format-1.zip. Run it with the backend and tests of commit f3544d6 on PYTHONPATH.
+"""Write a fixture, as `make.py NAME`, with the backend and tests of its commit on PYTHONPATH.
 
-Everything in it is simulated. The models' folders are written by that release, around small random
-probes. Their large weights are left out, and the tests put the shipped spotter's in.
+format-1 and unireid-1 are by commit f3544d6, and format-2 by 5e81550.
+
+Everything in them is simulated. The models' folders are written by that release, around small
+random probes. Their large weights are left out, and the tests put the shipped spotter's in.
 """
 
+import json
 import shutil
+import sys
 import tempfile
+from contextlib import chdir
 from dataclasses import asdict, replace
 from pathlib import Path
 from unittest.mock import patch
@@ -99,8 +104,49 @@ def catalogue(folder):
     api.catalogue(folder / "matches.csv", folder / "catalogue")
 
 
+def unireid(folder):
+    """On a tiny CLIP. Neither is trained: their weights repeat, so that they pack small."""
+    import open_clip
+    import torch
+    from safetensors.torch import save_file
+
+    from skyfauna.identify.backbone import Backbone
+    from skyfauna.identify.unireid import Design, Guided, UniReid
+
+    def fill(parameters):
+        for one in parameters:
+            values = np.resize(rng.normal(0, 0.2, 31), one.shape) + (one.data == 1).numpy()
+            one.data.copy_(torch.tensor(values))
+
+    rng = np.random.default_rng(0)
+    sizes = {
+        "embed_dim": 8,
+        "vision_cfg": {"image_size": 32, "layers": 2, "width": 64, "patch_size": 16},
+        "text_cfg": {"context_length": 8, "vocab_size": 49408, "width": 8, "heads": 1, "layers": 1},
+    }
+    with chdir(folder):
+        for name in ("tiny-clip", "unireid"):
+            Path(name).mkdir()
+        fill((clip := open_clip.CLIP(**sizes)).parameters())
+        save_file(clip.state_dict(), "tiny-clip/open_clip_model.safetensors")
+        Path("tiny-clip/open_clip_config.json").write_text(json.dumps({"model_cfg": sizes}))
+        network = UniReid(Design("tiny-clip", 32, 1), Backbone("tiny-clip", 32, Heard())).eval()
+        fill(network.learning().values())
+        network.save(Path("unireid"))
+        pictures = np.stack([field(32, 32, [(4, 4 + 6 * n, 20, 12 + 6 * n)]) for n in range(3)])
+        clues = ["stripes", "spots", "scars", "ears"]
+        features = Guided(network, clues, [*pictures])([*pictures])
+        np.savez("seen.npz", pictures=pictures, clues=clues, features=features)
+
+
+FIXTURES = {
+    "format-1": (survey, searched, models, catalogue),
+    "format-2": (survey,),
+    "unireid-1": (unireid,),
+}
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for make in (survey, searched, models, catalogue):
+        for make in FIXTURES[sys.argv[1]]:
             make(Path(scratch))
-        shutil.make_archive(str(Path(__file__).with_name("format-1")), "zip", scratch)
+        shutil.make_archive(str(Path(__file__).with_name(sys.argv[1])), "zip", scratch)

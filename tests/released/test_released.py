@@ -1,9 +1,10 @@
-"""Files that the first release wrote open whole, for good. make.py says what they hold."""
+"""Files that earlier releases wrote open whole, for good. make.py says what they hold."""
 
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from helpers import Heard, read
@@ -20,9 +21,22 @@ JUDGED = {("seal", "rejected"): 2, ("seal", "accepted"): 5, ("pup", "accepted"):
 VERDICTS = {"reject": 2, "accept": 6, "add": 1, "same": 1, "audit": 6, "complete": 6}
 
 
+def unpacked(name, folder):
+    shutil.unpack_archive(Path(__file__).with_name(f"{name}.zip"), folder)
+    return folder
+
+
 @pytest.fixture
 def old(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path)
+    return unpacked("format-1", tmp_path)
+
+
+@pytest.fixture(params=[1, 2])
+def reviewed(request, tmp_path):
+    """The same survey in each format."""
+    unpacked(f"format-{request.param}", tmp_path)
+    record = read(tmp_path / "survey.gpkg", "skyfauna").set_index("key")["value"]
+    assert json.loads(record["format"]) == request.param
     return tmp_path
 
 
@@ -34,23 +48,25 @@ def is_whole(survey):
     return api.estimate(survey).figures["total"] == 4
 
 
-def test_a_reviewed_survey_links_reports_and_exports(old):
-    assert is_whole(api.link(old / "survey.gpkg", old / "new.gpkg", linking=BY_PLACE).output)
-    assert api.report(old / "survey.gpkg", old / "r.html").figures["total"] == 4
-    assert api.export(old / "survey.gpkg", old / "a.csv").figures["rows"] == 4
+def test_a_reviewed_survey_links_reports_and_exports(reviewed):
+    assert is_whole(
+        api.link(reviewed / "survey.gpkg", reviewed / "new.gpkg", linking=BY_PLACE).output
+    )
+    assert api.report(reviewed / "survey.gpkg", reviewed / "r.html").figures["total"] == 4
+    assert api.export(reviewed / "survey.gpkg", reviewed / "a.csv").figures["rows"] == 4
 
 
-def test_its_verdicts_outlive_a_rerun_on_renamed_photos(old, blobs):
-    for file in list((old / "photos").iterdir()):
+def test_its_verdicts_outlive_a_rerun_on_renamed_photos(reviewed, blobs):
+    for file in list((reviewed / "photos").iterdir()):
         file.rename(file.with_stem(f"renamed-{file.stem}"))
-    again = api.survey([old / "photos"], old, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
+    again = api.survey([reviewed / "photos"], reviewed, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
     assert is_whole(again.output)
 
 
-def test_its_verdicts_outlive_a_comment_added_to_each_photo(old, blobs):
-    for file in (old / "photos").iterdir():
+def test_its_verdicts_outlive_a_comment_added_to_each_photo(reviewed, blobs):
+    for file in (reviewed / "photos").iterdir():
         file.write_bytes(b"\xff\xd8\xff\xfe\x00\x06note" + file.read_bytes()[2:])
-    again = api.survey([old / "photos"], old, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
+    again = api.survey([reviewed / "photos"], reviewed, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
     assert is_whole(again.output)
 
 
@@ -85,3 +101,14 @@ def test_an_audit_leaves_out_the_photo_that_an_old_model_learnt_from(old, blobs)
 def test_a_catalogue_keeps_its_individuals_and_takes_nothing_twice(old):
     assert api.catalogue(old / "matches.csv", old / "catalogue").figures == {"added": 0, "new": 0}
     assert sorted(read_gallery(old / "catalogue")) == ["Ada", "animal-0001"]
+
+
+def test_a_unireid_model_gives_the_features_that_it_gave(tmp_path, monkeypatch):
+    from skyfauna.identify.unireid import Guided, load_unireid
+
+    monkeypatch.chdir(unpacked("unireid-1", tmp_path))
+    seen, network = np.load("seen.npz"), load_unireid(Path("unireid"), Heard())
+    pictures, then = [*seen["pictures"]], seen["features"]
+    assert np.abs(then[0] - then[1]).max() > 0.01
+    now = Guided(network, seen["clues"].tolist(), pictures)(pictures)
+    assert now == pytest.approx(then, abs=1e-4)
