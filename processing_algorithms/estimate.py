@@ -12,6 +12,8 @@ from qgis.core import (
 from .base import Algorithm, Values
 from .sources import is_blank, vector_source
 
+_FILES = "DENSITY", "TABLE", "LAYER"
+
 
 class Estimate(Algorithm):
     command = "estimate"
@@ -46,17 +48,24 @@ class Estimate(Algorithm):
             "DENSITY", "Density grid", "GeoPackage (*.gpkg)", optional=True, createByDefault=False
         )
         self.add(grid, "Animals a square kilometre, on the ground that was looked at.")
+        self.add(
+            QgsProcessingParameterFileDestination("TABLE", "Table of results", "CSV (*.csv)", optional=True),
+            "By occasion, section and label. Any ratios go beside it.",
+        )
+        self.add(
+            QgsProcessingParameterFileDestination("LAYER", "Layer of results", "GeoPackage (*.gpkg)", optional=True),
+            "The same table, with each section's polygon.",
+        )
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        wanted = not is_blank(values.get("DENSITY"))
-        grid = (
-            [f"--density={self.parameterAsFileOutput(values, 'DENSITY', context)}"]
-            if wanted
-            else []
-        )
-        return grid, [vector_source(self, values, "COUNTS", context)]
+        files = [
+            f"--{name.lower()}={self.parameterAsFileOutput(values, name, context)}"
+            for name in _FILES
+            if not is_blank(values.get(name))
+        ]
+        return files, [vector_source(self, values, "COUNTS", context)]
 
     def more_outputs(self, result: Values, source: str) -> Values:
         return {"DENSITY": result["density"]}

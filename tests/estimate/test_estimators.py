@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from skyfauna.estimate import estimators
 from skyfauna.estimate.interval import log_normal
+from skyfauna.estimate.regression import Drawn, Part, Regression
 from skyfauna.search.order import Places, search
 from skyfauna.settings import SearchSettings
 
@@ -65,7 +66,9 @@ def test_an_audit_corrects_false_and_missed_detections():
     for _ in range(300):
         drawn = np.concatenate([rng.choice(half, 20, replace=False) for half in halves])
         chances = np.repeat([20 / len(half) for half in halves], 20)
-        got = estimators.audited(found.sum(), found[drawn], true[drawn], chances)
+        sample = Drawn(chances, chances / 20, np.repeat([0, 1], 20))
+        part = Part(true[drawn], found[drawn, None], found.sum(keepdims=True))
+        got = Regression(sample, part, np.ones(1), 1).of(part).estimate
         rows.append([got.total, got.low <= true.sum() <= got.high])
     assert found.sum() < 0.75 * true.sum()
     assert np.mean(rows, 0)[0] == pytest.approx(true.sum(), rel=0.03)

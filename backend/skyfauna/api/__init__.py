@@ -1,8 +1,9 @@
 """Each command as a function: it reads its inputs, runs a stage, writes, and returns a Result."""
 
+from skyfauna.api.audit import audit, check, relearn
 from skyfauna.api.demo import demo, simulate
 from skyfauna.api.diagnosing import cache, diagnose
-from skyfauna.api.estimating import audit, estimate
+from skyfauna.api.estimating import estimate
 from skyfauna.api.identifying import catalogue, identify
 from skyfauna.api.labelling import evaluate, import_labels
 from skyfauna.api.merging import merge
@@ -24,6 +25,7 @@ __all__ = [
     "audit",
     "cache",
     "catalogue",
+    "check",
     "demo",
     "detect",
     "diagnose",
@@ -38,6 +40,7 @@ __all__ = [
     "models",
     "open_survey",
     "rank",
+    "relearn",
     "report",
     "save_survey",
     "search",

@@ -1,22 +1,21 @@
-"""The estimate and audit commands."""
+"""The estimate command."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.results import Result, saved
 from skyfauna.errors import UserError
-from skyfauna.estimate.auditing import with_audit
-from skyfauna.estimate.counting import count_of, count_of_table, current, sample_of
+from skyfauna.estimate.counting import count_of, count_of_table, current, occasions_of, sample_of
 from skyfauna.estimate.density import density_layer
-from skyfauna.estimate.sample import unit_of
-from skyfauna.estimate.stored import write_estimate
-from skyfauna.events import QUIET, Reporter, counted
+from skyfauna.estimate.stored import write_estimate, write_tables
+from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.layers.counts import Counts, read_counts
 from skyfauna.layers.writing import check_layers_output, layers_at
 from skyfauna.outputs import check_output
-from skyfauna.settings import AuditSettings, EstimateSettings
+from skyfauna.settings import EstimateSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
-from skyfauna.survey.saving import taking_over
 from skyfauna.survey.survey import Survey
 
 
@@ -26,33 +25,53 @@ def estimate(
     density: Location | None = None,
     estimating: EstimateSettings = EstimateSettings(),
     reporter: Reporter = QUIET,
+    table: Location | None = None,
+    layer: Location | None = None,
 ) -> Result:
-    """A total with its interval, by the estimator that fits how the counts were gathered."""
+    """A total with its interval, by the estimator that fits how the counts were gathered.
+
+    `table` and `layer` get the results of every occasion. The total is then the last one's.
+    """
     path = path_of(counts)
-    if density and set(layers_at(Path(density))) - {"density"}:
-        raise UserError(f"{density} holds other layers, which would be lost. Choose another name.")
+    for file, name in ((density, "density"), (layer, "results")):
+        if file and set(layers_at(Path(file))) - {name}:
+            raise UserError(f"{file} holds other layers, which would be lost. Choose another name.")
     if output:
         check_output(Path(output), [path, estimating.study_area, density], (".json",))
     if density:
         check_layers_output(Path(density), [path, estimating.study_area])
-    if isinstance(source := _counts(counts, estimating), Survey):
-        count = count_of(source, estimating)
-    else:
-        count = count_of_table(source, estimating)
+    if table:
+        check_output(Path(table), [path, estimating.study_area, density], (".csv",))
+    if layer:
+        check_layers_output(Path(layer), [path, estimating.study_area, density], (".gpkg",))
+    source = _counts(counts, estimating)
+    counter: Any = count_of if isinstance(source, Survey) else count_of_table
+    count = whole = counter(source, estimating)
+    if (table or layer) and not count.total and not estimating.occasion:
+        estimating = replace(estimating, occasion=occasions_of(source)[-1])
+        count = counter(source, estimating)
     if not (total := count.total):
         raise UserError(count.problem)
     for caution in (*count.cautions, *total.cautions()):
         reporter.warning(caution)
-    shown = []
+    shown, summary = [], [count.of_total(), *total.methods(), count.trust]
+    if count is not whole:
+        summary[0] = f"On the last occasion, {estimating.occasion}: {summary[0]}"
+    if layer:
+        results = Survey(results=whole.table, main="results").noting(estimate=estimating.record())
+        shown = saved(results, Path(layer), ([], {}), reporter).layers
+    if table:
+        write_tables(whole, Path(table))
     if density:
         grid = density_layer(sample_of(source, estimating), estimating.cell, str(counts))
-        layer = Survey(density=grid, main="density").noting(estimate=estimating.record())
-        shown = saved(layer, Path(density), ([], {}), reporter).layers
+        cells = Survey(density=grid, main="density").noting(estimate=estimating.record())
+        shown += saved(cells, Path(density), ([], {}), reporter).layers
     if output:
         write_estimate(count, total, path.name if path else None, estimating, Path(output))
     figures = total.figures() | {"standing": count.standing}
-    figures["density"] = density and str(Path(density).absolute())
-    summary = [count.of_total(), *total.methods(), count.trust]
+    files = {"density": density, "table": table, "layer": layer}
+    figures |= {name: file and str(Path(file).absolute()) for name, file in files.items()}
+    summary += count.ratios_in_words() if estimating.ratio else []
     return Result(summary, figures, Path(output) if output else None, shown)
 
 
@@ -63,24 +82,3 @@ def _counts(source: Surveyish, settings: EstimateSettings) -> Survey | Counts:
     if (path := path_of(source)) and "detections" in layers_at(path):
         return current(open_survey(source if "|selection=" in str(source) else path))
     return read_counts(source, settings.column)
-
-
-def audit(
-    detections: Surveyish,
-    output: Location | None = None,
-    sampling: AuditSettings = AuditSettings(),
-    reporter: Reporter = QUIET,
-) -> Result:
-    """Copy a survey, with a random sample of its images to be checked in full."""
-    path, earlier = destination(output, [detections], (".gpkg",))
-    survey = taking_over(open_survey(path_of(detections) or detections, earlier.review), earlier)
-    survey = survey if survey.individuals is None else current(survey)
-    survey = with_audit(survey, sampling.size, sampling.seed)
-    drawn = survey.review.draw
-    empty = len(drawn) - len({*unit_of(survey.detections, survey.audit)} - {-1})
-    summary = [
-        f"Drew {counted(len(drawn), 'image')} to audit, {empty:,} of them with no detections.",
-        "In each, accept or reject every detection and draw every missed animal. Then tick "
-        "complete in the audit layer, and run estimate.",
-    ]
-    return saved(survey, path, (summary, {"images": len(drawn)}), reporter)

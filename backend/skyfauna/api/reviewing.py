@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 from skyfauna.api.results import Result
 from skyfauna.errors import UserError
@@ -20,9 +21,13 @@ def view(
 ) -> Result:
     """Answer each JSON line of standard input with a picture, or with a box's place on the map."""
     viewer = Viewer(open_context(path := path_of(survey) or Path()), path.parent)
+    return served(viewer.answer, requests)
+
+
+def served(answering: Callable[[Any], dict[str, Any]], requests: Iterable[str] | None) -> Result:
     for line in sys.stdin if requests is None else requests:
         try:
-            answer = viewer.answer(json.loads(line))
+            answer = answering(json.loads(line))
         except UserError as error:
             answer = {"problem": str(error)}
         print(json.dumps({"event": "answer", **answer}), flush=True)

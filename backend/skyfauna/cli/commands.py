@@ -153,15 +153,30 @@ COMMANDS = (
             ),
             _output("A JSON file for the estimate.", None),
             Parameter("density", "A file for a density grid.", str | None, ("--density",), None),
+            Parameter(
+                "table",
+                "A .csv for the results by occasion, section and label.",
+                str | None,
+                ("--table",),
+                None,
+            ),
+            Parameter("layer", "A .gpkg for the same, as a layer.", str | None, ("--layer",), None),
         ),
         {"estimating": EstimateSettings},
     ),
     Command(
         "audit",
-        "Draw random images to check in full, so that estimate can correct the detector's errors.",
+        "Draw random windows for a person to check, which correct the detector's errors.",
         (
             Parameter("detections", "The GeoPackage of a survey, search or detection."),
             _output("A .gpkg for the survey with its audit."),
+            Parameter(
+                "replay",
+                "True labels, from which a faultless reviewer is played.",
+                str | None,
+                ("--replay",),
+                None,
+            ),
         ),
         {"sampling": AuditSettings},
     ),
@@ -306,6 +321,16 @@ COMMANDS = (
     ),
     Command(
         "view", "For the review dock: serve pictures, asked for on standard input.", (_SURVEY,)
+    ),
+    Command("check", "For the review workspace: run a check, on standard input.", (_SURVEY,)),
+    Command(
+        "relearn",
+        "For the review workspace: detect again in a survey's imagery, with a taught model.",
+        (
+            _SURVEY,
+            _output("A .gpkg for the survey with its new boxes and every verdict."),
+            Parameter("model", "A folder from teach.", str, ("--model",)),
+        ),
     ),
     Command(
         "cache",

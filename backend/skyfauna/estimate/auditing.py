@@ -1,6 +1,6 @@
-"""A random audit of whole images: drawing it, and reading what the person found."""
+"""A random audit of a fixed number of whole images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +9,12 @@ import shapely
 from geopandas import GeoDataFrame
 
 from skyfauna.errors import UserError
-from skyfauna.estimate.estimators import audited
-from skyfauna.estimate.interval import Estimate
-from skyfauna.estimate.sample import Sample, Surveyed, counted_sightings, unit_of, units_of
+from skyfauna.estimate.regression import Drawn
+from skyfauna.estimate.sample import Surveyed, unit_of, units_of
 from skyfauna.events import some
 from skyfauna.geometry import Array
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
-from skyfauna.link.stage import linked_again
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import viewed
 
@@ -25,7 +23,7 @@ def with_audit(survey: Survey, size: int, seed: int) -> Survey:
     """Half from the images with detections and half from the rest, each with its `inclusion`."""
     units = units_of(survey)
     units = units[units["state"] == schema.PROCESSED]
-    units = survey.keyed(units[~_taught(units, survey)])
+    units = survey.keyed(units[~taught(units, survey)])
     if units.empty:
         raise UserError(f"{survey.name} has no processed image that was not used for teaching.")
     units = units.iloc[np.random.default_rng(seed).permutation(len(units))]
@@ -43,85 +41,17 @@ def with_audit(survey: Survey, size: int, seed: int) -> Survey:
     return viewed(replace(survey, review=review))
 
 
-def draft_of(survey: Survey) -> Survey:
-    """The survey as the detector left it, linked.
-
-    Once a person has confirmed every counted animal, only the missed ones are left to estimate,
-    and the survey is its own draft.
-    """
-    sightings = counted_sightings(survey)
-    confirmed = sightings["individual"][sightings["status"] == schema.ACCEPTED]
-    rows = survey.detections.dropna(subset="score")
-    if sightings["individual"].isin(confirmed).all():
-        return replace(survey, detections=rows)
-    rows = rows.assign(status=schema.UNREVIEWED, label=schema.detected_as(rows))
-    unticked = survey.coverage.assign(complete=False)
-    return linked_again(replace(survey, detections=rows, coverage=unticked))
-
-
-@dataclass(frozen=True)
-class Audit:
-    """For each audited image, its share of the animals `found` in the draft, and of the `true`."""
-
-    draft: Sample
-    found: Array
-    true: Array
-    inclusion: Array
-    share: float
-    """The usual share of one sighting."""
-
-    @classmethod
-    def of(cls, reviewed: Surveyed, asked: Sample, draft: Surveyed, first: Sample) -> "Audit":
-        """`asked` and `first` are their samples, of the labels and the occasion that are wanted.
-
-        An animal that the draft has is shared among the draft's sightings. One that it missed is
-        shared among the audited images that have it, and the others that show its place.
-        """
-        windows = _finished(reviewed)
-        rows, keys = reviewed.sightings, ["image", *BOX]
-        boxes = draft.sightings[keys].drop_duplicates().assign(drafted=True)
-        drafted = rows[keys].merge(boxes, "left")["drafted"].notna().to_numpy()
-        missed = ~rows["individual"].isin(rows["individual"][drafted])
-        checked = reviewed.units.index.isin(unit_of(windows, reviewed.units))
-        shares = pd.concat([
-            reviewed.shares(rows[drafted], reviewed.units["seen"].to_numpy()),
-            reviewed.shares(rows[missed & (unit_of(rows, windows) >= 0)], checked),
-        ])  # fmt: skip
-        true = rows.assign(count=shares).loc[asked.animals.index].dropna(subset="count")
-        found = draft.sightings.loc[first.animals.index]
-        sums = (
-            np.bincount(unit_of(one, windows) + 1, one["count"], len(windows) + 1)[1:]
-            for one in (found, true)
-        )
-        usual = found["count"].sum() / len(found) if len(found) else 1.0
-        return cls(first, next(sums), next(sums), windows["inclusion"].to_numpy(), usual)
-
-    def corrected(self, detected: float) -> Estimate:
-        return audited(detected, self.found, self.true, self.inclusion, self.share)
-
-    def figures(self) -> dict[str, float]:
-        sums = {"found": float(self.found.sum()), "true": float(self.true.sum())}
-        return {"images": len(self.found)} | sums
-
-
-def _finished(surveyed: Surveyed) -> GeoDataFrame:
+def audited(surveyed: Surveyed) -> tuple[GeoDataFrame, Drawn]:
     """The audit's windows. Raises unless they are a random sample that was checked in full."""
     survey, units = surveyed.survey, surveyed.units
     audit, rows = GeoDataFrame(survey.audit), survey.detections
-    seen = units[units["state"] == schema.PROCESSED]
-    made = seen.groupby("image")["found"].sum()
-    left = rows.groupby("image")["score"].count().reindex(made.index, fill_value=0)
-    if (lost := made.index[left < made]).size:
-        raise UserError(
-            f"{survey.name}: detections were deleted from {Path(lost[0]).name}, so the detector's "
-            "errors cannot be counted. Detect again into this file, and reject them instead."
-        )
+    unit = unit_of(audit, units[units["state"] == schema.PROCESSED])
     grown = np.full(len(audit), units["image"].nunique() > audit["out_of"].max())
     unjudged = audit.index.isin(unit_of(rows[rows["status"] == schema.UNREVIEWED], audit))
     for wrong, cause in (
         (grown, "were drawn before more images were added. Draw a new audit"),
-        (_taught(audit, survey), "were used to teach the model. Draw a new audit"),
-        (unit_of(audit, seen) < 0, "were not processed in this run. Draw a new audit"),
+        (taught(audit, survey), "were used to teach the model. Draw a new audit"),
+        (unit < 0, "were not processed in this run. Draw a new audit"),
         (~audit["complete"].to_numpy(bool), "are not ticked complete. Finish them"),
         (unjudged, "hold unreviewed detections. Accept or reject each"),
     ):
@@ -130,14 +60,18 @@ def _finished(surveyed: Surveyed) -> GeoDataFrame:
             raise UserError(
                 f"{survey.name}: the audited images {names} {cause}, or give --no-audit."
             )
-    return audit
+    # The stored chance includes that of the search, which the draft's weights already allow for.
+    inclusion = np.minimum(audit["inclusion"].to_numpy() / units["inclusion"].to_numpy()[unit], 1)
+    detected = audit.index.isin(unit_of(rows.dropna(subset="score"), audit))
+    stratum = np.unique(inclusion.round(9) + 2 * detected, return_inverse=True)[1]
+    return audit, Drawn(inclusion, inclusion / np.bincount(stratum)[stratum], stratum)
 
 
-def _taught(units: pd.DataFrame, survey: Survey) -> Array:
-    taught = np.zeros(len(units), bool)
+def taught(units: pd.DataFrame, survey: Survey) -> Array:
+    learnt = np.zeros(len(units), bool)
     for image_hash, rows in units.groupby("image_hash").indices.items():
         if marks := survey.record.taught_on.get(image_hash):
             used = shapely.STRtree(shapely.box(*np.array(marks, float).T))
             windows = shapely.box(*units[BOX].to_numpy(float)[rows].T)
-            taught[rows[used.query(windows)[0]]] = True
-    return taught
+            learnt[rows[used.query(windows)[0]]] = True
+    return learnt

@@ -1,27 +1,45 @@
 """The one place where a survey, or a table, becomes a Count."""
 
 from dataclasses import replace
+from functools import cache, partial
 
 import pandas as pd
 from geopandas import GeoDataFrame
 
 from skyfauna.errors import UserError
-from skyfauna.estimate import auditing
 from skyfauna.estimate.clusters import adaptive_clusters
-from skyfauna.estimate.designs import Design, in_study_area, inside, on_surveyed_ground, within
-from skyfauna.estimate.interval import Estimate, exactly, log_normal, of_occasions
-from skyfauna.estimate.sample import Sample, Surveyed, counted_sightings, sample_of_counts
-from skyfauna.estimate.study import study_of
+from skyfauna.estimate.designs import Design, within
+from skyfauna.estimate.evidence import Correction, Evidence
+from skyfauna.estimate.interval import Estimate, log_normal, of_occasions
+from skyfauna.estimate.plans import effort_of
+from skyfauna.estimate.results import Occasion, ratios_table, results_table
+from skyfauna.estimate.sample import (
+    Sample,
+    Surveyed,
+    counted_sightings,
+    occasion_names,
+    sample_of_counts,
+    units_of,
+)
+from skyfauna.estimate.study import Study, study_of
+from skyfauna.estimate.totals import Cell, Totals
 from skyfauna.events import some
 from skyfauna.layers import schema
 from skyfauna.layers.counts import Counts
 from skyfauna.link.stage import is_fresh, linked_again
 from skyfauna.settings import EstimateSettings
-from skyfauna.survey.count import CHECKED, COMPLETE, DRAFT, Count, Total
+from skyfauna.survey.count import ALL, CHECKED, COMPLETE, DRAFT, Count, Total
 from skyfauna.survey.record import sweep_in_words
 from skyfauna.survey.saving import strays_in_words
 from skyfauna.survey.survey import Survey
 from skyfauna.text import folded
+
+_UNFINISHED = (
+    "The check does not correct this count yet: it has too few windows, or was of other ground. "
+    "Go on with it in the review workspace."
+)
+
+Tables = tuple[pd.DataFrame, pd.DataFrame]
 
 
 def current(survey: Survey) -> Survey:
@@ -47,26 +65,49 @@ def count_of(survey: Survey, settings: EstimateSettings = EstimateSettings()) ->
         digest=survey.digest(with_checks=True),
     )
     try:
-        total, checked = _of_survey(survey, settings)
+        counter = _Counter(survey, settings)
+        count = replace(count, tabulate=counter.tables)
+        total, standing = counter.total()
     except UserError as error:
         return replace(count, problem=str(error))
-    return replace(count, total=total, standing=_standing(total, checked))
+    unfinished = (_UNFINISHED,) if standing == DRAFT and counter.is_under_way else ()
+    return replace(count, total=total, standing=standing, cautions=count.cautions + unfinished)
 
 
 def count_of_table(table: Counts, settings: EstimateSettings) -> Count:
     """Its counts are taken to be a person's, unless a search of imagery wrote them."""
-    path = table.table.path
-    if settings.label:
-        raise UserError(f"--label needs detections, and {path} holds counts. Give --column.")
+    source = str(table.table.path)
+    if settings.label or settings.ratio:
+        raise UserError(f"Labels need detections, and {source} holds counts. Give --column.")
+    by_hand = not (table.searched and "image" in table.rows and table.has("counted"))
     if table.has("initial"):
         if settings.study_area or settings.study_km2:
-            raise UserError(f"{path} is an adaptive cluster sample, which takes only --units.")
-        design = adaptive_clusters(table, settings)
-    else:
-        design = _design(sample_of(table, settings), None, settings, str(path))
-    total = _total(design, settings)
-    by_hand = not (table.searched and "image" in table.rows and table.has("counted"))
-    return Count(_standing(total, by_hand), total, failed=design.details.get("failed", 0))
+            raise UserError(f"{source} is an adaptive cluster sample, which takes only --units.")
+        total = _total(adaptive_clusters(table, settings), settings)
+        problem = f"{source} is an adaptive cluster sample, which has one total and no table."
+        return Count(CHECKED, total, problem)
+    sample = sample_of_counts(table, settings)
+    study = _study(settings, sample)
+
+    def occasion(name: str | None) -> Occasion:
+        totals = Totals(sample, name and folded(name), study, source)
+        return _occasion(name or "1", totals, None, by_hand, settings)
+
+    def tables() -> Tables:
+        names = [settings.occasion] if settings.occasion else occasions_of(table)
+        return results_table([*map(occasion, names)], {}, ()), ratios_table([], (), {})
+
+    own = occasion(settings.occasion)
+    design = replace(own.totals.design(Cell()), estimate=own.visible(Cell()))
+    failed = design.details["failed"]
+    return Count(own.standing, _total(design, settings), failed=failed, tabulate=tables)
+
+
+def occasions_of(source: Survey | Counts) -> list[str]:
+    """Their names, in order of time or as a table lists them."""
+    if isinstance(source, Counts):
+        return list(source.occasions().unique())
+    return list(occasion_names(source, units_of(source)).values())
 
 
 def sample_of(source: Survey | Counts, settings: EstimateSettings) -> Sample:
@@ -78,8 +119,10 @@ def sample_of(source: Survey | Counts, settings: EstimateSettings) -> Sample:
             )
         return within(sample_of_counts(source, settings), settings.occasion, str(source.table.path))
     surveyed = Surveyed(survey := current(source))
-    sample = surveyed.sample(_labelled(surveyed.sightings, settings))
-    return within(sample, settings.occasion, survey.name)
+    sample, asked = surveyed.sample(), set(map(folded, settings.label))
+    if asked:
+        sample = replace(sample, animals=sample.animals[sample.animals["label"].isin(asked)])
+    return within(sample, _numbered(settings.occasion, surveyed), survey.name)
 
 
 def _animals(survey: Survey) -> GeoDataFrame:
@@ -93,17 +136,15 @@ def _has_gaps(survey: Survey) -> bool:
     return bool(survey.unvisited or survey.images(schema.FAILED))
 
 
-def _is_checked(survey: Survey) -> bool:
+def _is_checked(survey: Survey, images: pd.Series | None = None) -> bool:
     """Whether a person has judged every box, and looked for more in all that was processed."""
-    ticks = survey.coverage["complete"][survey.coverage["state"] == schema.PROCESSED]
-    unjudged = (survey.detections["status"] == schema.UNREVIEWED).any()
+    rows, coverage = (
+        one if images is None else one[one["image"].isin(images)]
+        for one in (survey.detections, survey.coverage)
+    )
+    ticks = coverage["complete"][coverage["state"] == schema.PROCESSED]
+    unjudged = (rows["status"] == schema.UNREVIEWED).any()
     return bool(len(ticks) and ticks.all() and not unjudged and not survey.record.selection)
-
-
-def _standing(total: Total, by_hand: bool) -> str:
-    if by_hand and total.estimator == "census" and not total.details["failed"]:
-        return COMPLETE
-    return CHECKED if by_hand or total.details["audited"] else DRAFT
 
 
 def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[str]:
@@ -120,80 +161,112 @@ def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[
     return said
 
 
-def _labelled(rows: pd.DataFrame, settings: EstimateSettings) -> pd.DataFrame:
-    asked = set(map(folded, settings.label))
-    return rows[rows["label"].map(folded).isin(asked)] if asked else rows
+class _Counter:
+    """A linked survey's totals, for any occasion, section and label."""
 
+    def __init__(self, survey: Survey, settings: EstimateSettings) -> None:
+        self._surveyed, self._settings = Surveyed(survey), settings
+        self._evidence = Evidence(self._surveyed)
+        plan = self._evidence.rounds[0].plan if self._evidence.rounds else None
+        self.is_under_way = bool(plan and settings.audit)
+        self._surveyed.check_overlaps_known(settings.separate or bool(plan and plan.separate))
+        rows, self._asked = survey.detections, tuple(sorted(set(map(folded, settings.label))))
+        names = sorted({*schema.detected_as(rows)}) + sorted({*rows["label"]})
+        self._labels = {folded(name): name for name in names}
+        if odd := [name for name in settings.label if folded(name) not in self._labels]:
+            known = some(sorted(set(rows["label"]))) or "none"
+            raise UserError(f"{survey.name} has no {odd[0]!r}. Its labels are: {known}.")
+        self._study = _study(settings, self._surveyed.sample(spread=False))
+        if not self._study and plan and plan.study:
+            self._study = Study.restored(plan.study, survey.coverage)
+        self._correction = cache(partial(self._evidence.correction, study=self._study))
 
-def _of_survey(survey: Survey, settings: EstimateSettings) -> tuple[Total, bool]:
-    surveyed, rows = Surveyed(survey), survey.detections
-    surveyed.check_overlaps_known(settings.separate)
-    known = {*rows["label"], *schema.detected_as(rows)}
-    if odd := [name for name in settings.label if folded(name) not in set(map(folded, known))]:
-        names = some(sorted(set(rows["label"]))) or "none"
-        raise UserError(f"{survey.name} has no {odd[0]!r}. Its labels are: {names}.")
+    def _occasion(self, number: str | None, spread: bool) -> tuple[Occasion, Correction | None]:
+        surveyed, settings = self._surveyed, self._settings
+        totals = Totals.of(surveyed, number, self._study, spread)
+        by_hand = _is_checked(surveyed.survey, surveyed.units["image"][totals.own])
+        correction = self._correction(number) if settings.audit and not by_hand else None
+        name = occasion_names(surveyed.survey, surveyed.units).get(number or "", ALL)
+        return _occasion(name, totals, correction, by_hand, settings), correction
 
-    def sample(of: Surveyed) -> Sample:
-        spread = bool(settings.study_area or settings.study_km2 or of.units["failed"].any())
-        whole = of.sample(_labelled(of.sightings, settings), spread)
-        return within(whole, settings.occasion, survey.name)
+    def total(self) -> tuple[Total, str]:
+        """And its standing."""
+        number, cell = _numbered(self._settings.occasion, self._surveyed), Cell(None, self._asked)
+        own, correction = self._occasion(number, spread=False)
+        design = own.totals.design(cell)
+        details = dict(design.details)
+        if correction:
+            before = correction.draft.totals.design(cell).estimate.total
+            details["audit"] = correction.figures | {"uncorrected_total": before}
+        if effort := effort_of(self._surveyed.survey):
+            details["effort"] = effort
+        design = replace(design, estimate=own.visible(cell), details=details)
+        return _total(design, self._settings), own.standing
 
-    own, checked, audit = sample(surveyed), _is_checked(survey), None
-    if settings.audit and survey.audit is not None and not checked:
-        draft = Surveyed(auditing.draft_of(survey))
-        audit = auditing.Audit.of(surveyed, own, draft, sample(draft))
-    design = _design(own, audit, settings, survey.name)
-    counts = survey.record.counts or {}
-    links = of_occasions(
-        [counts[n] for n in counts if n == settings.occasion] or [*counts.values()]
-    )
-    if links.total and links.high > links.low:
-        design = replace(design, estimate=design.estimate * links.over(links.total))
-    return _total(design, settings), checked
-
-
-def _design(
-    sample: Sample, audit: auditing.Audit | None, settings: EstimateSettings, source: str
-) -> Design:
-    """An audit measures the detector's errors, so it corrects the detector's own count."""
-    used = audit.draft if audit else sample
-    surveyed, study = on_surveyed_ground(used, source), study_of(settings, sample.crs)
-    design = in_study_area(used, study, source) if study else surveyed
-    if not study and settings.units:
-        raise UserError("--units needs the study area too. Give --study-area or --study-km2.")
-    if not study and sample.units["stratum"].any():
-        raise UserError(
-            f"{source} is a stratified sample. Give each stratum's area in --study-area."
+    def tables(self) -> Tables:
+        surveyed, settings = self._surveyed, self._settings
+        numbers = list(occasion_names(surveyed.survey, surveyed.units))
+        asked = [_numbered(settings.occasion, surveyed)] if settings.occasion else numbers
+        occasions = [self._occasion(number, spread=True)[0] for number in asked]
+        rows = surveyed.survey.detections
+        used = self._asked or {*map(folded, set(rows["label"][rows["status"] != schema.REJECTED]))}
+        labels = {key: name for key, name in sorted(self._labels.items()) if key in used}
+        return (
+            results_table(occasions, labels, self._asked),
+            ratios_table(occasions, settings.ratio, self._labels),
         )
-    details = {
-        "counted": round(float(sample.animals["seen"].sum()), 9),
-        "failed": int(sample.units["failed"][sample.ground["unit"].unique()].sum()),
-    } | design.details
-    result = design.estimate
-    if audit:
-        detected = surveyed.estimate.total
-        rest = result.over(detected) if detected else exactly(1 / details.get("covered", 1))
-        details["audit"] = audit.figures() | {"uncorrected_total": result.total}
-        result = audit.corrected(detected) * rest
-    sure = inside(sample, sample.animals, study) if study else sample.animals
-    result = result.at_least(float(sure["confirmed" if audit else "seen"].sum()))
-    return replace(design, estimate=result, details=details)
+
+
+def _numbered(occasion: str | None, surveyed: Surveyed) -> str | None:
+    """The number of the occasion that is asked for by number or name, or of the only one."""
+    names = occasion_names(surveyed.survey, surveyed.units)
+    if not occasion:
+        return next(iter(names)) if len(names) == 1 else None
+    return {folded(name): n for n, name in names.items()}.get(folded(occasion), folded(occasion))
+
+
+def _study(settings: EstimateSettings, sample: Sample) -> Study | None:
+    if not (study := study_of(settings, sample.crs)) and settings.units:
+        raise UserError("--units needs the study area too. Give --study-area or --study-km2.")
+    return study
+
+
+def _occasion(
+    name: str,
+    totals: Totals,
+    correction: Correction | None,
+    by_hand: bool,
+    settings: EstimateSettings,
+) -> Occasion:
+    def visible(cell: Cell) -> Estimate:
+        """Never below the animals that are known to be there."""
+        estimate = correction.of(cell) if correction else totals.design(cell).estimate
+        return estimate.at_least(
+            float(totals.animals(cell)["confirmed" if correction else "seen"].sum())
+        )
+
+    design = totals.design(Cell())
+    whole = design.estimator == "census" and not design.details["failed"]
+    standing = CHECKED if by_hand or correction else DRAFT
+    if whole and (by_hand or (correction and correction.is_census)):
+        standing = COMPLETE
+    return Occasion(name, totals, standing, cache(visible), partial(_present, settings))
+
+
+def _present(settings: EstimateSettings, visible: Estimate) -> Estimate:
+    if not (share := settings.availability):
+        return visible
+    result = visible * log_normal(1 / share, ((settings.availability_se or 0) / share**2) ** 2)
+    return replace(result, low=max(result.low, visible.low))
 
 
 def _total(design: Design, settings: EstimateSettings) -> Total:
-    result: Estimate = design.estimate
+    figures = _present(settings, design.estimate).figures()
     quantity = " and ".join(settings.label) or "animals"
-    if share := settings.availability:
-        result *= log_normal(1 / share, ((settings.availability_se or 0) / share**2) ** 2)
-        result = replace(result, low=max(result.low, design.estimate.low))
-    else:
-        quantity += " visible"
-    details = {"audited": "audit" in design.details} | design.details
-    figures = {name: round(value, 9) for name, value in result.figures().items()}
     return Total(
-        **figures,
-        quantity=quantity,
+        **{name: round(value, 9) for name, value in figures.items()},
+        quantity=quantity if settings.availability else f"{quantity} visible",
         estimator=design.estimator,
         method=design.method,
-        details=details,
+        details={"audited": "audit" in design.details} | design.details,
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from skyfauna.errors import UserError
 from skyfauna.estimate.estimators import Stratum, horvitz_thompson, jolly
@@ -13,10 +14,12 @@ from skyfauna.estimate.sample import Sample
 from skyfauna.estimate.study import Study
 from skyfauna.events import some
 from skyfauna.geometry import Array
+from skyfauna.imagery.finding import is_photo
 from skyfauna.text import folded
 
 _ALL_OF_IT = 0.99
 _AREA_TOLERANCE = 1.05
+_MOST_OF_IT = 0.5  # mosaics that show more of a section than this are no sample of it. A guess
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class Design:
     method: str
     """For a person."""
     details: dict[str, Any] = field(default_factory=dict)
+    chance: Array = field(default_factory=lambda: np.empty(0))
+    expansion: dict[str, float] = field(default_factory=dict)
+    """An animal stands for its stratum's `expansion`, over its unit's `chance`."""
 
 
 def within(sample: Sample, occasion: str | None, source: str) -> Sample:
@@ -70,25 +76,61 @@ def on_surveyed_ground(sample: Sample, source: str) -> Design:
     estimate = horvitz_thompson(sample.by_unit(sample.animals, "count")[seen], chance[seen])
     if not partial:
         what = "linked individuals" if sample.linked else "all the surveyed ground"
-        return Design(estimate, "census", f"a census of {what}")
+        return Design(estimate, "census", f"a census of {what}", chance=chance)
     drawn, certain = int((inclusion[seen] < 1).sum()), int((inclusion[seen] == 1).sum())
     method = f"a random sample of {drawn:,} of the {len(units) - certain:,} images"
     if not certain:
-        return Design(estimate, "random-sample", method)
-    return Design(estimate, "search", f"the {certain:,} images searched, and {method} left")
+        return Design(estimate, "random-sample", method, chance=chance)
+    method = f"the {certain:,} images searched, and {method} left"
+    return Design(estimate, "search", method, chance=chance)
 
 
-def in_study_area(sample: Sample, study: Study, source: str) -> Design:
-    """Jolly's method II, over flight lines if the sample has them, and otherwise over its rows."""
-    units, strip = sample.units, _strips(sample.units)
+def located(sample: Sample, study: Study, source: str) -> Sample:
+    """Only its animals and ground that lie in the study area, each with its `stratum`."""
     if study.shapes is not None and 0 < sample.animals["point"].isna().sum() < len(sample.animals):
         raise UserError(f"{source} has counts with no place, which may lie outside the study area.")
     animals, ground = (
-        inside(sample, rows, study).assign(strip=lambda own: strip[own["unit"]])
+        rows.assign(
+            stratum=study.stratum_at(rows["point"].to_numpy(), _of(sample.units, "stratum", rows))
+        ).dropna(subset="stratum")
         for rows in (sample.animals, sample.ground)
     )
-    if stray := sorted(set(ground["stratum"].dropna()) - set(study.strata.index)):
+    if stray := sorted(set(ground["stratum"]) - set(study.strata.index)):
         raise UserError(f"{source} has strata whose area --study-area lacks: {some(stray)}.")
+    return replace(sample, animals=animals, ground=ground)
+
+
+def as_covered(study: Study, units: pd.DataFrame, source: str) -> Study:
+    """With the share of each section that a survey's images cover, as `covered`.
+
+    Strips or blocks within a section are a sample of it. Other images are not: a mosaic that stops
+    short of its edge, or a single block, gives the count of the part that it shows. Such a section
+    is `whole`, and its `area_m2` is of that part.
+    """
+    if study.shapes is None or not units["geometry"].notna().any():
+        return study
+    shapes, strips = shapely.make_valid(units["geometry"].to_numpy()), _strips(units)
+    tree, rows = shapely.STRtree(shapes), []
+    for section in study.shapes:
+        own = tree.query(section, "intersects")
+        covered = min(shapely.union_all(shapes[own]).intersection(section).area / section.area, 1)
+        mosaics = not any(map(is_photo, set(units["image"].iloc[own])))
+        whole = len(set(strips[own])) < 2 or covered >= (_MOST_OF_IT if mosaics else _ALL_OF_IT)
+        rows.append((round(covered, 6), whole))
+    strata = study.strata.join(pd.DataFrame(rows, study.shapes.index, ["covered", "whole"]))
+    if not strata["covered"].any():
+        raise UserError(f"No image of {source} lies in the study area. Check its place and CRS.")
+    seen_m2 = strata["area_m2"] * strata["covered"].where(strata["whole"], 1)
+    return replace(study, strata=strata.assign(area_m2=seen_m2, full_m2=strata["area_m2"]))
+
+
+def in_study_area(sample: Sample, study: Study, source: str) -> Design:
+    """Jolly's method II, over flight lines if the `located` sample has them, or else its rows."""
+    units, strip = sample.units, _strips(sample.units)
+    animals, ground = (
+        rows[rows["stratum"].isin(study.strata.index)].assign(strip=lambda own: strip[own["unit"]])
+        for rows in (sample.animals, sample.ground)
+    )
     covers = on_surveyed_ground(replace(sample, animals=animals, ground=ground), source)
     ground = ground[~_of(units, "failed", ground)]
     if ground["area_m2"].isna().any():
@@ -100,8 +142,13 @@ def in_study_area(sample: Sample, study: Study, source: str) -> Design:
         name: _stratum(name, strips[strips.index.get_level_values(0) == name], row, source)
         for name, row in study.strata.iterrows()
     }
-    covered = strips["area_m2"].sum() / study.strata["area_m2"].sum()
-    details: dict[str, Any] = {"study_km2": study.strata["area_m2"].sum() / 1e6, "covered": covered}
+    sizes = study.strata
+    full_m2 = sizes.get("full_m2", sizes["area_m2"])
+    seen_m2 = full_m2 @ sizes["covered"] if "covered" in sizes else strips["area_m2"].sum()
+    covered = float(seen_m2 / full_m2.sum())
+    details: dict[str, Any] = {"study_km2": sizes["area_m2"].sum() / 1e6, "covered": covered}
+    if sizes["area_m2"].sum() / full_m2.sum() < 1 - 1e-6:
+        details["part_seen"] = sizes["area_m2"].sum() / full_m2.sum()
     if all(one.areas.sum() >= _ALL_OF_IT * one.area for one in strata.values()):
         return replace(covers, details=details)
     estimate = jolly(list(strata.values()))
@@ -112,13 +159,8 @@ def in_study_area(sample: Sample, study: Study, source: str) -> Design:
         details["strata"] = {name: jolly([one]).figures() for name, one in strata.items()}
     kind = "strips" if units["line"].any() else "blocks"
     method = f"Jolly's method II over {len(strips):,} {kind}, which cover {covered:.1%} of the area"
-    return Design(estimate, "jolly", method, details)
-
-
-def inside(sample: Sample, rows: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """Those of the sample's animals, or of its ground, that lie in a stratum."""
-    stratum = study.stratum_at(rows["point"].to_numpy(), _of(sample.units, "stratum", rows))
-    return rows.assign(stratum=stratum).dropna(subset="stratum")
+    expansion = {name: one.area / one.areas.sum() for name, one in strata.items()}
+    return Design(estimate, "jolly", method, details, units["inclusion"].to_numpy(), expansion)
 
 
 def _of(units: pd.DataFrame, column: str, rows: pd.DataFrame) -> Array:
@@ -136,6 +178,8 @@ def _strips(units: pd.DataFrame) -> Array:
 def _stratum(name: str, strips: pd.DataFrame, whole: pd.Series, source: str) -> Stratum:
     where = f"stratum {name!r}" if name else "the study area"
     counts, areas = strips["count"].to_numpy(), strips["area_m2"].to_numpy()
+    if whole.get("whole"):
+        return Stratum(counts.sum(keepdims=True), np.ones(1), 1, 1)
     if areas.sum() > _AREA_TOLERANCE * whole["area_m2"] or len(strips) > whole["units"]:
         raise UserError(f"{source} samples more than all of {where}. Check its area and units.")
     if areas.sum() >= _ALL_OF_IT * whole["area_m2"]:

@@ -101,21 +101,3 @@ def cluster_horvitz_thompson(totals: Array, sizes: Array, units: int, initial: i
     variance = squares @ ((1 - met) / met**2) + (pairs * (1 / np.outer(met, met) - 1 / both)).sum()
     estimate = log_normal(float(sums @ (1 / met)), max(float(variance), 0), least=totals.sum())
     return allowing_for_herds(estimate, totals, met[kind])
-
-
-def audited(
-    detected: float, found: Array, true: Array, inclusion: Array, share: float = 1.0
-) -> Estimate:
-    """The true total, given the detector's total and a random audit of whole images.
-
-    Images with detections give a ratio. Those without give the animals missed outright, which no
-    ratio to detections would follow. Where images overlap, each has a `share` of an animal.
-    """
-    weights, some = 1 / inclusion, found > 0
-    expected = weights @ found
-    ratio = weights[some] @ true[some] / expected if expected else 1.0
-    total = ratio * detected + weights[~some] @ true[~some]
-    errors = (true - ratio * found) * np.where(some, detected / (expected or 1), 1)
-    variance = sum(sum_variance(errors[part], inclusion[part]) for part in (some, ~some))
-    least, one_false = float(np.minimum(true.sum(), total)), (weights[some] - 1).max(initial=0)
-    return lumpy(float(total), variance, least, share * (weights.max() - 1), share * one_false)

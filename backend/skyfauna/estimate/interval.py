@@ -35,6 +35,19 @@ class Estimate:
             high = total * math.exp(math.hypot(*(math.log(one.high / one.total) for one in pair)))
         return Estimate(total, variance, low, high)
 
+    @property
+    def reach(self) -> float:
+        """The further end of the interval from the total, as a share of the total."""
+        far = max(self.high - self.total, self.total - self.low)
+        return far / self.total if self.total > 0 else math.inf if far else 0.0
+
+    def relative(self, widened: float = 1.0) -> "Estimate":
+        """As a factor of 1 that carries only its uncertainty, `widened` on the log scale."""
+        if self.total <= 0:
+            return exactly(1)
+        low, high = ((end / self.total) ** widened for end in (self.low, self.high))
+        return Estimate(1.0, self.variance * (widened / self.total) ** 2, low, high)
+
     def at_least(self, animals: float) -> "Estimate":
         """So many are known to be there."""
         ends = (max(one, animals) for one in (self.low, self.high))
@@ -46,6 +59,24 @@ class Estimate:
 
 def exactly(total: float) -> Estimate:
     return Estimate(total, 0.0, total, total)
+
+
+def quotient(top: Estimate, bottom: Estimate, covariance: float) -> Estimate:
+    """Of two estimates from one sample, by Donner and Zou's (2012) method on the log scale."""
+    value, spread = top.total / bottom.total, top.se * bottom.se
+    alike = min(max(covariance / spread, -1), 1) if spread else 0.0
+    variance = top.variance - 2 * value * alike * spread + value**2 * bottom.variance
+
+    def factor(above: float, below: float) -> float:
+        a, b = abs(math.log(above / top.total)), abs(math.log(below / bottom.total))
+        return math.exp(math.sqrt(max(a * a + b * b - 2 * alike * a * b, 0)))
+
+    low, high = 0.0, top.high / bottom.low if bottom.low else math.inf
+    if top.low:
+        low = value / factor(top.low, bottom.high)
+    if top.total and bottom.low:
+        high = value * factor(top.high, bottom.low)
+    return Estimate(value, max(variance, 0) / bottom.total**2, low, high)
 
 
 def of_occasions(counts: Sequence[Mapping[str, float]]) -> Estimate:

@@ -18,6 +18,9 @@ from skyfauna.layers.overlap import Overlap, most_apart, own_shares
 from skyfauna.layers.schema import BOX, FAILED, NOT_VISITED, PROCESSED
 from skyfauna.settings import EstimateSettings
 from skyfauna.survey.survey import Survey
+from skyfauna.text import folded
+
+_OFF_BORDER_PX = 1e-4  # less than the hundredth of a pixel to which boxes are stored
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Sample:
     units: pd.DataFrame
     """An image, window or plot: `seen`, `failed`, `inclusion`, `occasion`, `line`, `stratum`."""
     animals: pd.DataFrame
-    """`unit`, `point` and `count`, which is under 1 for an animal that other units share.
+    """`unit`, `point`, `label` and `count`, which is under 1 for an animal that units share.
 
     `seen` adds up to the animals that were seen, and `confirmed` to those that a person accepted.
     """
@@ -76,7 +79,7 @@ def sample_of_counts(counts: Counts, settings: EstimateSettings) -> Sample:
         animals, areas_m2 = animals * own, areas_m2 * own
         known = least if least.sum() > np.nansum(animals * seen) else animals
     places = pd.DataFrame({"unit": units.index, "point": shapely.centroid(shapes.to_numpy())})
-    found = places.assign(count=animals, seen=known)[seen]
+    found = places.assign(count=animals, seen=known, label="")[seen]
     return Sample(units, found, places.assign(area_m2=areas_m2), shapes.crs)
 
 
@@ -109,8 +112,8 @@ class Surveyed:
 
     def __init__(self, survey: Survey) -> None:
         self.survey, self.units = survey, units_of(survey)
-        self._overlap = Overlap(self.units, ~self.units["failed"].to_numpy())
-        self._on_earth = bool(survey.coverage.crs and survey.coverage.crs.geodetic_crs)
+        self.overlap = Overlap(self.units, ~self.units["failed"].to_numpy())
+        self.on_earth = bool(survey.coverage.crs and survey.coverage.crs.geodetic_crs)
         rows = counted_sightings(survey)
         unit = unit_of(rows, self.units[self.units["seen"]])
         # One that a person drew on ground that was not processed is seen, and stands for no more.
@@ -123,25 +126,25 @@ class Surveyed:
         animals = rows.groupby("individual")
         seen = 1 / animals["id"].transform("size").astype(float)
         self.sightings = rows.assign(
-            count=self.shares(rows[unit >= 0], self.units["seen"].to_numpy()),
+            count=self.shares(rows[unit >= 0]),
             seen=seen,
             confirmed=seen * animals["accepted"].transform("any"),
         ).fillna({"count": 0})
 
-    def shares(self, rows: pd.DataFrame, looked: Array) -> pd.Series:
-        """Each sighting's share, beside the units at its place that were not `looked` at."""
-        point, unit = self._others_at(rows)
+    def shares(self, rows: pd.DataFrame) -> pd.Series:
+        """Each sighting's share, beside the units at its place that were not looked at."""
+        (point, unit), looked = self._others_at(rows), self.units["seen"].to_numpy()
         unseen = pd.Series(np.bincount(point[~looked[unit]], minlength=len(rows)), rows.index)
         animals = unseen.groupby(rows["individual"])
         return 1 / (animals.transform("size") + animals.transform("mean")).astype(float)
 
     def _others_at(self, rows: pd.DataFrame) -> tuple[Array, Array]:
-        points = rows["point"].to_numpy(object) if self._on_earth else np.full(len(rows), None)
-        return self._overlap.others_at(points, rows["unit"].to_numpy())
+        points = rows["point"].to_numpy(object) if self.on_earth else np.full(len(rows), None)
+        return self.overlap.others_at(points, rows["unit"].to_numpy())
 
     def check_overlaps_known(self, separate: bool) -> None:
         units, source = self.units, self.survey.name
-        loose = units["image"][units["seen"] & ~(units.geometry.notna() & self._on_earth)]
+        loose = units["image"][units["seen"] & ~(units.geometry.notna() & self.on_earth)]
         if len(loose) and units["image"].nunique() > 1 and not separate:
             raise UserError(
                 f"{source}: {Path(loose.iloc[0]).name} has no place on the ground, so it may show "
@@ -154,15 +157,20 @@ class Surveyed:
                 "hold data. Merge them into one mosaic or VRT, and search that."
             )
 
-    def sample(self, sightings: pd.DataFrame, spread: bool = True) -> Sample:
+    def sample(self, spread: bool = True) -> Sample:
         """Unless the ground is `spread` into points, which is slow, overlaps stay in its area."""
         areas_m2 = self.units["area_m2"].to_numpy()
         ground = pd.DataFrame({"unit": self.units.index, "area_m2": areas_m2, "point": None})
         if spread:
-            areas_m2 = np.where(self.units["seen"], areas_m2, self._overlap.outlined_m2())
-            ground = self._overlap.ground(areas_m2)
-        animals = sightings[["unit", "point", "count", "seen", "confirmed"]]
-        return Sample(self.units, animals, ground, self.units.crs if self._on_earth else None, True)
+            areas_m2 = np.where(self.units["seen"], areas_m2, self.overlap.outlined_m2())
+            ground = self.overlap.ground(areas_m2)
+        rows, individuals = self.sightings, GeoDataFrame(self.survey.individuals)
+        # An animal on the border of two sections is in the one where the map shows it.
+        places = individuals.set_index("individual").geometry.reindex(rows["individual"])
+        animals = rows[["unit", "count", "seen", "confirmed"]].assign(
+            point=places.to_numpy(), label=rows["label"].map(folded)
+        )
+        return Sample(self.units, animals, ground, self.units.crs if self.on_earth else None, True)
 
 
 def units_of(survey: Survey) -> GeoDataFrame:
@@ -201,22 +209,43 @@ def units_of(survey: Survey) -> GeoDataFrame:
     return pd.concat([units, drawn.assign(seen=True)], ignore_index=True)
 
 
-def unit_of(sightings: GeoDataFrame, units: GeoDataFrame) -> Array:
-    """The index of the unit that holds each sighting's centre, or -1."""
-    found, windows = np.full(len(sightings), -1), units.groupby("image").indices
-    for image, rows in sightings.groupby("image").indices.items():
-        own, some = units.iloc[windows.get(image, [])], sightings.iloc[rows]
-        middles = centres(some[BOX].to_numpy(float))
-        drawn = np.isnan(middles[:, 0])
-        by_box = (
-            np.where(drawn, None, shapely.points(middles)),
-            shapely.box(*own[BOX].to_numpy(float).T),
-        )
-        by_shape = (
-            np.where(drawn, shapely.centroid(some.geometry.to_numpy()), None),
-            own.geometry.to_numpy(),
-        )
-        for points, shapes in (by_box, by_shape):
-            point, unit = shapely.STRtree(shapes).query(points, "intersects")
-            found[rows[point]] = own.index[unit]
+def occasion_names(survey: Survey, units: GeoDataFrame) -> dict[str, str]:
+    """By number, in order of time: the date, with the time or the number if two share a day."""
+    units = units[~units["failed"]]
+    taken = survey.footprints.set_index("image")["time"].reindex(units["image"]).set_axis(units.index)
+    dated = pd.to_datetime(units.get("date", taken), errors="coerce", format="ISO8601")
+    starts = (
+        taken.mask(dated.notna() & (taken.dt.normalize() != dated), dated)
+        .groupby(units["occasion"])
+        .min()
+    )
+    starts = starts.sort_index(key=pd.to_numeric).sort_values(kind="stable")
+    names = starts.dt.strftime("%Y-%m-%d")
+    for finer in (starts.dt.strftime("%Y-%m-%d %H:%M"), names + " (" + starts.index + ")"):
+        names = names.mask(names.duplicated(keep=False), finer)
+    return {number: number if pd.isna(name) else name for number, name in names.items()}
+
+
+def unit_of(sightings: GeoDataFrame, units: GeoDataFrame, borders: bool = True) -> Array:
+    """The index of the unit of its own image that holds each sighting's centre, or -1.
+
+    Without `borders`, a unit's right and bottom edges belong to its neighbours.
+    """
+    images = pd.Index(units["image"].unique())
+    own, theirs = (images.get_indexer(one["image"]) for one in (sightings, units))
+    middles = centres(sightings[BOX].to_numpy(float)) + (0 if borders else _OFF_BORDER_PX)
+    boxes, drawn = units[BOX].to_numpy(float), np.isnan(middles[:, 0])
+    # With the images side by side, one tree serves them all.
+    step = 1 + np.nan_to_num(boxes).max(initial=0)
+    middles[:, 0] += step * own
+    boxes = boxes + step * theirs[:, None] * (1, 0, 1, 0)
+    searches = [(np.where(drawn, None, shapely.points(middles)), shapely.box(*boxes.T))]
+    if drawn.any():
+        shapes = np.where(drawn, sightings.geometry.to_numpy(), None)
+        searches.append((shapely.centroid(shapes), units.geometry.to_numpy()))
+    found = np.full(len(sightings), -1)
+    for points, shapes in searches:
+        point, unit = shapely.STRtree(shapes).query(points, "intersects")
+        same = own[point] == theirs[unit]
+        found[point[same]] = units.index[unit[same]]
     return found

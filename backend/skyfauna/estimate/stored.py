@@ -1,15 +1,18 @@
-"""An estimate as a JSON file, which says what it was made from."""
+"""An estimate as a JSON file, which says what it was made from, and its tables as CSV."""
 
 import json
 from dataclasses import replace
 from pathlib import Path
+
+import pandas as pd
 
 from skyfauna import __version__
 from skyfauna.errors import UserError
 from skyfauna.files import Location, within_limit
 from skyfauna.outputs import replacing
 from skyfauna.settings import EstimateSettings
-from skyfauna.survey.count import Count, Total
+from skyfauna.survey.count import RESULTS, Count, Total
+from skyfauna.tables import write_csv
 
 
 def write_estimate(
@@ -22,8 +25,20 @@ def write_estimate(
         "version": __version__,
         "input_digest": count.digest,
     }
+    if settings.ratio:
+        record["ratios"] = json.loads(count.ratios.to_json(orient="records"))
     with replacing(output) as scratch:
         scratch.write_text(json.dumps(total.figures() | record, indent=2) + "\n", encoding="utf-8")
+
+
+def write_tables(count: Count, output: Path) -> None:
+    """Any ratios go beside the results, as NAME.ratios.csv."""
+    tables = {output: pd.DataFrame(count.table[RESULTS.split()])}
+    if len(count.ratios):
+        tables[output.with_suffix(".ratios.csv")] = count.ratios
+    for path, table in tables.items():
+        with replacing(path) as scratch:
+            write_csv(table, scratch, "%.10g")
 
 
 def with_estimate(count: Count, estimate: Location, source: Path | None) -> Count:

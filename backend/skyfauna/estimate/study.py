@@ -1,7 +1,10 @@
 """The ground that a sample stands for: a study area, whole or in strata."""
 
+import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +13,13 @@ from geopandas import GeoDataFrame, GeoSeries
 from pyproj import CRS
 
 from skyfauna.errors import UserError
+from skyfauna.events import some
 from skyfauna.geometry import Array, true_areas_m2
 from skyfauna.layers.counts import AREA_COLUMNS, areas_in
 from skyfauna.layers.reading import read_layers
 from skyfauna.settings import EstimateSettings
+from skyfauna.survey.count import ALL
+from skyfauna.survey.fitting import as_text, shapes_of
 from skyfauna.tables import MAX_TABLE_MB, is_table, read_table, table_of
 from skyfauna.text import folded, read_text
 
@@ -23,8 +29,25 @@ _COLUMNS = {"stratum": "stratum strata", "units": "units n blocks strips", **ARE
 @dataclass(frozen=True)
 class Study:
     strata: pd.DataFrame
-    """By name: `area_m2`, and `units` where that is known."""
+    """By folded name: `name`, `area_m2`, and `units` where that is known."""
     shapes: GeoSeries | None = None
+
+    def only(self, names: Sequence[str]) -> "Study":
+        shapes = None if self.shapes is None else self.shapes[list(names)]
+        return Study(self.strata.loc[list(names)], shapes)
+
+    def stored(self) -> list[dict[str, Any]] | None:
+        """Its polygons, in a form for JSON."""
+        if self.shapes is None:
+            return None
+        rows = self.strata.assign(shape=as_text(self.shapes))
+        return json.loads(rows.to_json(orient="records"))
+
+    @classmethod
+    def restored(cls, stored: list[dict[str, Any]], like: GeoDataFrame) -> "Study":
+        rows = pd.DataFrame(stored).astype({"units": float})
+        rows = rows.set_axis(rows["name"].map(folded).to_numpy(object))
+        return cls(rows.drop(columns="shape"), shapes_of(rows, like))
 
     def stratum_at(self, points: Array, recorded: Array) -> Array:
         """Each point's stratum, or None outside the study area."""
@@ -42,17 +65,22 @@ def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
     """`crs` is the sample's."""
     path, units = settings.study_area, settings.units or np.nan
     if settings.study_km2:
-        return Study(pd.DataFrame({"area_m2": settings.study_km2 * 1e6, "units": units}, [""]))
+        whole = {"name": "", "area_m2": settings.study_km2 * 1e6, "units": units}
+        return Study(pd.DataFrame(whole, [""]))
     if not path:
         return None
     if is_table(path):
         table, shapes = read_table(path, _COLUMNS, ["stratum"]), None
     else:
-        frame = _polygons(path, crs)
+        frame = _named(_polygons(path, crs), settings.section_field, path)
         table, shapes = table_of(path, frame.drop(columns="geometry"), _COLUMNS), frame.geometry
-    names = np.array([*map(folded, table.cells.get("stratum", [""] * len(table)))], object)
+    given = table.cells.get("stratum", [""] * len(table))
+    names = np.array([*map(folded, given)], object)
+    if len(set(names)) > 1 and {"", ALL} & set(names):
+        raise UserError(f"{path}: each section needs a name, and {ALL!r} is kept for their sum.")
     rows = {"area_m2": areas_in(table), "units": table.parsed("units", table.number, "a number")}
     strata = pd.DataFrame(rows, names, dtype=float).groupby(level=0).sum(min_count=1)
+    strata["name"] = pd.Series(given, names).groupby(level=0).first().str.strip()
     if len(strata) == 1 and settings.units:
         strata["units"] = units
     if shapes is not None:
@@ -64,6 +92,18 @@ def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
     if not (strata["area_m2"] > 0).all() or strata.empty:
         raise UserError(f"{path} needs each stratum's area, as area_km2, area_ha or area_m2.")
     return Study(strata, shapes)
+
+
+def _named(frame: GeoDataFrame, field: str | None, path: Path) -> GeoDataFrame:
+    """With the chosen field as its strata."""
+    if not field:
+        return frame
+    fields = {folded(name): name for name in frame.columns.drop("geometry")}
+    if folded(field) not in fields:
+        known = some(list(fields.values())) or "none"
+        raise UserError(f"{path} has no field {field!r}. Its fields are: {known}.")
+    rest = [name for key, name in fields.items() if key not in _COLUMNS["stratum"].split()]
+    return frame[[*rest, "geometry"]].assign(stratum=frame[fields[folded(field)]])
 
 
 def _polygons(path: Path, crs: CRS | None) -> GeoDataFrame:

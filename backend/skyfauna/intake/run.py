@@ -21,7 +21,6 @@ from skyfauna.detect.tiling import Scale
 from skyfauna.detect.windows import Windows
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Findings, Reporter, by_label, counted, some, track
-from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.intake.imagery import Imagery, nothing_usable
 from skyfauna.intake.overview import warn_of_problems
@@ -113,11 +112,9 @@ class Run:
             taught_on={key: taught[key] for key in survey.keys.values() if key in taught} or None,
             left_out=dict(others.most_common()) or None,
         )
-        # Only overlapping photos can bear a weak box out.
-        photos = [one for one in scans if isinstance(one.image, Photo)]
-        weak = self._layer([replace(one, boxes=self._wanted(one.weak)) for one in photos])
+        weak = self._layer([replace(one, boxes=self._wanted(one.weak)) for one in scans])
         survey = replace(survey, record=replace(self._record, model=model))
-        rows = survey.with_more(weak[weak.geometry.notna()])
+        rows = survey.with_more(weak)
         return survey.split(rows, rows.index.to_series() >= len(detections))
 
     def _wanted(self, boxes: Boxes) -> Boxes:

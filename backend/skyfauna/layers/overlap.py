@@ -53,6 +53,12 @@ class Overlap:
         other = same_day & (self._images[unit] != self._images[units[point]])
         return point[other], unit[other]
 
+    def any(self) -> bool:
+        """Whether two images of one occasion share ground, or a border."""
+        if not self._images.any():
+            return False
+        return bool(len(self.others_at(self._shapes, np.arange(len(self._shapes)))[0]))
+
     def outlined_m2(self) -> Array:
         return true_areas_m2(GeoSeries(self._shapes, crs=self._crs))
 

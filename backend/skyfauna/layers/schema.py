@@ -137,6 +137,7 @@ GEOMETRY_TYPES = {
     "weak": "Polygon",
     "audit": "Polygon",
     "density": "Polygon",
+    "results": "Polygon",
     "remaining": "Point",
     "route": "LineString",
     "gaps": "Polygon",

@@ -89,6 +89,11 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
             schema.SKIPPED: _area(_GREY, 255, 0.1, "b_diagonal"),
         }
         return _by("state", states)
+    if name == "results":
+        last = '"occasion" = array_last(array_agg("occasion"))'
+        shown = f"""if("label" = 'all' AND {last}, "standing", '')"""
+        colours = {"draft": _YELLOW, "checked": _SKY, "complete": _GREEN}
+        return _by(shown, {word: _area(colour, 30, 0.6) for word, colour in colours.items()})
     if name == "audit":
         classes = {"to audit": _area(_ORANGE, 0, 0.8), "complete": _area(_GREEN, 0, 0.8)}
         return _by("if(\"complete\", '{1}', '{0}')".format(*classes), classes)

@@ -30,8 +30,9 @@ def linked(
     if len(rasters) > 1:
         occasion = survey.coverage["image"].map(rasters.set_index("image")["occasion"])
         survey = replace(survey, coverage=survey.coverage.assign(occasion=occasion.astype("Int64")))
-    # Where a person has marked every animal, a weak box is none.
-    idle = survey.weak["image"].isin(survey.complete_images)
+    # Only other photos bear a weak box out, and not where a person has marked every animal.
+    idle = survey.weak["image"].isin(survey.complete_images) | survey.weak.geometry.isna()
+    idle |= ~survey.weak["image"].isin(survey.footprints["image"])
     rows = survey.with_more(survey.weak[~idle])
     pairs = survey.review.pairs(survey.keyed(rows))
     same, different = (

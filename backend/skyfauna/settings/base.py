@@ -9,7 +9,7 @@ from typing import Any, get_args, get_origin
 from skyfauna.errors import UserError
 
 MAX_TEXT, MAX_VALUES = 4000, 1000
-_NAMES = "find", "label"  # lists that may also be written "pup;cow", as they are in QGIS
+_NAMES = "find", "label", "ratio", "reviewer"  # may also be written "pup;cow", as in QGIS
 
 
 @dataclass(frozen=True)

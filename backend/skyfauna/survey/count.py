@@ -1,12 +1,18 @@
 """How many animals there are, how far that can be trusted, and the words for both."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
+from skyfauna.errors import UserError
 from skyfauna.events import by_label, counted
 
+ALL = "all"
+"""In the table of results, a sum over sections or labels."""
+RESULTS = "occasion section label counted total se cv low high area_km2 per_km2 standing"
 DRAFT, CHECKED, COMPLETE = "draft", "checked", "complete"
 _MEANING = {
     DRAFT: "No random sample has been checked, so false and missed detections are not allowed for.",
@@ -38,8 +44,8 @@ class Total:
         said = [f"Method: {self.method}."]
         if audit := self.details.get("audit"):
             said.append(
-                f"Corrected from {audit['uncorrected_total']:,.0f} by an audit of "
-                f"{counted(audit['images'], 'image')}."
+                f"Corrected from {audit['uncorrected_total']:,.0f} by a check of "
+                f"{counted(audit['images'], 'random ' + audit.get('unit', 'image'))}."
             )
         return said
 
@@ -55,6 +61,9 @@ class Total:
     @property
     def where(self) -> str:
         km2 = self.details.get("study_km2")
+        if (part := self.details.get("part_seen", 1)) < 1:
+            share = f"{min(part, 0.999):.1%}"
+            return f"in the {share} of the study area that was surveyed, {km2:,.4g} km²"
         return f"in the study area of {km2:,.4g} km²" if km2 else "on the ground that was surveyed"
 
 
@@ -74,6 +83,36 @@ class Count:
     cautions: tuple[str, ...] = ()
     digest: str | None = None
     """Of the survey that it came from."""
+    tabulate: Callable[[], tuple[pd.DataFrame, pd.DataFrame]] | None = None
+
+    @cached_property
+    def _tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        if not self.tabulate:
+            raise UserError(self.problem or "This count has no table.")
+        return self.tabulate()
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The results by occasion, section and label, with each section's polygon as `geometry`.
+
+        It is worked out when first wanted. Raises UserError if the survey fits no estimator.
+        """
+        return self._tables[0]
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        """Those that were asked for, by occasion and section."""
+        return self._tables[1]
+
+    def ratios_in_words(self) -> list[str]:
+        """Over all sections."""
+        return [
+            f"{row.ratio}: {row.value:.3g}"
+            + (f" ({row.low:.3g} to {row.high:.3g})." if row.high > row.low else ".")
+            for row in self.ratios[self.ratios["section"] == ALL]
+            .dropna(subset="value")
+            .itertuples()
+        ]
 
     @property
     def partial(self) -> bool:

@@ -86,6 +86,11 @@ class Record:
         return (self.model and self.model.taught_on) or {}
 
     @property
+    def clipped(self) -> bool:
+        """Whether detection was kept to an area."""
+        return bool((self.detect or {}).get("area"))
+
+    @property
     def as_surveyed(self) -> DetectSettings:
         return as_surveyed(self.detect or {})
 

@@ -40,6 +40,8 @@ STATUS_OF_PAIR = {SAME: schema.ACCEPTED, DIFFERENT: schema.REJECTED, UNDO: schem
 VERDICTS = {*STATUS_OF, *STATUS_OF_PAIR, COMPLETE, INCOMPLETE, AUDIT, PLAN, WINDOW}
 FROM_LABELS = "labels"
 """The `origin` of verdicts that came from a file of labels."""
+FROM_REPLAY = "replay"
+"""The `origin` of those that a reviewer who was played from labels gave."""
 
 END = ["image", "image_hash", *BOX]
 _WINDOW = ["image_hash", *BOX]
@@ -258,6 +260,12 @@ class Review:
                 other["row"].fillna(rows), rows
             )
         return done
+
+    @property
+    def is_only_played(self) -> bool:
+        """Whether it holds a replay, and no person's work."""
+        played = self.rows["origin"] == FROM_REPLAY
+        return bool(played.any() and (played | (self.rows["verdict"] == AUDIT)).all())
 
     @property
     def audited(self) -> pd.DataFrame:

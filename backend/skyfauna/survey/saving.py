@@ -16,7 +16,7 @@ from skyfauna.layers.writing import check_layers_output, layers_at, write_layers
 from skyfauna.survey.fitting import fitting
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.opening import open_review, open_survey
-from skyfauna.survey.review import AUDIT, FROM_LABELS, now
+from skyfauna.survey.review import AUDIT, FROM_LABELS, FROM_REPLAY, PLAN, WINDOW, now
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import mark_of, viewed
 
@@ -36,7 +36,8 @@ def survey_at(output: Path | None) -> Survey:
 
 def taking_over(survey: Survey, earlier: Survey) -> Survey:
     """With the `earlier` survey's verdicts too. It refuses to bury those of other imagery."""
-    if not len(earlier.review):
+    played_again = (survey.review.rows["origin"] == FROM_REPLAY).any()
+    if not len(earlier.review) or (played_again and earlier.review.is_only_played):
         return survey.noting(shown=mark_of(survey.review.rows))
     keys, alike = Keys(survey.keys, renamed=True), _retagged(survey, earlier)
     rows = earlier.review.rekeyed(lambda image, key: keys.now(image, alike.get(key, key))).rows
@@ -44,7 +45,7 @@ def taking_over(survey: Survey, earlier: Survey) -> Survey:
         rows = rows[rows["origin"] != FROM_LABELS]  # the labels have been imported again
     survey = replace(survey, review=survey.review.joined(rows))
     kept = [keys.has(image, alike.get(key, key)) for image, key in earlier.keys.items()]
-    lost = strays(survey).query("verdict != @AUDIT", local_dict={"AUDIT": AUDIT})
+    lost = strays(survey).query("verdict not in @drawn", local_dict={"drawn": [AUDIT, PLAN, WINDOW]})
     if len(lost) and 2 * sum(kept) < len(kept):
         raise UserError(
             f"{earlier.name} holds a reviewed survey of other imagery, such as "

@@ -37,6 +37,7 @@ class Survey:
     gaps: GeoDataFrame | None = None
     density: GeoDataFrame | None = None
     conflicts: GeoDataFrame | None = None
+    results: GeoDataFrame | None = None
     review: Review = field(default_factory=Review)
     record: Record = field(default_factory=Record)
     main: str = "detections"

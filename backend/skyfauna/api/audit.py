@@ -1,0 +1,96 @@
+"""The audit command, and what the review workspace asks of a check."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from skyfauna.api.looking import looking
+from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.reviewing import served
+from skyfauna.check.server import Server
+from skyfauna.check.stage import audit_played, checked
+from skyfauna.errors import UserError
+from skyfauna.estimate.auditing import with_audit
+from skyfauna.estimate.counting import count_of, current
+from skyfauna.estimate.plans import effort_of
+from skyfauna.estimate.sample import unit_of
+from skyfauna.events import QUIET, Findings, Reporter, counted
+from skyfauna.files import Location
+from skyfauna.intake.run import looked_at
+from skyfauna.settings import AuditSettings, EstimateSettings, FootprintSettings
+from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.saving import taking_over
+from skyfauna.survey.survey import Survey
+
+
+def audit(
+    detections: Surveyish,
+    output: Location | None = None,
+    sampling: AuditSettings = AuditSettings(),
+    reporter: Reporter = QUIET,
+    replay: Surveyish | None = None,
+) -> Result:
+    """Copy a survey, with random windows to be checked, or check them by `replay` of labels."""
+    path, earlier = destination(output, [detections, replay, sampling.study_area], (".gpkg",))
+    if replay and earlier.review.is_only_played:
+        earlier = Survey()  # no person's work is in it, and this replay has a seed of its own
+    survey = taking_over(open_survey(path_of(detections) or detections, earlier.review), earlier)
+    if sampling.precision is None:
+        survey, found = _of_fixed_size(survey, sampling, replay)
+    else:
+        survey, progress = checked(survey, sampling, replay)
+        found = progress.words(), progress.figures() | {"images": progress.windows_left}
+    survey = survey if survey.individuals is None else current(survey)
+    if replay:
+        count = count_of(survey, EstimateSettings(label=sampling.label, separate=sampling.separate))
+        effort = effort_of(survey) or {"windows": 0, "actions": 0}
+        spent = f"It took {counted(effort['windows'], 'window')} and {effort['actions']:,} actions."
+        said = [count.of_total() or count.seen, count.trust, spent]
+        found = said, found[1] | (count.total.figures() if count.total else {}) | {"effort": effort}
+    elif found[1].get("state") == "checking":
+        found[0].append("Open it in the review workspace of QGIS, and check the windows there.")
+    return saved(survey, path, found, reporter)
+
+
+def _of_fixed_size(
+    survey: Survey, sampling: AuditSettings, replay: Surveyish | None
+) -> tuple[Survey, Findings]:
+    if sampling.label or sampling.study_area or sampling.reviewer:
+        raise UserError("--label, --study-area and --reviewer need --precision, such as 0.05.")
+    survey = with_audit(survey, sampling.size, sampling.seed)
+    drawn = survey.review.draw
+    empty = len(drawn) - len({*unit_of(survey.detections, survey.audit)} - {-1})
+    summary = [
+        f"Drew {counted(len(drawn), 'image')} to audit, {empty:,} of them with no detections.",
+        "In each, accept or reject every detection and draw every missed animal. Then tick "
+        "complete in the audit layer, and run estimate.",
+    ]
+    return audit_played(survey, replay) if replay else survey, (summary, {"images": len(drawn)})
+
+
+def check(
+    survey: Location, reporter: Reporter = QUIET, requests: Iterable[str] | None = None
+) -> Result:
+    """Answer each JSON line of standard input with verdicts to log, and the next windows."""
+    return served(Server(path_of(survey) or Path()).answer, requests)
+
+
+def relearn(survey: Location, output: Location, model: str, reporter: Reporter = QUIET) -> Result:
+    """Detect again in a survey's images, placed and dated as they are, with a taught model."""
+    path, earlier = destination(output, [survey], (".gpkg",))
+    before = taking_over(open_survey(survey, earlier.review), earlier)
+    if before.unvisited or before.record.clipped:
+        raise UserError(
+            f"{survey} is of only part of its imagery. Count animals again with the same settings, "
+            f"and {model} as the model."
+        )
+    placed = set(before.footprints["image"])
+    inputs = [image for image in before.coverage["image"].unique() if image not in placed]
+    settings = replace(before.record.as_surveyed, model=model, size=None, tile=None)
+    sources = [*([before] if placed else []), *inputs]
+    with looking(sources, settings, FootprintSettings(), reporter, before.review) as run:
+        made = taking_over(run.through(), before)
+    dates = before.coverage.groupby("image")["date"].first()
+    made = replace(made, coverage=made.coverage.assign(date=made.coverage["image"].map(dates)))
+    made = made.noting(link=before.record.link, footprints=before.record.footprints)
+    return saved(current(made), path, looked_at(made), reporter)

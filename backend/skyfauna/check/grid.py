@@ -1,0 +1,102 @@
+"""A survey's images cut into screen-sized windows."""
+
+from functools import cache, cached_property
+
+import numpy as np
+import pandas as pd
+import shapely
+from geopandas import GeoDataFrame
+
+from skyfauna.footprints.layer import views_of
+from skyfauna.geometry import Array, centres, corners, longer_sides, on_map, site_unit_m
+from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.pixels import Georeference
+from skyfauna.imagery.raster import Raster
+from skyfauna.layers import schema
+from skyfauna.layers.schema import BOX
+from skyfauna.survey.survey import Survey
+
+_SCREEN_PX = np.array([1100, 620])  # what a laptop's screen has room for
+_SHOWN_PX = 18, 26, 37, 52, 74  # an animal's length on that screen, from the least that is easy
+_MOST_ANIMALS = 10  # per window that has any. Past this, the corrections in one tell little more
+_USUAL_PX = 30  # an animal's length, if nothing was detected
+_STRETCH = 1.2  # how much larger a window may be, rather than leave a sliver of the image
+
+
+def animal_px(survey: Survey) -> float:
+    sides = longer_sides(survey.detections[BOX].dropna().to_numpy(float))
+    sides, model = sides[sides > 0], survey.record.model
+    measured = [one["pixels"] for one in (model and model.sizes) or ()]
+    return float(np.median(sides)) if len(sides) else float(next(iter(measured), _USUAL_PX))
+
+
+def window_size(survey: Survey) -> list[int]:
+    """The largest in which the animals are easy to see, and not too many."""
+    rows = survey.detections.dropna(subset=BOX)
+    middles, image = centres(rows[BOX].to_numpy(float)), rows["image"].factorize()[0]
+    for shown_px in _SHOWN_PX:
+        size = np.ceil(_SCREEN_PX * animal_px(survey) / shown_px)
+        occupied = np.unique(np.column_stack([image, middles // size]), axis=0)
+        if len(rows) <= _MOST_ANIMALS * len(occupied):
+            break
+    return [int(side) for side in size]
+
+
+def windows_over(survey: Survey, size_px: list[int]) -> pd.DataFrame:
+    """`image`, the pixel box, and the `row` and `column` of each window on processed ground.
+
+    The grid depends on the images alone, so a run with another model has the same windows.
+    """
+    coverage, parts = survey.coverage.dropna(subset=BOX), []
+    boxes, seen = coverage[BOX].to_numpy(float), (coverage["state"] == schema.PROCESSED).to_numpy()
+    for image, own in sorted(coverage.groupby("image").indices.items()):
+        if not seen[own].any():
+            continue
+        whole = boxes[own, 2:].max(0)
+        counts = np.ceil(whole / size_px - (_STRETCH - 1)).clip(1).astype(int)
+        xs, ys = (np.linspace(0, w, n + 1).round() for w, n in zip(whole, counts, strict=True))
+        held = np.zeros(counts[::-1], bool)
+        for x0, y0, x1, y1 in boxes[own[seen[own]]]:
+            rows = slice(np.searchsorted(ys, y0, "right") - 1, np.searchsorted(ys, y1))
+            held[rows, np.searchsorted(xs, x0, "right") - 1 : np.searchsorted(xs, x1)] = True
+        row, column = held.nonzero()
+        cells = np.column_stack([xs[column], ys[row], xs[column + 1], ys[row + 1], row, column])
+        parts.append((image, cells))
+    windows = pd.DataFrame(np.vstack([one for _, one in parts]), columns=[*BOX, "row", "column"])
+    return windows.assign(image=np.repeat(*zip(*((i, len(one)) for i, one in parts), strict=True)))
+
+
+class Places:
+    """Where a survey's pixels lie on its map."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self.crs = survey, survey.coverage.crs
+        self.of = cache(self._georeference)
+
+    @cached_property
+    def _views(self) -> dict[str, Georeference]:
+        return dict(views_of(self._survey.footprints))
+
+    def _georeference(self, image: str) -> Georeference | None:
+        if not (self.crs and self.crs.geodetic_crs) and not site_unit_m(self.crs):
+            return None
+        return self._views.get(image) if is_photo(image) else Raster(image).georeference
+
+    def shapes(self, image: str, boxes: Array) -> Array:
+        if place := self.of(image):
+            return np.asarray(shapely.polygons(on_map(place.lonlat(corners(boxes)), self.crs)))
+        in_pixels = self.crs == schema.PIXEL_SPACE
+        return (
+            shapely.polygons(corners(boxes) * (1, -1)) if in_pixels else np.full(len(boxes), None)
+        )
+
+    def mapped(self, windows: pd.DataFrame) -> GeoDataFrame:
+        """With their shapes, and without those that show only sky or ground out of range."""
+        boxes, shapes = windows[BOX].to_numpy(float), np.full(len(windows), None)
+        near = np.ones(len(windows), bool)
+        for image, own in windows.groupby("image").indices.items():
+            shapes[own] = self.shapes(image, boxes[own])
+            if place := self.of(image):
+                near[own] = place.in_range(corners(boxes[own])).any(1)
+                near[own] |= place.in_range(centres(boxes[own]))
+        return GeoDataFrame(windows, geometry=shapes, crs=self.crs)[near].reset_index(drop=True)

@@ -1,0 +1,93 @@
+"""The review workspace's side of a check: a JSON answer to each request."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from skyfauna.check.board import Mark
+from skyfauna.check.check import Check
+from skyfauna.check.progress import CHECKING
+from skyfauna.check.start import Start, plan_for
+from skyfauna.errors import UserError
+from skyfauna.estimate import plans
+from skyfauna.estimate.counting import count_of, occasions_of
+from skyfauna.estimate.interval import Estimate
+from skyfauna.files import relative
+from skyfauna.settings import AuditSettings, EstimateSettings
+from skyfauna.survey.opening import open_survey
+from skyfauna.survey.review import now
+from skyfauna.survey.views import viewed
+
+_SETTINGS = "precision", "label", "separate", "study_area", "section_field"
+
+
+class Server:
+    """It never writes the file. The workspace appends the rows of each answer to the review."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._check: Check | None = None
+        self._said: list[pd.DataFrame] = []
+
+    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["do"] == "start":
+            self._check = self._begun(request)
+        elif not self._check:
+            raise UserError("The check has not been started.")
+        elif request["do"] == "accept":
+            marks = [Mark(tuple(one["box"]), one["label"], one["id"]) for one in request["marks"]]
+            self._check.accept(request["window"], marks, request["actions"], request.get("seconds"))
+        else:
+            self._check.reopen(request["window"])
+        return self._state(self._check)
+
+    def _begun(self, request: dict[str, Any]) -> Check:
+        survey = open_survey(self._path)
+        given = {name: request[name] for name in _SETTINGS if request.get(name) is not None}
+        for last in plans.rounds_of(survey)[:1]:
+            given = {"label": last.plan.label, "reviewer": last.plan.reviewers} | given
+        self._start = Start(survey, plan_for(survey, AuditSettings(**given)))
+        self._said = []
+        self._time = max(survey.review.rows["time"].dropna(), default=pd.Timestamp(0))
+        return Check(self._start, request.get("reviewer"))
+
+    def _state(self, check: Check) -> dict[str, Any]:
+        start, folder, progress = self._start, self._path.resolve().parent, check.progress
+        self._time = max(now(), self._time + pd.Timedelta(1, "ms"))
+        rows, check.rows = start.logged_as(check.rows).assign(time=self._time), []
+        self._said.append(rows)
+        if progress.state != CHECKING and not progress.waiting_for:
+            progress = replace(progress, estimate=self._counted(check) or progress.estimate)
+        rows = rows.assign(
+            image=[relative(image, folder) for image in rows["image"]],
+            time=self._time.isoformat("T", "milliseconds") + "Z",
+        )
+        windows = [start.shown(window, check.board) for window in check.upcoming()]
+        plan = check.plan
+        return {
+            "rows": [
+                {k: v for k, v in row.items() if pd.notna(v)} for row in rows.to_dict("records")
+            ],
+            "windows": [one | {"image": relative(one["image"], folder)} for one in windows],
+            "progress": progress.figures() | {"words": progress.words()},
+            "settings": {
+                "precision": plan.precision,
+                "label": plan.label,
+                "separate": plan.separate,
+                "sections": [one["name"] for one in plan.study or ()],
+                "reviewers": plan.reviewers,
+            },
+        }
+
+    def _counted(self, check: Check) -> Estimate | None:
+        """The figure at the end is the survey's Count, with the new verdicts linked."""
+        survey = self._start.survey
+        said = pd.concat(self._said).drop(columns=["id", "status"])
+        survey = viewed(replace(survey, review=survey.review.joined(said)))
+        settings = EstimateSettings(
+            label=tuple(check.plan.label), occasion=occasions_of(survey)[-1]
+        )
+        total = count_of(survey, settings).total
+        return Estimate(total.total, total.se**2, total.low, total.high) if total else None

@@ -1,0 +1,86 @@
+"""What a sample of the ground says of each section and label, with its counts taken as they are."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from skyfauna.errors import UserError
+from skyfauna.estimate import designs
+from skyfauna.estimate.designs import Design
+from skyfauna.estimate.interval import Estimate, exactly, of_occasions
+from skyfauna.estimate.sample import Sample, Surveyed
+from skyfauna.estimate.study import Study
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell of the table of results. Names are folded, and none means all."""
+
+    section: str | None = None
+    labels: tuple[str, ...] = ()
+
+
+class Totals:
+    """Of one occasion, or of all of them as one survey."""
+
+    def __init__(
+        self, sample: Sample, occasion: str | None, study: Study | None, source: str
+    ) -> None:
+        self.sample, self.study = designs.within(sample, occasion, source), study
+        names = sample.units["occasion"]
+        self.own = (names == occasion if occasion in set(names) else names.notna()).to_numpy()
+        """Which units are of the occasion."""
+        if study:
+            if sample.linked:
+                self.study = designs.as_covered(study, sample.units[self.own], source)
+            self.sample = designs.located(self.sample, study, source)
+        elif sample.units["stratum"].any():
+            raise UserError(
+                f"{source} is a stratified sample. Give each stratum's area in --study-area."
+            )
+        self._source, self._links = source, exactly(0)
+        self.design = cache(self._design)
+
+    @classmethod
+    def of(
+        cls, surveyed: Surveyed, occasion: str | None, study: Study | None, spread: bool = False
+    ) -> "Totals":
+        survey, failed = surveyed.survey, bool(surveyed.units["failed"].any())
+        made = cls(surveyed.sample(spread or failed or bool(study)), occasion, study, survey.name)
+        counts = survey.record.counts or {}
+        made._links = of_occasions([counts[occasion]] if occasion in counts else [*counts.values()])
+        return made
+
+    def animals(self, cell: Cell) -> pd.DataFrame:
+        rows = self.sample.animals
+        rows = rows[rows["label"].isin(cell.labels)] if cell.labels else rows
+        return rows if cell.section is None else rows[rows["stratum"] == cell.section]
+
+    def _design(self, cell: Cell) -> Design:
+        """With the doubt that linking leaves."""
+        sample, study = replace(self.sample, animals=self.animals(cell)), self.study
+        if study:
+            own = study if cell.section is None else study.only([cell.section])
+            design = designs.in_study_area(sample, own, self._source)
+        else:
+            design = designs.on_surveyed_ground(sample, self._source)
+        counted = round(float(sample.animals["seen"].sum()), 9)
+        failed = int(sample.units["failed"][sample.ground["unit"].unique()].sum())
+        # A part of the animals has its share of the variance of the links.
+        links = self._links.relative(np.sqrt(max(self._links.total / max(counted, 1), 1)))
+        estimate = design.estimate * links if links.high > links.low else design.estimate
+        details = {"counted": counted, "failed": failed} | design.details
+        return replace(design, estimate=estimate, details=details)
+
+    def doubt(self, cell: Cell) -> Estimate:
+        """What sampling the ground and linking leave open, as a factor of 1."""
+        own = self.design(cell).estimate
+        return (own if own.total else self.design(Cell(cell.section)).estimate).relative()
+
+    def area_km2(self, section: str | None) -> float:
+        """Of the ground that the total is for."""
+        if self.study:
+            return float(self.design(Cell(section)).details["study_km2"])
+        return float(self.sample.ground["area_m2"].sum(min_count=1)) / 1e6
