@@ -103,5 +103,5 @@ if __name__ == "__main__":
         covers, bias, windows, actions = np.mean([replay(*population(case, r), r) for r in rngs], 0)
         print(
             f"{name:24} holds {covers:.1%}, bias {bias:+.2%},",
-            f"{windows:,.0f} windows, {actions:,.0f} actions"
+            f"{windows:,.0f} windows, {actions:,.0f} actions",
         )

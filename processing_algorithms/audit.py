@@ -13,9 +13,9 @@ class Audit(Algorithm):
     title = "Draw an audit"
     section = "Results"
     advice = (
-        "The review workspace begins a check by itself. Use this to share one among several people, "
-        "to keep it to a study area, or to draw an audit of a fixed size. Afterwards write a "
-        "report, or run Estimate the population."
+        "The review workspace begins a check by itself. Use this to share one among several "
+        "people, to keep it to a study area, or to draw an audit of a fixed size. Afterwards "
+        "write a report, or run Estimate the population."
     )
     layers = ("audit", "detections")
     figures: ClassVar = {"images": "Images drawn"}

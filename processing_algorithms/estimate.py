@@ -1,18 +1,18 @@
 from __future__ import annotations
 
+from pathlib import Path
 from typing import ClassVar
 
 from qgis.core import (
     QgsProcessing,
     QgsProcessingContext,
+    QgsProcessingFeedback,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFileDestination,
 )
 
 from .base import Algorithm, Values
 from .sources import is_blank, vector_source
-
-_FILES = "DENSITY", "TABLE", "LAYER"
 
 
 class Estimate(Algorithm):
@@ -25,6 +25,7 @@ class Estimate(Algorithm):
         "detector's errors are not allowed for, and the total is a draft."
     )
     layers_in = "density"
+    files = ("density", "table", "layer")
     figures: ClassVar = {
         "total": "Total",
         "se": "Standard error",
@@ -49,23 +50,36 @@ class Estimate(Algorithm):
         )
         self.add(grid, "Animals a square kilometre, on the ground that was looked at.")
         self.add(
-            QgsProcessingParameterFileDestination("TABLE", "Table of results", "CSV (*.csv)", optional=True),
+            QgsProcessingParameterFileDestination(
+                "TABLE", "Table of results", "CSV (*.csv)", optional=True
+            ),
             "By occasion, section and label. Any ratios go beside it.",
         )
         self.add(
-            QgsProcessingParameterFileDestination("LAYER", "Layer of results", "GeoPackage (*.gpkg)", optional=True),
+            QgsProcessingParameterFileDestination(
+                "LAYER", "Layer of results", "GeoPackage (*.gpkg)", optional=True
+            ),
             "The same table, with each section's polygon.",
         )
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        files = [
-            f"--{name.lower()}={self.parameterAsFileOutput(values, name, context)}"
-            for name in _FILES
-            if not is_blank(values.get(name))
-        ]
+        self._files = {
+            name.upper(): self.parameterAsFileOutput(values, name.upper(), context)
+            for name in self.files
+            if not is_blank(values.get(name.upper()))
+        }
+        files = [f"--{name.lower()}={path}" for name, path in self._files.items()]
         return files, [vector_source(self, values, "COUNTS", context)]
 
-    def more_outputs(self, result: Values, source: str) -> Values:
-        return {"DENSITY": result["density"]}
+    def geopackage(self) -> Path | None:
+        return Path(self._files["LAYER"]) if "LAYER" in self._files else None
+
+    def processAlgorithm(
+        self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        outputs = super().processAlgorithm(values, context, feedback)
+        if outputs["LAYER"]:
+            self._to_load["results"] = f"{outputs['LAYER']}|layername=results"
+        return outputs

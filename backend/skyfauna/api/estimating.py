@@ -59,13 +59,13 @@ def estimate(
         summary[0] = f"On the last occasion, {estimating.occasion}: {summary[0]}"
     if layer:
         results = Survey(results=whole.table, main="results").noting(estimate=estimating.record())
-        shown = saved(results, Path(layer), ([], {}), reporter).layers
+        saved(results, Path(layer), ([], {}), reporter)
     if table:
         write_tables(whole, Path(table))
     if density:
         grid = density_layer(sample_of(source, estimating), estimating.cell, str(counts))
         cells = Survey(density=grid, main="density").noting(estimate=estimating.record())
-        shown += saved(cells, Path(density), ([], {}), reporter).layers
+        shown = saved(cells, Path(density), ([], {}), reporter).layers
     if output:
         write_estimate(count, total, path.name if path else None, estimating, Path(output))
     figures = total.figures() | {"standing": count.standing}

@@ -53,5 +53,7 @@ def player_of(start: Start, labels: Surveyish, everything: bool) -> Player:
 
 def with_rows(start: Start, rows: list[Row], played: bool) -> Survey:
     survey, table = start.survey, start.logged_as(rows)
-    review = survey.review.then(table.assign(origin=said.FROM_REPLAY if played else None), said.now())
+    review = survey.review.then(
+        table.assign(origin=said.FROM_REPLAY if played else None), said.now()
+    )
     return viewed(replace(survey, review=review))

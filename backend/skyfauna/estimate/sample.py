@@ -212,7 +212,9 @@ def units_of(survey: Survey) -> GeoDataFrame:
 def occasion_names(survey: Survey, units: GeoDataFrame) -> dict[str, str]:
     """By number, in order of time: the date, with the time or the number if two share a day."""
     units = units[~units["failed"]]
-    taken = survey.footprints.set_index("image")["time"].reindex(units["image"]).set_axis(units.index)
+    taken = (
+        survey.footprints.set_index("image")["time"].reindex(units["image"]).set_axis(units.index)
+    )
     dated = pd.to_datetime(units.get("date", taken), errors="coerce", format="ISO8601")
     starts = (
         taken.mask(dated.notna() & (taken.dt.normalize() != dated), dated)

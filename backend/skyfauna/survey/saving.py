@@ -45,7 +45,9 @@ def taking_over(survey: Survey, earlier: Survey) -> Survey:
         rows = rows[rows["origin"] != FROM_LABELS]  # the labels have been imported again
     survey = replace(survey, review=survey.review.joined(rows))
     kept = [keys.has(image, alike.get(key, key)) for image, key in earlier.keys.items()]
-    lost = strays(survey).query("verdict not in @drawn", local_dict={"drawn": [AUDIT, PLAN, WINDOW]})
+    lost = strays(survey).query(
+        "verdict not in @drawn", local_dict={"drawn": [AUDIT, PLAN, WINDOW]}
+    )
     if len(lost) and 2 * sum(kept) < len(kept):
         raise UserError(
             f"{earlier.name} holds a reviewed survey of other imagery, such as "
