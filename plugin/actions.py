@@ -95,7 +95,7 @@ class _Crop(QgsExpressionFunction):
 
 class Actions(QObject):
     def __init__(self, show: Callable[[QgsVectorLayer, list[Any]], None]) -> None:
-        """`show` opens the review dock on one detection, or on a pair."""
+        """`show` opens the workspace on one detection, or on a pair."""
         super().__init__()
         one, many, whole = (
             getattr(QgsMapLayerAction.Target, n)

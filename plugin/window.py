@@ -1,4 +1,4 @@
-"""What the plugin adds to QGIS's window: a menu, a toolbar, the review dock and layer actions."""
+"""What the plugin adds to QGIS's window: a menu, a toolbar, the workspace and layer actions."""
 
 from __future__ import annotations
 
@@ -16,16 +16,14 @@ from .actions import Actions
 from .handover import file_of
 from .installer import is_outdated
 from .locations import ROOT, backend_python, own_folder, python_in
-from .review.dock import ReviewDock
+from .review.workspace import Workspace
 
-_MENU, _DOCK_PX = "&Skyfauna", 520
+_MENU = "&Skyfauna"
 
 
 class Window:
     def __init__(self, iface: Any) -> None:
-        self._iface, self.dock, self.dialog = iface, ReviewDock(iface), None
-        iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.dock)
-        self.dock.hide()
+        self._iface, self.dock, self.dialog = iface, Workspace(iface), None
         self.actions = Actions(self._show)
         self._toolbar = iface.addToolBar("Skyfauna")
         self._toolbar.setObjectName("Skyfauna")
@@ -52,7 +50,6 @@ class Window:
             self._iface.removePluginMenu(_MENU, entry)
         self.actions.dispose()
         self.dock.dispose()
-        self._iface.removeDockWidget(self.dock)
         self.dock.deleteLater()
         self._toolbar.deleteLater()
 
@@ -71,21 +68,9 @@ class Window:
     def count(self) -> None:
         self.open("survey" if backend_python() else "setup")
 
-    def review(self) -> None:
-        if not self.dock.isVisible():
-            self.dock.setUserVisible(True)
-            self._iface.mainWindow().resizeDocks([self.dock], [_DOCK_PX], Qt.Orientation.Horizontal)
-        self.dock.find_surveys()
-        self.dock.take_keys()
+    def review(self, file: Path | None = None) -> None:
+        """Open the workspace on a GeoPackage, or else on the newest survey of the map."""
+        self.dock.open(file)
 
     def _show(self, layer: QgsVectorLayer, features: list[Any]) -> None:
-        self.review()
-        self.dock.open(file_of(layer) or Path())
-        if not (survey := self.dock.survey) or not features or not all(features):
-            return
-        self.dock.tabs.setCurrentIndex(0 if len(features) == 1 else 2)
-        self.dock.take_keys()
-        if len(features) == 1:
-            self.dock.page.select(features[0].id())
-        else:
-            self.dock.page.compare([survey.row("detections", one.id()) for one in features], None)
+        self.dock.show_detections(file_of(layer), [one.id() for one in features if one])

@@ -1,134 +1,161 @@
-"""The grid of crops."""
+"""A grid of crops that fills its space. It never scrolls, so none is accepted unseen."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from dataclasses import dataclass
 from typing import Any
 
-from qgis.PyQt.QtCore import QAbstractListModel, QModelIndex, QRectF, QSize, Qt
-from qgis.PyQt.QtGui import QColor, QPainter, QPen, QPixmap
-from qgis.PyQt.QtWidgets import QAbstractItemView, QListView
+from qgis.PyQt.QtCore import QPointF, QRectF, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QColor, QPainter, QPen, QTransform
+from qgis.PyQt.QtWidgets import QWidget
 
-from .pictures import Answer, Pictures, pixmap_of, surroundings
-from .survey import ACCEPTED, REJECTED, UNREVIEWED, Row, Survey
+from .canvas import BACKDROP, CENTRED
+from .marks import WRONG
+from .page import Desk
+from .pictures import Part, Picture, rectangle, surroundings
+from .survey import Row
 
-COLOURS = {UNREVIEWED: "#f0e442", ACCEPTED: "#009e73", REJECTED: "#d55e00"}
-_MARKS = {ACCEPTED: "✓ ", REJECTED: "✗ "}
-_SIDE_PX, _KEPT = 96, 1500
+_CROP_PX = 132  # on the screen, chosen by eye: a 40 px seal is then nearly doubled
+_FEWEST = 40
+_GAP_PX = 3
+_SAID_LINES = 3
 
 
-class Crops(QAbstractListModel):
-    """Rows and their pictures are fetched only once they come into view."""
+@dataclass
+class Crop:
+    row: Row
+    part: Part
+    label: str
+    wrong: bool
+    said: str = ""
+    """Who said what of it, if reviewers differ."""
 
-    def __init__(self, survey: Survey, pictures: Pictures) -> None:
+
+class Grid(QWidget):
+    clicked, opened, resized = pyqtSignal(), pyqtSignal(), pyqtSignal()
+
+    def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self._survey, self._pictures = survey, pictures
-        self.fids: list[int] = []
-        self._rows: dict[int, Row] = {}
-        self._crops: dict[int, Answer] = {}
+        self._desk = desk
+        self.crops: list[Crop] = []
+        self.place, self.notice, self.disputed = 0, "", False
+        desk.pictures.arrived.connect(self._arrived)
+        self.setMouseTracking(True)
+        self.setMinimumSize(480, 240)
 
-    def show(self, fids: Sequence[int]) -> None:
-        self.beginResetModel()
-        self._pictures.forget("crop")
-        self.fids, self._rows = list(fids), {}
-        self._crops = {fid: one for fid, one in self._crops.items() if one and fid in self.fids}
-        self.endResetModel()
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Columns and rows. Conflicts need room for who said what."""
+        side = _CROP_PX * (1.7 if self.disputed else 1)
+        columns = max(round(self.width() / side), 1 if self.disputed else 8)
+        rows = max(round(self.height() / (side + self._caption_px)), 1)
+        return columns, rows if self.disputed else max(rows, math.ceil(_FEWEST / columns))
 
-    def place_of(self, fid: int, or_at: int) -> int:
-        if fid not in self.fids:
-            self.beginInsertRows(QModelIndex(), or_at, or_at)
-            self.fids.insert(or_at, fid)
-            self.endInsertRows()
-        return self.fids.index(fid)
+    @property
+    def current(self) -> Crop | None:
+        return self.crops[self.place] if self.place < len(self.crops) else None
 
-    def at(self, place: int) -> Row:
-        fid = self.fids[place]
-        if fid not in self._rows:
-            self._rows[fid] = self._survey.row("detections", fid)
-        return self._rows[fid]
+    @property
+    def _caption_px(self) -> int:
+        return int(self.fontMetrics().height() * (1 + _SAID_LINES * self.disputed) + 2)
 
-    def changed(self, fid: int) -> None:
-        self._rows.pop(fid, None)
-        if fid in self.fids:
-            index = self.index(self.fids.index(fid))
-            self.dataChanged.emit(index, index)
+    def part(self, row: Row) -> Part:
+        pixels = round(_CROP_PX * (2 if self.disputed else 1.2) * self.devicePixelRatioF())
+        return Part(row["image"], tuple(surroundings(row.box or ())), pixels, described=True)
 
-    def rowCount(self, parent: QModelIndex | None = None) -> int:
-        return len(self.fids)
+    def picture(self, crop: Crop) -> Picture | None:
+        return self._desk.pictures.get(crop.part)
 
-    def data(self, index: QModelIndex, role: int = 0) -> Any:
-        if role not in (
-            Qt.ItemDataRole.DisplayRole,
-            Qt.ItemDataRole.DecorationRole,
-            Qt.ItemDataRole.ToolTipRole,
-        ):
-            return None
-        row = self.at(index.row())
-        if role == Qt.ItemDataRole.DecorationRole:
-            return self._drawn(row)
-        if role == Qt.ItemDataRole.ToolTipRole:
-            return self._crops.get(row.fid, {}).get("problem", "").replace("<", "&lt;")
-        score = row["score"] if row["taught_score"] is None else row["taught_score"]
-        number = "" if score is None else f" {score:.2f}"
-        return f"{_MARKS.get(row['status'], '')}{row['label']}{number}"
+    def cell(self, place: int) -> QRectF:
+        columns, rows = self.shape
+        width = self.width() / columns
+        height = self.height() / max(rows, math.ceil(len(self.crops) / columns))
+        cell = QRectF(place % columns * width, place // columns * height, width, height)
+        return cell.adjusted(_GAP_PX, _GAP_PX, -_GAP_PX, -_GAP_PX)
 
-    def _drawn(self, row: Row) -> QPixmap:
-        if row.fid not in self._crops and row.box:
-            if len(self._crops) > _KEPT:
-                del self._crops[next(iter(self._crops))]
-            self._crops[row.fid] = {}
-            request = {
-                "image": row["image"],
-                "window": surroundings(row.box),
-                "pixels": 2 * _SIDE_PX,
-            }
-            self._pictures.ask(("crop", row.fid), request, partial(self._arrived, row.fid))
-        answer, picture = self._crops.get(row.fid, {"problem": ""}), QPixmap(_SIDE_PX, _SIDE_PX)
-        picture.fill(QColor("#444444"))
-        painter, colour = QPainter(picture), QColor(COLOURS.get(row["status"], "#ffffff"))
-        painter.setPen(colour)
-        if "pixmap" in answer and row.box:
-            whole = surroundings(row.box)
-            zoom = _SIDE_PX / (whole[2] - whole[0])
+    def move_by(self, across: int, down: int) -> None:
+        if 0 <= (place := self.place + across + down * self.shape[0]) < len(self.crops):
+            self.place = place
+            self.update()
 
-            def placed(box: Sequence[float]) -> QRectF:
-                x0, y0, x1, y1 = ((value - whole[n % 2]) * zoom for n, value in enumerate(box))
-                return QRectF(x0, y0, x1 - x0, y1 - y0)
+    def _arrived(self, part: Part) -> None:
+        for place, crop in enumerate(self.crops):
+            if crop.part == part:
+                self.update(self.cell(place).toAlignedRect())
 
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            painter.drawPixmap(
-                placed(answer["window"]), answer["pixmap"], QRectF(answer["pixmap"].rect())
-            )
-            painter.drawRect(placed(row.box))
+    def paintEvent(self, event: Any) -> None:
+        painter = QPainter(self)
+        painter.fillRect(self.rect(), QColor(BACKDROP))
+        painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
+        painter.setPen(QColor("white"))
+        if not self.crops:
+            painter.drawText(self.rect(), CENTRED, self.notice)
+        for place, crop in enumerate(self.crops):
+            if (cell := self.cell(place)).intersects(QRectF(event.rect())):
+                self._paint(painter, crop, cell)
+        if self.current:
+            painter.setPen(QPen(QColor("white"), 2))
+            painter.drawRect(self.cell(self.place).adjusted(-1, -1, 1, 1))
+
+    def _paint(self, painter: QPainter, crop: Crop, cell: QRectF) -> None:
+        area, picture = cell.adjusted(0, 0, 0, -self._caption_px), self.picture(crop)
+        colour = QColor(WRONG) if crop.wrong else self._desk.classes.colour(crop.label)
+        painter.setPen(QColor("white"))
+        painter.setClipRect(area)
+        if not picture or picture.problem:
+            painter.drawText(area, CENTRED, "No picture" if picture else "…")
         else:
-            painter.drawText(
-                picture.rect(), Qt.AlignmentFlag.AlignCenter, "no picture" if answer else "…"
+            whole = rectangle(crop.part.box)
+            zoom = max(area.width(), area.height()) / whole.width()
+            corner = area.center() - whole.center() * zoom
+            screen = QTransform(zoom, 0, 0, zoom, corner.x(), corner.y())
+            painter.drawImage(screen.mapRect(picture.place), picture.under(self._desk.light))
+            painter.setPen(colour)
+            painter.drawRect(screen.mapRect(rectangle(crop.row.box or ())))
+        if crop.wrong:
+            painter.fillRect(area, QColor(0, 0, 0, 90))
+            painter.setPen(QPen(colour, 4))
+            painter.drawRect(area.adjusted(2, 2, -2, -2))
+            painter.drawLine(area.topLeft(), area.bottomRight())
+            painter.drawLine(area.topRight(), area.bottomLeft())
+        painter.setClipping(False)
+        row, metrics = crop.row, self.fontMetrics()
+        score = row["score"] if row["taught_score"] is None else row["taught_score"]
+        if score is not None:
+            badge = QRectF(
+                area.x(), area.y(), metrics.horizontalAdvance(" 0.00 "), metrics.height()
             )
-        if row["status"] in _MARKS:
-            painter.setPen(QPen(colour, 8))
-            painter.drawRect(picture.rect())
-        painter.end()
-        return picture
+            painter.fillRect(badge, QColor(0, 0, 0, 150))
+            painter.setPen(QColor("white"))
+            painter.drawText(badge, CENTRED, f"{score:.2f}")
+        box = rectangle(row.box or ())
+        metres = row["length_m"]
+        length = f"{metres:.2f} m" if metres else f"{max(box.width(), box.height()):.0f} px"
+        line = QRectF(area.x() + 2, area.bottom() + 1, area.width() - 4, metrics.height())
+        room = int(line.width()) - metrics.horizontalAdvance(f" {length}")
+        name = "wrong" if crop.wrong else crop.label * (len(self._desk.classes.labels) > 1)
+        painter.setPen(colour)
+        painter.drawText(line, 0, metrics.elidedText(name, Qt.TextElideMode.ElideRight, room))
+        painter.setPen(QColor("white"))
+        painter.drawText(line, int(Qt.AlignmentFlag.AlignRight), length)
+        said = QRectF(line.bottomLeft(), cell.bottomRight())
+        painter.drawText(said, int(Qt.TextFlag.TextWordWrap), crop.said)
 
-    def _arrived(self, fid: int, answer: Answer) -> None:
-        if "jpeg" in answer:
-            answer = {"pixmap": pixmap_of(answer), "window": answer["window"]}
-        self._crops[fid] = answer
-        self.changed(fid)
+    def _point_at(self, event: Any) -> bool:
+        for place in range(len(self.crops)):
+            if self.cell(place).contains(QPointF(event.pos())):
+                if place != self.place:
+                    self.move_by(place - self.place, 0)
+                return True
+        return False
 
+    def mouseMoveEvent(self, event: Any) -> None:
+        self._point_at(event)
 
-class Grid(QListView):
-    def __init__(self) -> None:
-        super().__init__()
-        self.setViewMode(QListView.ViewMode.IconMode)
-        self.setResizeMode(QListView.ResizeMode.Adjust)
-        self.setMovement(QListView.Movement.Static)
-        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.setUniformItemSizes(True)
-        self.setIconSize(QSize(_SIDE_PX, _SIDE_PX))
-        self.setGridSize(QSize(_SIDE_PX + 12, _SIDE_PX + 14 + self.fontMetrics().height()))
-        self.setStyleSheet("QListView::item:selected { background: #0072b2; color: white; }")
+    def mousePressEvent(self, event: Any) -> None:
+        if self._point_at(event):
+            (self.opened if event.button() == Qt.MouseButton.RightButton else self.clicked).emit()
 
-    def keyboardSearch(self, search: str) -> None:
-        """Letters are verdicts here."""
+    def resizeEvent(self, event: Any) -> None:
+        self.resized.emit()

@@ -6,7 +6,7 @@ import json
 import os
 import sqlite3
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -58,28 +58,53 @@ class Job(QgsTask):
         self.ended.emit({**self._outcome, "warnings": self.warnings})
 
 
+def in_words(outcome: Outcome) -> str:
+    said = [outcome["problem"]] if "problem" in outcome else outcome["summary"]
+    return " ".join([*said, *outcome["warnings"]])
+
+
 def model_folder(survey: Path) -> Path:
     return survey.with_name(f"{survey.stem}-model")
 
 
-def learn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+def _teach(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
     seconds = QgsSettings().value(SECONDS_SETTING)
-    time = [f"--seconds={seconds}"] if seconds else []
-    model = model_folder(survey)
-    taught = launcher.run(["teach", *time, f"--output={model}", "--", str(survey)], feedback)
+    options = [*([f"--seconds={seconds}"] if seconds else []), f"--output={model_folder(survey)}"]
+    return launcher.run(["teach", *options, "--", str(survey)], feedback)
+
+
+def learn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    taught, model = _teach(survey, feedback), model_folder(survey)
     with tempfile.TemporaryDirectory() as scratch:
         ranks = Path(scratch, "ranks.json")
         launcher.run(["rank", f"--model={model}", f"--output={ranks}", "--", str(survey)], feedback)
-        return {"summary": taught["summary"][:1], "ranks": json.loads(ranks.read_bytes())}
+        next_step = (
+            "The next sheets are in a new order. To detect with it, run Count animals again with "
+            f"the folder {model.name}, beside the survey, as the model."
+        )
+        summary = [*taught["summary"][:1], next_step]
+        return {"summary": summary, "ranks": json.loads(ranks.read_bytes())}
 
 
-def in_place(command: str, survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+def relearn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    raise NotImplementedError
+
+
+def update(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
+    """Show the whole review in the layers. Nobody asked for it, so it downloads no network."""
+    return in_place("link", survey, feedback, () if _as_linked(survey) else ["--no-appearance"])
+
+
+def in_place(
+    command: str, survey: Path, feedback: QgsProcessingFeedback, more: Sequence[str] = ()
+) -> Outcome:
     """The stage writes beside the survey, with every verdict, and its file then takes over."""
     beside = survey.with_name(f".{survey.stem}-{os.getpid()}.gpkg")
     with HANDOVER.released(survey):
         try:
-            options = [*(_as_linked(survey) if command == "link" else ()), f"--output={beside}"]
-            outcome = launcher.run([command, *options, "--", str(survey)], feedback)
+            options = [*(_as_linked(survey) if command == "link" else ()), *more]
+            arguments = [command, *options, f"--output={beside}", "--", str(survey)]
+            outcome = launcher.run(arguments, feedback)
             if Path(f"{survey}-wal").exists():
                 raise QgsProcessingException(
                     f"{survey.name} is open in another program. Close it there."

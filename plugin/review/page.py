@@ -1,61 +1,155 @@
-"""What the dock's pages share: commands that are a key and a button at once."""
+"""What the workspace's pages share, and commands that are a key and a button at once."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from qgis.PyQt.QtCore import QEvent, QObject, Qt, pyqtSignal
-from qgis.PyQt.QtWidgets import QHBoxLayout, QLabel, QSizePolicy, QToolButton, QVBoxLayout, QWidget
+from qgis.PyQt.QtCore import QEvent, Qt, pyqtSignal
+from qgis.PyQt.QtWidgets import (
+    QHBoxLayout,
+    QInputDialog,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QSlider,
+    QVBoxLayout,
+    QWidget,
+)
 
-from .pictures import Pictures
+from .marks import ACCENT, Classes
+from .pictures import Light, Pictures
 from .survey import NotSaved, Survey
 
+ENTER = Qt.Key.Key_Return
+_LIGHT_STEPS = 10  # of each slider, either way
+_LEVELS_A_STEP, _CONTRAST_A_STEP = 12, 1.15  # chosen by eye, on thermal and shaded photos
 
-def plain_label() -> QLabel:
+
+@dataclass
+class Desk:
+    """What every page works with."""
+
+    survey: Survey
+    pictures: Pictures
+    classes: Classes
+    light: Light = Light()  # noqa: RUF009
+
+
+def plain_label(text: str = "", larger: float = 1, wraps: bool = True) -> QLabel:
     label = QLabel()
     label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
+    label.setText(text)
+    label.setWordWrap(wraps)
+    if larger != 1:
+        font = label.font()
+        font.setPointSizeF(font.pointSizeF() * larger)
+        font.setBold(True)
+        label.setFont(font)
     return label
 
 
-def button(text: str, tip: str, action: Callable[[], None]) -> QToolButton:
-    made = QToolButton()
-    made.setText(text)
+def button(text: str, tip: str, action: Callable[[], object], main: bool = False) -> QPushButton:
+    made = QPushButton(text)
     made.setToolTip(tip)
     made.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-    made.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
     made.clicked.connect(lambda: action())
+    if main:
+        made.setStyleSheet(
+            f"QPushButton:enabled {{ background: {ACCENT}; color: white; font-weight: bold; }}"
+        )
     return made
 
 
-class Page(QWidget):
-    followed = pyqtSignal(object)
-    """A geometry for the map to go to."""
-    saved, said = pyqtSignal(), pyqtSignal(str)
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
-    def __init__(self, survey: Survey, pictures: Pictures) -> None:
+
+class Page(QWidget):
+    said = pyqtSignal(str)
+    located = pyqtSignal(object)
+    """A geometry for the map to go to."""
+
+    def __init__(self, desk: Desk) -> None:
         super().__init__()
-        self.survey, self.pictures = survey, pictures
-        self.column, self.buttons = QVBoxLayout(self), QHBoxLayout()
-        self.column.setContentsMargins(2, 4, 2, 2)
-        self.heading = plain_label()
-        self.column.addWidget(self.heading)
+        self.desk, self.survey = desk, desk.survey
+        self.body, self.buttons, self._sliders = QHBoxLayout(), QHBoxLayout(), []
+        below, column = QHBoxLayout(), QVBoxLayout(self)
+        below.addLayout(self.buttons)
+        below.addStretch(1)
+        for name, less, more in (
+            ("Brightness", Qt.Key.Key_Minus, Qt.Key.Key_Plus),
+            ("Contrast", Qt.Key.Key_Comma, Qt.Key.Key_Period),
+        ):
+            slider = QSlider(Qt.Orientation.Horizontal)
+            slider.setRange(-_LIGHT_STEPS, _LIGHT_STEPS)
+            slider.setPageStep(1)
+            slider.setMaximumWidth(90)
+            slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+            slider.setToolTip("Keys: " + ("- and +" if not self._sliders else ", and ."))
+            slider.valueChanged.connect(self._relight)
+            label = plain_label(name, wraps=False)
+            below.addWidget(label)
+            below.addWidget(slider)
+            self._sliders.append((slider, less, more))
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(4)
+        column.addLayout(self.body, 1)
+        column.addLayout(below)
         self._keys: dict[int, Callable[[], None]] = {}
+        self._repeating: set[int] = set()
+        for slider, less, more in self._sliders:
+            for key, by in ((less, -1), (more, 1)):
+                self.command(key, partial(_nudge, slider, by), repeats=True)
+        self.command(Qt.Key.Key_Equal, self._keys[Qt.Key.Key_Plus], repeats=True)
+        self.command("0", lambda: [slider.setValue(0) for slider, *_ in self._sliders])
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        self.installEventFilter(self)
 
     def refresh(self) -> None:
+        """It has come to the front, or the survey has changed under it."""
         raise NotImplementedError
 
-    def command(self, key: str, action: Callable[[], None], text: str = "", tip: str = "") -> None:
-        # Qt numbers the keys of letters and digits as their capitals.
-        self._keys[ord(key)] = guarded = partial(self.guarded, action)
-        if text:
-            self.buttons.addWidget(button(f"{text} ({key})", tip, guarded))
+    def leave(self) -> None:
+        """Write whatever is on its way, before another page or program takes the survey."""
 
-    def guarded(self, action: Callable[[], None]) -> None:
+    def command(
+        self,
+        key: Any,
+        action: Callable[[], object],
+        text: str = "",
+        tip: str = "",
+        repeats: bool = False,
+    ) -> Any:
+        """Returns its button, if it has a text."""
+        # Qt numbers the keys of letters and digits as their capitals.
+        code = ord(key) if isinstance(key, str) else int(key)
+        self._keys[code] = guarded = partial(self.guarded, action)
+        self._repeating |= {code} if repeats else set()
+        if not text:
+            return None
+        made = button(f"{text} ({'Enter' if key == ENTER else key})", tip, guarded, key == ENTER)
+        made.setSizePolicy(QSizePolicy.Policy.Maximum, QSizePolicy.Policy.Fixed)
+        self.buttons.addWidget(made)
+        return made
+
+    def class_commands(self, choose: Callable[[str], None]) -> None:
+        def numbered(place: int) -> None:
+            if place < len(self.desk.classes.labels):
+                choose(self.desk.classes.labels[place])
+
+        def named() -> None:
+            known = self.desk.classes.labels
+            label, given = QInputDialog.getItem(self, "Class", "What is it?", known, 0, True)
+            if given and label.strip():
+                choose(self.desk.classes.named(label))
+
+        for place in range(9):
+            self.command(str(place + 1), partial(numbered, place))
+        self.command("L", named, "Class…", "Type a class that has no number yet.")
+
+    def guarded(self, action: Callable[[], object]) -> None:
         self.said.emit("")
         try:
             action()
@@ -63,16 +157,29 @@ class Page(QWidget):
             self.said.emit(str(error))
         self.setFocus()
 
-    def eventFilter(self, watched: QObject, event: Any) -> bool:
-        """These keys come before QGIS's own shortcuts. One that is held down counts once."""
-        if event.type() not in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress):
-            return False
-        control = event.modifiers() & (
-            Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.AltModifier
-        )
-        if event.key() not in self._keys or (control and event.key() != ord("Z")):
-            return False
-        event.accept()
-        if event.type() == QEvent.Type.KeyPress and not event.isAutoRepeat():
-            self._keys[event.key()]()
-        return True
+    def _relight(self) -> None:
+        brightness, contrast = (slider.value() for slider, *_ in self._sliders)
+        self.desk.light = Light(brightness * _LEVELS_A_STEP, _CONTRAST_A_STEP**contrast)
+        self.update()
+
+    def take_light(self, other: Page) -> None:
+        values = [slider.value() for slider, *_ in other._sliders]
+        for (slider, *_), value in zip(self._sliders, values):
+            slider.setValue(value)
+
+    def event(self, event: Any) -> bool:
+        """These keys come before QGIS's own shortcuts. A verdict that is held down counts once."""
+        if event.type() in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress):
+            key = int(ENTER if event.key() == Qt.Key.Key_Enter else event.key())
+            control = event.modifiers() & Qt.KeyboardModifier.ControlModifier
+            if key in self._keys and (not control or key == ord("Z")):
+                event.accept()
+                counts = key in self._repeating or not event.isAutoRepeat()
+                if event.type() == QEvent.Type.KeyPress and counts:
+                    self._keys[key]()
+                return True
+        return bool(super().event(event))
+
+
+def _nudge(slider: QSlider, by: int) -> None:
+    slider.setValue(slider.value() + by)

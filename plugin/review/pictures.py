@@ -1,22 +1,26 @@
-"""Pictures as the detector saw them, from a backend that stays running while they are wanted."""
+"""Pictures as the detector saw them, fetched ahead and kept for a while."""
 
 from __future__ import annotations
 
 import base64
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from qgis.core import QgsProcessingException
-from qgis.PyQt.QtCore import QObject, QProcess, QProcessEnvironment
-from qgis.PyQt.QtGui import QPixmap
+from qgis.core import QgsImageOperation
+from qgis.PyQt.QtCore import QPointF, QRectF, pyqtSignal
+from qgis.PyQt.QtGui import QImage
 
-from ..launcher import SET_UP, command_line
-from ..locations import backend_environment
+from .service import Answer, Service
 
-Answer = dict[str, Any]
-_WAIT_MS, _MARGIN = 8000, 0.6
+_MARGIN = 0.5  # of a crop, in body lengths: enough to tell an animal from a rock among rocks
+_KEPT_BYTES = 250_000_000  # about 30 windows of a 1920 x 1080 screen, or 2,000 crops
+
+
+def rectangle(box: Sequence[float]) -> QRectF:
+    return QRectF(QPointF(box[0], box[1]), QPointF(box[2], box[3]))
 
 
 def surroundings(box: Sequence[float], margin: float = _MARGIN) -> list[float]:
@@ -25,87 +29,81 @@ def surroundings(box: Sequence[float], margin: float = _MARGIN) -> list[float]:
     return [x - half, y - half, x + half, y + half]
 
 
-def pixmap_of(answer: Answer) -> QPixmap:
-    pixmap = QPixmap()
-    pixmap.loadFromData(base64.b64decode(answer["jpeg"]))
-    return pixmap
+class Part(NamedTuple):
+    """A box of an image, to be shown about `pixels` wide or high."""
+
+    image: str
+    box: tuple[float, ...]
+    pixels: int
+    described: bool = False
 
 
-class Pictures(QObject):
-    """One request is with the backend at a time, so that a newer one can overtake the rest."""
+class Light(NamedTuple):
+    brightness: int = 0
+    """Grey levels to add."""
+    contrast: float = 1
+
+
+@dataclass
+class Picture:
+    answer: Answer
+    pixels: QImage
+    _lit: dict[Light, QImage] = field(default_factory=dict)
+
+    @property
+    def problem(self) -> str:
+        return str(self.answer.get("problem", ""))
+
+    @property
+    def place(self) -> QRectF:
+        """In the image's own pixels."""
+        return rectangle(self.answer["window"])
+
+    def under(self, light: Light) -> QImage:
+        if light == Light():
+            return self.pixels
+        if light not in self._lit:
+            lit = self.pixels.convertToFormat(QImage.Format.Format_ARGB32)
+            QgsImageOperation.adjustBrightnessContrast(lit, *light)
+            self._lit = {light: lit}
+        return self._lit[light]
+
+
+class Pictures(Service):
+    arrived = pyqtSignal(object)
+    """The Part that `get` now has."""
 
     def __init__(self, survey: Path) -> None:
-        super().__init__()
-        self._waiting: dict[object, tuple[Answer, Callable[[Answer], None]]] = {}
-        self._answering: Callable[[Answer], None] | None = None
-        self._problem = ""
-        self._process = QProcess(self)
-        self._process.readyReadStandardOutput.connect(self._read)
-        self._process.finished.connect(self._ended)
-        self._process.errorOccurred.connect(self._ended)
-        try:
-            python, *arguments = command_line(["view", "--", str(survey)])
-        except QgsProcessingException as error:
-            self._problem = str(error)
-            return
-        environment = QProcessEnvironment()
-        for name, value in backend_environment(Path(python)).items():
-            environment.insert(name, value)
-        self._process.setProcessEnvironment(environment)
-        self._process.setStandardErrorFile(QProcess.nullDevice())
-        self._process.start(python, arguments)
+        super().__init__("view", survey)
+        self._kept: dict[Part, Picture] = {}
+        self._bytes = 0
 
-    def ask(
-        self, key: object, request: Answer, then: Callable[[Answer], None], first: bool = False
-    ) -> None:
-        """It takes the place of any waiting request with the same key."""
-        self._waiting.pop(key, None)
-        own = {key: (request, then)}
-        self._waiting = {**own, **self._waiting} if first else {**self._waiting, **own}
-        self._send()
+    def get(self, part: Part) -> Picture | None:
+        return self._kept.get(part)
 
-    def now(self, request: Answer) -> Answer:
-        answers: list[Answer] = []
-        self.ask(object(), request, answers.append, first=True)
-        while not answers and self._process.waitForReadyRead(_WAIT_MS):
-            pass
-        return answers[0] if answers else {"problem": "The backend did not answer."}
+    def fetch(self, parts: Sequence[Part], first: bool = False) -> None:
+        for part in parts[::-1] if first else parts:
+            if part in self._kept:
+                self._kept[part] = self._kept.pop(part)  # the last to be dropped
+                continue
+            request = {"image": part.image, "window": part.box, "pixels": part.pixels}
+            request["describe"] = part.described
+            self.ask(request, partial(self._keep, part), part, first)
 
-    def forget(self, kind: str) -> None:
-        """Drop the waiting requests whose keys begin with this."""
-        self._waiting = {
-            k: v for k, v in self._waiting.items() if not (isinstance(k, tuple) and k[0] == kind)
-        }
+    def retry(self) -> None:
+        """Forget the failures, since a missing photo may be back."""
+        if any(picture.problem for picture in self._kept.values()):
+            self.close()
 
     def close(self) -> None:
-        self._waiting, self._answering, self._problem = {}, None, "The review is closed."
-        self._process.kill()
-        self._process.waitForFinished(_WAIT_MS)
+        super().close()
+        self._kept, self._bytes = {}, 0
 
-    def _send(self) -> None:
-        while self._waiting and not self._answering:
-            request, then = self._waiting.pop(next(iter(self._waiting)))
-            if self._problem:
-                then({"problem": self._problem})
-            else:
-                self._answering = then
-                self._process.write(json.dumps(request).encode() + b"\n")
-
-    def _read(self) -> None:
-        while self._process.canReadLine():
-            line = bytes(self._process.readLine())
-            event = json.loads(line) if line.startswith(b'{"event"') else {"event": ""}
-            if event["event"] == "error":
-                self._problem = event["message"]
-            elif event["event"] == "answer":
-                self._answer(event)
-
-    def _ended(self, *_: object) -> None:
-        self._problem = self._problem or f"Skyfauna's backend stopped. {SET_UP}"
-        self._answer({"problem": self._problem})
-
-    def _answer(self, answer: Answer) -> None:
-        then, self._answering = self._answering, None
-        self._send()
-        if then:
-            then(answer)
+    def _keep(self, part: Part, answer: Answer) -> None:
+        self._waiting.pop(part, None)
+        pixels = QImage.fromData(base64.b64decode(answer.pop("jpeg", "")))
+        self._kept[part] = Picture(answer, pixels)
+        self._bytes += pixels.sizeInBytes()
+        while self._bytes > _KEPT_BYTES:
+            self._bytes -= self._kept.pop(next(iter(self._kept))).pixels.sizeInBytes()
+        self.arrived.emit(part)

@@ -6,7 +6,8 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from uuid import uuid4
 
 from qgis.core import (
     NULL,
@@ -15,22 +16,40 @@ from qgis.core import (
     QgsExpression,
     QgsFeature,
     QgsFeatureRequest,
+    QgsFeatureSink,
     QgsField,
     QgsGeometry,
     QgsProject,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import QDateTime
+from qgis.PyQt.QtCore import QDateTime, Qt
+
+from .stakes import Link
 
 UNREVIEWED, ACCEPTED, REJECTED = "unreviewed", "accepted", "rejected"
 BOX = "x0", "y0", "x1", "y1"
 _ON_BOXES = {ACCEPTED: "accept", REJECTED: "reject", UNREVIEWED: "undo"}
 _ON_PAIRS = {ACCEPTED: "same", REJECTED: "different", UNREVIEWED: "undo"}
-_TABLES = "detections", "reviews", "coverage", "audit", "links", "individuals", "skyfauna"
+CONFLICTS = "conflicts"
+_TABLES = "detections", "reviews", "coverage", "footprints", "audit", "links", CONFLICTS, "skyfauna"
+_DRAWN = "audit", "plan", "window"  # rows of the log that choose what to check, and judge nothing
+_DECIDES = json.dumps({"decides": True})
+
+Undo = Callable[[], None]
 
 
 class NotSaved(Exception):
     """Its message is for the user."""
+
+
+class Outdated(NotSaved):
+    """Its review has no field for the reviewer."""
+
+
+def holds(frame: Sequence[float], box: Sequence[float]) -> bool:
+    """Whether the middle of the box is in the frame."""
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    return frame[0] <= x < frame[2] and frame[1] <= y < frame[3]
 
 
 @dataclass(frozen=True)
@@ -49,27 +68,61 @@ class Row:
     def box(self) -> list[float] | None:
         return None if self["x0"] is None else [self[name] for name in BOX]
 
-    def holds(self, x: float, y: float) -> bool:
-        box = self.box
-        return box is not None and box[0] <= x < box[2] and box[1] <= y < box[3]
+
+class Verdict(NamedTuple):
+    row: Row
+    status: str
+    label: str | None = None
+    decides: bool = False
+    """It settles a conflict between reviewers."""
 
 
 class Survey:
-    def __init__(self, file: Path) -> None:
-        self.file, options = file, QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
-        options.skipCrsValidation = True
-        self._options = options
+    def __init__(self, file: Path, reviewer: str) -> None:
+        self.file, self.reviewer = file, reviewer
+        self._options = QgsVectorLayer.LayerOptions(loadDefaultStyle=False)
+        self._options.skipCrsValidation = True
+        self.generation = 0
+        """How often it has been opened. Rows from an earlier time may have other numbers."""
+        self.changes = 0
+        """How often it has been written to, but for the rows of the check."""
+        self.stale = False
+        """Whether it has had verdicts that the individuals on the map do not follow yet."""
+        self.open()
+
+    def open(self) -> None:
         layers = (
-            QgsVectorLayer(f"{file}|layername={name}", name, "ogr", options) for name in _TABLES
+            QgsVectorLayer(f"{self.file}|layername={name}", name, "ogr", self._options)
+            for name in _TABLES
         )
-        self._layers = {layer.name(): layer for layer in layers if layer.isValid()}
-        if not {"detections", "reviews"} <= set(self._layers):
-            raise NotSaved(f"{file.name} is not a GeoPackage of Skyfauna's detections.")
-        self.crs = self._layers["detections"].crs()
-        self.points = self._layers["detections"].geometryType() == 0
-        self._undoing: list[Callable[[], Row]] = []
-        self._unpairing: list[Callable[[], Row]] = []
+        found = {layer.name(): layer for layer in layers if layer.isValid()}
+        if not {"detections", "reviews"} <= set(found):
+            raise NotSaved(f"{self.file.name} is not a GeoPackage of Skyfauna's detections.")
+        if not {"reviewer", "detail"} <= set(found["reviews"].fields().names()):
+            found.clear()
+            raise Outdated(f"{self.file.name} is from an earlier version of Skyfauna.")
+        self._layers = found
+        self.crs = found["detections"].crs()
+        self.points = found["detections"].geometryType() == 0
         self._hashes: dict[str, str] = {}
+        ((last,),) = self._sql(
+            "SELECT coalesce(max(time), '1970-01-01T00:00:00') || '' FROM reviews"
+        )
+        self._last = _utc(last)
+        self._newest: set[str] = set()
+        if "follows" in found["reviews"].fields().names():
+            keyed = self._sql("SELECT key, follows FROM reviews WHERE key != ''")
+            followed = " ".join(follows or "" for _, follows in keyed).split()
+            self._newest = {key for key, _ in keyed} - set(followed)
+        shown = [json.loads(mark["value"])[0] for mark in self.rows("skyfauna", key="shown")]
+        later = "SELECT verdict FROM reviews ORDER BY fid LIMIT -1 OFFSET {:d}"
+        self.behind = any(
+            verdict not in _DRAWN
+            for count in shown
+            for (verdict,) in self._sql(later.format(count))
+        )
+        """Whether the log has verdicts that the layers may not show, such as an added animal."""
+        self.generation, self.changes = self.generation + 1, self.changes + 1
 
     def close(self) -> None:
         self._layers.clear()
@@ -87,104 +140,167 @@ class Survey:
         ]
 
     def tally(self) -> dict[str, int]:
-        return dict(self._sql("SELECT status, count(*) FROM detections GROUP BY status"))
+        """Detections by status. Those in conflict are counted apart from the unreviewed."""
+        tally = dict(self._sql("SELECT status, count(*) FROM detections GROUP BY status"))
+        if disputed := len(self.conflicts()):
+            tally.update({CONFLICTS: disputed, UNREVIEWED: tally[UNREVIEWED] - disputed})
+        return tally
 
     def labels(self) -> list[str]:
         query = "SELECT label FROM detections GROUP BY label ORDER BY count(*) DESC LIMIT 9"
         return [label for (label,) in self._sql(query) if label]
 
-    def waiting(self, most: int) -> list[int]:
-        """Unreviewed detections, the most useful first."""
-        ordered = "review_order" in self._layers["detections"].fields().names()
-        first = "review_order IS NULL, review_order, " if ordered else ""
-        return self._unreviewed("detections", first + "fid", most)
+    def animal_px(self) -> float | None:
+        query = "SELECT coalesce(avg(x1 - x0 + y1 - y0) / 2, 0.0) FROM detections"
+        return self._sql(query)[0][0] or None
 
-    def doubtful_links(self, most: int) -> list[int]:
-        return (
-            self._unreviewed("links", "abs(probability - 0.5)", most) if self.has("links") else []
+    def conflicts(self) -> dict[Any, str]:
+        """Who said what, by the id of each detection that awaits a decision."""
+        query = (
+            "SELECT c.id, c.said FROM conflicts c JOIN detections d ON d.id = c.id "
+            "WHERE d.status = 'unreviewed' AND c.other_id IS NULL"
         )
+        return dict(self._sql(query)) if self.has(CONFLICTS) else {}
 
-    def _unreviewed(self, table: str, order: str, most: int) -> list[int]:
-        rows = f"SELECT fid + 0 AS n FROM {table} WHERE status = 'unreviewed'"  # noqa: S608 # nosec B608
-        return [fid for (fid,) in self._sql(f"{rows} ORDER BY {order} LIMIT {most:d}")]
+    def disputed_pairs(self) -> list[Row]:
+        """The rows of `conflicts` that await a decision on two sightings."""
+        return self._where(CONFLICTS, "other_id IS NOT NULL AND status = 'unreviewed'")
+
+    def listed(self, kind: str, label: str | None, order: str, most: int) -> list[int]:
+        """Detections of a status, or in conflict. `order` is a field, after a minus to descend."""
+        fields, field = self._layers["detections"].fields().names(), order.lstrip("-")
+        tests = ["x0 IS NOT NULL", f"status = '{UNREVIEWED if kind == CONFLICTS else kind}'"]
+        if kind in (UNREVIEWED, CONFLICTS):
+            disputed = "id IN (SELECT id FROM conflicts WHERE other_id IS NULL)"
+            disputed = disputed if self.has(CONFLICTS) else "0"
+            tests.append(f"{'NOT ' * (kind == UNREVIEWED)}{disputed}")
+        if label:
+            tests.append(f"hex(label) = '{label.encode().hex().upper()}'")
+        key = field if field in fields else "fid"
+        if field == "score" and "taught_score" in fields:
+            key = "coalesce(taught_score, score)"
+        rows = f"SELECT fid + 0 AS n FROM detections WHERE {' AND '.join(tests)}"  # noqa: S608 # nosec B608
+        way = "DESC" if order.startswith("-") else "ASC"
+        query = f"{rows} ORDER BY {key} IS NULL, {key} {way}, fid LIMIT {most:d}"
+        return [fid for (fid,) in self._sql(query)]
+
+    def links(self) -> list[Link]:
+        """Those that stand, between detections that do."""
+        query = (
+            "SELECT l.fid + 0 AS n, l.from_id, l.to_id, coalesce(l.probability, 0.5) AS p, "
+            "l.status, a.image AS one, b.image AS other FROM links l "
+            "JOIN detections a ON a.id = l.from_id JOIN detections b ON b.id = l.to_id "
+            "WHERE 'rejected' NOT IN (l.status, a.status, b.status)"
+        )
+        lines = {row["image"]: row["line"] for row in self.rows("footprints")}
+        return [
+            Link(
+                fid, (a, b), p, status == ACCEPTED, (one, other), (lines.get(one), lines.get(other))
+            )
+            for fid, a, b, p, status, one, other in (self._sql(query) if self.has("links") else ())
+        ]
+
+    def judged_links(self) -> int:
+        query = "SELECT count(*) FROM links WHERE status != 'unreviewed'"
+        return self._sql(query)[0][0] if self.has("links") else 0
 
     def row(self, table: str, fid: int) -> Row:
         return _row(table, self._layers[table].getFeature(fid))
 
     def rows(self, table: str, **equal: Any) -> list[Row]:
         tests = [QgsExpression.createFieldEqualityExpression(*test) for test in equal.items()]
-        request = QgsFeatureRequest().setFilterExpression(" AND ".join(tests) or "true")
+        return self._where(table, " AND ".join(tests) or "true")
+
+    def _where(self, table: str, expression: str) -> list[Row]:
+        request = QgsFeatureRequest().setFilterExpression(expression)
         found = self._layers[table].getFeatures(request) if self.has(table) else ()
         return [_row(table, feature) for feature in found]
 
-    def judge(self, row: Row, status: str, label: str | None = None) -> None:
-        before = self.row(row.table, row.fid)
-        self._judge(before, status, label or before["label"])
-        self._undoing.append(lambda: self._judge(before, before["status"], before["label"]))
+    def judge(
+        self, verdicts: Sequence[Verdict], window: Row | None = None, complete: bool = True
+    ) -> Undo:
+        """A `window` is an image, or part of a raster, in which every animal is now accepted."""
+        log, changes, back = [], [], []
+        for verdict in verdicts:
+            row = self.row("detections", verdict.row.fid)
+            label = row["label"] if verdict.status == REJECTED else verdict.label or row["label"]
+            if (verdict.status, label) == (row["status"], row["label"]):
+                continue
+            said = _ON_BOXES.get(verdict.status, "undo")
+            said = "relabel" if said == "accept" and label != row["label"] else said
+            detail = _DECIDES if verdict.decides else None
+            log.append(self._entry(said, row, label=label, detail=detail))
+            changes.append((row, {"status": verdict.status, "label": label}))
+            back.append((Verdict(row, row["status"], row["label"]), verdict.status))
+        was = bool(window and self.row(window.table, window.fid)["complete"])
+        if window and was != complete:
+            log.append(self._entry("complete" if complete else "incomplete", window))
+            for table in ("coverage", "audit"):
+                own = (one for one in self.rows(table, image=window["image"]))
+                changes += [(one, {"complete": complete}) for one in own if one.box == window.box]
+        self._record(log, changes)
 
-    def _judge(self, row: Row, status: str, label: str) -> Row:
-        verdict = _ON_BOXES.get(status, "undo")
-        verdict = "relabel" if verdict == "accept" and label != row["label"] else verdict
-        self._change(row, status=status, label=label)
-        self._record(verdict, row, label=label, shape=self._text(row.geometry))
-        return self.row(row.table, row.fid)
+        def undo() -> None:
+            # A box that has had another verdict since keeps it.
+            now = ((one, self.row("detections", one.row.fid), given) for one, given in back)
+            self.judge([one for one, row, given in now if row["status"] == given], window, was)
 
-    def add(self, image: str, box: Sequence[float], label: str, place: dict[str, Any]) -> Row:
+        return undo
+
+    def add(self, image: str, box: Sequence[float], label: str, place: dict[str, Any]) -> Undo:
         """`place` is the backend's answer for that box."""
         values = {"image": image, "label": label, "status": ACCEPTED, **dict(zip(BOX, box))}
         number = self._sql("SELECT coalesce(max(CAST(id AS INTEGER)), 0) + 1 FROM detections")[0][0]
         values.update(id=number, length_m=place["length_m"])
-        row = self.row(
-            "detections",
-            self._insert("detections", values, QgsGeometry.fromWkt(place["wkt"] or "")),
-        )
-        self._record("add", row, label=label, shape=self._text(row.geometry))
+        (fid,) = self._insert("detections", [values], QgsGeometry.fromWkt(place["wkt"] or ""))
+        row = self.row("detections", fid)
+        self._record([self._entry("add", row, label=label)])
 
-        def remove() -> Row:
-            self._record("undo", row, label=label, shape=self._text(row.geometry))
+        def undo() -> None:
+            self._record([self._entry("undo", row, label=label)])
             self._check(self._layers["detections"].dataProvider().deleteFeatures([row.fid]))
-            return row
 
-        self._undoing.append(remove)
-        return row
+        return undo
 
-    def mark(self, window: Row, complete: bool) -> None:
-        """An image, or a raster's window, in which every animal has an accepted box."""
-        self._mark(window, complete)
-        self._undoing.append(lambda: self._mark(window, not complete))
-
-    def _mark(self, window: Row, complete: bool) -> Row:
-        for table in ("coverage", "audit"):
-            for row in self.rows(table, image=window["image"]):
-                if row.box == window.box:
-                    self._change(row, complete=complete)
-        self._record("complete" if complete else "incomplete", window)
-        return window
-
-    def compare(self, one: Row, other: Row, status: str, link: Row | None) -> None:
+    def compare(self, one: Row, other: Row, status: str) -> Undo:
         ways = ((one, other), (other, one))
-        links = (row for a, b in ways for row in self.rows("links", from_id=a["id"], to_id=b["id"]))
-        link = link or next(links, None)
-        self._compare(one, other, status, link)
-        before = link["status"] if link else UNREVIEWED
-        self._unpairing.append(lambda: self._compare(one, other, before, link))
-
-    def _compare(self, one: Row, other: Row, status: str, link: Row | None) -> Row:
-        if link:
-            self._change(link, status=status)
+        links = [row for a, b in ways for row in self.rows("links", from_id=a["id"], to_id=b["id"])]
+        ids = {one["id"], other["id"]}
+        disputed = [row for row in self.disputed_pairs() if {row["id"], row["other_id"]} == ids]
         line = one.geometry.centroid().shortestLine(other.geometry.centroid())
         theirs = {f"other_{name}": value for name, value in self._key(other).items()}
-        self._record(_ON_PAIRS.get(status, "undo"), one, shape=self._text(line), **theirs)
-        return link or one
 
-    def undo(self, of_pairs: bool = False) -> Row | None:
-        """The row that the last verdict of that kind was on."""
-        stack = self._unpairing if of_pairs else self._undoing
-        if not stack:
-            return None
-        row = stack[-1]()
-        stack.pop()
-        return row
+        def give(status: str, detail: str | None = None) -> None:
+            entry = self._entry(_ON_PAIRS[status], one, shape=self._text(line), **theirs)
+            changes = [(row, {"status": status}) for row in (*links, *disputed)]
+            self._record([{**entry, "detail": detail}], changes)
+
+        give(status, _DECIDES if disputed else None)
+        return lambda: give(links[0]["status"] if links else UNREVIEWED)
+
+    def append(self, rows: Sequence[dict[str, Any]]) -> None:
+        """Rows that the check has made. The animals that they add reach the layers later."""
+        if not rows:
+            return
+        fields = self._layers["reviews"].fields().names()
+        log = [
+            {**{name: row.get(name) for name in fields if name != "fid"}, "time": _utc(row["time"])}
+            for row in rows
+        ]
+        self._log(log)
+        self._last = max(self._last, *(entry["time"] for entry in log))
+        said = {row["id"]: row for row in rows if row.get("id") is not None and row.get("status")}
+        if any(row["verdict"] not in _DRAWN for row in rows):
+            self.stale = self.behind = True
+        ids = ", ".join(map(QgsExpression.quotedValue, said))
+        changes = []
+        for row in self._where("detections", f'"id" IN ({ids})') if said else ():
+            new = said[row["id"]]
+            # The check numbers the animals that are only in the log by itself.
+            if row.box and holds(row.box, [new[name] for name in BOX]):
+                label = new.get("label") if new["status"] != REJECTED else None
+                changes.append((row, {"status": new["status"], "label": label or row["label"]}))
+        self._change(changes)
 
     def reorder(self, ranks: Iterable[dict[str, Any]]) -> None:
         """Rows that the taught model has not scored follow those that it has."""
@@ -229,33 +345,63 @@ class Survey:
             shape.transform(QgsCoordinateTransform(self.crs, earth, QgsProject.instance()))
         return str(shape.asWkt(9))
 
-    def _record(self, verdict: str, row: Row, **more: Any) -> None:
-        time = QDateTime.currentDateTimeUtc()
-        values = {"time": time, "verdict": verdict, **self._key(row), **more}
-        self._insert("reviews", values, QgsGeometry())
-        # The layers show this verdict already, unlike one that is appended from another copy. That
-        # is how the backend knows, if its status is later set back, that it was withdrawn.
+    def _entry(self, verdict: str, row: Row, **more: Any) -> dict[str, Any]:
+        own = {"verdict": verdict, "reviewer": self.reviewer, "shape": self._text(row.geometry)}
+        return {**own, **self._key(row), **more}
+
+    def _record(
+        self, log: list[dict[str, Any]], changes: Sequence[tuple[Row, dict[str, Any]]] = ()
+    ) -> None:
+        if not log:
+            return
+        # The last verdict holds, so these follow the rest even if a colleague's clock was ahead.
+        self._last = time = max(QDateTime.currentDateTimeUtc(), self._last.addMSecs(1))
+        self._log([{**entry, "time": time} for entry in log])
+        self.changes, self.stale = self.changes + 1, True
+        self._change(changes)
+        # The layers show these verdicts already, unlike those that are appended from another copy.
+        # That is how the backend knows, if a status is later set back, that it was withdrawn.
         logged = self._sql("SELECT count(*) FROM reviews")[0][0]
+        shown = json.dumps([logged, time.toString("yyyy-MM-ddTHH:mm:ss.zzz")])
         for mark in self.rows("skyfauna", key="shown"):
-            if json.loads(mark["value"])[0] == logged - 1:
-                stamp = time.toString("yyyy-MM-ddTHH:mm:ss.zzz")
-                self._change(mark, value=json.dumps([logged, stamp]))
+            if json.loads(mark["value"])[0] == logged - len(log):
+                self._change([(mark, {"value": shown})])
 
-    def _insert(self, table: str, values: dict[str, Any], geometry: QgsGeometry) -> int:
-        provider = self._layers[table].dataProvider()
-        feature = QgsFeature(provider.fields())
-        feature.setGeometry(geometry)
-        for name, value in values.items():
-            if value is not None:
-                feature[name] = value
-        done, added = provider.addFeatures([feature])
+    def _log(self, rows: list[dict[str, Any]]) -> None:
+        """Each verdict names those that it follows, so that a merge knows what it overrules."""
+        newest, chained = self._newest, "follows" in self._layers["reviews"].fields().names()
+        for row in rows:
+            if chained and row["verdict"] not in _DRAWN:
+                if not row.get("key"):
+                    row.update(key=uuid4().hex, follows=" ".join(sorted(newest)) or None)
+                newest = newest - set((row.get("follows") or "").split()) | {row["key"]}
+        self._insert("reviews", rows)
+        self._newest = newest
+
+    def _insert(
+        self, table: str, rows: Iterable[dict[str, Any]], geometry: QgsGeometry | None = None
+    ) -> list[int]:
+        """In one transaction."""
+        provider, features = self._layers[table].dataProvider(), []
+        for values in rows:
+            features.append(feature := QgsFeature(provider.fields()))
+            feature.setGeometry(geometry or QgsGeometry())
+            for name, value in values.items():
+                if value is not None:
+                    feature[name] = value
+        done, added = provider.addFeatures(features, QgsFeatureSink.Flag.RollBackOnErrors)
         self._check(done)
-        return int(added[0].id())
+        return [int(feature.id()) for feature in added]
 
-    def _change(self, row: Row, **values: Any) -> None:
-        provider = self._layers[row.table].dataProvider()
-        changes = {provider.fieldNameIndex(name): value for name, value in values.items()}
-        self._check(provider.changeAttributeValues({row.fid: changes}) and not provider.hasErrors())
+    def _change(self, changes: Sequence[tuple[Row, dict[str, Any]]]) -> None:
+        for table in {row.table for row, _ in changes}:
+            provider = self._layers[table].dataProvider()
+            own = {
+                row.fid: {provider.fieldNameIndex(name): value for name, value in values.items()}
+                for row, values in changes
+                if row.table == table
+            }
+            self._check(provider.changeAttributeValues(own) and not provider.hasErrors())
 
     def _check(self, done: bool) -> None:
         providers = [layer.dataProvider() for layer in self._layers.values()]
@@ -270,3 +416,8 @@ class Survey:
 def _row(table: str, feature: QgsFeature) -> Row:
     values = (None if value == NULL else value for value in feature.attributes())
     return Row(table, feature.id(), dict(zip(feature.fields().names(), values)), feature.geometry())
+
+
+def _utc(iso: str) -> QDateTime:
+    zoned = iso if iso.endswith("Z") or "+" in iso else f"{iso}Z"
+    return QDateTime.fromString(zoned, Qt.DateFormat.ISODateWithMs).toUTC()

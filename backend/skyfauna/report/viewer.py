@@ -1,4 +1,4 @@
-"""Pictures for the review dock, and the places of its clicks."""
+"""Pictures for the workspace, their likeness, and the places of its clicks."""
 
 import base64
 from collections import OrderedDict
@@ -6,20 +6,45 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from geopandas import GeoSeries
+from scipy.cluster.hierarchy import leaves_list, linkage
 
 from skyfauna.detect.layer import boxes_on_map
 from skyfauna.files import absolute
-from skyfauna.geometry import site_unit_m
+from skyfauna.geometry import Array, site_unit_m
 from skyfauna.imagery.photo import as_jpeg
-from skyfauna.imagery.pixels import Image, Reader, Window
+from skyfauna.imagery.pixels import Image, Reader, Window, resized
 from skyfauna.layers import schema
 from skyfauna.survey.fitting import as_text
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 
 _KEPT_OPEN, _MOST_PX = 4, 4096
+_LOOK_PX = 32
+_RINGS = 0.17, 0.33, 0.5  # shares of a crop's half-width. Its box reaches to the last
+
+
+def look_of(rgb: Array, length_px: float) -> list[float]:
+    """A crop's colour, contrast and roughness in rings about its middle, whatever its heading."""
+    lab = cv2.cvtColor(resized(rgb, (_LOOK_PX, _LOOK_PX)), cv2.COLOR_RGB2LAB).astype(np.float32)
+    rough = np.hypot(*np.gradient(lab[..., 0]))
+    ring = np.digitize(np.hypot(*(np.indices(rough.shape) + 0.5) / _LOOK_PX * 2 - 1), _RINGS)
+    rings = [
+        [*lab[ring == n].mean(0), lab[ring == n, 0].std(), rough[ring == n].mean()]
+        for n in range(len(_RINGS) + 1)
+    ]
+    # Size counts as much as one measure of every ring.
+    return [float(one) for one in (*np.ravel(rings), *[np.log(length_px)] * len(rings))]
+
+
+def by_likeness(looks: Array) -> list[int]:
+    """An order in which neighbours look alike: the leaves of Ward's clustering."""
+    if len(looks) < 3:
+        return list(range(len(looks)))
+    scaled = (looks - looks.mean(0)) / np.maximum(looks.std(0), 1e-6)
+    return [int(leaf) for leaf in leaves_list(linkage(scaled, "ward", optimal_ordering=True))]
 
 
 class Viewer:
@@ -31,6 +56,8 @@ class Viewer:
         self._open: OrderedDict[str, tuple[Image, Reader, ExitStack]] = OrderedDict()
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        if "alike" in request:
+            return {"order": by_likeness(np.array(request["alike"], float))}
         location = absolute(request["image"].replace("\\", "/"), self._folder)
         image, read = self._opened(location)
         if "place" in request:
@@ -44,10 +71,20 @@ class Viewer:
             }
         corners = np.array(request["window"])
         window = Window.covering(corners[:2], corners[2:], image.whole.size)
-        zoom = min(min(request["pixels"], _MOST_PX) / max(window.size), 4)
+        asked_px = max((corners[2:] - corners[:2]).max(), *window.size)
+        zoom = min(min(request["pixels"], _MOST_PX) / asked_px, 4)
         width, height = np.maximum(np.rint(np.multiply(window.size, zoom)), 1).astype(int).tolist()
-        jpeg = base64.b64encode(as_jpeg(read(window, (width, height)).rgb, quality=90)).decode()
-        return {"jpeg": jpeg, "window": window, "size": image.whole.size}
+        rgb, place = read(window, (width, height)).rgb, image.georeference
+        middle = np.reshape(window, (2, 2)).mean(0, keepdims=True)
+        answer = {
+            "jpeg": base64.b64encode(as_jpeg(rgb, quality=90)).decode(),
+            "window": window,
+            "size": image.whole.size,
+        }
+        if request.get("describe"):
+            return answer | {"look": look_of(rgb, max(window.size))}
+        placed = place and place.in_range(middle).item()
+        return answer | {"metres_per_px": place.gsd_m(middle).item() if place and placed else None}
 
     def _opened(self, location: str) -> tuple[Image, Reader]:
         if location not in self._open:

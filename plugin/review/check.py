@@ -1,0 +1,290 @@
+"""The page of the sequential check: one window after another, until the count is close enough."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from qgis.PyQt.QtCore import Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtWidgets import QPushButton
+
+from .card import Card
+from .editor import EDGE_RULE, Editor
+from .marks import GOOD, Mark
+from .page import Desk, button, counted
+from .progress import Progress, interval, percent
+from .service import Answer, Service
+from .survey import NotSaved
+from .target import TargetDialog
+
+_MARGIN = 0.8  # of context, in body lengths: an animal whose middle is on the edge shows whole
+_AWAY_S = 60  # a guess: a longer gap between two actions is a break, and no part of the pace
+_AHEAD_MS = 30  # the next pictures are asked for once this one is on the screen
+_TIGHTER = 0.1, 0.05, 0.03, 0.02, 0.01
+_HELP = (
+    f"Click a wrong mark to remove it, and a missed animal to add it. Then press Enter. {EDGE_RULE}"
+)
+
+
+class CheckPage(Editor):
+    """Enter shows the next window at once. The backend's rows are saved as its answer comes."""
+
+    stopped = pyqtSignal()
+    """An accepted window has brought the check to its target."""
+    stepped = pyqtSignal(str)
+    """One of the workspace's steps is asked for."""
+
+    def __init__(self, desk: Desk, checker: Service) -> None:
+        super().__init__(desk, "Accept", "Every animal in the frame has one mark.")
+        self._checker = checker
+        self.window_shown: Answer | None = None
+        self.progress: Answer = {}
+        self._settings: Answer = {}
+        self._asked: Answer = {}
+        """Settings that the user has chosen, and the backend has not yet taken."""
+        self._coming: list[Answer] = []
+        self._unanswered: set[Any] = set()
+        self._accepted: list[Any] = []
+        self._earlier: list[list[Mark]] = []
+        self._known: object = None
+        self._actions, self._seconds, self._last = 0, 0.0, time.monotonic()
+        self.meter, self._target = Progress(), button("", "", self._retarget)
+        self.command("T", self._retarget)
+        self.relearn = button(
+            "Relearn, to finish sooner",
+            "Teach the detector from the windows so far, and detect again. They stay checked.",
+            partial(self.stepped.emit, "Relearn"),
+        )
+        self.relearn.hide()
+        for part in (self.meter, self.relearn, self._target):
+            self.side.addWidget(part)
+        self.choices = {
+            key: self._choice(key, text, action)
+            for key, text, action in (
+                ("R", "Write the report", partial(self.stepped.emit, "Report")),
+                ("G", "Go on", self._tighten),
+                ("N", "No animal is in two images", partial(self.start, separate=True)),
+                ("Y", "They overlap", self._overlapping),
+                ("A", "Try again", self.start),
+            )
+        }
+        self.card = Card(*self.choices.values())
+        self.body.insertWidget(0, self.card, 1)
+        self._ahead = QTimer(self)
+        self._ahead.setSingleShot(True)
+        self._ahead.timeout.connect(self._fetch_ahead)
+        self.canvas.resized.connect(lambda: self._ahead.start(_AHEAD_MS))
+        self._tell("Getting ready…")
+
+    def _choice(self, key: str, text: str, action: Callable[[], object]) -> QPushButton:
+        made = button(f"{text} ({key})", "", partial(self.guarded, action), key == "R")
+        self.command(key, lambda: made.isVisible() and action())
+        return made
+
+    def refresh(self) -> None:
+        self._last = time.monotonic()
+        if self._known != (self.survey.changes, self.survey.reviewer):
+            self.start()
+        else:
+            self._show(self.window_shown)
+
+    def leave(self) -> None:
+        if self._unanswered and not self._checker.finish():
+            self._checker.close()
+            self._failed("The backend did not answer.")
+
+    def start(self, **settings: Any) -> None:
+        """The backend reads the file again, so every row that it has made must be in it first."""
+        self.leave()
+        self._known = self.survey.changes, self.survey.reviewer
+        self._asked.update(settings)
+        if settings or self.progress.get("state", "checking") == "checking":
+            self._tell("Getting ready…", "Skyfauna is choosing which windows to show you.")
+        request = {"do": "start", **self._asked, "reviewer": self.survey.reviewer}
+        self._checker.ask(request, self._started, "start")
+
+    def _started(self, answer: Answer) -> None:
+        if self._saved(answer):
+            self._asked = {}
+            self._follow(answer)
+
+    def _saved(self, answer: Answer) -> bool:
+        if not self.survey.has("reviews"):  # another run has the file, and `refresh` will follow
+            return False
+        try:
+            self.survey.append(answer.get("rows") or [])
+        except NotSaved as error:
+            answer = {"problem": str(error)}
+        if "problem" in answer:
+            self._failed(answer["problem"])
+        return "problem" not in answer
+
+    def _failed(self, problem: str) -> None:
+        """The backend may now hold what the file does not, so only a new start can follow."""
+        lost = len(self._unanswered)
+        self._checker.forget()
+        self._unanswered, self._coming, self.window_shown, self.progress = set(), [], None, {}
+        self._accepted = self._accepted[: len(self._accepted) - lost]
+        if "--separate" in problem:
+            self._tell(
+                "Do the images overlap?",
+                "They have no place on the ground, so Skyfauna cannot tell whether one animal is "
+                "in two of them.",
+                "NY",
+            )
+            return
+        self._checker.close()
+        unsaved = f" {counted(lost, 'window')} will come again." if lost else ""
+        self._tell("The check cannot go on", problem + unsaved, "A")
+
+    def _overlapping(self) -> None:
+        self._tell(
+            "Place the photos first",
+            "An animal in two photos would be counted twice. Run Count animals again with a "
+            "flight log or a height, so that the photos can be placed and their sightings linked. "
+            "Meanwhile the Sheet and Images pages work.",
+            "A",
+        )
+
+    def _follow(self, answer: Answer) -> None:
+        self.progress, self._settings = answer["progress"], answer["settings"]
+        what = " and ".join(self._settings.get("label") or ()) or "animals"
+        self.meter.tell(self.progress, what)
+        self._target.setText(f"Target: {percent(self.progress['precision'])} (T)")
+        self._target.setToolTip("Change the precision, the class or the study area.")
+        checking = self.progress["state"] == "checking"
+        self.relearn.setVisible(checking and bool(self.progress.get("relearn")))
+        self._coming = [one for one in answer["windows"] if one["window"] not in self._unanswered]
+        if checking:
+            self._show(self._coming[0] if self._coming else None)
+        elif not self._unanswered:
+            self._coming = []
+            self._show(None)
+
+    def _tell(self, title: str, text: str = "", keys: str = "", colour: str = "") -> None:
+        self.card.tell(title, text, *(self.choices[key] for key in keys), colour=colour)
+        self.canvas.hide()
+        self.card.show()
+        self.accepting.setEnabled(False)
+
+    def _show(self, window: Answer | None) -> None:
+        """Clicks that were made in it stay, unless its marks have changed."""
+        shown, self.window_shown = self.window_shown, window
+        if not window:
+            self.canvas.look_at("")
+            self.show_marks([])
+            self._rest()
+            return
+        self.card.hide()
+        self.canvas.show()
+        self.accepting.setEnabled(True)
+        if not shown or any(shown[name] != window[name] for name in ("window", "marks")):
+            self.canvas.frame, self.animal_px = window["box"], window["animal_px"]
+            self.canvas.look_at(window["image"], _with_margin(window))
+            self._earlier, self._actions, self._seconds, self._last = [], 0, 0, time.monotonic()
+            own = [Mark(one["box"], one["label"], one["id"]) for one in window["marks"]]
+            around = [Mark(one["box"], one["label"], outside=True) for one in window["context"]]
+            self.show_marks([*own, *around])
+            if not self._accepted:
+                self.said.emit(_HELP)
+        elif not self.canvas.picture:
+            self.canvas.fit()
+        self._ahead.start(_AHEAD_MS)
+
+    def _rest(self) -> None:
+        """With no window to show."""
+        if not (progress := self.progress):
+            return
+        if progress["state"] == "checking" or self._unanswered:
+            self._tell("One moment…")
+            return
+        tighter = self._tighter() if progress["state"] == "stop" else None
+        self.choices["G"].setText(f"Go on to {percent(tighter or 0)} (G)")
+        sure = progress["low"] is None or progress["low"] == progress["high"]
+        self._tell(
+            "You can stop",
+            f"{self.meter.total.text()}{'' if sure else f', {interval(progress)}'}.\n"
+            f"You have checked {counted(progress['windows'], 'window')}, and all are saved.",
+            "RG" if tighter else "R",
+            GOOD,
+        )
+
+    def _tighter(self) -> float | None:
+        reached = min(self.progress["precision"], self.progress["reached"] or 1)
+        return next((share for share in _TIGHTER if share < reached), None)
+
+    def _tighten(self) -> None:
+        self.start(precision=self._tighter())
+
+    def _retarget(self) -> None:
+        dialog = TargetDialog(self, {**self._settings, **self._asked}, self.desk.classes.labels)
+        dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        dialog.accepted.connect(lambda: self.isEnabled() and self.start(**dialog.settings))
+        dialog.open()
+
+    def _fetch_ahead(self) -> None:
+        parts = [self.canvas.part(one["image"], _with_margin(one)) for one in self._coming]
+        if self.isVisible() and self.isEnabled():
+            self.desk.pictures.fetch(parts)
+
+    def guarded(self, action: Callable[[], object]) -> None:
+        """Every key and click passes here."""
+        self._actions += 1
+        self._seconds += min((now := time.monotonic()) - self._last, _AWAY_S)
+        self._last = now
+        super().guarded(action)
+
+    def _edit(self, marks: list[Mark]) -> None:
+        self._earlier.append(list(self.canvas.marks))
+        self.show_marks(marks)
+
+    def add(self, mark: Mark) -> None:
+        self._edit([*self.canvas.marks, mark])
+
+    def change(self, mark: Mark, label: str, removed: bool) -> None:
+        new = [] if removed and mark.key is None else [replace(mark, label=label, removed=removed)]
+        self._edit([*(one for one in self.canvas.marks if one is not mark), *new])
+
+    def accept(self) -> None:
+        if not (window := self.window_shown) or self.canvas.isHidden():
+            return
+        marks = [one for one in self.canvas.marks if not (one.removed or one.outside)]
+        request = {
+            "do": "accept",
+            "window": window["window"],
+            "marks": [{"id": one.key, "box": one.box, "label": one.label} for one in marks],
+            "actions": self._actions,
+            "seconds": round(self._seconds, 2),
+        }
+        self._unanswered.add(window["window"])
+        self._accepted.append(window["window"])
+        self._coming = [one for one in self._coming if one["window"] != window["window"]]
+        self._show(self._coming[0] if self._coming else None)
+        self._checker.ask(request, partial(self._answered, window["window"]))
+
+    def _answered(self, window: Any, answer: Answer) -> None:
+        if self._saved(answer):
+            self._unanswered.discard(window)
+            self._follow(answer)
+            if self.progress["state"] != "checking" and not self._unanswered:
+                self.stopped.emit()
+
+    def undo(self) -> None:
+        if self._earlier and not self.canvas.isHidden():
+            self.show_marks(self._earlier.pop())
+            return
+        self._checker.finish()
+        if not self._accepted or not self.progress:
+            self.said.emit("There is nothing to undo.")
+            return
+        window = self._accepted.pop()
+        if self._saved(answer := self._checker.now({"do": "reopen", "window": window})):
+            self._follow(answer)
+
+
+def _with_margin(window: Answer) -> list[float]:
+    (x0, y0, x1, y1), spare = window["box"], _MARGIN * window["animal_px"]
+    return [x0 - spare, y0 - spare, x1 + spare, y1 + spare]

@@ -1,0 +1,120 @@
+"""How the check stands: the count, its interval closing on the target, and the time left."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.PyQt.QtCore import QPointF, QRectF, Qt
+from qgis.PyQt.QtGui import QColor, QPainter, QPen, QPolygonF
+from qgis.PyQt.QtWidgets import QVBoxLayout, QWidget
+
+from .marks import ACCENT, GOOD
+from .page import counted, plain_label
+from .service import Answer
+
+_TALLEST = 5  # the chart's reach, in targets: a wider interval runs off it
+
+
+def percent(share: float) -> str:
+    return f"±{round(100 * share, 1):g}%"
+
+
+def interval(progress: Answer) -> str:
+    if progress["low"] is None:
+        return "No interval yet"
+    return f"{progress['low']:,.0f} to {progress['high']:,.0f} (95% interval)"
+
+
+def time_left(progress: Answer) -> str:
+    minutes, windows = progress.get("minutes_left"), progress.get("windows_left")
+    if progress["state"] != "checking":
+        return "You can stop"
+    if minutes is None:
+        return f"About {counted(round(windows), 'window')} to go" if windows else "Checking"
+    return (
+        f"About {counted(round(minutes), 'minute')} left" if minutes >= 1 else "Under a minute left"
+    )
+
+
+class Funnel(QWidget):
+    """The interval's half-width after each window, on both sides of the count."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reached: dict[int, float] = {}
+        self.progress: Answer = {}
+        self.setMinimumHeight(84)
+        self.setMaximumHeight(170)
+
+    def paintEvent(self, event: Any) -> None:
+        if not (progress := self.progress):
+            return
+        painter, target = QPainter(self), progress["precision"]
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        area, done = QRectF(self.rect()), progress["windows"]
+        painter.fillRect(area, self.palette().base())
+        left = progress.get("windows_left") or 0
+        first = min(self.reached, default=done)
+        across = area.width() / max(done + left - first, 1)
+        widest = min(max([2 * target, *self.reached.values()]), _TALLEST * target)
+        down, middle = 0.48 * area.height() / widest, area.center().y()
+
+        def outline(steps: list[tuple[int, float]]) -> QPolygonF:
+            upper = [QPointF((n - first) * across, middle - share * down) for n, share in steps]
+            return QPolygonF([*upper, *(QPointF(p.x(), 2 * middle - p.y()) for p in upper[::-1])])
+
+        steps = sorted(self.reached.items())
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(_faded(GOOD, 45))
+        painter.drawRect(QRectF(0, middle - target * down, area.width(), 2 * target * down))
+        if steps and left:
+            painter.setBrush(_faded(ACCENT, 30))
+            painter.drawPolygon(outline([steps[-1], (done + left, min(target, steps[-1][1]))]))
+        colour = ACCENT if progress["state"] == "checking" else GOOD
+        painter.setBrush(_faded(colour, 130))
+        painter.setPen(QPen(QColor(colour), 2))
+        painter.drawPolygon(outline(steps))
+        painter.setPen(QPen(QColor(GOOD), 1, Qt.PenStyle.DashLine))
+        for y in (middle - target * down, middle + target * down):
+            painter.drawLine(QPointF(0, y), QPointF(area.width(), y))
+        painter.setPen(self.palette().text().color())
+        right = int(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        painter.drawText(area.adjusted(0, 0, -4, 0), right, percent(target))
+
+
+def _faded(name: str, alpha: int) -> QColor:
+    colour = QColor(name)
+    colour.setAlpha(alpha)
+    return colour
+
+
+class Progress(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.total, self.interval = plain_label(larger=1.9), plain_label()
+        self.funnel, self.reached = Funnel(), plain_label()
+        self.left, self.words = plain_label(larger=1.25), plain_label()
+        column = QVBoxLayout(self)
+        column.setContentsMargins(0, 0, 0, 0)
+        column.setSpacing(4)
+        for part in (self.total, self.interval, self.funnel, self.reached, self.left, self.words):
+            column.addWidget(part)
+        self._of = ""
+
+    def tell(self, progress: Answer, what: str) -> None:
+        done, reached = progress["windows"], progress["reached"]
+        before = self.funnel.reached if what == self._of else {}
+        self.funnel.reached = {n: share for n, share in before.items() if n < done}
+        self.funnel.reached.update({} if reached is None else {done: reached})
+        self.funnel.progress, self._of = progress, what
+        self.funnel.update()
+        self.total.setText(f"{progress['total'] or 0:,.0f} {what}")
+        self.interval.setText(interval(progress))
+        self.reached.setText(
+            f"{counted(done, 'window')} checked"
+            if reached is None
+            else f"{percent(reached)} after {counted(done, 'window')}"
+        )
+        self.left.setText(time_left(progress))
+        self.left.setStyleSheet("" if progress["state"] == "checking" else f"color: {GOOD}")
+        self.words.setText(" ".join(progress["words"]))

@@ -1,0 +1,59 @@
+"""The dialog that says what to count, and how closely."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from qgis.gui import QgsFileWidget
+from qgis.PyQt.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QDoubleSpinBox,
+    QFormLayout,
+    QWidget,
+)
+
+from .page import plain_label
+from .service import Answer
+
+
+class TargetDialog(QDialog):
+    def __init__(self, parent: QWidget, settings: Answer, labels: Sequence[str]) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("What to count")
+        self.precision, self.label = QDoubleSpinBox(), QComboBox()
+        self.precision.setRange(0.5, 50)
+        self.precision.setDecimals(1)
+        self.precision.setPrefix("±")
+        self.precision.setSuffix("%")
+        self.precision.setValue(100 * settings.get("precision", 0.05))
+        chosen = list(settings.get("label") or ())
+        for own in dict.fromkeys([tuple(chosen), (), *((label,) for label in labels)]):
+            self.label.addItem(" and ".join(own) or "All animals", list(own))
+        self.area = QgsFileWidget()
+        self.area.setFilePath(settings.get("study_area") or "")
+        self.area.setToolTip("A file of polygons. Leave it empty to count all that was surveyed.")
+        self.separate = QCheckBox("No animal is in two images")
+        self.separate.setChecked(bool(settings.get("separate")))
+        kinds = QDialogButtonBox.StandardButton
+        buttons, form = QDialogButtonBox(kinds.Ok | kinds.Cancel), QFormLayout(self)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        form.addRow("Precision", self.precision)
+        form.addRow("Count", self.label)
+        form.addRow("Study area", self.area)
+        form.addRow("Overlap", self.separate)
+        form.addRow(plain_label("The windows that you have checked are kept."))
+        form.addRow(buttons)
+        self.precision.selectAll()
+
+    @property
+    def settings(self) -> Answer:
+        return {
+            "precision": round(self.precision.value() / 100, 4),
+            "label": self.label.currentData() or [],
+            "study_area": self.area.filePath() or None,
+            "separate": self.separate.isChecked(),
+        }
