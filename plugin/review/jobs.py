@@ -112,7 +112,7 @@ def in_place(
             beside.replace(survey)
         finally:
             beside.unlink(missing_ok=True)
-    return outcome
+    return {**outcome, "linked": command == "link"}
 
 
 def _as_linked(survey: Path) -> list[str]:
@@ -139,4 +139,4 @@ def report(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
     if not (outcome := launcher.run(arguments, feedback))["stale"]:
         return outcome
     in_place("link", survey, feedback)
-    return launcher.run(arguments, feedback)
+    return {**launcher.run(arguments, feedback), "linked": True}

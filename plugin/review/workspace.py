@@ -312,7 +312,7 @@ class Workspace(QWidget):
         if file != self._file:
             return
         done = "problem" not in outcome
-        if done and self.survey and name in (UPDATE, "Link"):
+        if done and self.survey and outcome.get("linked"):
             self.survey.stale = False
         if name == UPGRADE and not done:
             self._tell("This survey cannot be upgraded", outcome["problem"])

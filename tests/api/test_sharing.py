@@ -1,4 +1,4 @@
-"""Reports and exports, and what the review dock asks of the backend."""
+"""Reports and exports, and what the workspace asks of the backend."""
 
 import json
 import re
@@ -102,7 +102,7 @@ def test_a_selection_is_linked_but_is_no_census(survey, tmp_path):
         api.estimate(result.output)
 
 
-def test_the_dock_gets_pictures_places_and_problems(survey, capsys):
+def test_the_workspace_gets_pictures_places_and_problems(survey, capsys):
     requests = [
         {"image": "../p/1.jpg", "window": [-20, 80, 140, 120], "pixels": 70},
         {"image": "../p/1.jpg", "place": [100, 92, 130, 108], "points": False},
@@ -111,6 +111,23 @@ def test_the_dock_gets_pictures_places_and_problems(survey, capsys):
     api.view(survey, requests=map(json.dumps, requests))
     picture, place, problem = map(json.loads, capsys.readouterr().out.splitlines())
     assert (picture["window"], picture["size"]) == ([0, 80, 140, 120], [600, 400])
+    assert picture["metres_per_px"] == pytest.approx(0.05, rel=0.01)
     drawn = geopandas.GeoSeries.from_wkt([place["wkt"]])[0]
     assert read(survey, "detections").hausdorff_distance(drawn).min() < 0.1
     assert "gone.jpg" in problem["problem"]
+
+
+def test_crops_are_ordered_by_likeness_whatever_their_heading(survey, capsys):
+    boxes = [(100, 92, 130, 108), (200, 85, 216, 115), (300, 95, 310, 105), (400, 95, 410, 105)]
+    image = str(photo(survey.with_name("other.jpg"), boxes=boxes))
+    middles = {"long": (115, 208), "round": (305, 405), "grass": (50, 500)}
+    crops = [(kind, own[n]) for n in range(2) for kind, own in middles.items()]
+    asked = [
+        {"image": image, "window": [x - 30, 70, x + 30, 130], "pixels": 60, "describe": True}
+        for _, x in crops
+    ]
+    api.view(survey, requests=map(json.dumps, asked))
+    looks = [json.loads(line)["look"] for line in capsys.readouterr().out.splitlines()]
+    api.view(survey, requests=[json.dumps({"alike": looks})])
+    kinds = [crops[n][0] for n in json.loads(capsys.readouterr().out)["order"]]
+    assert kinds[::2] == kinds[1::2] and set(kinds) == set(middles)

@@ -17,6 +17,7 @@ WHOLE = bool(os.environ.get("SKYFAUNA_WHOLE_FLIGHT"))
 def in_a_window(folder, **asked):
     asked |= {
         "folder": str(folder),
+        "scripts": str(Path(__file__).parent / "in_qgis"),
         "zip": str(runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder)),
     }
     script = Path(__file__).parent / "in_qgis" / "whole_job.py"
@@ -64,21 +65,26 @@ def test_from_the_zip_to_the_report(flight, tmp_path):
     assert "error" not in seen, seen["error"]
     assert list((tmp_path / "profil d'été").glob("profiles/*/skyfauna/env/installed.json"))
     assert 8 <= seen["counted"] <= 25
-    assert seen["heading"].startswith("40 of") and "39 accepted, 1 rejected" in seen["heading"]
+    crops = seen["crops"]
+    assert crops >= 40 and (seen["judged"]["accepted"], seen["judged"]["rejected"]) == (
+        crops - 1,
+        1,
+    )
     assert 0.1 < seen["added"] < 10
-    assert "Taught a model" in seen["Learn from my review"] and 0 <= seen["reordered"] <= 1
-    assert "individuals" in seen["Link and count"]
+    assert "Taught a model" in seen["Learn"] and 0 <= seen["reordered"] <= 1
+    assert "individuals" in seen["Link"]
     assert seen["tip"].startswith('<img src="data:image/jpeg')
     assert len({*seen["photo of"]}) == len({*seen["filtered"]}) == 1
-    assert "Detections reviewed</th><td>40 of" in Path(seen["opened"]).read_text()
+    assert f"Detections reviewed</th><td>{crops} of" in Path(seen["opened"]).read_text()
     animals = seen["on the map"]
-    assert f"{animals} individuals" in seen["Link and count"]
+    assert f"{animals} individuals" in seen["Link"]
     assert f"gives {animals} animals" in seen["Report"]
     assert f'class="count">{animals} animals' in Path(seen["opened"]).read_text()
     # Counting again, into the file that QGIS had open, kept every verdict.
-    assert (seen["tally"]["accepted"], seen["tally"]["rejected"], seen["layers"]) == (39, 1, 1)
+    assert (seen["tally"]["accepted"], seen["tally"]["rejected"]) == (crops - 1, 1)
+    assert seen["layers"] == 1
     assert seen["links"] == ["accepted", "rejected", "unreviewed"]
-    assert "; 1 complete" in seen["audit"] and seen["unloaded"]
+    assert "Audit: 1 of" in seen["audit"] and seen["unloaded"]
     # QGIS was killed without closing its files.
     verdicts = read(tmp_path / "relevé" / "survey.gpkg", "reviews")["verdict"]
     assert verdicts.iloc[-1] == "complete"

@@ -3,23 +3,26 @@
 import json
 import os
 import sys
-import time
 import traceback
 from pathlib import Path
 
 from qgis import utils
 from qgis.core import (
-    QgsApplication,
     QgsExpression,
     QgsExpressionContextUtils,
     QgsProject,
     QgsSettings,
 )
-from qgis.PyQt.QtCore import QObject, QPoint, Qt, QTimer, QUrl, pyqtSlot
+from qgis.PyQt.QtCore import QObject, QTimer, QUrl, pyqtSlot
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtTest import QTest
 
 ASKED = json.loads(os.environ["WHOLE_JOB"])
+sys.path.append(ASKED["scripts"])
+
+import hands  # noqa: E402
+from hands import press, wait  # noqa: E402
+
 FOLDER, SEEN = Path(ASKED["folder"]), {}
 
 
@@ -27,13 +30,6 @@ class Browser(QObject):
     @pyqtSlot(QUrl)
     def open(self, url):
         SEEN["opened"] = url.toLocalFile()
-
-
-def wait(until, seconds=3000):
-    end = time.monotonic() + seconds
-    while not until():
-        assert time.monotonic() < end, "It took too long."
-        QTest.qWait(50)
 
 
 def shoot(name, widget=None):
@@ -47,7 +43,7 @@ def finish(dialog, name):
     ended = []
     dialog.algorithmFinished.connect(lambda done, results: ended.append((done, results)))
     dialog.runButton().click()
-    wait(lambda: ended)
+    wait(lambda: ended, 3000)
     shoot(name, dialog)
     dialog.saveLogToFile(str(FOLDER / f"{name}.log"))
     assert ended[0][0], (FOLDER / f"{name}.log").read_text()
@@ -55,17 +51,8 @@ def finish(dialog, name):
     return ended[0][1]
 
 
-def press(keys):
-    DOCK.take_keys()
-    for key in keys:
-        QTest.keyClick(QgsApplication.focusWidget() or DOCK.page.focusProxy() or DOCK.page, key)
-        QTest.qWait(5)
-
-
 def step(text):
-    DOCK.steps[text].click()
-    wait(lambda: not DOCK.job)
-    SEEN[text] = DOCK.note.text()
+    SEEN[text] = hands.step(SPACE, text)
     (FOLDER / "so-far.json").write_text(json.dumps(SEEN))
 
 
@@ -97,20 +84,22 @@ def count(window, name):
 
 
 def review():
-    wait(lambda: DOCK.page.viewer.size_px[0], 60)
-    press("rz" + "a" * 11)
-    shoot("review")
-    press("a" * 27 + "ra")
-    SEEN["heading"] = DOCK.page.heading.text()
-    viewer, before = DOCK.page.viewer, DOCK.survey.tally()["accepted"]
-    press("w")
-    QTest.qWait(300)
-    wait(lambda: viewer.size_px[0], 60)
-    corner = viewer.mapFromScene(30, 30)
-    QTest.mouseClick(viewer.viewport(), Qt.MouseButton.LeftButton, pos=QPoint(corner))
-    wait(lambda: DOCK.survey.tally()["accepted"] > before, 60)
-    SEEN["added"] = DOCK.page.current.geometry.area()
-    press("z")
+    wait(SPACE.name.isVisible)
+    press(SPACE, "Ana", hands.ENTER)
+    hands.pictured(SPACE)
+    shoot("window", SPACE)
+    press(SPACE, hands.SHEET)
+    grid = hands.sheet_loaded(SPACE)
+    SEEN["crops"] = len(grid.crops)
+    hands.click(grid, grid.cell(0).center())
+    shoot("sheet", SPACE)
+    press(SPACE, hands.ENTER, hands.IMAGES)
+    SEEN["judged"] = SPACE.survey.tally()
+    hands.pictured(SPACE)
+    canvas = SPACE.page.canvas
+    hands.click(canvas, hands.on(canvas, 30, 30))
+    SEEN["added"] = SPACE.survey.row("detections", canvas.marks[-1].key).geometry.area()
+    press(SPACE, "z")
 
 
 def tips_and_actions(window):
@@ -121,14 +110,15 @@ def tips_and_actions(window):
     context.setFeature(animal)
     SEEN["tip"] = QgsExpression.replaceExpressionText(animals.mapTipTemplate(), context)[:40]
     window.actions.photo.triggerForFeature(animals, animal)
-    SEEN["photo of"] = [animal["individual"], DOCK.page.current["individual"]]
+    shown = SPACE.survey.row("detections", SPACE.page.canvas.singled_out)
+    SEEN["photo of"] = [animal["individual"], shown["individual"]]
     window.actions.only.triggerForFeature(animals, animal)
     SEEN["filtered"] = [animal["sightings"], len([*layer("detections").getFeatures()])]
     window.actions.everyone.triggerForLayer(animals)
 
 
 def job():
-    global DOCK
+    global SPACE
     main = utils.iface.mainWindow()
     main.resize(1400, 900)
     main.activateWindow()
@@ -138,33 +128,33 @@ def job():
     count(window, "counted")
     utils.iface.mapCanvas().zoomToFullExtent()
     shoot("map")
-    DOCK = window.dock
+    SPACE = window.dock
     main.activateWindow()
     window.entries["Review"].trigger()
     review()
-    step("Learn from my review")
-    SEEN["reordered"] = DOCK.survey.row("detections", DOCK.survey.waiting(1)[0])["taught_score"]
-    DOCK.tabs.setCurrentIndex(2)
-    shoot("pairs")
-    press("sd")
-    step("Link and count")
+    step("Learn")
+    (first,) = SPACE.survey.listed("unreviewed", None, "review_order", 1)
+    SEEN["reordered"] = SPACE.survey.row("detections", first)["taught_score"]
+    press(SPACE, hands.PAIRS)
+    shoot("pairs", SPACE)
+    for key in "sd":
+        hands.pair_loaded(SPACE)
+        press(SPACE, key)
+    step("Link")
     tips_and_actions(window)
     step("Report")
     SEEN["on the map"] = sum(bool(one["counted"]) for one in layer("individuals").getFeatures())
     count(window, "again")
     SEEN["tally"], SEEN["layers"] = (
-        DOCK.survey.tally(),
+        SPACE.survey.tally(),
         len(QgsProject.instance().mapLayersByName("detections")),
     )
-    SEEN["links"] = sorted({row["status"] for row in DOCK.survey.rows("links")})
+    SEEN["links"] = sorted({row["status"] for row in SPACE.survey.rows("links")})
     step("Draw an audit")
-    while DOCK.page.current is None:
-        press("n")
-    press("a" * len(DOCK.page.crops.fids))
-    wait(lambda: DOCK.page.viewer.size_px[0], 60)
-    shoot("audit")
-    press("c")
-    SEEN["audit"] = DOCK.page.heading.text()
+    hands.pictured(SPACE)
+    shoot("audit", SPACE)
+    press(SPACE, hands.ENTER)
+    SEEN["audit"] = SPACE.page.heading.text()
     SEEN["unloaded"] = utils.unloadPlugin("skyfauna_qgis")
     del browser
 

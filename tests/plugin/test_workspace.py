@@ -1,0 +1,91 @@
+"""The workspace in a real window, by keys and clicks, over the real backend. All is simulated."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from helpers import ROOT, Heard, append, photo, read
+from skyfauna import api
+from skyfauna.settings import DetectSettings, LinkSettings
+
+pytestmark = pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
+NAME = "Ana O'Neil"
+
+
+def drive(script, size, *arguments):
+    screen = ["xvfb-run", "--auto-servernum", f"--server-args=-screen 0 {size}x24"]
+    qgis = [ROOT / "run", "qgis-python", Path(__file__).parent / "in_qgis" / script, *arguments]
+    environment = os.environ | {"QT_QPA_PLATFORM": "xcb"}
+    done = subprocess.run(
+        [*screen, *qgis], env=environment, capture_output=True, text=True, timeout=900
+    )
+    assert done.stdout.rstrip().endswith("}"), done.stdout + done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@pytest.fixture
+def flight(tmp_path, blobs):
+    """24 animals, long or round, in each of three photos. Two people differ on two sightings."""
+    for n in range(3):
+        places = [(x, y + 100 * n) for x in range(60, 540, 80) for y in (20, 60, 100, 140)]
+        boxes = [(x, y, x + (32 if x < 300 else 16), y + 16) for x, y in places]
+        photo(tmp_path / "photos" / f"{n}.jpg", 0, 5 * n, 2 * n, boxes)
+    (tmp_path / "coats").mkdir()
+    linking = LinkSettings(appearance=False, unireid=tmp_path / "coats")
+    wanted = DetectSettings(find=("seal",), tile=600)
+    made = api.survey([tmp_path / "photos"], tmp_path, wanted, linking=linking, reporter=Heard())
+    rows = read(made.output, "detections").sort_values(["image", "x0", "y0"])[:2]
+    rows = rows.merge(read(made.output, "coverage")[["image", "image_hash"]])
+    rows = pd.DataFrame(rows[["image", "image_hash", "label", "x0", "y0", "x1", "y1"]])
+    copies = [shutil.copy(made.output, tmp_path / f"{name}.gpkg") for name in ("Ben", "Cy")]
+    for copy, verdict in zip(copies, ("accept", "reject"), strict=True):
+        append(rows.assign(verdict=verdict, reviewer=copy.stem, time=pd.Timestamp("2040")), copy)
+    return api.merge(copies[0], copies[1:], tmp_path / "team.gpkg", reporter=Heard()).output
+
+
+def test_sheet_pairs_images_report_and_an_old_file(flight, tmp_path):
+    shutil.unpack_archive(ROOT / "tests" / "released" / "format-1.zip", tmp_path / "old")
+    seen = drive("pages.py", "1366x768", flight, old := tmp_path / "old" / "survey.gpkg")
+    assert seen["asked"] == "Who is reviewing?"
+
+    assert seen["crops"] == 40 and seen["smallest"] > 120
+    assert seen["accepted"] == {"accepted": 39, "rejected": 1, "unreviewed": 30, "conflicts": 2}
+    assert seen["asked again"] == ["unreviewed"] * 30
+    assert seen["undone"] == {"unreviewed": 70, "conflicts": 2} and seen["clicks kept"]
+    long = [width > 24 for width in seen["widths"]]
+    assert sum(a != b for a, b in zip(long, long[1:], strict=False)) == 1  # by likeness
+
+    assert seen["said"] == ["Ben: accepted as seal; Cy: rejected"] * 2
+    assert seen["decided"] == {"accepted": 1, "rejected": 1, "unreviewed": 70}
+    log = read(flight, "reviews")
+    decisions = log[log["detail"] == '{"decides": true}']
+    assert decisions["verdict"].tolist() == ["accept", "reject"]
+    assert set(log["reviewer"]) == {"Ben", "Cy", NAME} and set(decisions["reviewer"]) == {NAME}
+    assert read(flight, "conflicts").empty  # although the colleagues' clocks were ahead
+
+    assert seen["opened at"] and seen["shown first"].startswith("This is all of it")
+    assert seen["scale"] == pytest.approx(0.05, rel=0.01)
+    assert seen["complete"] == "1 of 3 images complete"
+    rows = read(flight, "detections")
+    (added,) = rows[rows["score"].isna()].itertuples()
+    assert ((added.x0 + added.x1) / 2, (added.y0 + added.y1) / 2) == pytest.approx(
+        (580, 380), abs=1
+    )
+    assert "unreviewed" not in set(rows["status"][rows["image"] == seen["image"]])
+
+    assert seen["before"].startswith("0 of") and seen["after"].startswith("1 of")
+    assert seen["pair again"] and log["verdict"].tolist()[-3:] == ["same", "undo", "different"]
+
+    # Report linked again, as it had been linked, so the map agrees with the page.
+    animals = read(flight, "individuals")["counted"].sum()
+    assert animals > 24 and f"gives {animals} animals" in seen["report"]
+    assert f"{animals} animals" in Path(seen["opened"]).read_text()
+    assert Path(api.open_survey(flight).record.unireid) == tmp_path / "coats"
+
+    assert (seen["old"]["accepted"], seen["old"]["rejected"]) == (7, 2)
+    assert {"reviewer", "detail"} <= set(read(old, "reviews"))
