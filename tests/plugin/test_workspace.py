@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -58,7 +59,7 @@ def test_sheet_pairs_images_report_and_an_old_file(flight, tmp_path):
     assert seen["asked again"] == ["unreviewed"] * 30
     assert seen["undone"] == {"unreviewed": 70, "conflicts": 2} and seen["clicks kept"]
     long = [width > 24 for width in seen["widths"]]
-    assert sum(a != b for a, b in zip(long, long[1:], strict=False)) == 1  # by likeness
+    assert sum(a != b for a, b in pairwise(long)) == 1  # by likeness
 
     assert seen["said"] == ["Ben: accepted as seal; Cy: rejected"] * 2
     assert seen["decided"] == {"accepted": 1, "rejected": 1, "unreviewed": 70}
