@@ -1,5 +1,6 @@
-"""The review dock on 100,000 simulated detections, and cancelling. It starts QGIS itself."""
+"""The workspace on 100,000 simulated detections, and cancelling. It starts QGIS itself."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -51,9 +52,11 @@ if __name__ == "__main__":
         }
         write_layers(layers, folder / "survey.gpkg")
         scripts = ROOT / "tests" / "plugin" / "in_qgis"
+        screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1920x1080x24"]
         for script, *arguments in (
             ("timing.py", folder / "survey.gpkg"),
             ("cancelling.py", folder / "orthomosaic.tif", folder / "cancelled.gpkg"),
         ):
-            subprocess.run([ROOT / "run", "qgis-python", scripts / script, *arguments], check=False)
+            qgis = [ROOT / "run", "qgis-python", scripts / script, *arguments]
+            subprocess.run([*screen, *qgis], env=os.environ | {"QT_QPA_PLATFORM": "xcb"})
         sys.exit(subprocess.run(["/usr/bin/pgrep", "-f", name]).returncode != 1)

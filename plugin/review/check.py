@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -39,7 +40,7 @@ class CheckPage(Editor):
 
     def __init__(self, desk: Desk, checker: Service) -> None:
         super().__init__(desk, "Accept", "Every animal in the frame has one mark.")
-        self._checker = checker
+        self.checker = checker
         self.window_shown: Answer | None = None
         self.progress: Answer = {}
         self._settings: Answer = {}
@@ -92,8 +93,8 @@ class CheckPage(Editor):
             self._show(self.window_shown)
 
     def leave(self) -> None:
-        if self._unanswered and not self._checker.finish():
-            self._checker.close()
+        if self._unanswered and not self.checker.finish():
+            self.checker.close()
             self._failed("The backend did not answer.")
 
     def start(self, **settings: Any) -> None:
@@ -104,7 +105,7 @@ class CheckPage(Editor):
         if settings or self.progress.get("state", "checking") == "checking":
             self._tell("Getting ready…", "Skyfauna is choosing which windows to show you.")
         request = {"do": "start", **self._asked, "reviewer": self.survey.reviewer}
-        self._checker.ask(request, self._started, "start")
+        self.checker.ask(request, self._started, "start")
 
     def _started(self, answer: Answer) -> None:
         if self._saved(answer):
@@ -125,7 +126,7 @@ class CheckPage(Editor):
     def _failed(self, problem: str) -> None:
         """The backend may now hold what the file does not, so only a new start can follow."""
         lost = len(self._unanswered)
-        self._checker.forget()
+        self.checker.forget()
         self._unanswered, self._coming, self.window_shown, self.progress = set(), [], None, {}
         self._accepted = self._accepted[: len(self._accepted) - lost]
         if "--separate" in problem:
@@ -136,7 +137,8 @@ class CheckPage(Editor):
                 "NY",
             )
             return
-        self._checker.close()
+        self.checker.close()
+        self._asked = {}
         unsaved = f" {counted(lost, 'window')} will come again." if lost else ""
         self._tell("The check cannot go on", problem + unsaved, "A")
 
@@ -203,11 +205,14 @@ class CheckPage(Editor):
             return
         tighter = self._tighter() if progress["state"] == "stop" else None
         self.choices["G"].setText(f"Go on to {percent(tighter or 0)} (G)")
-        sure = progress["low"] is None or progress["low"] == progress["high"]
+        sure = progress["low"] == progress["high"]
+        count = f"{self.meter.total.text()}{'' if sure else f', {interval(progress)}'}."
+        why = [
+            re.sub(r"^You can stop: (.)", lambda m: m[1].upper(), one) for one in progress["words"]
+        ]
         self._tell(
             "You can stop",
-            f"{self.meter.total.text()}{'' if sure else f', {interval(progress)}'}.\n"
-            f"You have checked {counted(progress['windows'], 'window')}, and all are saved.",
+            "\n".join([count, *why, "Every verdict is saved."]),
             "RG" if tighter else "R",
             GOOD,
         )
@@ -263,7 +268,7 @@ class CheckPage(Editor):
         self._accepted.append(window["window"])
         self._coming = [one for one in self._coming if one["window"] != window["window"]]
         self._show(self._coming[0] if self._coming else None)
-        self._checker.ask(request, partial(self._answered, window["window"]))
+        self.checker.ask(request, partial(self._answered, window["window"]))
 
     def _answered(self, window: Any, answer: Answer) -> None:
         if self._saved(answer):
@@ -276,12 +281,12 @@ class CheckPage(Editor):
         if self._earlier and not self.canvas.isHidden():
             self.show_marks(self._earlier.pop())
             return
-        self._checker.finish()
+        self.checker.finish()
         if not self._accepted or not self.progress:
             self.said.emit("There is nothing to undo.")
             return
         window = self._accepted.pop()
-        if self._saved(answer := self._checker.now({"do": "reopen", "window": window})):
+        if self._saved(answer := self.checker.now({"do": "reopen", "window": window})):
             self._follow(answer)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from qgis.PyQt.QtCore import QPointF, QRectF, Qt
@@ -26,14 +27,11 @@ def interval(progress: Answer) -> str:
 
 
 def time_left(progress: Answer) -> str:
-    minutes, windows = progress.get("minutes_left"), progress.get("windows_left")
     if progress["state"] != "checking":
         return "You can stop"
-    if minutes is None:
-        return f"About {counted(round(windows), 'window')} to go" if windows else "Checking"
-    return (
-        f"About {counted(round(minutes), 'minute')} left" if minutes >= 1 else "Under a minute left"
-    )
+    if progress["minutes_left"] is None:
+        return f"About {counted(progress['windows_left'], 'window')} left"
+    return f"About {counted(math.ceil(progress['minutes_left']), 'minute')} left"
 
 
 class Funnel(QWidget):
@@ -108,7 +106,8 @@ class Progress(QWidget):
         self.funnel.reached.update({} if reached is None else {done: reached})
         self.funnel.progress, self._of = progress, what
         self.funnel.update()
-        self.total.setText(f"{progress['total'] or 0:,.0f} {what}")
+        total = progress["total"]
+        self.total.setText("No count yet" if total is None else f"{total:,.0f} {what}")
         self.interval.setText(interval(progress))
         self.reached.setText(
             f"{counted(done, 'window')} checked"
@@ -117,4 +116,4 @@ class Progress(QWidget):
         )
         self.left.setText(time_left(progress))
         self.left.setStyleSheet("" if progress["state"] == "checking" else f"color: {GOOD}")
-        self.words.setText(" ".join(progress["words"]))
+        self.words.setText(" ".join(progress["words"]) * (progress["state"] == "checking"))

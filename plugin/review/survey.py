@@ -297,7 +297,8 @@ class Survey:
         for row in self._where("detections", f'"id" IN ({ids})') if said else ():
             new = said[row["id"]]
             # The check numbers the animals that are only in the log by itself.
-            if row.box and holds(row.box, [new[name] for name in BOX]):
+            same = Path(row["image"]).name == Path(new["image"]).name
+            if same and row.box and holds(row.box, [new[name] for name in BOX]):
                 label = new.get("label") if new["status"] != REJECTED else None
                 changes.append((row, {"status": new["status"], "label": label or row["label"]}))
         self._change(changes)

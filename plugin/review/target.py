@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtWidgets import (
-    QCheckBox,
     QComboBox,
     QDialog,
     QDialogButtonBox,
@@ -33,10 +32,9 @@ class TargetDialog(QDialog):
         for own in dict.fromkeys([tuple(chosen), (), *((label,) for label in labels)]):
             self.label.addItem(" and ".join(own) or "All animals", list(own))
         self.area = QgsFileWidget()
-        self.area.setFilePath(settings.get("study_area") or "")
-        self.area.setToolTip("A file of polygons. Leave it empty to count all that was surveyed.")
-        self.separate = QCheckBox("No animal is in two images")
-        self.separate.setChecked(bool(settings.get("separate")))
+        now = "As before" if settings.get("sections") else "All that was surveyed"
+        self.area.lineEdit().setPlaceholderText(now)
+        self.area.setToolTip("A file of polygons.")
         kinds = QDialogButtonBox.StandardButton
         buttons, form = QDialogButtonBox(kinds.Ok | kinds.Cancel), QFormLayout(self)
         buttons.accepted.connect(self.accept)
@@ -44,7 +42,6 @@ class TargetDialog(QDialog):
         form.addRow("Precision", self.precision)
         form.addRow("Count", self.label)
         form.addRow("Study area", self.area)
-        form.addRow("Overlap", self.separate)
         form.addRow(plain_label("The windows that you have checked are kept."))
         form.addRow(buttons)
         self.precision.selectAll()
@@ -55,5 +52,4 @@ class TargetDialog(QDialog):
             "precision": round(self.precision.value() / 100, 4),
             "label": self.label.currentData() or [],
             "study_area": self.area.filePath() or None,
-            "separate": self.separate.isChecked(),
         }

@@ -7,11 +7,14 @@ import subprocess
 from itertools import pairwise
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pandas as pd
 import pytest
 
-from helpers import ROOT, Heard, append, photo, read
+from helpers import ROOT, Heard, append, field, photo, raster, read
 from skyfauna import api
+from skyfauna.layers.schema import BOX
 from skyfauna.settings import DetectSettings, LinkSettings
 
 pytestmark = pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
@@ -90,3 +93,64 @@ def test_sheet_pairs_images_report_and_an_old_file(flight, tmp_path):
 
     assert (seen["old"]["accepted"], seen["old"]["rejected"]) == (7, 2)
     assert {"reviewer", "detail"} <= set(read(old, "reviews"))
+
+
+@pytest.fixture(scope="module")
+def colony(tmp_path_factory):
+    """900 animals. A simulated detector misses 4%, mistakes 4% of the classes, and adds 3%."""
+    folder, rng = tmp_path_factory.mktemp("colony"), np.random.default_rng(0)
+    cells = rng.permutation(np.indices((120, 80)).reshape(2, -1).T)[:927]
+    middles, kinds = 25 * cells + 12.5, (rng.random(927) < 0.3).astype(int)
+    rgb = field(3000, 2000)
+    for (x, y), kind in zip(middles[:900].astype(int).tolist(), kinds[:900], strict=True):
+        cv2.ellipse(rgb, ((x, y), (12, 6), rng.uniform(0, 180)), [(150,) * 3, (20,) * 3][kind], -1)
+    raster(folder / "colony.tif", rgb)
+    called = kinds ^ (rng.random(927) < 0.04)
+    boxes = [
+        {"image_id": 1, "category_id": int(kind), "bbox": [x - 6, y - 6, 12, 12], "score": score}
+        for (x, y), kind, score in zip(middles, called, rng.uniform(0.5, 1, 927), strict=True)
+    ]
+    labels = {
+        "images": [{"id": 1, "file_name": "colony.tif"}],
+        "categories": [{"id": 0, "name": "cow"}, {"id": 1, "name": "pup"}],
+        "annotations": boxes[36:],
+    }
+    (folder / "found.json").write_text(json.dumps(labels))
+    truth = [[x, y, ("cow", "pup")[kind]] for (x, y), kind in zip(middles, kinds, strict=True)]
+    (folder / "truth.json").write_text(json.dumps(truth[:900]))
+    return api.import_labels(folder / "found.json", folder / "unchecked.gpkg").output
+
+
+@pytest.mark.parametrize(("width", "height"), [(1366, 768), (1920, 1080)])
+def test_from_an_unchecked_survey_to_you_can_stop(colony, width, height):
+    survey, truth = colony.with_name(f"{width}.gpkg"), colony.with_name("truth.json")
+    seen = drive("checking.py", f"{width}x{height}", shutil.copy(colony, survey), truth)
+    assert seen["size"] == [width, height - 70] and not seen["scrolls"]
+    assert seen["canvas"][0] > 0.75 * width and seen["frame"] > 0.65 * height
+    assert seen["edge"][0] and "middle of its body" in seen["edge"][1]
+    assert seen["hides"] and seen["brighter"] > 15
+    assert seen["click undone"] == [True, True] and seen["window undone"]
+    assert seen["sheet"][0]["accepted"] > 10 and seen["sheet"][1]
+
+    progress = seen["progress"]
+    assert (seen["title"], progress["state"]) == ("You can stop", "stop")
+    assert seen["reached"][0] > 0.05 >= progress["reached"] and "minute" in seen["left"][-1]
+    assert progress["low"] <= 900 <= progress["high"]
+    assert f"{api.estimate(survey).figures['total']:,.0f} animals" in seen["text"]
+    assert (seen["tighter"]["precision"], seen["tighter"]["state"]) == (0.03, "checking")
+    assert seen["tighter"]["windows"] == progress["windows"]
+
+    # In the checked windows, the file now holds the true animals and no others.
+    log, rows = read(survey, "reviews"), read(survey, "detections")
+    assert set(log["reviewer"][log["verdict"] != "window"]) == {NAME}
+    windows = log[log["verdict"] == "complete"][BOX].drop_duplicates().to_numpy()
+    assert len(windows) == progress["windows"]
+    true = [
+        (x // 25, y // 25, label)
+        for x, y, label in json.loads(truth.read_text())
+        if ((windows[:, :2] <= (x, y)) & (windows[:, 2:] > (x, y))).all(1).any()
+    ]
+    rows = rows[rows["status"] == "accepted"]
+    kept = zip((rows.x0 + rows.x1) // 50, (rows.y0 + rows.y1) // 50, rows.label, strict=True)
+    assert sorted(kept) == sorted(true)
+    assert seen["added on the map"] == rows["score"].isna().sum() > 0

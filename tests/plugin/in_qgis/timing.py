@@ -1,51 +1,49 @@
-"""For benchmarks/dock.py: how soon the dock opens, and answers a key."""
+"""For benchmarks/dock.py: how soon the workspace opens, and shows the next window or sheet.
 
-import sys
+Each time is given by the clock and as this process's CPU time, which other programs cannot spoil.
+"""
+
 import time
 from statistics import median
-from types import SimpleNamespace
 
-from qgis.core import QgsProject, QgsVectorLayer
-from qgis.gui import QgsMapCanvas
+from desk import begin, space
+from hands import ENTER, SHEET, pictured, press, sheet_loaded
 from qgis.PyQt.QtTest import QTest
-from session import application, report
+from session import report
 
-from skyfauna_qgis.plugin.review.dock import ReviewDock  # isort: skip
+LOOK_MS = 2000  # how long the reviewer takes over a window
 
-layer = QgsProject.instance().addMapLayer(
-    QgsVectorLayer(f"{sys.argv[1]}|layername=detections", "d", "ogr")
-)
-canvas = QgsMapCanvas()
-canvas.setDestinationCrs(layer.crs())
-canvas.setLayers([layer])
-canvas.show()
-start = time.perf_counter()
-dock = ReviewDock(SimpleNamespace(mapCanvas=lambda: canvas))
-dock.resize(520, 800)
-dock.show()
-dock.find_surveys()
-application.processEvents()
-opened = time.perf_counter() - start
-while not dock.page.viewer.size_px[0]:
-    QTest.qWait(10)
-pictured, answers, stalls = time.perf_counter() - start, [], []
-for key in "ar" * 30:
-    start = time.perf_counter()
-    QTest.keyClick(dock.page.grid, key)
-    application.processEvents()
-    answers.append(time.perf_counter() - start)
-    while time.perf_counter() - start < 0.5:
-        before = time.perf_counter()
-        application.processEvents()
-        stalls.append(time.perf_counter() - before)
-        time.sleep(0.002)
-tally = dock.survey.tally()
-dock.dispose()
-report(
-    opened=opened,
-    pictured=pictured,
-    key=median(answers),
-    slowest_key=max(answers),
-    longest_stall=max(stalls),
-    tally=tally,
-)
+
+def timed(action):
+    clock, cpu = time.perf_counter(), time.process_time()
+    action()
+    return time.perf_counter() - clock, time.process_time() - cpu
+
+
+def next_window():
+    press(space, ENTER)
+    if not (space.page.canvas.isVisible() and space.page.canvas.picture):
+        pictured(space)
+    space.page.canvas.repaint()
+
+
+def in_ms(times):
+    return {
+        name: {"median": round(1000 * median(own)), "most": round(1000 * max(own))}
+        for name, own in zip(("clock", "cpu"), zip(*times, strict=True), strict=True)
+    }
+
+
+figures = {"opened": in_ms([timed(begin)]), "first window": in_ms([timed(lambda: pictured(space))])}
+for name, keys in (("next window", ""), ("next window, brightened", "++..")):
+    press(space, keys)
+    figures[name] = in_ms([QTest.qWait(LOOK_MS) or timed(next_window) for _ in range(15)])
+press(space, "0", SHEET)
+sheets = []
+for _ in range(5):
+    sheet_loaded(space)
+    QTest.qWait(5 * LOOK_MS)
+    sheets.append(timed(lambda: press(space, ENTER)))
+figures["next sheet"] = in_ms(sheets)
+space.dispose()
+report(**figures)
