@@ -99,9 +99,11 @@ class CheckPage(Editor):
 
     def start(self, **settings: Any) -> None:
         """The backend reads the file again, so every row that it has made must be in it first."""
+        self._asked.update(settings)
+        if not self.isEnabled():
+            return
         self.leave()
         self._known = self.survey.changes, self.survey.reviewer
-        self._asked.update(settings)
         if settings or self.progress.get("state", "checking") == "checking":
             self._tell("Getting ready…", "Skyfauna is choosing which windows to show you.")
         request = {"do": "start", **self._asked, "reviewer": self.survey.reviewer}
@@ -227,7 +229,7 @@ class CheckPage(Editor):
     def _retarget(self) -> None:
         dialog = TargetDialog(self, {**self._settings, **self._asked}, self.desk.classes.labels)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        dialog.accepted.connect(lambda: self.isEnabled() and self.start(**dialog.settings))
+        dialog.accepted.connect(lambda: self.start(**dialog.settings))
         dialog.open()
 
     def _fetch_ahead(self) -> None:

@@ -140,7 +140,7 @@ class Grid(QWidget):
         painter.setPen(QColor("white"))
         painter.drawText(line, int(Qt.AlignmentFlag.AlignRight), length)
         said = QRectF(line.bottomLeft(), cell.bottomRight())
-        painter.drawText(said, int(Qt.TextFlag.TextWordWrap), crop.said)
+        painter.drawText(said, int(Qt.TextFlag.TextWordWrap), crop.said.replace("; ", "\n"))
 
     def _point_at(self, event: Any) -> bool:
         for place in range(len(self.crops)):

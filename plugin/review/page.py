@@ -75,7 +75,8 @@ class Page(QWidget):
     def __init__(self, desk: Desk) -> None:
         super().__init__()
         self.desk, self.survey = desk, desk.survey
-        self.body, self.buttons, self._sliders = QHBoxLayout(), QHBoxLayout(), []
+        self.body, self.buttons = QHBoxLayout(), QHBoxLayout()
+        self._sliders: list[tuple[QSlider, Any, Any]] = []
         below, column = QHBoxLayout(), QVBoxLayout(self)
         below.addLayout(self.buttons)
         below.addStretch(1)

@@ -113,7 +113,11 @@ class PairsPage(Page):
         total = self._judged + len(left)
         self.progress.setRange(0, max(total, 1))
         self.progress.setValue(self._judged)
-        self.progress.setFormat(f"{self._judged:,} of {counted(total, 'pair')} judged")
+        hidden = sum(stake.doubt for stake in left if stake.splits)
+        self.progress.setFormat(
+            f"{self._judged:,} of {counted(total, 'pair')} judged. The rest would add about "
+            f"{counted(round(hidden), 'animal')}"
+        )
         if not self.stake:
             ids, disputed = {row["id"] for row in self.pair}, self.survey.disputed_pairs()
             said = [row["said"] for row in disputed if {row["id"], row["other_id"]} == ids]

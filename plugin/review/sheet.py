@@ -79,6 +79,7 @@ class SheetPage(Page):
         self._compared: dict[Part, int] = {}
         self._undoing: list[Callable[[], None]] = []
         self._touched, self._room, self._generation = False, 0, -1
+        self._conflicts = 0
 
     def refresh(self) -> None:
         if self._generation != self.survey.generation:
@@ -174,6 +175,7 @@ class SheetPage(Page):
         # In the order of their images, so that each photo is decoded once.
         self.desk.pictures.fetch(sorted(crop.part for crop in crops), first=True)
         tally, classes = self.survey.tally(), self.desk.classes.labels
+        self._conflicts = tally.get(CONFLICTS, 0)
         for place, kind in enumerate(_KINDS):
             self.kind.setItemText(place, f"{kind.capitalize()} ({tally.get(kind, 0):,})")
         for label in classes[self.label.count() - 1 :]:
@@ -183,8 +185,14 @@ class SheetPage(Page):
     def _describe(self) -> None:
         classes = self.desk.classes.labels
         keys = ", ".join(f"{n} {label}" for n, label in enumerate(classes[:9], 1))
+        waiting = self._conflicts if not self.grid.disputed else 0
         self.heading.setText(
             "Click the wrong ones, and press Enter."
+            + (
+                f" Under Show, you have {counted(waiting, 'conflict')} to decide."
+                if waiting
+                else ""
+            )
             + (f" To change a class, point and press {keys}." if len(classes) > 1 else "")
         )
         wrong = sum(crop.wrong for crop in self.grid.crops)
