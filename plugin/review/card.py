@@ -7,20 +7,20 @@ from qgis.PyQt.QtWidgets import QFrame, QHBoxLayout, QVBoxLayout, QWidget
 
 from .page import plain_label
 
-_WIDTH_LETTERS = 76
-
 
 class Card(QFrame):
     def __init__(self, *choices: QWidget) -> None:
         super().__init__()
         self.setFrameShape(QFrame.Shape.StyledPanel)
         self.title, self.text, self._choices = plain_label(larger=2.6), plain_label(), choices
+        font = self.text.font()
+        font.setPointSizeF(1.25 * font.pointSizeF())
+        self.text.setFont(font)
         inner, row, outer = QVBoxLayout(), QHBoxLayout(), QHBoxLayout(self)
         inner.setSpacing(16)
         inner.addStretch(2)
         for label in (self.title, self.text):
             label.setAlignment(Qt.AlignmentFlag.AlignCenter)
-            label.setMaximumWidth(_WIDTH_LETTERS * self.fontMetrics().horizontalAdvance("n"))
             inner.addWidget(label)
         row.addStretch(1)
         for choice in choices:
@@ -30,7 +30,7 @@ class Card(QFrame):
         inner.addLayout(row)
         inner.addStretch(3)
         outer.addStretch(1)
-        outer.addLayout(inner, 100)
+        outer.addLayout(inner, 4)
         outer.addStretch(1)
 
     def tell(self, title: str, text: str = "", *choices: QWidget, colour: str = "") -> None:

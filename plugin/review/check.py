@@ -15,7 +15,7 @@ from qgis.PyQt.QtWidgets import QPushButton
 from .card import Card
 from .editor import EDGE_RULE, Editor
 from .marks import GOOD, Mark
-from .page import Desk, button, counted
+from .page import Desk, button, counted, plain_label
 from .progress import Progress, interval, percent
 from .service import Answer, Service
 from .survey import NotSaved
@@ -26,7 +26,8 @@ _AWAY_S = 60  # a guess: a longer gap between two actions is a break, and no par
 _AHEAD_MS = 30  # the next pictures are asked for once this one is on the screen
 _TIGHTER = 0.1, 0.05, 0.03, 0.02, 0.01
 _HELP = (
-    f"Click a wrong mark to remove it, and a missed animal to add it. Then press Enter. {EDGE_RULE}"
+    "Click a wrong mark to remove it, and a missed animal to add it. A number key sets the class "
+    f"of the mark under the pointer. Then press Enter.\n\n{EDGE_RULE}"
 )
 
 
@@ -60,7 +61,7 @@ class CheckPage(Editor):
             partial(self.stepped.emit, "Relearn"),
         )
         self.relearn.hide()
-        for part in (self.meter, self.relearn, self._target):
+        for part in (self.meter, self.relearn, self._target, plain_label(_HELP)):
             self.side.addWidget(part)
         self.choices = {
             key: self._choice(key, text, action)
@@ -78,6 +79,7 @@ class CheckPage(Editor):
         self._ahead.setSingleShot(True)
         self._ahead.timeout.connect(self._fetch_ahead)
         self.canvas.resized.connect(lambda: self._ahead.start(_AHEAD_MS))
+        self._target.setText("Target (T)")
         self._tell("Getting ready…")
 
     def _choice(self, key: str, text: str, action: Callable[[], object]) -> QPushButton:
@@ -192,8 +194,6 @@ class CheckPage(Editor):
             own = [Mark(one["box"], one["label"], one["id"]) for one in window["marks"]]
             around = [Mark(one["box"], one["label"], outside=True) for one in window["context"]]
             self.show_marks([*own, *around])
-            if not self._accepted:
-                self.said.emit(_HELP)
         elif not self.canvas.picture:
             self.canvas.fit()
         self._ahead.start(_AHEAD_MS)

@@ -87,7 +87,9 @@ def learn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
 
 
 def relearn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
-    raise NotImplementedError
+    _teach(survey, feedback)
+    found = in_place("relearn", survey, feedback, [f"--model={model_folder(survey)}"])
+    return {**found, "summary": ["The detector has learnt from your windows.", *found["summary"]]}
 
 
 def update(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:

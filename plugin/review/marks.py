@@ -11,7 +11,7 @@ from qgis.PyQt.QtGui import QColor
 
 # Okabe and Ito's palette, which people with any common colour blindness can tell apart.
 GOOD, WRONG, ACCENT = "#009e73", "#d55e00", "#0072b2"
-_OF_CLASSES = "#f0e442", "#56b4e9", "#cc79a7", "#e69f00", "#ffffff", "#b2df8a", "#b39ddb"
+_OF_CLASSES = "#f0e442", "#56b4e9", "#cc79a7", "#e69f00", GOOD, ACCENT, "#ffffff"  # as on the map
 
 
 @dataclass(frozen=True)

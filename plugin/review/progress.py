@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 from qgis.PyQt.QtCore import QPointF, QRectF, Qt
@@ -13,6 +14,7 @@ from .marks import ACCENT, GOOD
 from .page import counted, plain_label
 from .service import Answer
 
+_DRAWN = re.compile("is wanted|windows? left")  # sentences that say what the chart does
 _TALLEST = 5  # the chart's reach, in targets: a wider interval runs off it
 
 
@@ -22,7 +24,7 @@ def percent(share: float) -> str:
 
 def interval(progress: Answer) -> str:
     if progress["low"] is None:
-        return "No interval yet"
+        return "The interval comes after the first windows"
     return f"{progress['low']:,.0f} to {progress['high']:,.0f} (95% interval)"
 
 
@@ -41,8 +43,7 @@ class Funnel(QWidget):
         super().__init__()
         self.reached: dict[int, float] = {}
         self.progress: Answer = {}
-        self.setMinimumHeight(84)
-        self.setMaximumHeight(170)
+        self.setFixedHeight(8 * self.fontMetrics().height())
 
     def paintEvent(self, event: Any) -> None:
         if not (progress := self.progress):
@@ -52,17 +53,18 @@ class Funnel(QWidget):
         area, done = QRectF(self.rect()), progress["windows"]
         painter.fillRect(area, self.palette().base())
         left = progress.get("windows_left") or 0
-        first = min(self.reached, default=done)
-        across = area.width() / max(done + left - first, 1)
-        widest = min(max([2 * target, *self.reached.values()]), _TALLEST * target)
+        across = area.width() / max(done + left, 1)
+        widest = min(max([1.5 * target, 0.01, *self.reached.values()]), _TALLEST * target)
         down, middle = 0.48 * area.height() / widest, area.center().y()
 
         def outline(steps: list[tuple[int, float]]) -> QPolygonF:
-            upper = [QPointF((n - first) * across, middle - share * down) for n, share in steps]
+            upper = [QPointF(n * across, middle - share * down) for n, share in steps]
             return QPolygonF([*upper, *(QPointF(p.x(), 2 * middle - p.y()) for p in upper[::-1])])
 
         steps = sorted(self.reached.items())
         painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(_faded(ACCENT, 40))  # the windows for which no interval is known
+        painter.drawRect(QRectF(0, 0, min(self.reached, default=done) * across, area.height()))
         painter.setBrush(_faded(GOOD, 45))
         painter.drawRect(QRectF(0, middle - target * down, area.width(), 2 * target * down))
         if steps and left:
@@ -109,11 +111,14 @@ class Progress(QWidget):
         total = progress["total"]
         self.total.setText("No count yet" if total is None else f"{total:,.0f} {what}")
         self.interval.setText(interval(progress))
+        checking, left = progress["state"] == "checking", progress["windows_left"]
         self.reached.setText(
             f"{counted(done, 'window')} checked"
-            if reached is None
-            else f"{percent(reached)} after {counted(done, 'window')}"
+            + (f", about {left:,} to go" if checking and progress["minutes_left"] else "")
+            + ("" if reached is None else f". Now {percent(reached)}")
         )
         self.left.setText(time_left(progress))
-        self.left.setStyleSheet("" if progress["state"] == "checking" else f"color: {GOOD}")
-        self.words.setText(" ".join(progress["words"]) * (progress["state"] == "checking"))
+        self.left.setStyleSheet("" if checking else f"color: {GOOD}")
+        news = [one for one in progress["words"] if checking and not _DRAWN.search(one)]
+        self.words.setText(" ".join(news))
+        self.words.setVisible(bool(news))

@@ -147,7 +147,7 @@ class Survey:
         return tally
 
     def labels(self) -> list[str]:
-        query = "SELECT label FROM detections GROUP BY label ORDER BY count(*) DESC LIMIT 9"
+        query = "SELECT label FROM detections GROUP BY label ORDER BY count(*) DESC, label LIMIT 9"
         return [label for (label,) in self._sql(query) if label]
 
     def animal_px(self) -> float | None:

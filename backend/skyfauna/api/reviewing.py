@@ -1,4 +1,4 @@
-"""What the review dock asks of the backend: pictures, places, and a new order."""
+"""What the review workspace asks of the backend: pictures, places, and a new order."""
 
 import json
 import sys

@@ -312,7 +312,7 @@ COMMANDS = (
     Command("diagnose", "Check the installation, and print what a bug report needs.", ()),
     Command(
         "rank",
-        "For the review dock: score the unreviewed detections with a taught model.",
+        "For the review workspace: score the unreviewed detections with a taught model.",
         (
             Parameter("detections", "A detections layer."),
             _output("A JSON file of each id's new score and place in the order."),
@@ -320,7 +320,7 @@ COMMANDS = (
         ),
     ),
     Command(
-        "view", "For the review dock: serve pictures, asked for on standard input.", (_SURVEY,)
+        "view", "For the review workspace: serve pictures, asked for on standard input.", (_SURVEY,)
     ),
     Command("check", "For the review workspace: run a check, on standard input.", (_SURVEY,)),
     Command(

@@ -70,7 +70,7 @@ while True:
     if page.progress["reached"]:
         seen["reached"].append(page.progress["reached"])
         seen["left"].append(page.meter.left.text())
-        if page.progress["reached"] > 1.15 * page.progress["precision"]:
+        if len(seen["reached"]) % 25 == 2:
             shoot("under-way")
     press(space, ENTER)
     if page.progress["windows"] == 5 and "sheet" not in seen:
