@@ -31,7 +31,7 @@ def table_of(source: str) -> str:
 
 
 class Handover(QObject):
-    """The review dock listens to it, to close and reopen its own connections."""
+    """The review workspace listens to it, to close and reopen its own connections."""
 
     releasing, returned = pyqtSignal(object), pyqtSignal(object)
     _called = pyqtSignal(object)

@@ -1,1 +1,1 @@
-"""The review dock."""
+"""The review workspace."""

@@ -24,7 +24,7 @@ def percent(share: float) -> str:
 
 def interval(progress: Answer) -> str:
     if progress["low"] is None:
-        return "The interval comes after the first windows"
+        return "It comes once enough windows are checked"
     return f"{progress['low']:,.0f} to {progress['high']:,.0f} (95% interval)"
 
 

@@ -65,7 +65,7 @@ class Reviewing(RuleBasedStateMachine):
         edit(file or self.file, f"UPDATE detections SET {values} WHERE abs(x0 - {x}) < 9")
 
     def in_place(self, command, **options):
-        """As the dock runs it."""
+        """As the workspace runs it."""
         result = command(self.file, self.folder / "next.gpkg", **options)
         result.output.replace(self.file)
         return result

@@ -32,7 +32,7 @@ def viewed(survey: Survey) -> Survey:
 
 
 def mark_of(rows: pd.DataFrame) -> list[int | str]:
-    """What tells these rows of the log from any that are added later. The dock writes it too."""
+    """What tells these rows of the log from any that are added later. The plugin writes it too."""
     return [len(rows), rows["time"].iloc[-1].isoformat("T", "milliseconds") if len(rows) else ""]
 
 
