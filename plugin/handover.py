@@ -34,6 +34,7 @@ class Handover(QObject):
     """The review workspace listens to it, to close and reopen its own connections."""
 
     releasing, returned = pyqtSignal(object), pyqtSignal(object)
+    set_up = pyqtSignal()
     _called = pyqtSignal(object)
 
     def __init__(self) -> None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
-from .locations import SCHEMA, backend_environment, backend_python
-from .processes import lines_of, started
+from .locations import SCHEMA, backend_environment, backend_python, installation, own_python
+from .processes import BACKEND, lines_of, started
 
 SET_UP = "Choose Plugins > Skyfauna > Set up Skyfauna."
 _LINES_KEPT = 20
@@ -23,21 +23,23 @@ def command_line(arguments: Sequence[str], python: Path | None = None) -> list[s
         raise QgsProcessingException(f"Skyfauna is not set up yet. {SET_UP}")
     if not python.is_file():
         raise QgsProcessingException(f"Skyfauna's backend is no longer at {python}. {SET_UP}")
-    # Unlike -I, these leave PYTHONHOME in force, which the Python in some QGIS builds needs.
-    return [str(python), "-s", "-P", "-X", "utf8", "-m", "skyfauna", "--json", *arguments]
+    return [str(python), *BACKEND, *arguments]
 
 
 def run(
     arguments: Sequence[str],
     feedback: QgsProcessingFeedback,
     python: Path | None = None,
-    more: Mapping[str, str] | None = None,
+    added: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The command's result event. Raises if it fails or is cancelled. There is no time limit."""
+    """The command's result event. Raises if it fails or is cancelled. There is no time limit.
+
+    An extra that the command wants, and that is not among those just `added`, is installed.
+    """
     command = command_line(arguments, python)
     chatter: deque[str] = deque(maxlen=_LINES_KEPT)
     ending, stage = None, ""
-    with started(command, {**backend_environment(Path(command[0])), **(more or {})}) as process:
+    with started(command, backend_environment()) as process:
         for line in lines_of(process, feedback):
             if not line.startswith('{"event"'):
                 chatter.append(line)
@@ -57,6 +59,11 @@ def run(
                 ending = event
     if ending and ending["event"] == "result":
         return dict(ending)
+    extra = ending and ending.get("extra")
+    if extra and extra not in added and Path(command[0]) == own_python():
+        with installation(feedback) as backend:
+            backend.add(extra)
+        return run(arguments, feedback, python, [*added, extra])
     if ending and process.returncode != 1:
         raise QgsProcessingException(ending["message"])
     raise QgsProcessingException(

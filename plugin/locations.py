@@ -5,19 +5,23 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.parse import quote
 
 from processing.core.ProcessingConfig import ProcessingConfig
-from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsSettings
-from qgis.PyQt.QtNetwork import QNetworkProxy
+from qgis.core import QgsApplication, QgsProcessingException, QgsProcessingFeedback, QgsSettings
+from qgis.PyQt.QtCore import QLockFile
 
+from . import network
+from .installer.installation import Installation
+from .installer.stamp import Stamp, python_in, source_hash
 from .processes import clean_environment
 
 ROOT = Path(__file__).resolve().parents[1]
 SCHEMA = json.loads((ROOT / "plugin" / "schema.json").read_bytes())
 PYTHON_SETTING, MODELS_SETTING = "SKYFAUNA_PYTHON", "SKYFAUNA_MODELS"
-STAMP = "installed.json"
+SOURCE_SETTING = "SKYFAUNA_SOURCE"
 
 
 def own_folder() -> Path:
@@ -26,10 +30,6 @@ def own_folder() -> Path:
         # The profile roams between computers, and its path is too long for torch's files.
         return Path(os.environ["LOCALAPPDATA"], "skyfauna", "env")
     return Path(QgsApplication.qgisSettingsDirPath(), "skyfauna", "env")
-
-
-def python_in(folder: Path) -> Path:
-    return folder / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
 
 
 def chosen(setting: str) -> str:
@@ -41,40 +41,42 @@ def choose(setting: str, value: str) -> None:
     QgsSettings().sync()
 
 
+def own_python() -> Path | None:
+    """That of a finished set-up."""
+    stamp = Stamp.read(own_folder())
+    return python_in(own_folder() / stamp.venv) if stamp else None
+
+
+def is_outdated() -> bool:
+    stamp = Stamp.read(own_folder())
+    return stamp is not None and stamp.source != source_hash(ROOT)
+
+
 def backend_python() -> Path | None:
     """The user's own choice, a finished set-up, or a checkout's environment."""
     if chosen(PYTHON_SETTING):
         return Path(chosen(PYTHON_SETTING))
-    if (own_folder() / STAMP).exists():
-        return python_in(own_folder())
-    return python_in(ROOT / ".venv") if python_in(ROOT / ".venv").exists() else None
+    checkout = python_in(ROOT / ".venv")
+    return own_python() or (checkout if checkout.exists() else None)
 
 
-def stamp() -> dict[str, str]:
-    try:
-        return dict(json.loads((own_folder() / STAMP).read_bytes()))
-    except (OSError, ValueError):
-        return {}
-
-
-def child_environment() -> dict[str, str]:
-    """With the web proxy of QGIS's options, unless the environment names one."""
-    environment, proxy = (
-        clean_environment(os.environ),
-        QgsNetworkAccessManager.instance().fallbackProxy(),
-    )
-    named = any(name.lower() == "https_proxy" for name in environment)
-    if proxy.type() == QNetworkProxy.ProxyType.HttpProxy and proxy.hostName() and not named:
-        login = f"{quote(proxy.user(), '')}:{quote(proxy.password(), '')}@" if proxy.user() else ""
-        address = f"http://{login}{proxy.hostName()}:{proxy.port()}"
-        environment.update(HTTP_PROXY=address, HTTPS_PROXY=address)
-    return environment
-
-
-def backend_environment(python: Path) -> dict[str, str]:
-    environment = child_environment()
-    if python == python_in(own_folder()) and stamp().get("home"):
-        environment["PYTHONHOME"] = stamp()["home"]
+def backend_environment(python: Path | None = None) -> dict[str, str]:
+    environment = network.passed_on(clean_environment(os.environ), own_folder().parent)
     if chosen(MODELS_SETTING):
         environment[MODELS_SETTING] = chosen(MODELS_SETTING)
     return environment
+
+
+@contextmanager
+def installation(feedback: QgsProcessingFeedback) -> Iterator[Installation]:
+    """For one window at a time."""
+    own_folder().mkdir(parents=True, exist_ok=True)
+    lock = QLockFile(str(own_folder().with_name("installing.lock")))
+    lock.setStaleLockTime(0)
+    if not lock.tryLock(0):
+        raise QgsProcessingException("Skyfauna is being set up in another window, so wait for it.")
+    try:
+        sources, trusted = chosen(SOURCE_SETTING), network.authorities()
+        yield Installation(ROOT, own_folder(), backend_environment(), feedback, sources, trusted)
+    finally:
+        lock.unlock()

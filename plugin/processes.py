@@ -8,7 +8,7 @@ import signal
 import subprocess  # nosec B404
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,7 +17,9 @@ from qgis.core import QgsFeedback, QgsProcessingException
 # QGIS's own libraries and data must not leak into the backend. Its proxy settings must.
 _STRIPPED = ("PYTHON", "PROJ_", "GDAL_", "LD_", "DYLD_", "QT_")
 _KEPT = ("GDAL_HTTP_",)
-_POLL_S, _GRACE_S = 0.1, 1.0
+POLL_S, _GRACE_S = 0.1, 1.0  # together well within the 2 s that cancelling may take
+CANCELLED = "Cancelled: run it again to resume where it stopped."
+BACKEND = "-I", "-X", "utf8", "-m", "skyfauna", "--json"
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
 
@@ -66,13 +68,28 @@ def lines_of(process: subprocess.Popen[str], feedback: QgsFeedback) -> Iterator[
     threading.Thread(target=read, daemon=True).start()
     while not feedback.isCanceled():
         try:
-            line = lines.get(timeout=_POLL_S)
+            line = lines.get(timeout=POLL_S)
         except queue.Empty:
             continue
         if line is None:
             return
         yield line
-    raise QgsProcessingException("Cancelled. Running it again resumes where it stopped.")
+    raise QgsProcessingException(CANCELLED)
+
+
+def output_of(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    feedback: QgsFeedback,
+    follow: Callable[[str], None] = lambda line: None,
+) -> tuple[int, list[str]]:
+    """Its exit status and its lines, which `follow` sees as they come."""
+    lines = []
+    with started(command, environment) as process:
+        for line in lines_of(process, feedback):
+            lines.append(line.strip())
+            follow(lines[-1])
+    return process.returncode, lines
 
 
 def _stop(process: subprocess.Popen[str]) -> None:
@@ -82,6 +99,7 @@ def _stop(process: subprocess.Popen[str]) -> None:
         taskkill = Path(os.environ["SYSTEMROOT"], "System32", "taskkill.exe")
         tree = [str(taskkill), "/F", "/T", "/PID", str(process.pid)]
         subprocess.run(tree, capture_output=True, creationflags=_NO_WINDOW)  # nosec B603
+        process.kill()  # some workplaces block taskkill
     else:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGTERM)

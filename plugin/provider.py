@@ -9,11 +9,12 @@ from qgis.core import QgsApplication, QgsProcessingModelAlgorithm, QgsProcessing
 from qgis.PyQt.QtGui import QIcon
 
 from ..processing_algorithms import ALGORITHMS
-from .locations import MODELS_SETTING, PYTHON_SETTING, ROOT, SCHEMA
+from .locations import MODELS_SETTING, PYTHON_SETTING, ROOT, SCHEMA, SOURCE_SETTING
 
 _SETTINGS = {
     PYTHON_SETTING: ("Python of an existing backend", Setting.FILE),
     MODELS_SETTING: ("Folder of models", Setting.FOLDER),
+    SOURCE_SETTING: ("Another package source", Setting.STRING),
 }
 
 

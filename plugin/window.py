@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,10 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QPushButton
 
 from .actions import Actions
-from .handover import file_of
-from .installer import is_outdated
-from .locations import ROOT, backend_python, own_folder, python_in
+from .handover import HANDOVER, file_of
+from .locations import ROOT, backend_python, is_outdated, own_python
 from .review.workspace import Workspace
+from .sample import Sample
 
 _MENU = "&Skyfauna"
 
@@ -28,10 +29,12 @@ class Window:
         self._toolbar = iface.addToolBar("Skyfauna")
         self._toolbar.setObjectName("Skyfauna")
         self._toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.sample = Sample(iface, self.review)
         self.entries = {}
         for text, icon, action, on_toolbar in (
             ("Count animals…", QIcon(str(ROOT / "plugin" / "icon.svg")), self.count, True),
             ("Review", QgsApplication.getThemeIcon("/mIconSuccess.svg"), self.review, True),
+            ("Count a sample survey", QIcon(), self.count_sample, False),
             ("Set up Skyfauna…", QIcon(), partial(self.open, "setup"), False),
             ("Diagnose…", QIcon(), partial(self.open, "diagnose"), False),
         ):
@@ -40,12 +43,16 @@ class Window:
             iface.addPluginToMenu(_MENU, entry)
             if not on_toolbar:
                 self._toolbar.removeAction(entry)
+        HANDOVER.set_up.connect(self._offer_sample)
+        set_up = partial(self.open, "setup")
         if not backend_python():
-            self._offer("It needs to download its libraries and models, once.", "Set up")
-        elif backend_python() == python_in(own_folder()) and is_outdated():
-            self._offer("The plugin is newer than its backend.", "Upgrade")
+            self._offer("It needs to download its libraries and models, once.", "Set up…", set_up)
+        elif backend_python() == own_python() and is_outdated():
+            self._offer("The plugin is newer than its backend.", "Upgrade…", set_up)
 
     def dispose(self) -> None:
+        HANDOVER.set_up.disconnect(self._offer_sample)
+        self.sample.cancel()
         for entry in self.entries.values():
             self._iface.removePluginMenu(_MENU, entry)
         self.actions.dispose()
@@ -53,17 +60,29 @@ class Window:
         self.dock.deleteLater()
         self._toolbar.deleteLater()
 
-    def _offer(self, text: str, verb: str) -> None:
+    def _offer_sample(self) -> None:
+        self._offer(
+            "It is ready. A sample takes a minute.", "Count a sample survey", self.count_sample
+        )
+
+    def _offer(self, text: str, verb: str, action: Callable[[], None]) -> None:
         bar = self._iface.messageBar()
-        message, self.offer = bar.createMessage("Skyfauna", text), QPushButton(f"{verb}…")
-        self.offer.clicked.connect(lambda: self.open("setup"))
+        message, self.offer = bar.createMessage("Skyfauna", text), QPushButton(verb)
         self.offer.clicked.connect(lambda: bar.popWidget(message))
+        self.offer.clicked.connect(lambda: action())
         message.layout().addWidget(self.offer)
         bar.pushWidget(message, Qgis.MessageLevel.Info, 0)
 
     def open(self, name: str) -> None:
         self.dialog = dialog = processing.createAlgorithmDialog(f"skyfauna:{name}")
-        dialog.show()
+        # From QGIS 4.2 it is a widget inside a dock or a dialog, which show() would leave hidden.
+        getattr(dialog, "showWidget", dialog.show)()
+
+    def count_sample(self) -> None:
+        if backend_python():
+            self.sample.start()
+        else:
+            self.open("setup")
 
     def count(self) -> None:
         self.open("survey" if backend_python() else "setup")

@@ -3,6 +3,7 @@
 from .audit import Audit
 from .catalogue import Catalogue
 from .clear_cache import ClearCache
+from .demo import Demo
 from .detect import Detect
 from .diagnose import Diagnose
 from .estimate import Estimate
@@ -41,6 +42,7 @@ ALGORITHMS = (
     ImportLabels,
     Evaluate,
     SetUp,
+    Demo,
     Diagnose,
     Models,
     ClearCache,

@@ -12,8 +12,8 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import qVersion
 
-from ..plugin import installer, launcher
-from ..plugin.locations import SCHEMA, backend_python
+from ..plugin import launcher
+from ..plugin.locations import SCHEMA, backend_python, is_outdated
 from .base import Described, Values
 
 
@@ -32,7 +32,7 @@ class Diagnose(Described):
         lines = [
             f"Plugin {SCHEMA['version']} in QGIS {Qgis.version()}, Qt {qVersion()}, Python "
             f"{platform.python_version()}, {platform.platform()}",
-            f"Backend: {backend_python()}{', which needs an upgrade' * installer.is_outdated()}",
+            f"Backend: {backend_python()}{', which needs an upgrade' * is_outdated()}",
         ]
         try:
             lines += launcher.run(["diagnose"], feedback)["summary"]

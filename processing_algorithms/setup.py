@@ -7,16 +7,21 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingParameterBoolean,
+    QgsProcessingParameterEnum,
     QgsProcessingParameterFile,
     QgsProcessingParameterString,
+    QgsSettings,
 )
 
-from ..plugin import installer, launcher
+from ..plugin import launcher
 from ..plugin.handover import HANDOVER
-from ..plugin.locations import MODELS_SETTING, PYTHON_SETTING, choose
+from ..plugin.installer.advice import NVIDIA_GB, SMALL_GB
+from ..plugin.locations import MODELS_SETTING, PYTHON_SETTING, SOURCE_SETTING, choose, installation
 from .base import Described, Values
 
-_MODELS = "dinov2", "owlvit"
+_FIRST_MODEL = "dinov2"  # all that a count of one species downloads
+_TORCH_SETTING = "skyfauna/torch"
+_NVIDIA = {"auto": None, "cpu": False, "nvidia": True}
 
 
 class SetUp(Described):
@@ -24,8 +29,9 @@ class SetUp(Described):
     title = "Set up Skyfauna"
     section = "Set-up"
     advice = (
-        f"Press Run. It downloads up to {installer.DOWNLOAD_GB} GB of libraries and 0.7 GB of "
-        f"models, needs {installer.DISK_GB} GB of disk, and takes some minutes. QGIS itself is not "
+        f"Press Run. It downloads {SMALL_GB[0]} GB of libraries, which take {SMALL_GB[1]} GB of "
+        f"disk, and a model of 0.1 GB. With a recent NVIDIA card the libraries are {NVIDIA_GB[0]} "
+        f"GB, and take {NVIDIA_GB[1]} GB, unless you choose cpu below. QGIS itself is not "
         "changed.\n\nYou can cancel, and run it again later. Run it after each upgrade too."
     )
 
@@ -34,8 +40,18 @@ class SetUp(Described):
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.add(
-            QgsProcessingParameterBoolean("DOWNLOAD", "Download the models now", True),
-            "Otherwise each is downloaded when it is first used.",
+            QgsProcessingParameterBoolean("DOWNLOAD", "Download the model now", True),
+            "Otherwise it is downloaded when it is first used, as every other model is.",
+        )
+        self.add(
+            QgsProcessingParameterEnum(
+                "TORCH",
+                "Build of torch",
+                [*_NVIDIA],
+                usesStaticStrings=True,
+                defaultValue=QgsSettings().value(_TORCH_SETTING, "auto"),
+            ),
+            "auto takes the small build, unless there is an NVIDIA card that torch can use.",
         )
         self.add(
             QgsProcessingParameterBoolean("REPAIR", "Repair: install everything afresh", False),
@@ -54,29 +70,37 @@ class SetUp(Described):
         )
         self.add_advanced(
             QgsProcessingParameterString("SOURCE", "Another package source", optional=True),
-            "An index for pip to use too, such as PyTorch's own, with its CPU and CUDA builds.",
+            "Indexes to use beside the usual one, with spaces between. torch then comes from them "
+            "or from the usual one. It is remembered, under Settings > Options > Processing.",
         )
 
     def processAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        python, models, source = (
+        python, models, source, torch = (
             self.parameterAsString(values, name, context).strip()
-            for name in ("PYTHON", "MODELS", "SOURCE")
+            for name in ("PYTHON", "MODELS", "SOURCE", "TORCH")
         )
         if models and not Path(models).is_dir():
             raise QgsProcessingException(f"{models} is not a folder.")
+        if source:
+            choose(SOURCE_SETTING, source)
         if not python:
-            with HANDOVER.backend_idle():
-                installer.install(
-                    self.parameterAsBoolean(values, "REPAIR", context), source, feedback
-                )
+            QgsSettings().setValue(_TORCH_SETTING, torch)
+            with HANDOVER.backend_idle(), installation(feedback) as backend:
+                backend.install(self.parameterAsBoolean(values, "REPAIR", context), _NVIDIA[torch])
         elif broken := launcher.run(["diagnose"], feedback, Path(python))["broken"]:
             raise QgsProcessingException(f"In {python}, these do not load: {', '.join(broken)}.")
         choose(PYTHON_SETTING, python)
         if models:
             choose(MODELS_SETTING, models)
-        for model in _MODELS if self.parameterAsBoolean(values, "DOWNLOAD", context) else ():
-            launcher.run(["models", "download", model], feedback)
-        feedback.pushInfo("Skyfauna is ready. Close this, and press Count animals on the toolbar.")
+        if self.parameterAsBoolean(values, "DOWNLOAD", context):
+            launcher.run(["models", "download", _FIRST_MODEL], feedback)
+        feedback.pushInfo("Skyfauna is ready. Close this, and try the sample or Count animals.")
+        return {}
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        HANDOVER.set_up.emit()
         return {}

@@ -35,6 +35,18 @@ def test_the_zip_is_a_plugin_with_the_backend_inside(tmp_path):
     assert path.stat().st_size < 25_000_000
 
 
+def test_the_plugin_repositorys_addresses_are_asked_for_and_never_made_up(tmp_path):
+    package = [sys.executable, ROOT / "tools" / "package.py", tmp_path]
+    given = ["--email=a@example.org", "--homepage=https://example.org"]
+    done = subprocess.run([*package, *given], capture_output=True, text=True)
+    assert "also needs --repository, --tracker." in done.stderr
+    metadata = configparser.ConfigParser()
+    with zipfile.ZipFile(done.stdout.strip()) as archive:
+        metadata.read_string(archive.read("skyfauna_qgis/metadata.txt").decode())
+    assert metadata["general"]["email"] == "a@example.org" and "tracker" not in metadata["general"]
+    assert subprocess.run([*package, "--tracker=none"], capture_output=True).returncode == 2
+
+
 def test_the_wheel_carries_the_shipped_models(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "-o", tmp_path, ROOT], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as archive:

@@ -1,9 +1,11 @@
 """Paths: how they are spelt, stored and checked."""
 
+import ctypes
 import hashlib
 import os
 import re
 import shutil
+import sys
 import tempfile
 import unicodedata
 from collections import defaultdict
@@ -33,6 +35,18 @@ def several(given: Any) -> list[Any]:
     if isinstance(given, Iterable) and not isinstance(given, str):
         return list(given)
     return [] if given is None else [given]
+
+
+def allow_long_paths() -> None:
+    """Lift Windows' limit of 260 characters for this process, and so for GDAL and SQLite too.
+
+    The setting for it needs an administrator. This sets the bit that the setting would set,
+    IsLongPathAwareProcess, as every program written in Go does.
+    """
+    if sys.platform == "win32":
+        process_block = ctypes.windll.ntdll.RtlGetCurrentPeb
+        process_block.restype = ctypes.POINTER(ctypes.c_uint8)
+        process_block()[3] |= 0x80
 
 
 def cache_folder() -> Path:

@@ -138,18 +138,29 @@ def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
         raise UserError(f"The model in {folder} cannot be loaded ({error}).{mend}") from error
 
 
+@cache
+def _cuda_works() -> bool:
+    """torch calls a card available even if it no longer has code for it."""
+    import torch
+
+    try:
+        return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1).item())
+    except RuntimeError:
+        return False
+
+
 def runtime(device: str) -> "tuple[torch.device, torch.dtype]":
     """The device, and the fastest precision that it has in hardware."""
     import torch
 
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    present = {"cuda": _cuda_works, "mps": torch.backends.mps.is_available}
     if device == "auto":
-        device = next((name for name, there in present.items() if there), "cpu")
+        device = next((name for name, there in present.items() if there()), "cpu")
     if device == "cpu":
         # Without these instructions bf16 is emulated, and far slower than fp32.
         has = torch.cpu.get_capabilities()
         native = has.get("amx_bf16") or has.get("avx512_bf16")
         return torch.device(device), torch.bfloat16 if native else torch.float32
-    if not present[device]:
-        raise UserError(f"--device {device} is not available on this computer.")
+    if not present[device]():
+        raise UserError(f"--device {device} is not available on this computer, with this torch.")
     return torch.device(device), torch.float16

@@ -10,7 +10,9 @@ import os
 import secrets
 import shutil
 import sqlite3
+import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +24,7 @@ from skyfauna.errors import UserError
 from skyfauna.files import Location
 
 _WHOLE = ".whole"
+_PATIENCE_S = 2  # a guess at how long a virus scanner or a map being drawn holds a file
 
 
 @contextmanager
@@ -51,6 +54,7 @@ def check_output(
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UserError(f"{output} cannot be written: {folder} is not a writable folder.")
     _check_closed(output)
+    _check_free(output)
     _tidy(output)
 
 
@@ -67,6 +71,9 @@ def replacing(output: Path, whole_folder: bool = False) -> Iterator[Path]:
             for file in (files := _files(scratch)):
                 with file.open("rb+") as stream:
                     os.fsync(stream.fileno())  # a full disk may show only now
+            for file in files:  # all or none: one side file may be open in a spreadsheet
+                _check_free(output.parent / file.relative_to(scratch))
+                _check_free(file)
             if whole_folder and output.exists():
                 output.rmdir()
             if whole_folder or files == [scratch / output.name]:
@@ -122,6 +129,21 @@ def _move_in(scratch: Path, output: Path) -> None:
         place.parent.mkdir(exist_ok=True)
         file.replace(place)
     shutil.rmtree(scratch)
+
+
+def _check_free(file: Path) -> None:
+    """Windows can neither rename nor replace a file that a program has open."""
+    end = time.monotonic() + _PATIENCE_S
+    while sys.platform == "win32" and file.is_file():
+        try:
+            file.rename(file)
+            return
+        except PermissionError:
+            if time.monotonic() > end:
+                raise UserError(
+                    f"{file} is open in another program. Close it there, or choose another name."
+                ) from None
+            time.sleep(0.1)
 
 
 def _check_closed(database: Path) -> None:

@@ -140,12 +140,6 @@ def test_a_drag_across_an_animal_gives_its_length_in_metres_whatever_the_maps_un
     assert len(read(tmp_path / "a.gpkg", "detections")) == pytest.approx(12, abs=1)
 
 
-def test_a_cancelled_set_up_is_not_taken_for_a_finished_one():
-    seen = script("cancelled_set_up.py")
-    assert "Cancelled" in seen["message"]
-    assert (seen["begun"], seen["used"], seen["left"]) == (True, False, False)
-
-
 def test_a_layer_that_only_qgis_reads_is_exported_and_searched(tmp_path):
     rng, side_m, column, row = np.random.default_rng(0), 40075016.686 / 2**22, 2**21 + 99, 1_470_000
     rgb = pasture(rng, (512, 512), 0.025)

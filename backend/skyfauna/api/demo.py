@@ -42,7 +42,8 @@ def demo(
         raise UserError(f"{folder} holds a survey, which would be lost. Choose another folder.")
     true = simulate(folder, simulation, reporter).figures
     mosaic, geopackage = folder / flight.ORTHOMOSAIC, folder / "survey.gpkg"
-    found = survey([folder / flight.PHOTOS], folder, wanted, reporter=reporter).figures
+    counted = survey([folder / flight.PHOTOS], folder, wanted, reporter=reporter)
+    found = counted.figures
     in_mosaic = detect([mosaic], folder / "orthomosaic.gpkg", wanted, reporter=reporter).figures
     scored = evaluate(geopackage, folder / flight.TRUTH, reporter=reporter).figures
     counts = f"{found['individuals']} found, {true['photographed']} true"
@@ -58,6 +59,5 @@ def demo(
         f"Open {folder / 'demo.qgs'} in QGIS, or look at {folder / 'map.png'}.",
     ]
     figures = {"simulated": True, "found": found["individuals"], "true": true["photographed"]}
-    return Result(
-        summary, figures | {"in_mosaic": in_mosaic["detections"], "f1": scored["f1"]}, folder
-    )
+    figures |= {"in_mosaic": in_mosaic["detections"], "f1": scored["f1"]}
+    return Result(summary, figures | {"survey": str(geopackage.absolute())}, folder, counted.layers)

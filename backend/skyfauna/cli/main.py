@@ -16,12 +16,16 @@ from skyfauna import __version__
 from skyfauna.cli.commands import COMMANDS, Command, Parameter
 from skyfauna.cli.output import JsonLines, Output, Terminal
 from skyfauna.errors import UserError
+from skyfauna.extras import lacking
+from skyfauna.files import allow_long_paths
 
 _STOPPED = 130
 _JSON = Parameter("json", "Print JSON lines on standard output.", bool, ("--json",), False)
 
 
 def main() -> None:
+    allow_long_paths()
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     if (status := run(sys.argv[1:])) == _STOPPED:
         os._exit(status)  # a usual exit would wait for the tiles that other threads have begun
@@ -52,6 +56,12 @@ def run(arguments: Sequence[str]) -> int:
         output.error(f"A file could not be used: {error}.")
         return 2
     except Exception as error:
+        if extra := lacking(error):
+            how = f'Run: pip install "skyfauna[{extra}]"'
+            output.error(
+                f"This needs the extra '{extra}', which is not installed. {how}", extra=extra
+            )
+            return 2
         traceback.print_exc()
         output.error(f"Skyfauna has a fault. Please report it: {error!r}")
         return 1

@@ -1,7 +1,6 @@
 """What a command prints: JSON lines for a program, or progress bars and sentences for a person."""
 
 import json
-import sys
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -31,7 +30,7 @@ class Output(Reporter):
     def result(self, result: "Result") -> None:
         raise NotImplementedError
 
-    def error(self, message: str) -> None:
+    def error(self, message: str, **details: str) -> None:
         raise NotImplementedError
 
 
@@ -58,8 +57,8 @@ class JsonLines(Output):
             "result", **result.figures, output=output, layers=result.layers, summary=result.summary
         )
 
-    def error(self, message: str) -> None:
-        self._emit("error", message=message)
+    def error(self, message: str, **details: str) -> None:
+        self._emit("error", message=message, **details)
 
 
 class Terminal(Output):
@@ -97,10 +96,9 @@ class Terminal(Output):
 
     def result(self, result: "Result") -> None:
         self._stop()
-        sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
         print(*result.summary, *([f"Wrote {result.output}"] if result.output else []), sep="\n")
 
-    def error(self, message: str) -> None:
+    def error(self, message: str, **details: str) -> None:
         self._stop()
         self._console.print(f"Error: {message}", style="red")
 

@@ -1,0 +1,39 @@
+"""What to tell the user: how large a set-up is, and what to do when one fails."""
+
+from __future__ import annotations
+
+import re
+
+# Download and disk in GB, without models, rounded up from benchmarks/set_up.py on Linux.
+SMALL_GB, NVIDIA_GB = (0.5, 1.4), (3.5, 6.5)
+EXTRA_MB = 100  # the download for the largest extra, rounded up
+CPP_RUNTIME = (
+    "torch does not load without Microsoft's Visual C++ runtime, so install it from "
+    "https://aka.ms/vs/17/release/vc_redist.x64.exe and run Set up again."
+)
+DOES_NOT_LOAD = (
+    "The new backend does not load, so check that no virus scanner blocks it, and run Set up "
+    "again with Repair ticked."
+)
+# The first row that the tool's output matches holds.
+_REMEDIES = (
+    (r"no space left|not enough space|quota exceeded", "free some disk space"),
+    (
+        r"certificate|unknownissuer",
+        "add your network's certificate authority under Settings > Options > Authentication",
+    ),
+    (r"\b407\b|proxy|tunnel", "check the proxy under Settings > Options > Network"),
+    (r"hash mismatch|do not match the hashes", "try another network, as a download was altered"),
+    (
+        r"no version of torch==\S+\+cpu",
+        "add or choose a package source that has the CPU build of torch, or clear that setting",
+    ),
+    (r"no solution found", "check the other package source, or install a newer plugin"),
+    (r"denied|used by another process", "close other QGIS windows, check the folder's rights"),
+    ("", "check the network connection"),
+)
+
+
+def after_failure(stage: str, output: str) -> str:
+    remedy = next(text for sign, text in _REMEDIES if re.search(sign, output, re.IGNORECASE))
+    return f"{stage} failed: {remedy}, and run it again to resume."
