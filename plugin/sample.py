@@ -46,7 +46,7 @@ class Sample:
         self._iface.mapCanvas().zoomToFullExtent()
         self._review(self._folder / "survey.gpkg")
         found, true = results["FOUND"], results["TRUE"]
-        self._say(f"It counted {found} of the {true} simulated cattle. Now check its boxes.", 0)
+        self._say(f"It counted {found} of the {true} simulated cattle.", 0)
 
     def _say(self, text: str, seconds: int) -> None:
         self._iface.messageBar().pushMessage("Skyfauna", text, Qgis.MessageLevel.Info, seconds)

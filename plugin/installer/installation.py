@@ -27,8 +27,11 @@ from .stamp import NAME, Stamp, python_in, source_hash
 
 _LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
 _LINES_SHOWN = 12
-# torch's own tests, and what only compiling against it needs.
-_UNUSED = "torch/include", "torch/test", "torch/bin/*test*", "torch/bin/*Test", "torch/lib/*.lib"
+# The libraries' own tests, and what only compiling against torch needs: 0.25 GB on Linux.
+_UNUSED = (
+    *("torch/include", "torch/lib/*.lib", "torch/bin/protoc*"),
+    *("torch/test", "torch/bin/test_*", "pandas/tests", "scipy/**/tests", "matplotlib/tests"),
+)
 
 
 @dataclass

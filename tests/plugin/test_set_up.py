@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -13,6 +14,7 @@ from uv import find_uv_bin
 
 import servers
 import without_qgis
+from first_minutes import build_zip, first_minutes
 from helpers import ROOT
 from without_qgis import Feedback, Refusal
 
@@ -84,6 +86,15 @@ def test_an_upgrade_fetches_only_the_libraries_that_changed_and_keeps_the_extras
 
 def test_repair_replaces_a_damaged_library(seen):
     assert (seen["repair"]["has"], seen["repair"]["folders"]) == (["2+cpu", "3"], 1)
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
+def test_after_set_up_one_button_counts_the_sample_and_opens_it_for_review(tmp_path):
+    shown = first_minutes(tmp_path, build_zip(tmp_path), {"PYTHON": sys.executable})
+    assert shown["button"] == "Count a sample survey"
+    assert re.search(r"counted 1[123] of the 12 simulated cattle", shown["message"])
+    assert {"detections", "individuals"} <= set(shown["layers"])
+    assert shown["reviewing"].endswith("skyfauna/sample/survey.gpkg")
 
 
 def uv(*words, text=None, **environment):

@@ -5,6 +5,7 @@ import os
 import runpy
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -60,10 +61,9 @@ def flight(request, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
 def test_from_the_zip_to_the_report(flight, tmp_path):
-    seen = in_a_window(tmp_path, **flight, seconds=108 if WHOLE else 8)
+    seen = in_a_window(tmp_path, **flight, python=sys.executable, seconds=108 if WHOLE else 8)
     print(seen)
     assert "error" not in seen, seen["error"]
-    assert list((tmp_path / "profil d'été").glob("profiles/*/skyfauna/env/installed.json"))
     assert 8 <= seen["counted"] <= 25
     crops = seen["crops"]
     assert crops >= 40 and (seen["judged"]["accepted"], seen["judged"]["rejected"]) == (

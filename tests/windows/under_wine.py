@@ -117,9 +117,9 @@ class Windows:
         return self.do(do, words=words, **asked)
 
     def running(self):
-        """Its Pythons and uvs."""
-        lines = self.call("wine", "tasklist").stdout.decode(errors="replace").lower()
-        return lines.count("python.exe") + lines.count("uv.exe")
+        """The backend's Pythons and uvs. Wine's own tasklist lists nothing."""
+        found = subprocess.run(["pgrep", "-cf", r"Local.skyfauna.env.*\.exe"], capture_output=True)
+        return int(found.stdout)
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ def windows(tmp_path_factory):
         yield made
     finally:
         subprocess.run(["wineserver", "-k"], env=made.environment)
-        pass  # TEMP
+        shutil.rmtree(made.folder)
 
 
 def chain(run, photos, folder):
@@ -193,7 +193,7 @@ def test_it_borrows_the_cpp_runtime_and_is_small(windows):
 def test_the_detections_are_those_of_linux(on_windows, on_linux):
     ours, theirs = (read(one / "linked.gpkg", "detections") for one in (on_windows, on_linux))
     assert len(theirs) > 12 and ours["image"].tolist() == theirs["image"].tolist()
-    box = ["xmin", "ymin", "xmax", "ymax"]
+    box = ["x0", "y0", "x1", "y1"]
     print(np.abs(ours[[*box, "score"]] - theirs[[*box, "score"]]).max())
     np.testing.assert_allclose(ours[box], theirs[box], atol=0.5)
     np.testing.assert_allclose(ours["score"], theirs["score"], atol=0.01)

@@ -1,0 +1,30 @@
+"""Starts QGIS's window on a new profile, for plugin/in_qgis/first_minutes.py."""
+
+import json
+import os
+import runpy
+import subprocess
+
+from helpers import ROOT
+
+
+def build_zip(folder):
+    return runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder)
+
+
+def first_minutes(folder, zip_file, values, linger_ms=0, **environment):
+    asked = {"folder": str(folder), "zip": str(zip_file), "values": values, "linger_ms": linger_ms}
+    script = ROOT / "tests" / "plugin" / "in_qgis" / "first_minutes.py"
+    screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1400x900x24"]
+    qgis = [ROOT / "run", "qgis-desktop", "--profiles-path", folder / "profil d'été", "--nologo"]
+    done = subprocess.run(
+        [*screen, *qgis, "--code", script],
+        env=os.environ | environment | {"FIRST_MINUTES": json.dumps(asked), "SKYFAUNA_PYTHON": ""},
+        capture_output=True,
+        text=True,
+        timeout=1500,
+    )
+    assert (folder / "seen.json").exists(), done.stdout + done.stderr
+    seen = json.loads((folder / "seen.json").read_text())
+    assert "error" not in seen, seen["error"]
+    return seen
