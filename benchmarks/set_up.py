@@ -2,8 +2,8 @@
 
     ./run python benchmarks/set_up.py FOLDER [--torch nvidia] [--python PREFIX] [--wheels FOLDER]
 
-Where their servers cannot be reached, a local one stands in for them: --python is a Python 3.11 that
-can be moved, such as conda-forge's, and --wheels holds CPU builds of torch and torchvision.
+Where their servers cannot be reached, a local one stands in: --python is a Python 3.11 that can
+be moved, such as conda-forge's, and --wheels holds CPU builds of torch and torchvision.
 """
 
 import argparse
@@ -65,11 +65,10 @@ def main() -> None:
         (public / name / wheel.name).symlink_to(wheel.resolve())
         changes[rf"(?m)^{name}==.*"], values["SOURCE"] = f"{name}=={version}", address
     repin(path := build_zip(folder), changes)
-    print(first_minutes(folder, path, values, linger_ms=10_000, **environment))
+    print(first_minutes(folder, path, values, linger_ms=10_000, patience_s=3600, **environment))
     sizes = re.findall(r"Downloading \S+ \(([\d.]+)([MG])iB\)", (folder / "set-up.log").read_text())
-    print(
-        f"Wheels over 1 MiB: {sum(float(n) * 1024 ** (2 + (u == 'G')) for n, u in sizes) / 1e9:.2f} GB"
-    )
+    wheels = sum(float(size) * 1024 ** (2 + (unit == "G")) for size, unit in sizes)
+    print(f"Wheels over 1 MiB: {wheels / 1e9:.2f} GB")
     (own,) = folder.glob("profil*/profiles/*/skyfauna/env/_*")
     for part in (*filter(Path.is_dir, own.iterdir()), folder / "hub"):
         print(f"{part.name}: {gigabytes(part):.3f} GB on disk")

@@ -59,7 +59,10 @@ class SetUp(Described):
         )
         self.add_advanced(
             QgsProcessingParameterFile(
-                "PYTHON", "Python of an existing environment", optional=True
+                "PYTHON",
+                "Python of an existing environment",
+                optional=True,
+                fileFilter="Any file (*)",
             ),
             "One in which this version of Skyfauna is installed. Nothing is then installed.",
         )

@@ -12,8 +12,14 @@ def build_zip(folder):
     return runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder)
 
 
-def first_minutes(folder, zip_file, values, linger_ms=0, **environment):
-    asked = {"folder": str(folder), "zip": str(zip_file), "values": values, "linger_ms": linger_ms}
+def first_minutes(folder, zip_file, values, linger_ms=0, patience_s=240, **environment):
+    asked = {
+        "folder": str(folder),
+        "zip": str(zip_file),
+        "values": values,
+        "linger_ms": linger_ms,
+        "patience_s": patience_s,
+    }
     script = ROOT / "tests" / "plugin" / "in_qgis" / "first_minutes.py"
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1400x900x24"]
     qgis = [ROOT / "run", "qgis-desktop", "--profiles-path", folder / "profil d'été", "--nologo"]
@@ -22,7 +28,7 @@ def first_minutes(folder, zip_file, values, linger_ms=0, **environment):
         env=os.environ | environment | {"FIRST_MINUTES": json.dumps(asked), "SKYFAUNA_PYTHON": ""},
         capture_output=True,
         text=True,
-        timeout=1500,
+        timeout=3 * patience_s,
     )
     assert (folder / "seen.json").exists(), done.stdout + done.stderr
     seen = json.loads((folder / "seen.json").read_text())

@@ -37,7 +37,8 @@ class Windows:
         } | {
             "WINEPREFIX": str(folder / "wine"),
             "WINEDEBUG": "-all",
-            "WINEDLLOVERRIDES": "ucrtbase,msvcp140,msvcp140_atomic_wait,vcruntime140,vcruntime140_1=n,b;mscoree,mshtml=",
+            "WINEDLLOVERRIDES": "ucrtbase,msvcp140,msvcp140_atomic_wait,vcruntime140,"
+            "vcruntime140_1=n,b;mscoree,mshtml=",
             "WINEPATH": on_drive(self.conda / "Library" / "bin"),
             "LC_ALL": "C.UTF-8",  # for which Wine's code page is 1252
             "KMP_AFFINITY": "disabled",  # torch's OpenMP asks what Wine cannot answer

@@ -20,6 +20,7 @@ def timed(name, button, until):
     began, cpu = time.monotonic(), sum(os.times()[2:4])
     button.click()
     while not until():
+        assert time.monotonic() < began + ASKED["patience_s"], f"{name} took too long."
         QTest.qWait(100)
     SEEN[name] = {"wall_s": time.monotonic() - began, "cpu_s": sum(os.times()[2:4]) - cpu}
 
