@@ -178,7 +178,7 @@ def test_dotdotgoose_points_are_on_the_unturned_picture(tmp_path):
     (tmp_path / "l.pnt").write_text(json.dumps({"points": points}))
     labels = read_labels(tmp_path / "l.pnt")
     assert labels.boxes[BOX].to_numpy()[0] == pytest.approx([150, 100, 150, 100])
-    assert len(labels.complete) == 2
+    assert len(labels.complete) == 2 and "empty: b.jpg" in labels.cautions[0]
 
 
 def test_cvat_and_labelme_shapes_become_the_boxes_around_them(tmp_path):

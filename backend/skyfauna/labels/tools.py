@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element  # nosec B405
 import numpy as np
 
 from skyfauna.errors import ImageError, UserError
+from skyfauna.events import some
 from skyfauna.imagery.photo import open_picture
 from skyfauna.labels.boxes import MALFORMED, Labels, Rows, around, read_json, stated_size, upright
 from skyfauna.labels.locating import Locator
@@ -32,7 +33,12 @@ def read_dotdotgoose(path: Path, among: Sequence[str]) -> Labels:
         # It shows what Pillow gives, which for a JPEG is the unturned picture.
         with suppress(ImageError), open_picture(image) as picture:
             sizes[image] = picture.size
-    return Labels(upright(rows, sizes, path), list(files.values()))
+    marked = {row[0] for row in rows}
+    bare = [Path(image).name for image in files.values() if image not in marked]
+    said = (
+        f"{path.name} does not say if these were looked at. They are taken as empty: {some(bare)}."
+    )
+    return Labels(upright(rows, sizes, path), list(files.values()), cautions=[said] if bare else [])
 
 
 def is_labelme(data: Any) -> bool:
