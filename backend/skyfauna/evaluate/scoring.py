@@ -7,7 +7,7 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.evaluate.metrics import outside_crowds, score
 from skyfauna.events import Findings, Reporter, counted, some
-from skyfauna.files import match_images
+from skyfauna.files import existing, match_images
 from skyfauna.labels.coco import read_coco, read_results
 from skyfauna.labels.reviewed import labels_on, read_labels
 from skyfauna.layers import schema
@@ -20,6 +20,8 @@ from skyfauna.survey.survey import Survey
 def scored(
     detections: Surveyish, labels: Surveyish, matching: EvaluateSettings, reporter: Reporter
 ) -> Findings:
+    if given := path_of(labels):
+        existing(given)  # before a large survey is opened
     if (path := path_of(detections)) and path.suffix.lower() == ".json":
         truth = read_labels(labels)
         found = read_results(path, read_coco(Path(str(labels))))

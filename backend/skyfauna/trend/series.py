@@ -59,7 +59,7 @@ def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
         raise UserError(
             f"{' and '.join(same['source'].unique())}: {day} has {len(same)} different counts "
             f"(label {label}, section {section}). Keep one, add them up, give each its full date, "
-            "or tell them apart in a column section or label."
+            "or tell them apart in a column section or label. `estimate --table` gives a survey's."
         )
     return rows.sort_values("year", kind="stable").reset_index(drop=True)
 
@@ -126,7 +126,8 @@ def _shares(cv: np.ndarray, table: Table) -> np.ndarray:
 
 def _dates(table: Table) -> pd.DataFrame:
     """`date` in ISO form, as exact as it was given. `year` has a fraction if it is `dated`."""
-    cells = [re.sub(rf"^{_YEAR}[.,]0+$", r"\1", cell) for cell in table.cells["date"]]
+    # A results table numbers the occasions of one day, as 2024-01-14 (2).
+    cells = [re.sub(rf"^{_YEAR}[.,]0+$| \(\d+\)$", r"\1", cell) for cell in table.cells["date"]]
     spans = [found for cell in cells if (found := _SEASON.fullmatch(cell))]
     # 2011-12 is December, unless the column also has the likes of 2012-13.
     seasons = all(str(int(one[1]) + 1).endswith(one[2]) for one in spans) and any(
