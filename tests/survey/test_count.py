@@ -125,6 +125,14 @@ def test_sparse_mosaics_that_partly_overlap_go_by_their_dates(tmp_path, blobs, d
     assert figures["by_occasion"] == (by_occasion or {"1": 3})
 
 
+def test_the_dates_in_sparse_mosaics_names_keep_them_apart(tmp_path, blobs):
+    for day, east, x in (("2024-06-02", 0, 40), ("2024-06-09", 300, 500)):
+        picture = field(600, 300, [(x, 90, x + 28, 104)]) + np.uint8(east // 15)
+        raster(tmp_path / f"beach_{day}.tif", picture, transform=UTM @ Affine.translation(east, 0))
+    result = api.survey(tmp_path, None, SEAL, linking=BY_PLACE, reporter=Heard())
+    assert [*result.figures["by_occasion"].values()] == [1, 1]
+
+
 def test_classes_that_were_not_asked_for_are_reported_with_their_number(
     tmp_path, monkeypatch, blobs
 ):

@@ -9,14 +9,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
 from scipy.special import expit, logit
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.suppression import suppress, touching_pairs
-from skyfauna.geometry import Array, centres, iou
-from skyfauna.imagery.pixels import Pixels
+from skyfauna.geometry import Array, areas, centres, iou
+from skyfauna.imagery.pixels import Pixels, box_sums
 from skyfauna.species import Species
 
 Weights = Mapping[str, float]
@@ -140,15 +139,12 @@ def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:
 
 def _warmth(grey: Array, boxes: Array) -> Array:
     """How much brighter the middle of each box is than a ring around it."""
-    sums = cv2.integral(np.ascontiguousarray(grey), sdepth=cv2.CV_64F)
     middle, half, size = centres(boxes), (boxes[:, 2:] - boxes[:, :2]) / 2, grey.shape[::-1]
 
     def total(scale: float) -> Array:
-        x0, y0 = np.floor(middle - half * scale).clip(0, np.subtract(size, 1)).astype(int).T
-        x1, y1 = (np.floor(middle + half * scale) + 1).clip(1, size).astype(int).T
-        return np.array(
-            [sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0], (x1 - x0) * (y1 - y0)]
-        )
+        start = np.floor(middle - half * scale).clip(0, np.subtract(size, 1))
+        whole = np.hstack([start, (np.floor(middle + half * scale) + 1).clip(1, size)]).astype(int)
+        return np.array([box_sums(grey, whole), areas(whole)])
 
     core, ring = total(0.5), total(2) - total(1.1)
     return np.arcsinh((core[0] / core[1] - ring[0] / np.maximum(ring[1], 1)) / _CONTRAST_STEP)

@@ -15,7 +15,7 @@ from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome
-from skyfauna.detect.tile_reader import Read, TileReader, valid_shares
+from skyfauna.detect.tile_reader import TileReader, valid_shares
 from skyfauna.geometry import areas
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.settings import DetectSettings
@@ -29,11 +29,11 @@ _LEAST_VALID_BOX, _WEAK = 0.9, 0.65
 
 @dataclass
 class _Step:
-    """One tile on its way through. It has a batch, or an outcome, or waits for a batch to fill."""
+    """One tile on its way through. Once its outcome is final, it has no pixels."""
 
-    read: Read
+    outcome: Outcome
+    pixels: Pixels | None
     key: bytes
-    outcome: Outcome | None = None
     batch: Future[None] | None = None
     raw: Boxes | None = None
     """What the model said, until it is in the cache."""
@@ -98,12 +98,12 @@ class Runner:
                 step.batch.result()
             if step.raw is not None:
                 self.cache.put(step.key, step.raw)
-            return step.outcome or Outcome(step.read.part, step.read.content_hash)
+            return step.outcome
 
         with ExitStack() as stack:
             for step in stack.enter_context(closing(_ahead(self._steps(jobs)))):
                 waiting.append(step)
-                if step.read.pixels and not self._from_cache(step, step.read.pixels):
+                if step.pixels and not self._from_cache(step, step.pixels):
                     lanes = lanes or stack.enter_context(self._capacity.executor())
                     filling.append(step)
                     if len(filling) >= self._capacity.batch_size:
@@ -118,9 +118,9 @@ class Runner:
 
     def _steps(self, jobs: Iterable[Job]) -> Generator[_Step, None, None]:
         with closing(self.reader.all_of(jobs)) as reads:
-            for read in reads:
-                keyed = read.pixels if self.cache.in_use else None
-                yield _Step(read, key_of(keyed, self.detector) if keyed else b"")
+            for outcome, pixels in reads:
+                key = key_of(pixels, self.detector) if pixels and self.cache.in_use else b""
+                yield _Step(outcome, pixels, key)
 
     def _from_cache(self, step: _Step, pixels: Pixels) -> bool:
         if (known := self.cache.get(step.key, self.detector.needs_features)) is not None:
@@ -128,7 +128,7 @@ class Runner:
         return known is not None
 
     def _detect(self, steps: Sequence[_Step]) -> None:
-        tiles = [step.read.pixels for step in steps if step.read.pixels]
+        tiles = [step.pixels for step in steps if step.pixels]
         results = self._capacity.through(self.detector.detect, tiles)
         for step, pixels, boxes in zip(steps, tiles, results, strict=True):
             step.raw = boxes
@@ -142,18 +142,14 @@ class Runner:
         boxes = boxes[valid_shares(pixels, boxes.xyxy) >= _LEAST_VALID_BOX]
         boxes = replace(boxes, xyxy=pixels.to_source(boxes.xyxy))
         strong = boxes.scores >= self.threshold
-        step.outcome = Outcome(
-            replace(step.read.part, saturated=boxes.saturated),
-            step.read.content_hash,
-            boxes[strong] or NO_BOXES,
-            boxes[~strong] or NO_BOXES,
-            fresh=step.raw is not None,
-        )
-        step.read = replace(step.read, pixels=None)
+        part = replace(step.outcome.part, saturated=boxes.saturated)
+        found = boxes[strong] or NO_BOXES, boxes[~strong] or NO_BOXES
+        step.outcome = Outcome(part, step.outcome.content_hash, *found, fresh=step.raw is not None)
+        step.pixels = None
 
 
 def _is_ready(step: _Step) -> bool:
-    return step.batch.done() if step.batch else step.read.pixels is None
+    return step.batch.done() if step.batch else step.pixels is None
 
 
 def _ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:

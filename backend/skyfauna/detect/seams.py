@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.suppression import SAME_ANIMAL_IOU, survivors, touching_pairs
+from skyfauna.detect.suppression import SAME_ANIMAL_IOU, overlaps, survivors, touching_pairs
 from skyfauna.detect.tiling import Tile
 from skyfauna.geometry import Array, areas, centres, chains, iou, shared_areas
 
@@ -26,9 +26,8 @@ def merge(found: Sequence[tuple[Tile, Boxes]], image_size: tuple[int, int]) -> B
     tile = np.repeat(np.arange(len(found)), [len(part) for _, part in found])
     if not len(boxes):
         return boxes
-    windows, cores = (
-        np.array([getattr(t, name) for t, _ in found])[tile] for name in ("window", "core")
-    )
+    windows = np.array([one.window for one, _ in found])[tile]
+    cores = np.array([one.core for one, _ in found])[tile]
     near = np.abs(boxes.xyxy - windows) <= _CUT_WITHIN * np.tile(windows[:, 2:] - windows[:, :2], 2)
     cut = near & (windows != (0, 0, *image_size))
     middle, slack = centres(boxes.xyxy), _CORE_SLACK * (boxes.xyxy[:, 2:] - boxes.xyxy[:, :2])
@@ -43,9 +42,8 @@ def merge(found: Sequence[tuple[Tile, Boxes]], image_size: tuple[int, int]) -> B
     loose = ~whole
     loose[b[part_of_whole]] = False
     joins = loose[a] & loose[b] & _continue(boxes.xyxy, windows, cut, a, b)
-    boxes, keep = _fused(
-        boxes, owned & (whole | loose), *_best_joins(boxes.xyxy, tile, a[joins], b[joins])
-    )
+    a, b = _best_joins(boxes.xyxy, tile, a[joins], b[joins])
+    boxes, keep = _fused(boxes, owned & (whole | loose), a, b)
 
     boxes, tile = boxes[keep], tile[keep]
     a, b = touching_pairs(boxes.xyxy)
@@ -57,9 +55,8 @@ def merge(found: Sequence[tuple[Tile, Boxes]], image_size: tuple[int, int]) -> B
 def clear_of(boxes: Boxes, others: Boxes) -> Boxes:
     """The boxes that are not mostly on any of the others, or around one."""
     both = np.vstack([boxes.xyxy, others.xyxy])
-    a, b = touching_pairs(both)
-    a, b = a[(a < len(boxes)) & (b >= len(boxes))], b[(a < len(boxes)) & (b >= len(boxes))]
-    on = shared_areas(both[a], both[b]) > _CLEAR * np.minimum(areas(both[a]), areas(both[b]))
+    a, b, shares = overlaps(both)
+    on = (a < len(boxes)) & (b >= len(boxes)) & (shares > _CLEAR)
     return boxes[~np.isin(np.arange(len(boxes)), a[on])]
 
 

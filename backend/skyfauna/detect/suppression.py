@@ -35,7 +35,7 @@ def suppress(boxes: Array, scores: Array, same_iou: float = SAME_ANIMAL_IOU) -> 
     return survivors(scores, a[same], b[same])
 
 
-def _overlaps(boxes: Array) -> tuple[Array, Array, Array]:
+def overlaps(boxes: Array) -> tuple[Array, Array, Array]:
     """Pairs that meet, and the share of the smaller box that each pair has in common."""
     a, b = touching_pairs(boxes)
     smaller = np.minimum(areas(boxes[a]), areas(boxes[b])).clip(1e-9)
@@ -44,12 +44,12 @@ def _overlaps(boxes: Array) -> tuple[Array, Array, Array]:
 
 def suppress_nested(boxes: Array, scores: Array) -> Array:
     """Of two boxes, one inside the other, keep the better."""
-    a, b, shares = _overlaps(boxes)
+    a, b, shares = overlaps(boxes)
     return survivors(scores, a[shares > _NESTED], b[shares > _NESTED])
 
 
 def covered_shares(boxes: Array, scores: Array) -> Array:
     """For each box, its greatest overlap with a better one, for soft non-maximum suppression."""
-    (a, b, shares), covered = _overlaps(boxes), np.zeros(len(boxes))
+    (a, b, shares), covered = overlaps(boxes), np.zeros(len(boxes))
     np.maximum.at(covered, b, shares * (scores[a] > scores[b]))
     return covered

@@ -1,20 +1,19 @@
 """A tile's pixels, or the reason why it has none."""
 
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 
-import cv2
 import numpy as np
 import shapely
 from rasterio import Affine, features
 
 from skyfauna.detect.area import Area
-from skyfauna.detect.outcomes import Job, Part
+from skyfauna.detect.outcomes import Job, Outcome, Part
 from skyfauna.detect.tiling import Tile
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array, areas, corners
-from skyfauna.imagery.pixels import Image, Pixels, Reader
+from skyfauna.imagery.pixels import Image, Pixels, Reader, box_sums
 from skyfauna.layers.schema import FAILED, PROCESSED, SKIPPED
 from skyfauna.settings import DetectSettings
 
@@ -22,12 +21,8 @@ NO_DATA, OUT_OF_RANGE = "it holds no data", "it shows no ground within range"
 OUTSIDE_AREA = "it lies outside the area of interest"
 _OUTLINE_CELLS = 48
 
-
-@dataclass(frozen=True)
-class Read:
-    part: Part
-    content_hash: str | None
-    pixels: Pixels | None = None
+Read = tuple[Outcome, Pixels | None]
+"""An outcome with no boxes yet, and the pixels to look for them in."""
 
 
 class TileReader:
@@ -51,10 +46,10 @@ class TileReader:
                 for tile in tiles:
                     part, pixels = self.read(image, tile, read)
                     done += 1
-                    yield Read(part, content_hash, pixels)
+                    yield Outcome(part, content_hash), pixels
         except ImageError as error:
             for tile in tiles[done:]:
-                yield Read(Part(tile.core, FAILED, error.cause), None)
+                yield Outcome(Part(tile.core, FAILED, error.cause), None), None
 
     def surveyed(self, image: Image, pixels: Array) -> Array:
         """Which of these places are within range, and in the area of interest."""
@@ -95,10 +90,8 @@ class TileReader:
 def valid_shares(pixels: Pixels, boxes: Array) -> Array:
     if pixels.valid.all():
         return np.ones(len(boxes))
-    sums = cv2.integral(pixels.valid.view(np.uint8))
     whole = np.rint(boxes).clip(0, pixels.valid.shape[::-1] * 2).astype(int)
-    x0, y0, x1, y1 = whole.T
-    return (sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]) / np.maximum(areas(whole), 1)
+    return box_sums(pixels.valid.view(np.uint8), whole) / np.maximum(areas(whole), 1)
 
 
 def _valid_outline(pixels: Pixels, core: Array) -> shapely.Geometry:

@@ -68,13 +68,8 @@ def adjust(ties: Ties, priors: Priors) -> Solution:
         count * _OWN + priors.group[:, None] * _SHARED + np.arange(_SHARED),
     ])  # fmt: skip
     errors = np.empty_like(unknowns)
-    errors[places] = np.column_stack(
-        [
-            priors.errors,
-            priors.shared_height_error,
-            np.full((count, 2), (_DISTORTION_ERROR, _COMPASS_ERROR_DEG)),
-        ]
-    )
+    lens_and_compass = np.full((count, 2), (_DISTORTION_ERROR, _COMPASS_ERROR_DEG))
+    errors[places] = np.column_stack([priors.errors, priors.shared_height_error, lens_and_compass])
     turns = _rough_turns(ties, priors)
     unknowns[places[:, YAW]] = turns
     # A yaw far from its tag shows the tag to be wrong, and it must not pull.

@@ -81,9 +81,8 @@ def align(shots: list[Shot], matcher: Matcher, reporter: Reporter) -> None:
     shots, views = map(list, zip(*placed, strict=True))
     pairs, candidates = [], _neighbours(shots, views)
     for a, b in track(candidates, len(candidates), "Aligning photos", reporter):
-        if (pair := matcher.pair(shots[a], shots[b], (a, b))) and _plausible(
-            pair, shots[a], views[a]
-        ):
+        pair = matcher.pair(shots[a], shots[b], (a, b))
+        if pair and _plausible(pair, shots[a], views[a]):
             pairs.append(pair)
     # A pair that the rest contradicts matched waves, drifting ice or a repeated pattern.
     for last_round in (False, False, True):
@@ -165,19 +164,13 @@ def _ties(views: list[View], pairs: list[_Pair]) -> Ties:
 
 def _priors(shots: list[Shot], views: list[View], blocks: Array) -> Priors:
     heights = np.array([view.pose.height_m for view in views])
-    errors = [
-        (
-            *[max(s.gps_error_m, 0.1)] * 2,
-            _OWN_HEIGHT_ERROR,
-            s.yaw_error_deg,
-            *[s.tilt_error_deg] * 2,
-        )
-        for s in shots
-    ]
+    gps_m = [max(shot.gps_error_m, 0.1) for shot in shots]
+    yaw, tilt = np.array([(shot.yaw_error_deg, shot.tilt_error_deg) for shot in shots]).T
+    errors = np.column_stack([gps_m, gps_m, [_OWN_HEIGHT_ERROR] * len(shots), yaw, tilt, tilt])
     groups = pd.Series(list(zip(blocks, (view.lens for view in views), strict=True))).factorize()[0]
     height_errors = np.hypot([shot.height_error_m for shot in shots] / heights, 0.05)
     angles = np.array([view.pose.angles_deg for view in views])
-    return Priors(heights, angles, np.array(errors), groups, height_errors)
+    return Priors(heights, angles, errors, groups, height_errors)
 
 
 def _apply(

@@ -132,9 +132,8 @@ def _by_time(
         return (time.replace(tzinfo=None) - start - ahead).total_seconds()
 
     track = log.values.set_axis([seconds(t, t.utcoffset()) if t else np.nan for t in times])
-    on_earth = (track[["lon", "lat"]].abs() <= [360, 90]).all(axis=1) & track[["lon", "lat"]].any(
-        axis=1
-    )
+    places = track[["lon", "lat"]]
+    on_earth = (places.abs() <= [360, 90]).all(axis=1) & places.any(axis=1)
     track = track[track.index.notna() & on_earth].sort_index(kind="stable")
     track = track[~track.index.duplicated()]
     timed = [shots[number] for number in taken]

@@ -72,11 +72,8 @@ def _mark_strays(track: list[Shot]) -> None:
         for index in order:
             metres = np.linalg.norm(offsets_m(places[good], places[index]))
             if metres > _STRAY_SLACK_M + _FASTEST_M_S * abs(seconds[index] - seconds[good]):
-                track[
-                    index
-                ].problem = (
-                    f"its GPS position is {metres / 1000:,.0f} km from the rest of the flight"
-                )
+                away = f"{metres / 1000:,.0f} km from the rest of the flight"
+                track[index].problem = f"its GPS position is {away}"
             else:
                 good = index
 

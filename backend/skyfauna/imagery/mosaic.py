@@ -32,9 +32,7 @@ from skyfauna.imagery.sheets import Sheet, agree, grids_of, neighbours, overlap,
 
 _NAME = re.compile(r"mosaic-of-\d+-tiles-[0-9a-f]{8}")
 _WIDEST_OVERLAP = 0.5  # of a tile's area. Rasters that share more are different pictures
-_MOST_PIXELS = (
-    20e9  # in one mosaic's rectangle, which keeps it within the limit on an image's tiles
-)
+_MOST_PIXELS = 20e9  # in one mosaic's rectangle, to keep within the limit on an image's tiles
 _PROBES, _PROBE_PX = 5, 64  # windows in which the overlap of two tiles is compared
 
 

@@ -136,6 +136,13 @@ class Image(ABC):
         return pixels
 
 
+def box_sums(picture: Array, boxes: Array) -> Array:
+    """The sum of one band of uint8 within each box of whole pixels, from its integral image."""
+    sums = cv2.integral(np.ascontiguousarray(picture), sdepth=cv2.CV_64F)
+    x0, y0, x1, y1 = np.moveaxis(boxes, -1, 0)
+    return sums[y1, x1] - sums[y0, x1] - sums[y1, x0] + sums[y0, x0]
+
+
 def resized(picture: Array, size: tuple[int, int]) -> Array:
     shrinks = size[0] * size[1] < picture.shape[0] * picture.shape[1]
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)

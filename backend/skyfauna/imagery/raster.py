@@ -91,9 +91,8 @@ class Raster(Image):
         missing = cv2.morphologyEx((~valid).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5)))
         if missing.any() and not missing.all():
             # A hard edge draws boxes. Plain ground does not.
-            rgb = np.where(missing[..., None], np.median(rgb[missing == 0], 0), rgb).astype(
-                np.uint8
-            )
+            ground = np.median(rgb[missing == 0], 0).astype(np.uint8)
+            rgb = np.where(missing[..., None], ground, rgb)
         valid = cv2.resize(missing, size, interpolation=cv2.INTER_NEAREST) == 0
         return Pixels(resized(rgb, size), valid, window, self.thermal)
 

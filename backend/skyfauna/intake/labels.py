@@ -166,7 +166,7 @@ def _parts(image: Image) -> list[Part]:
     parts = []
     if isinstance(image, Raster) and image.georeference:
         tiles = list(Tiling(image.whole.size, (_WINDOW_PX, _WINDOW_PX), 0, _SHOWN_PX))
-        parts = [one.part for one in TileReader(DetectSettings()).all_of([Job(image, tiles)])]
+        parts = [one.part for one, _ in TileReader(DetectSettings()).all_of([Job(image, tiles)])]
     states = {part.state for part in parts}
     known = schema.PROCESSED in states and schema.FAILED not in states
     return parts if known else [Part(image.whole, schema.PROCESSED, valid_share=1)]

@@ -23,10 +23,8 @@ def placed(
 ) -> tuple[Survey, Findings]:
     logs = [Path(source) for source in photos if Path(source).suffix.lower() in _LOGS]
     if len(logs) == 1 and not placement.log:
-        photos, placement = (
-            [p for p in photos if Path(p) != logs[0]],
-            replace(placement, log=logs[0]),
-        )
+        photos = [one for one in photos if Path(one) != logs[0]]
+        placement = replace(placement, log=logs[0])
     files = photo_files(photos)
     if not files and (photos or not placement.log):
         raise UserError(f"No photos were found in: {some(photos) or 'nothing was given'}.")

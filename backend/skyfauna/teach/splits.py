@@ -20,16 +20,14 @@ def held_out(images: Sequence[str]) -> set[str]:
     for image in sorted(images):
         flights[flight_of(image)].append(image)
     held: list[str] = []
+    wanted = _HELD_OUT * len(images)
     if len(flights) >= _ENOUGH_FLIGHTS:
         for frames in sorted(flights.values(), key=len)[:-1]:
-            if len(held) + len(frames) <= 2 * _HELD_OUT * len(images) and len(
-                held
-            ) < _HELD_OUT * len(images):
+            if len(held) < wanted and len(held) + len(frames) <= 2 * wanted:
                 held += frames
     if not held:
-        held = [
-            f for frames in flights.values() for f in frames[round(len(frames) * (1 - _HELD_OUT)) :]
-        ]
+        for frames in flights.values():
+            held += frames[round(len(frames) * (1 - _HELD_OUT)) :]
     return set(held or sorted(images)[1:][-1:])
 
 
