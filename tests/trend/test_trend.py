@@ -3,11 +3,15 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
+from geopandas import GeoDataFrame
 from scipy import stats
 from trend_coverage import CASES, coverage
 
+from helpers import Heard, coco, field, raster
 from skyfauna import api
 from skyfauna.errors import UserError
+from skyfauna.settings import EstimateSettings, TrendSettings
 from skyfauna.trend.fit import fit_trend, weighted_line
 
 TOTALS, ERRORS = [1000, 1210, 1150, 1530], [100, 90, 140, 120]
@@ -151,3 +155,42 @@ def test_each_label_and_section_has_a_row_and_a_panel_and_stays_text(tmp_path):
     (tmp_path / "mine.svg").write_text("<svg/>")
     with pytest.raises(UserError, match="would replace"):
         api.trend(counts, tmp_path / "mine.csv")
+
+
+def survey_of(tmp_path, counts):
+    """By the raster's name, so many pups on the west half and on the east."""
+    boxes = {}
+    for name, halves in counts.items():
+        starts = [
+            (x, 20 + 40 * n) for x, many in zip((50, 450), halves, strict=True) for n in range(many)
+        ]
+        boxes[name] = [(x, y, x + 30, y + 16) for x, y in starts]
+        raster(tmp_path / name, field(600, 400, boxes[name]))
+    labels, output = coco(tmp_path / "l.json", boxes, "pup"), tmp_path / f"{name}.gpkg"
+    return api.import_labels(labels, output, reporter=Heard()).output
+
+
+def test_surveys_and_their_results_table_give_the_same_trend_by_section(tmp_path):
+    early = survey_of(tmp_path, {"2021-01-14.tif": (2, 8), "2022-01-14.tif": (4, 4)})
+    late = survey_of(tmp_path, {"2023-01-14.tif": (8, 2)})
+    halves = [shapely.box(x, 5_199_980, x + 15, 5_200_000) for x in (500_000, 500_015)]
+    area = tmp_path / "beaches.gpkg"
+    GeoDataFrame({"name": ["West", NAME]}, geometry=halves, crs=32632).to_file(area)
+    sections = {"study_area": area, "section_field": "name"}
+    rows = api.trend([late, early], None, TrendSettings(**sections)).figures["trends"]
+    changes = {row["section"]: row["change_per_year"] for row in rows if row["label"] == "pup"}
+    assert changes == pytest.approx({"all": 0, "West": 1, NAME: -0.5}, abs=0.002)
+    assert {(row["first"], row["last"]) for row in rows} == {("2021-01-14", "2023-01-14")}
+    api.estimate(early, estimating=EstimateSettings(**sections), table=tmp_path / "results.csv")
+    again = api.trend([tmp_path / "results.csv", late], None, TrendSettings(**sections))
+    assert again.figures["trends"] == rows
+
+
+def test_an_undated_survey_is_refused_and_a_missing_label_is_no_zero(tmp_path):
+    dated = survey_of(tmp_path, {"2021-01-14.tif": (2, 8), "2022-01-14.tif": (4, 4)})
+    with pytest.raises(UserError, match=r"beach.*--date"):
+        api.trend([dated, survey_of(tmp_path, {"beach.tif": (1, 1)})])
+    everyone, pups = api.trend([dated, survey_of(tmp_path, {"2023-01-14.tif": (0, 0)})]).figures[
+        "trends"
+    ]
+    assert (everyone["occasions"], pups["occasions"]) == (3, 2) and "not taken as 0" in pups["note"]

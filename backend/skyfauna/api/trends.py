@@ -7,14 +7,18 @@ import pandas as pd
 
 from skyfauna.api.results import Result
 from skyfauna.errors import UserError
+from skyfauna.estimate.counting import count_of
 from skyfauna.events import QUIET, Reporter, counted, some
-from skyfauna.files import Location, several, storable
+from skyfauna.files import Location, existing, several, storable
+from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_layers
+from skyfauna.layers.writing import layers_at
 from skyfauna.outputs import check_output, replacing
-from skyfauna.settings import TrendSettings
-from skyfauna.survey.opening import Surveyish, path_of
-from skyfauna.tables import write_csv
+from skyfauna.settings import EstimateSettings, TrendSettings
+from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.survey import Survey
+from skyfauna.tables import is_table, write_csv
 from skyfauna.trend.plot import CREATOR, MOST_PANELS, trend_svg
-from skyfauna.trend.series import joined, read_series
+from skyfauna.trend.series import joined, read_series, series_of
 from skyfauna.trend.table import trend_table, trends_of
 
 
@@ -58,4 +62,17 @@ def trend(
 
 
 def _series(source: Surveyish, settings: TrendSettings, reporter: Reporter) -> pd.DataFrame:
-    return read_series(Path(str(source)))
+    """Any layer of a survey stands for the survey."""
+    if not isinstance(source, Survey):
+        if is_table(path := Source.of(source).path):
+            return read_series(path)
+        if path.suffix.lower() not in LAYER_SUFFIXES:
+            raise UserError(f"{path} is neither a survey nor a CSV. Save a spreadsheet as CSV.")
+        if "detections" not in layers_at(existing(path)):
+            return series_of(read_layers(source, "counts").frames["counts"], str(path))
+        source = path
+    survey = open_survey(source)
+    count = count_of(survey, EstimateSettings(**vars(settings)))
+    for gap in count.gaps:
+        reporter.warning(f"{survey.name}: {gap}")
+    return series_of(count.table, survey.name)

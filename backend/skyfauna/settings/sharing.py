@@ -35,8 +35,14 @@ class TrendSettings(Settings):
     study_area: Path | None = option(
         None,
         "Study area",
-        "For surveys: polygons, with a field named stratum for sections. It keeps the ground the "
-        "same from year to year. Default: whatever each survey covers.",
+        "For surveys: polygons, which keep the ground the same from year to year. "
+        "Default: whatever each survey covers.",
+        advanced=False,
+    )
+    section_field: str | None = option(
+        None,
+        "Field that names the sections",
+        "Of the study area. Default: stratum.",
         advanced=False,
     )
 

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.errors import UserError
+from skyfauna.survey.count import ALL
 from skyfauna.tables import THOUSANDS, Table, is_blank, read_table, table_of
 from skyfauna.text import folded, one_spelling
 
-ALL = "all"
 _COLUMNS = {
     "date": "date surveydate countdate eventdate year surveyyear season occasion",
     "total": "total totalcount estimate abundance count counts n number animals population",
@@ -38,8 +38,11 @@ def read_series(path: Path) -> pd.DataFrame:
 
 
 def series_of(results: pd.DataFrame, source: str) -> pd.DataFrame:
-    """The same from a Count's table."""
-    return _series(table_of(Path(source), results, _COLUMNS))
+    """The same from a Count's table, or from a layer's fields."""
+    fields = pd.DataFrame(results).drop(columns="geometry", errors="ignore")
+    if not {"date", "total"} <= set((table := table_of(Path(source), fields, _COLUMNS)).cells):
+        raise UserError(f"{source} is not a survey, and has no fields date and total.")
+    return _series(table)
 
 
 def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:

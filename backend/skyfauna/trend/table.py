@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from skyfauna.survey.count import DRAFT
+from skyfauna.events import counted
+from skyfauna.survey.count import ALL, DRAFT
 from skyfauna.trend.fit import Line, fit_trend
-from skyfauna.trend.series import ALL
 
 # All of these are judgements.
 _SAME_AREA = 1.1  # the largest area over the smallest
@@ -26,6 +26,8 @@ class Trend:
     counts: pd.DataFrame
     """In order of time."""
     line: Line | None
+    uncounted: int = 0
+    """Surveys of its section that have no row for its label."""
 
     @property
     def name(self) -> str:
@@ -80,6 +82,10 @@ class Trend:
                 f"The ground that was counted varies from {areas.min():.3g} to {areas.max():.3g} "
                 "km², which may be part of it. Use one study area for all."
             )
+        if self.uncounted:
+            said.append(
+                f"{counted(self.uncounted, 'date')} lacked this label, which is not taken as 0."
+            )
         if (counts["standing"] == DRAFT).any():
             said.append("Some counts are drafts, whose errors omit false and missed detections.")
         return said
@@ -101,8 +107,15 @@ def _in_runs(counts: pd.DataFrame, line: Line) -> bool:
 
 def trends_of(counts: pd.DataFrame) -> list[Trend]:
     """`counts` are from `series.joined`. Sums come first."""
+    dates = counts[counts["standing"].notna()].groupby("section")["date"].agg(set)
     trends = [
-        Trend(label, section, own, fit_trend(own["year"], own["total"], own["se"]))
+        Trend(
+            label,
+            section,
+            own,
+            fit_trend(own["year"], own["total"], own["se"]),
+            len(dates.get(section, set()) - set(own["date"])),
+        )
         for (label, section), own in counts.groupby(["label", "section"])
     ]
     return sorted(trends, key=lambda one: (one.section != ALL, one.section, one.label != ALL))
