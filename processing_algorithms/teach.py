@@ -17,8 +17,8 @@ class Teach(Algorithm):
     title = "Teach a species"
     section = "Models"
     advice = (
-        "First review a few dozen detections in the review workspace, whose Learn button runs this. "
-        "Add any animals that were missed, and mark images complete.\n\n"
+        "First review a few dozen detections in the review workspace, whose Learn button runs "
+        "this. Add any animals that were missed, and mark images complete.\n\n"
         "Then run Count animals or Detect animals again, into the same output, with the new folder "
         "as its model. Your verdicts carry over."
     )

@@ -39,7 +39,7 @@ def train_detector(
     """None in all but the first of the processes that train together."""
     sources = [*labels, *validation]
     check_model_output(folder)
-    lesson = lesson_of(sources, labelling)
+    lesson = lesson_of(sources, labelling, reporter=reporter)
     fitting, checking = _split(lesson, labels, validation)
     nothing = np.empty((0, 4))
     bare = [

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skyfauna.errors import ImageError, UserError
-from skyfauna.events import SILENT
+from skyfauna.events import SILENT, Reporter
 from skyfauna.files import Location, several
 from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
 from skyfauna.imagery.finding import image_files
@@ -32,10 +32,17 @@ _POINT_BOX_OF_LENGTH = 0.8  # a box's side over the body length, for a square ar
 _LEAST_MARGIN_PX = 32  # around a checked window, to show an animal at its edge whole. A guess
 
 
-def lesson_of(sources: Sequence[Surveyish], settings: LabelSettings, unlabelled: int = 0) -> Lesson:
+def lesson_of(
+    sources: Sequence[Surveyish],
+    settings: LabelSettings,
+    unlabelled: int = 0,
+    reporter: Reporter = SILENT,
+) -> Lesson:
     """With up to so many `unlabelled` images of each reviewed survey."""
     sources = several(sources)
     all_labels = [_read(source, settings.imagery) for source in sources]
+    for caution in (caution for labels in all_labels for caution in labels.cautions):
+        reporter.warning(caution)
     names = pd.concat([labels.boxes["label"] for labels in all_labels]).str.strip()
     if names.empty:
         raise UserError(f"{sources[0]} marks no animals. Accept some detections, or draw boxes.")

@@ -46,7 +46,7 @@ def teach_into(
 ) -> Findings:
     started = time.monotonic()
     check_model_output(folder)
-    lesson = lesson_of(labels, labelling, _UNLABELLED_IMAGES)
+    lesson = lesson_of(labels, labelling, _UNLABELLED_IMAGES, reporter)
     waited, asked = time.monotonic(), KINDS.get(teaching.method)
     files = asked.weights if asked else (SPOTTER_WEIGHTS, PROBE_WEIGHTS)
     start = starting_weights(teaching.start, reporter) if SPOTTER_WEIGHTS in files else None
