@@ -112,10 +112,10 @@ class Progress(QWidget):
         self.total.setText("No count yet" if total is None else f"{total:,.0f} {what}")
         self.interval.setText(interval(progress))
         checking, left = progress["state"] == "checking", progress["windows_left"]
+        windows = counted(done, "window")
         self.reached.setText(
-            f"{counted(done, 'window')} checked"
-            + (f", about {left:,} to go" if checking and progress["minutes_left"] else "")
-            + ("" if reached is None else f". Now {percent(reached)}")
+            (f"{windows} checked" if reached is None else f"{percent(reached)} after {windows}")
+            + (f", {left:,} to go" if checking and progress["minutes_left"] else "")
         )
         self.left.setText(time_left(progress))
         self.left.setStyleSheet("" if checking else f"color: {GOOD}")

@@ -7,11 +7,11 @@ import time
 from statistics import median
 
 from desk import begin, space
-from hands import ENTER, SHEET, pictured, press, sheet_loaded
+from hands import ENTER, SHEET, pictured, press, sheet_loaded, wait
 from qgis.PyQt.QtTest import QTest
 from session import report
 
-LOOK_MS = 2000  # how long the reviewer takes over a window
+LOOK_MS = 3000  # how long the reviewer takes over a window
 
 
 def timed(action):
@@ -34,15 +34,17 @@ def in_ms(times):
     }
 
 
-figures = {"opened": in_ms([timed(begin)]), "first window": in_ms([timed(lambda: pictured(space))])}
+figures = {"opened": in_ms([timed(begin)])}
+wait(space.page.choices["N"].isVisible)  # the photos have no place, so it asks if they overlap
+figures["first window"] = in_ms([timed(lambda: press(space, "n") or pictured(space))])
 for name, keys in (("next window", ""), ("next window, brightened", "++..")):
     press(space, keys)
-    figures[name] = in_ms([QTest.qWait(LOOK_MS) or timed(next_window) for _ in range(15)])
+    figures[name] = in_ms([QTest.qWait(LOOK_MS) or timed(next_window) for _ in range(10)])
 press(space, "0", SHEET)
 sheets = []
-for _ in range(5):
+for _ in range(3):
     sheet_loaded(space)
-    QTest.qWait(5 * LOOK_MS)
+    QTest.qWait(3 * LOOK_MS)
     sheets.append(timed(lambda: press(space, ENTER)))
 figures["next sheet"] = in_ms(sheets)
 space.dispose()
