@@ -100,8 +100,11 @@ class Board:
         before = {mark.id: mark for mark in self._marks[window]}
         kept = {mark.id: mark.label for mark in marks if mark.id in before}
         verdicts, now = [], dict(before)
-        for mark in (one for one in marks if one.id not in before):
-            mark = self._placed(mark, window, [*now.values()], kept)
+        new = [mark for mark in marks if mark.id not in before]
+        for mark, crowded in zip(new, self._crowded(new, window), strict=True):
+            self._last_id -= 1
+            mark = Mark(mark.box, mark.label, self._last_id)
+            mark = self._placed(mark, window, [*now.values()], kept) if crowded else mark
             now[mark.id], kept[mark.id] = now.get(mark.id, mark), mark.label
         for number, mark in now.items():
             if number in kept:
@@ -117,11 +120,18 @@ class Board:
         self._marks[window] = list(now.values())
         return verdicts
 
+    def _crowded(self, new: list[Mark], window: int) -> list[bool]:
+        """Which new marks lie so much on another box that the review would take them for it."""
+        if not new:
+            return []
+        boxes = np.array([one.box for one in new + self._marks[window] + self.around(window)], float)
+        if not centred_in(boxes[: len(new)], self.boxes[window]).all():
+            raise UserError("A mark was added outside the window. Mark only what lies within it.")
+        return list((iou(boxes[: len(new), None], boxes) >= _APART_IOU).sum(1) > 1)
+
     def _placed(self, mark: Mark, window: int, own: list[Mark], kept: dict[Any, str]) -> Mark:
         """A new mark on a hidden box takes that box. On any other, it shrinks to stay apart."""
         box = np.array(mark.box, float)
-        if not centred_in(box[None], self.boxes[window])[0]:
-            raise UserError("A mark was added outside the window. Mark only what lies within it.")
         others = own + self.around(window)
         boxes = np.array([one.box for one in others], float).reshape(-1, 4)
         fits = np.nan_to_num(iou(box, boxes))
@@ -131,5 +141,4 @@ class Board:
         middle = np.tile(centres(box), 2)
         while (np.nan_to_num(iou(box, boxes)) >= _APART_IOU).any():
             box = middle + _SHRINK * (box - middle)
-        self._last_id -= 1
-        return Mark(tuple(box.tolist()), mark.label, self._last_id)
+        return replace(mark, box=tuple(box.tolist()))
