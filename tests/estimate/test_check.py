@@ -261,6 +261,14 @@ def test_marks_added_on_top_of_others_stay_animals_of_their_own(colony):
         check.accept(window, [Mark((-9, -9, -1, -1), "seal")], 2)
 
 
+def test_a_box_that_is_there_twice_does_not_hold_a_window_open(colony):
+    survey, labels, _ = colony
+    survey = api.open_survey(survey)
+    result = replayed(replace(survey, detections=survey.with_more(survey.detections[::9])), labels)
+    got = estimate(result.survey)
+    assert got["audit"]["images"] == got["effort"]["windows"] and got["low"] < 1500 < got["high"]
+
+
 def test_photos_with_no_place_need_separate_once(tmp_path, blobs):
     for n in range(3):
         photo(tmp_path / "p" / f"{n}.jpg", boxes=[(50 + n, 50, 80, 66)], tags={})

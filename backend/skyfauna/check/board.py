@@ -11,6 +11,7 @@ import pandas as pd
 from geopandas import GeoDataFrame
 
 from skyfauna.errors import UserError
+from skyfauna.estimate.plans import repeated
 from skyfauna.estimate.sample import unit_of
 from skyfauna.geometry import centred_in, centres, iou
 from skyfauna.labels.layer import with_pixel_boxes
@@ -49,7 +50,10 @@ class Board:
             id=np.where(weak, -1 - rows.index, pd.to_numeric(rows["id"])),
             shown=~weak & (rows["status"] != schema.REJECTED),
         )
-        rows, drawn = rows[rows["window"] >= 0].assign(shape=None), rows["x0"].isna()
+        rows, drawn = (
+            rows[(rows["window"] >= 0) & ~repeated(rows)].assign(shape=None),
+            rows["x0"].isna(),
+        )
         for image, own in rows[drawn[rows.index]].groupby("image"):
             rows.loc[own.index, BOX] = with_pixel_boxes(own, Sources(survey).at(image))
             rows.loc[own.index, "shape"] = as_text(own.geometry)
@@ -124,7 +128,9 @@ class Board:
         """Which new marks lie so much on another box that the review would take them for it."""
         if not new:
             return []
-        boxes = np.array([one.box for one in new + self._marks[window] + self.around(window)], float)
+        boxes = np.array(
+            [one.box for one in new + self._marks[window] + self.around(window)], float
+        )
         if not centred_in(boxes[: len(new)], self.boxes[window]).all():
             raise UserError("A mark was added outside the window. Mark only what lies within it.")
         return list((iou(boxes[: len(new), None], boxes) >= _APART_IOU).sum(1) > 1)

@@ -105,12 +105,20 @@ def ticked(survey: Survey, windows: GeoDataFrame) -> Array:
     )
 
 
+def repeated(rows: GeoDataFrame) -> Array:
+    """Unreviewed boxes that lie exactly on another. A verdict cannot tell the two apart."""
+    waiting = (rows["status"] == schema.UNREVIEWED).to_numpy()
+    order = np.argsort(waiting, kind="stable")
+    again = rows[["image", *BOX]].iloc[order].duplicated().to_numpy()[order.argsort()]
+    return np.asarray(again & waiting & rows["x0"].notna().to_numpy())
+
+
 def unjudged(survey: Survey, windows: GeoDataFrame) -> Array:
     """Which windows hold a box that waits for a verdict. A weak one was never shown."""
     rows = survey.detections
     shown = ~(rows["score"] < (survey.threshold or 0))
     shown |= rows["id"].isin(() if survey.conflicts is None else survey.conflicts["id"])
-    rows = rows[(rows["status"] == schema.UNREVIEWED) & shown]
+    rows = rows[(rows["status"] == schema.UNREVIEWED) & shown & ~repeated(rows)]
     return np.isin(windows.index, unit_of(rows, windows, borders=False))
 
 

@@ -12,7 +12,7 @@ from geopandas import GeoDataFrame
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, conform
 from skyfauna.survey.record import Record
-from skyfauna.survey.review import Review
+from skyfauna.survey.review import COMPLETE, INCOMPLETE, PLAN, Review
 
 
 def _empty(fields: schema.Fields) -> GeoDataFrame:
@@ -153,5 +153,8 @@ class Survey:
             tables.append(self.individuals[["individual", "label", "counted"]])
         for one in (self.coverage, self.audit) if with_checks else ():
             tables += [] if one is None else [one.filter(["state", "complete", "inclusion", *BOX])]
+        if with_checks and (self.review.rows["verdict"] == PLAN).any():
+            log = self.review.rows
+            tables.append(log[log["verdict"].isin([PLAN, COMPLETE, INCOMPLETE])][["verdict", *BOX]])
         text = "".join(table.to_csv(index=False, float_format="%.12g") for table in tables)
         return hashlib.sha256(text.encode(errors="replace")).hexdigest()
