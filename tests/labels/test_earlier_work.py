@@ -13,7 +13,14 @@ from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.labels.reviewed import labels_on, read_labels
 from skyfauna.layers.schema import BOX
-from skyfauna.settings import EvaluateSettings, FootprintSettings, ImportSettings, LabelSettings
+from skyfauna.settings import (
+    AuditSettings,
+    EvaluateSettings,
+    ExportSettings,
+    FootprintSettings,
+    ImportSettings,
+    LabelSettings,
+)
 from skyfauna.survey.review import now
 from skyfauna.teach.examples import lesson_of
 
@@ -232,3 +239,28 @@ def test_checked_windows_are_taught_as_complete_ground_and_recorded(tmp_path, bl
     assert rest.unknown.tolist() == [*map(list, windows[:2])] and len(bare.unknown) == 2
     taught = np.array(sorted(lesson.taught_on()[key]))
     assert taught == pytest.approx(np.array(sorted([*windows[:2], BOXES[1]])), abs=1)
+
+
+def test_points_are_exported_as_boxes_and_never_as_background(beach, tmp_path):
+    survey = imported(layer(tmp_path / "l.gpkg", on_map(CLICKS), label=["a", "b"]), beach)
+    with pytest.raises(UserError, match="Give --box-size"):
+        api.export(survey, tmp_path / "set")
+    api.export(survey, tmp_path / "set", ExportSettings(box_size=20))
+    boxes = read_labels(tmp_path / "set" / "labels.json").boxes[BOX].to_numpy()
+    assert boxes == pytest.approx(np.tile(CLICKS, 2) + np.array([-10, -10, 10, 10]))
+
+
+def test_a_check_that_stopped_early_teaches_from_its_windows(tmp_path, blobs):
+    boxes = [(x, y, x + 12, y + 8) for x in range(40, 3900, 150) for y in range(40, 3900, 150)]
+    mosaic = raster(tmp_path / "a.tif", field(4000, 4000, boxes))
+    detect(mosaic, tmp_path / "a.gpkg", tile=1000)
+    truth = coco(tmp_path / "l.json", {"a.tif": boxes})
+    checked = api.audit(
+        tmp_path / "a.gpkg", None, AuditSettings(precision=0.3), replay=truth
+    ).survey
+    lesson = lesson_of([checked], LabelSettings())
+    (windows,) = map(np.array, lesson.taught_on().values())
+    middles = np.array(boxes).reshape(-1, 2, 2).mean(1)[:, None]
+    inside = ((middles >= windows[:, :2]) & (middles < windows[:, 2:])).all(2).sum(0)
+    assert 0 < inside.sum() < len(boxes) and all(one.complete for one in lesson.examples)
+    assert [len(one.boxes) for one in lesson.examples] == inside.tolist()

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from skyfauna.errors import UserError
 from skyfauna.events import Findings, Reporter, counted, track
 from skyfauna.export.effort import flights
 from skyfauna.export.split import VAL, split
-from skyfauna.geometry import corners
+from skyfauna.geometry import corners, longer_sides
 from skyfauna.imagery.photo import as_jpeg
 from skyfauna.imagery.pixels import Image, Window
 from skyfauna.labels import sets
@@ -36,7 +37,7 @@ def write_data_set(
     rows = rows[rows["status"] != schema.REJECTED]
     if (drawn := rows["image"][rows["x0"].isna()]).size:
         raise UserError(f"{drawn.iloc[0]} has a detection with no pixel box, which {kind} needs.")
-    whole = survey.complete_images
+    rows, whole = _with_sizes(rows, settings.box_size, survey.name), survey.complete_images
     classes, pictures = sorted(rows["label"].unique()), []
     of_image = rows.groupby("image").indices
     flown = flights(survey)
@@ -79,6 +80,18 @@ def write_data_set(
     total = sum(len(one.boxes) for one in pictures)
     summary = f"Exported {counted(len(pictures), 'picture')} with {total:,} labels."
     return [summary], {"rows": total}
+
+
+def _with_sizes(rows: pd.DataFrame, side_px: float | None, source: str) -> pd.DataFrame:
+    """A point becomes a square. With no size it would be dropped, and its animal be background."""
+    boxes = rows[BOX].to_numpy(float, copy=True)
+    sides = longer_sides(boxes)
+    if sides.all():
+        return rows
+    if not (side_px or sides.any()):
+        raise UserError(f"{source} marks its animals with points. Give --box-size in pixels.")
+    boxes[sides == 0] += np.array([-1, -1, 1, 1]) * (side_px or np.median(sides[sides > 0])) / 2
+    return rows.assign(**dict(zip(BOX, boxes.T, strict=True)))
 
 
 def _ground(image: Image, window: Window, number: int) -> shapely.Geometry:

@@ -73,6 +73,14 @@ class ExportSettings(_Places):
         choices=("tiles", "crops"),
     )
     tile: int = option(640, "Tile size (pixels)", "For coco and yolo.", low=32, high=16384)
+    box_size: float | None = option(
+        None,
+        "Box size for points (pixels)",
+        "For coco and yolo: an animal's length, where it is marked by a point. Default: that of "
+        "the survey's boxes.",
+        low=4,
+        high=2000,
+    )
     scientific_name: tuple[str, ...] = option(
         (),
         "Scientific names",
