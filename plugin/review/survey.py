@@ -103,6 +103,7 @@ class Survey:
             raise Outdated(f"{self.file.name} is from an earlier version of Skyfauna.")
         self._layers = found
         self.crs = found["detections"].crs()
+        self.on_earth = bool(self.crs.isValid() and self.crs.ellipsoidAcronym())
         self.points = found["detections"].geometryType() == 0
         self._hashes: dict[str, str] = {}
         ((last,),) = self._sql(
@@ -339,10 +340,10 @@ class Survey:
         }
 
     def _text(self, geometry: QgsGeometry) -> str | None:
-        shape, earth = QgsGeometry(geometry), QgsCoordinateReferenceSystem("EPSG:4326")
-        if shape.isNull():
+        if (shape := QgsGeometry(geometry)).isNull():
             return None
-        if self.crs.isValid() and self.crs.ellipsoidAcronym():
+        if self.on_earth:
+            earth = QgsCoordinateReferenceSystem("EPSG:4326")
             shape.transform(QgsCoordinateTransform(self.crs, earth, QgsProject.instance()))
         return str(shape.asWkt(9))
 

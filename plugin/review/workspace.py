@@ -209,6 +209,7 @@ class Workspace(QWidget):
         # It comes in the midst of an answer, which may itself be awaited before a step.
         self.pages[WINDOW].stopped.connect(lambda: QTimer.singleShot(0, self._update_map))
         self.pages[SHEET].opened.connect(self._open_image)
+        self.say("")
         self._turn()
 
     def _tell(self, title: str, text: str, *choices: QWidget) -> None:
@@ -269,7 +270,8 @@ class Workspace(QWidget):
             self.say("This image has no place on the map.")
             return
         shape, crs = QgsGeometry(geometry), self._map.mapSettings().destinationCrs()
-        shape.transform(QgsCoordinateTransform(self.survey.crs, crs, QgsProject.instance()))
+        if self.survey.on_earth:
+            shape.transform(QgsCoordinateTransform(self.survey.crs, crs, QgsProject.instance()))
         box = shape.boundingBox()
         self._map.zoomToFeatureExtent(box.buffered(max(box.width(), box.height())))
         self._map.flashGeometries([shape], crs)
@@ -340,7 +342,8 @@ class Workspace(QWidget):
             self.survey.close()
             for service in self._services:
                 # The workspace's own steps change no imagery, and the check reads only at a start.
-                service.forget() if file and self.steps.job else service.close()
+                if service.busy or not (file and self.steps.job):
+                    service.close()
 
     def _returned(self, file: Path | None) -> None:
         if file not in (self._file, None) or HANDOVER.is_busy(self._file):
