@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 from helpers import ROOT, read
+from skyfauna import api
+from skyfauna.settings import DetectSettings
 
 WHOLE = bool(os.environ.get("SKYFAUNA_WHOLE_FLIGHT"))
 
@@ -49,14 +51,15 @@ def flight(request, tmp_path):
     try:
         sheep = request.getfixturevalue("data") / "flights" / "thermal-sheep"
     except pytest.skip.Exception:
-        return {"photos": str(request.getfixturevalue("simulated") / "photos"), "species": "cattle"}
+        photos = request.getfixturevalue("simulated") / "photos"
+        return {"photos": str(photos), "species": "cattle", "animals": 12}
     labels = json.loads((sheep / "labels.json").read_text())
     boxed = [one["image_id"] for one in labels["annotations"]]
     (photos := tmp_path / "photos").mkdir()
     rich = [image for image in labels["images"] if boxed.count(image["id"]) >= 8]
     for image in labels["images"] if WHOLE else rich[1:4] + rich[-5:-2]:
         shutil.copy(sheep / image["file_name"], photos)
-    return {"photos": str(photos), "species": "sheep"}
+    return {"photos": str(photos), "species": "sheep", "animals": 17 if WHOLE else 13}
 
 
 @pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
@@ -64,7 +67,11 @@ def test_from_the_zip_to_the_report(flight, tmp_path):
     seen = in_a_window(tmp_path, **flight, python=sys.executable, seconds=108 if WHOLE else 8)
     print(seen)
     assert "error" not in seen, seen["error"]
-    assert 8 <= seen["counted"] <= 25
+    direct = api.survey(flight["photos"], None, DetectSettings(find=flight["species"]))
+    assert seen["counted"] == direct.figures["individuals"]
+    # A draft is not the truth, and 8-bit kernels differ between processors. Here the labels link
+    # to 13 sheep, and the detections to 17. benchmarks/linking_sheep.py has the whole flight.
+    assert 0.8 * flight["animals"] <= seen["counted"] <= 1.5 * flight["animals"]
     crops = seen["crops"]
     assert crops >= 40 and (seen["judged"]["accepted"], seen["judged"]["rejected"]) == (
         crops - 1,
