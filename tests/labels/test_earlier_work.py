@@ -11,6 +11,7 @@ from geopandas import GeoDataFrame
 from helpers import Heard, append, coco, detect, field, photo, place, raster, read
 from skyfauna import api
 from skyfauna.errors import UserError
+from skyfauna.imagery.raster import Raster
 from skyfauna.labels.reviewed import labels_on, read_labels
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import (
@@ -78,11 +79,18 @@ def hand_count(kind, folder):
     return path
 
 
-KINDS = ["gpkg", "geojson", "shp", "pnt", "json", "xml"]
-KINDS += [f"{kind} csv" for kind in ("pixels", "named", "map", "degrees")]
+@pytest.mark.parametrize(
+    "kind", ["geojson", "shp", "json", "xml", "pixels csv", "named csv", "map csv", "degrees csv"]
+)
+def test_each_kind_of_hand_count_gives_the_same_points(kind, beach, tmp_path):
+    (tmp_path / "apart").mkdir()
+    path = hand_count(kind, tmp_path / "apart")
+    labels = read_labels(path, [str(beach)], lambda: [Raster(str(beach))])
+    assert labels.boxes[BOX].to_numpy() == pytest.approx(np.tile(CLICKS, 2), abs=0.02)
+    assert (labels.boxes["label"].tolist(), labels.complete) == ([PUP, "cow"], [str(beach)])
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["gpkg", "pnt"])
 def test_a_hand_count_is_the_same_to_import_evaluate_and_teach(kind, beach, tmp_path, blobs):
     (tmp_path / "apart").mkdir()
     labels = hand_count(kind, tmp_path / "apart")

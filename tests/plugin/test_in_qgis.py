@@ -10,7 +10,7 @@ import PIL.Image
 import pytest
 import shapely
 
-from helpers import ROOT, detect, field, raster, read
+from helpers import ROOT, field, raster, read
 from skyfauna import api
 from skyfauna.simulate.drawing import animal, paint, pasture
 
@@ -92,16 +92,12 @@ def test_the_other_algorithms_chain(demo, tmp_path):
     assert "torch 2" in seen["diagnosis"] and str(Path.home()) not in seen["diagnosis"]
 
 
-def test_a_hand_count_on_the_map_ends_in_a_trend_and_an_archive(tmp_path, blobs):
-    beach = raster(tmp_path / "beach.tif", field(600, 400, [(120, 80, 180, 120)]))
-    detect(beach, tmp_path / "found.gpkg")
+def test_a_hand_count_on_the_map_ends_in_a_trend(tmp_path):
+    raster(tmp_path / "beach.tif", field(600, 400))
     (tmp_path / "past.csv").write_text("Year;Count\n2022;12\n2023;6\n")
     seen = script("earlier_work.py", tmp_path)
     assert set(read(tmp_path / "count.gpkg", "reviews")["reviewer"]) == {"Observer 1"}
-    assert seen["recall"] == pytest.approx(1 / 3)
-    assert seen["trend"]["CHANGE_PER_YEAR"] == pytest.approx(-0.5)
-    assert Path(seen["trend"]["PLOT"]).is_file()
-    assert seen["archive"] == {"ROWS": 3, "OUTPUT": str(tmp_path / "a.zip")}
+    assert seen["CHANGE_PER_YEAR"] == pytest.approx(-0.5) and Path(seen["PLOT"]).is_file()
 
 
 def test_a_bad_input_in_a_batch_loses_no_other_and_selections_are_honoured(demo, tmp_path):

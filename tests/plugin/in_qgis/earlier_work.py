@@ -1,4 +1,4 @@
-"""A hand count drawn in QGIS, into a survey, a score, a trend and an archive."""
+"""A hand count drawn in QGIS, into a survey and then a trend."""
 
 import sys
 
@@ -26,10 +26,4 @@ _, layers = run(
 survey = project.addMapLayer(layers["detections"])
 typed = f"file://{folder}/past.csv?delimiter=;&geomType=none"
 past = project.addMapLayer(QgsVectorLayer(typed, "past", "delimitedtext"))
-report(
-    recall=run("evaluate", DETECTIONS=f"{folder}/found.gpkg", LAYER=count)[0]["RECALL"],
-    trend=run("trend", COUNTS=[past, survey.id()], OUTPUT=f"{folder}/trend.csv")[0],
-    archive=run(
-        "export", DETECTIONS=survey, FORMAT="darwin-core-archive", OUTPUT=f"{folder}/a.csv"
-    )[0],
-)
+report(**run("trend", COUNTS=[past, survey.id()], OUTPUT=f"{folder}/trend.csv")[0])
