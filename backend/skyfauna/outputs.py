@@ -141,7 +141,8 @@ def _check_free(file: Path) -> None:
         except PermissionError:
             if time.monotonic() > end:
                 raise UserError(
-                    f"{file} is open in another program. Close it there, or choose another name."
+                    f"{file} is open in another program. Close it there, remove its layer from "
+                    "QGIS, or choose another name."
                 ) from None
             time.sleep(0.1)
 

@@ -23,6 +23,19 @@ from skyfauna.events import QUIET
 pins = without_qgis.installer(ROOT).pins
 RUNTIME = "msvcp140.dll", "msvcp140_atomic_wait.dll"
 
+# Unlike Windows', Wine 8's GetFinalPathNameByHandle fails past 260 characters, with error 234.
+MENDED_WINE = r"""
+import ntpath
+def final(path, real=ntpath._getfinalpathname):
+    try:
+        return real(path)
+    except OSError as error:
+        if error.winerror != 234:
+            raise
+        return "\\\\?\\" + ntpath.abspath(path)
+ntpath._getfinalpathname = final
+"""
+
 
 def on_drive(path):
     return "Z:" + str(path).replace("/", "\\")
@@ -82,7 +95,7 @@ class Windows:
             (self.system / name).unlink(missing_ok=True)
 
     def serve_python(self):
-        files = {}
+        files = {"Lib/sitecustomize.py": MENDED_WINE}
         for base, pattern, place in (
             ("", "python*.exe", ""),
             ("", "python*.dll", ""),
