@@ -4,6 +4,7 @@ from .audit import Audit
 from .catalogue import Catalogue
 from .clear_cache import ClearCache
 from .demo import Demo
+from .describe import Describe
 from .detect import Detect
 from .diagnose import Diagnose
 from .estimate import Estimate
@@ -35,6 +36,7 @@ ALGORITHMS = (
     Merge,
     Estimate,
     Trend,
+    Describe,
     Report,
     Export,
     Teach,

@@ -1,14 +1,30 @@
 from __future__ import annotations
 
 from qgis.core import (
+    QgsProcessing,
     QgsProcessingContext,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterVectorLayer,
 )
 
 from .base import Algorithm, Values
-from .sources import vector_source
+from .sources import is_blank, vector_source
+
+
+def add_past(algorithm: Algorithm) -> None:
+    files = QgsProcessing.SourceType.TypeFile
+    algorithm.add(
+        QgsProcessingParameterMultipleLayers("PAST", "Past counts", files, optional=True),
+        "For the trend: earlier surveys' GeoPackages, or CSV files with date and total.",
+    )
+
+
+def past_options(algorithm: Algorithm, values: Values, context: QgsProcessingContext) -> list[str]:
+    if is_blank(values.get("PAST")):
+        return []
+    return [f"--past={file}" for file in algorithm.parameterAsFileList(values, "PAST", context)]
 
 
 class Report(Algorithm):
@@ -16,7 +32,8 @@ class Report(Algorithm):
     title = "Write a report"
     section = "Results"
     advice = (
-        "The page needs no other file and no network. Verdicts given since linking are counted."
+        "The site, its people and its sections come from Describe the site. What you give here is "
+        "for this report only. Open the page in a browser, and print it from there."
     )
 
     def add_inputs(self) -> None:
@@ -24,14 +41,15 @@ class Report(Algorithm):
             QgsProcessingParameterVectorLayer("SURVEY", "Survey"),
             "Any layer of the survey, such as its detections.",
         )
-        self.add(
+        self.add_advanced(
             QgsProcessingParameterFile(
                 "ESTIMATE", "Estimate", optional=True, fileFilter="JSON (*.json)"
             ),
-            "From Estimate the population. Without it, the total is for the surveyed ground.",
+            "From Estimate the population, to report its total.",
         )
 
     def add_destination(self) -> None:
+        add_past(self)
         self.add(
             QgsProcessingParameterFileDestination("OUTPUT", "Report", "HTML files (*.html)"),
             "It opens in any browser.",
@@ -42,4 +60,5 @@ class Report(Algorithm):
     ) -> tuple[list[str], list[str]]:
         estimate = self.parameterAsFile(values, "ESTIMATE", context)
         survey = vector_source(self, values, "SURVEY", context)
-        return [f"--estimate={estimate}"] if estimate else [], [survey]
+        options = [f"--estimate={estimate}"] if estimate else []
+        return [*options, *past_options(self, values, context)], [survey]

@@ -9,9 +9,11 @@ from skyfauna.api.labelling import evaluate, import_labels
 from skyfauna.api.merging import merge
 from skyfauna.api.models import models
 from skyfauna.api.placing import footprints
+from skyfauna.api.report import report
 from skyfauna.api.results import Result, save_survey
 from skyfauna.api.reviewing import rank, view
-from skyfauna.api.sharing import export, report
+from skyfauna.api.sharing import export
+from skyfauna.api.site import describe
 from skyfauna.api.surveying import detect, link, search, survey
 from skyfauna.api.teaching import teach
 from skyfauna.api.training import train
@@ -27,6 +29,7 @@ __all__ = [
     "catalogue",
     "check",
     "demo",
+    "describe",
     "detect",
     "diagnose",
     "estimate",

@@ -1,19 +1,17 @@
-"""The report and export commands."""
+"""The export command."""
 
 from pathlib import Path
 
 from skyfauna.api.results import Result
 from skyfauna.errors import UserError
 from skyfauna.estimate.counting import count_of, current
-from skyfauna.estimate.stored import with_estimate
 from skyfauna.events import QUIET, Reporter
 from skyfauna.export.animals import write_animals
 from skyfauna.export.pictures import write_data_set
-from skyfauna.files import Location, storable
+from skyfauna.files import Location
 from skyfauna.layers.writing import check_layers_output
-from skyfauna.outputs import check_output, replacing
-from skyfauna.report.contents import report_page
-from skyfauna.settings import ExportSettings, ReportSettings
+from skyfauna.outputs import check_output
+from skyfauna.settings import ExportSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 
 _SUFFIXES = {
@@ -22,28 +20,6 @@ _SUFFIXES = {
     "darwin-core": ".csv",
     "darwin-core-archive": ".zip",
 }
-
-
-def report(
-    survey: Surveyish,
-    output: Location,
-    estimate: Location | None = None,
-    reporting: ReportSettings = ReportSettings(),
-    reporter: Reporter = QUIET,
-) -> Result:
-    """One HTML page with the count, how it was made, and what it rests on."""
-    output, path = Path(output), path_of(survey)
-    check_output(output, [path, estimate], (".html", ".htm"))
-    opened = open_survey(path or survey)
-    count = count_of(fresh := current(opened))
-    count = with_estimate(count, estimate, path) if estimate else count
-    with replacing(output) as scratch:
-        text = report_page(fresh, count, reporting, reporter)
-        scratch.write_text(storable(text), encoding="utf-8")
-    # Whether the file's own individuals, which the map shows, are out of date.
-    stale = opened.individuals is not None and fresh is not opened
-    summary = [f"The report gives {count.headline}.", count.trust]
-    return Result(summary, count.figures() | {"stale": stale}, output)
 
 
 def export(

@@ -18,6 +18,7 @@ from skyfauna.settings import (
     SearchSettings,
     Settings,
     SimulateSettings,
+    SiteSettings,
     TeachSettings,
     TrainSettings,
     TrendSettings,
@@ -72,6 +73,13 @@ _GALLERY = Parameter(
 )
 _LABELS = "COCO, YOLO, VOC, CSV, DotDotGoose, LabelMe or CVAT labels, or a layer of animals."
 _SURVEY = Parameter("survey", "The GeoPackage of a survey, search, detection or link.")
+_PAST = Parameter(
+    "past",
+    "For the report's trend: an earlier survey, or a table with date and total.",
+    list[str] | None,
+    ("--past",),
+    None,
+)
 
 COMMANDS = (
     Command(
@@ -203,18 +211,25 @@ COMMANDS = (
         {"trending": TrendSettings},
     ),
     Command(
+        "describe",
+        "Keep the site, people, aircraft, sections and ratios with a survey, for its report.",
+        (_SURVEY, _output("A .gpkg for the survey with its details."), _PAST),
+        {"describing": SiteSettings},
+    ),
+    Command(
         "report",
-        "Write one HTML page with the count, its interval, the map, the review and the methods.",
+        "Write one HTML page to sign, with the results, trend, map, checks and methods.",
         (
             _SURVEY,
             _output("The .html file to write."),
             Parameter(
                 "estimate",
-                "The JSON from estimate. Default: one for the surveyed ground.",
+                "The JSON from estimate, to report its total.",
                 str | None,
                 ("--estimate",),
                 None,
             ),
+            _PAST,
         ),
         {"reporting": ReportSettings},
     ),

@@ -1,123 +1,153 @@
-"""What the report shows of a survey and its count."""
+"""What the report shows of a survey and its counts."""
 
 import io
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
-import shapely
-from geopandas import GeoDataFrame, GeoSeries
+from geopandas import GeoDataFrame
 
+from skyfauna import __version__
 from skyfauna.events import Reporter
-from skyfauna.geometry import true_areas_m2
 from skyfauna.intake.run import looked_at
 from skyfauna.layers import schema
-from skyfauna.report.methods import methods
+from skyfauna.report import checks as checking
+from skyfauna.report.flight import Flight, flight_of, ground_of, times_of
+from skyfauna.report.methods import methods, model_in_words
 from skyfauna.report.pages import embedded, page, thumbnail
+from skyfauna.report.results import Occasion, Results, ratios_table, results_table
+from skyfauna.report.trends import trends_in
+from skyfauna.report.used import settings_used
+from skyfauna.report.words import Rows, area, listed
 from skyfauna.settings import ReportSettings
-from skyfauna.survey.count import Count
+from skyfauna.survey.count import DRAFT
 from skyfauna.survey.pictures import Sources, around
-from skyfauna.survey.record import Record
+from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 
-_CROPS, _CROP_PX = 18, 150
+_CROPS, _CROP_PX = 12, 150
+_MAPS = 4  # of the latest occasions
+_NOT_RECORDED = "Not recorded"
 
-Rows = list[tuple[str, str]]
 
-
-def report_page(survey: Survey, count: Count, settings: ReportSettings, reporter: Reporter) -> str:
+def report_page(
+    survey: Survey, results: Results, settings: ReportSettings, reporter: Reporter
+) -> str:
     from skyfauna.report.curve import draw_discovery
-    from skyfauna.report.map import map_png
+    from skyfauna.report.map import maps_of
 
-    animals, facts, curve = count.animals, _facts(survey), io.BytesIO()
-    if survey.discovery is not None:
+    if coarse := bool(settings.coarsen):
+        results = results.without_sections()
+        survey = survey.noting(site=replace(site_of(survey), name=None, notes=None))
+    occasions, last, curve = results.occasions, results.occasions[-1], io.BytesIO()
+    if survey.discovery is not None and survey.unvisited:
         draw_discovery(survey.discovery).savefig(curve, format="png", dpi=100)
-    picture = map_png(animals, survey.coverage, settings.coarsen)
-    problem = [f"No total could be estimated. {count.problem}"] if count.problem else []
-    problem = [said.replace(survey.name, Path(survey.name).name) for said in problem]
+    flight, trends = flight_of(survey, occasions), trends_in(results)
+    checks = [checking.check_of(survey, one) for one in occasions]
     return page(
         "report.html",
-        title=settings.title
-        or f"Survey of {', '.join(animals['label'].unique()[:4]) or 'animals'}",
-        dates=_dates(survey),
-        headline=count.headline,
-        interval=count.spread,
-        standing=count.trust,
-        cautions=[*problem, *count.gaps, *count.cautions],
-        counts=_counts(count),
-        map=picture and embedded(picture, "png"),
-        coarse=settings.coarsen,
-        coverage=_coverage(survey.coverage, facts),
+        title=settings.title or _title(survey, last),
+        byline=" · ".join(filter(None, [site_of(survey).organisation, flight.dates])),
+        headline=last.count.headline,
+        lead=_lead(occasions),
+        standing=checking.standing_in_words(survey, last.count),
+        cautions=_cautions(survey, results, trends is None),
+        tables=[*filter(None, map(results_table, occasions[::-1]))],
+        draft=any(one.count.standing == DRAFT for one in occasions),
+        ratios=ratios_table(occasions),
+        trends=trends,
+        maps=maps_of(occasions[::-1][:_MAPS], survey.coverage, settings.coarsen),
+        coarse=coarse,
+        survey=_details(survey, occasions, flight),
+        checks=checking.checks_table(checks),
+        review=checking.review_rows(survey),
         curve=curve.tell() and embedded(curve.getvalue(), "png"),
-        review=_review(survey, facts),
-        crops=_crops(survey, animals, reporter),
+        crops=_crops(survey, last.animals, reporter),
         failed=_failed(survey.coverage),
-        methods=methods(survey.record, count.total, facts),
-        settings=_settings(survey.record, bool(settings.coarsen)),
+        methods=methods(survey, results, flight, checks, trends is not None),
+        settings=settings_used(survey, coarse),
+        written=f"Written on {date.today()} by Skyfauna {__version__}",
+        digest=(last.count.digest or "")[:12],
     )
 
 
-def _facts(survey: Survey) -> dict[str, Any]:
-    photos = survey.footprints
-    sizes = photos["gsd_m"].dropna()
-    return looked_at(survey)[1] | {
-        "reviewed": int((survey.detections["status"] != schema.UNREVIEWED).sum()),
-        "photos": int(photos["problem"].isna().sum()),
-        "aligned": photos["block"].notna().any(),
-        "gsd_m": float(sizes.median()) if len(sizes) else None,
+def _title(survey: Survey, last: Occasion) -> str:
+    if site := site_of(survey).name:
+        return f"Aerial survey of {site}"
+    names = (survey.record.detect or {}).get("find") or last.count.animals["label"].unique()[:4]
+    return f"Aerial survey of {listed(names) or 'animals'}"
+
+
+def _lead(occasions: list[Occasion]) -> str:
+    last = occasions[-1]
+    if not last.count.total:
+        return last.count.spread
+    when = f"{last.title}, the last of {len(occasions)} occasions, " * (len(occasions) > 1)
+    where = last.count.total.where
+    return f"{when}{where if when else where[0].upper() + where[1:]}. {last.count.spread}"
+
+
+def _cautions(survey: Survey, results: Results, no_trend: bool) -> list[str]:
+    occasions = results.occasions
+    said = checking.played_in_words(survey) if occasions[-1].count.standing == DRAFT else []
+    for one in occasions:
+        count, which = one.count, f" for {one.title}" if len(occasions) > 1 else ""
+        said += [f"No total could be estimated{which}. {count.problem}"] * bool(count.problem)
+        said += [*count.gaps, *count.cautions, *(count.total.cautions() if count.total else ())]
+    if no_trend and (len(results.past) or len(occasions) > 1):
+        said.append("There is no trend: it needs totals of the same animals on two known dates.")
+    said = [one.replace(survey.name, Path(survey.name).name) for one in (*said, *results.cautions)]
+    return [*dict.fromkeys(said)]
+
+
+def _details(survey: Survey, occasions: list[Occasion], flight: Flight) -> Rows:
+    def each(words: Callable[[Occasion], str]) -> str:
+        said = {one.title: words(one) for one in occasions}
+        if len(set(said.values())) == 1:
+            return words(occasions[0])
+        return "; ".join(f"{value} ({title})" for title, value in said.items() if value)
+
+    site, model, looked = site_of(survey), survey.record.model, looked_at(survey)[1]
+    images = "{processed:,} of {images:,} processed".format(**looked)
+    for name, words in (("failed", "failed"), ("unvisited", "not visited")):
+        images += f", {looked[name]:,} {words}" * bool(looked[name])
+    rows = {
+        "Site": site.name,
+        "Organisation": site.organisation,
+        "Observers": listed(site.observers),
+        "Reviewers": checking.reviewers(survey),
+        "Dates": listed(filter(None, (times_of(survey, one) for one in occasions))) or flight.dates,
+        "Aircraft": site.aircraft,
+        "Camera": flight.camera,
+        "Height above the ground": flight.height,
+        "Ground resolution": flight.resolution,
+        "Ground looked at": each(partial(ground_of, survey)),
+        "Images": images if len(survey.coverage) else "",
+        "Model": model and f"{model_in_words(survey)}, at a threshold of {model.threshold:.2g}",
     }
-
-
-def _dates(survey: Survey) -> str:
-    times = survey.footprints["time"].dropna()
-    if times.empty:
-        return "The imagery records no date."
-    first, last = pd.Timestamp(times.min()), pd.Timestamp(times.max())
-    end = f"{last:%H:%M}" if first.date() == last.date() else f"{last:%Y-%m-%d %H:%M}"
-    return f"Flown {first:%Y-%m-%d %H:%M} to {end}, by the camera's clock."
-
-
-def _counts(count: Count) -> Rows:
-    figures = count.figures()
-    rows = [
-        ("Counted in the images", count.seen),
-        ("Their sightings", f"{figures['sightings']:,}"),
-        ("Seen on more than one line", f"{figures['across_lines']:,}"),
-        ("Doubted, and not counted", f"{count.doubted:,}"),
+    more = {"Area of the total": each(_study_area), "Sightings": each(_sightings)}
+    more["Notes"] = site.notes or ""
+    return [
+        *((name, value or _NOT_RECORDED) for name, value in rows.items()),
+        *((name, value) for name, value in more.items() if value),
     ]
-    if total := count.total:
-        rows += [("The total is of animals", total.where), ("Method", total.method)]
-    return rows
 
 
-def _coverage(coverage: GeoDataFrame, facts: dict[str, Any]) -> Rows:
-    if coverage.empty:
-        return [("Images", "Not recorded, so ground with no animals may not have been looked at.")]
-    rows = [("Images processed", f"{facts['processed']:,} of {facts['images']:,}")]
-    rows += [("Not visited", f"{facts['unvisited']:,}"), ("Failed", f"{facts['failed']:,}")]
-    seen = coverage.geometry[coverage["state"] == schema.PROCESSED].dropna().to_numpy()
-    ground = GeoSeries([shapely.union_all(shapely.make_valid(seen))], crs=coverage.crs)
-    if len(seen) and (m2 := true_areas_m2(ground)[0]) > 0:
-        rows.append(("Ground looked at", f"{m2 / 1e4:,.2f} ha"))
-    return rows
+def _study_area(occasion: Occasion) -> str:
+    km2 = occasion.count.total and occasion.count.total.details.get("study_km2")
+    return area(km2) if km2 else ""
 
 
-def _review(survey: Survey, facts: dict[str, Any]) -> Rows:
-    rows = survey.detections
-    accepted = rows["status"] == schema.ACCEPTED
-    share = facts["reviewed"] / max(len(rows), 1)
-    numbers = {
-        "Accepted": (accepted & rows["score"].notna()).sum(),
-        "Rejected": (rows["status"] == schema.REJECTED).sum(),
-        "Added by the reviewer": (accepted & rows["score"].isna()).sum(),
-    }
-    ticks = {"Images or windows marked complete": survey.coverage, "Audited": survey.audit}
-    numbers |= {name: one["complete"].sum() for name, one in ticks.items() if one is not None}
-    if survey.links is not None:
-        numbers["Links judged"] = (survey.links["status"] != schema.UNREVIEWED).sum()
-    reviewed = f"{facts['reviewed']:,} of {len(rows):,} ({share:.0%})"
-    return [("Detections reviewed", reviewed), *((name, f"{n:,}") for name, n in numbers.items())]
+def _sightings(occasion: Occasion) -> str:
+    """Only where some animals were seen more than once."""
+    animals = occasion.animals
+    if (sightings := int(animals["sightings"].sum())) == len(animals):
+        return ""
+    across = int((animals["lines"] > 1).sum())
+    return f"{sightings:,} of {len(animals):,} animals, {across:,} seen on more than one line"
 
 
 def _crops(survey: Survey, animals: pd.DataFrame, reporter: Reporter) -> list[dict[str, str]]:
@@ -126,8 +156,7 @@ def _crops(survey: Survey, animals: pd.DataFrame, reporter: Reporter) -> list[di
     return [
         {
             "picture": thumbnail(rgb, _CROP_PX),
-            "caption": "{label}, {status}".format(**drawn.loc[row])
-            + ("" if pd.isna(score := drawn["score"][row]) else f", score {score:.2f}"),
+            "caption": "{label}, {status}".format(**drawn.loc[row]),
         }
         for row, rgb in Sources(survey).cut_out(drawn, cut, "Cutting out samples", reporter)
         if not isinstance(rgb, str)
@@ -139,15 +168,4 @@ def _failed(coverage: GeoDataFrame) -> Rows:
     return [
         (Path(image).name, str(problem).replace(image, Path(image).name))
         for image, problem in zip(failed["image"], failed["problem"], strict=True)
-    ]
-
-
-def _settings(record: Record, coarse: bool) -> Rows:
-    """Those of the footprints may tell the place."""
-    stages = {"footprints": None if coarse else record.footprints}
-    stages |= {"detect": record.detect, "search": record.search, "link": record.link}
-    return [
-        (stage, ", ".join(f"{k} = {v}" for k, v in values.items() if v not in (None, [], ())))
-        for stage, values in stages.items()
-        if values
     ]

@@ -1,6 +1,10 @@
-"""The report's map, drawn from the layers alone."""
+"""The report's maps, drawn from the layers alone.
+
+Names go in the page's own key, where any script and any length can be shown.
+"""
 
 import io
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -8,55 +12,115 @@ import shapely
 from geopandas import GeoDataFrame, GeoSeries
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from pyproj import CRS
 
 from skyfauna.geometry import WGS84, centres_lonlat, map_crs
 from skyfauna.layers import schema
 from skyfauna.layers.coarse import cells_of
+from skyfauna.report.pages import embedded
+from skyfauna.report.results import Occasion
+from skyfauna.survey.count import ALL
 
 _GROUND = {
     schema.SKIPPED: ("not looked at", "#d9d9d9"),
     schema.FAILED: ("failed", "#f0a070"),
-    schema.PROCESSED: ("looked at", "#cfe6dc"),
+    schema.PROCESSED: ("looked at", "#e3efe9"),
 }
-_ANIMAL, _LABELLED_CELLS = "#8c2d6b", 150
+# Okabe and Ito's colours, with shapes that tell them apart in a grey print.
+_MARKS = (
+    ("#0072b2", "o", "●"),
+    ("#d55e00", "^", "▲"),
+    ("#000000", "s", "■"),
+    ("#cc79a7", "D", "◆"),
+    ("#009e73", "v", "▼"),
+)
+_LABELLED_CELLS = 150
+
+Key = list[tuple[str, str, str]]
+"""A sign, its colour, and what it means."""
 
 
-def map_png(animals: GeoDataFrame, coverage: GeoDataFrame, coarse_m: float | None) -> bytes | None:
+@dataclass(frozen=True)
+class Map:
+    title: str
+    picture: str
+    key: Key
+
+
+def maps_of(occasions: list[Occasion], coverage: GeoDataFrame, coarse_m: float | None) -> list[Map]:
+    """One for each occasion that has a place on the Earth."""
+    labels = occasions[0].count.animals["label"].value_counts().index.tolist()
+    maps = []
+    for one in occasions:
+        ground = coverage[coverage["image"].isin(one.images)]
+        if drawn := map_png(one.animals, ground, one.sections, labels, coarse_m):
+            maps.append(Map(one.title, embedded(drawn[0], "png"), drawn[1]))
+    return maps
+
+
+def map_png(
+    animals: GeoDataFrame,
+    coverage: GeoDataFrame,
+    sections: GeoSeries | None,
+    labels: list[str],
+    coarse_m: float | None,
+) -> tuple[bytes, Key] | None:
     """None where nothing has a place on the Earth."""
     coverage = animals[:0].assign(state="") if coverage.empty else coverage
+    animals, coverage = (one[one.geometry.notna()] for one in (animals, coverage))
+    animals = animals.set_geometry(shapely.centroid(animals.geometry.to_numpy()), crs=animals.crs)
     places = np.vstack([centres_lonlat(one.geometry) for one in (animals, coverage)])
     if not len(places := places[np.isfinite(places).all(1)]):
         return None
-    figure = Figure(figsize=(9, 6.5), layout="constrained")
-    axes = figure.subplots()
-    animals, coverage = (one[one.geometry.notna()] for one in (animals, coverage))
+    figure = Figure(figsize=(8, 5.2), layout="constrained")
+    axes, key = figure.subplots(), []
     if coarse_m:
         _cells(axes, animals, coverage, coarse_m)
     else:
-        _exact(axes, animals, coverage, map_crs(places))
+        crs = map_crs(places)
+        ground = _ground(axes, coverage, crs)
+        key = [*_animals(axes, animals, labels, crs), *ground, *_sections(axes, sections, crs)]
+        unit = "°" if crs == WGS84 else "m"
+        axes.set(xlabel=f"East ({unit}), {crs.name}", ylabel=f"North ({unit})", aspect="equal")
     axes.ticklabel_format(useOffset=False, style="plain")
-    axes.locator_params(nbins=6)
-    figure.savefig(stream := io.BytesIO(), format="png", dpi=110, bbox_inches="tight")
-    return stream.getvalue()
+    axes.locator_params(nbins=5)
+    axes.tick_params(labelsize=8)
+    figure.savefig(stream := io.BytesIO(), format="png", dpi=150, bbox_inches="tight")
+    return stream.getvalue(), key
 
 
-def _exact(axes: Axes, animals: GeoDataFrame, coverage: GeoDataFrame, crs: object) -> None:
-    keys = []
+def _ground(axes: Axes, coverage: GeoDataFrame, crs: CRS) -> Key:
+    key = []
     for state, (label, colour) in _GROUND.items():
         if len(own := coverage[coverage["state"] == state]):
             own.to_crs(crs).plot(ax=axes, color=colour, edgecolor=colour, linewidth=0.2)
-            keys.append(Patch(color=colour, label=label))
-    x, y = shapely.get_coordinates(shapely.centroid(animals.to_crs(crs).geometry.to_numpy())).T
-    size = float(np.clip(3000 / max(len(x), 1), 2, 22))
-    dots = axes.scatter(x, y, size, _ANIMAL, edgecolors="white", linewidths=0.4, label="animals")
-    axes.legend(handles=[dots, *keys], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    unit = "°" if crs == WGS84 else "m"
-    axes.set(
-        xlabel=f"East ({unit}), {getattr(crs, 'name', '')}",
-        ylabel=f"North ({unit})",
-        aspect="equal",
-    )
+            key.append(("█", colour, label))
+    return key
+
+
+def _animals(axes: Axes, animals: GeoDataFrame, labels: list[str], crs: CRS) -> Key:
+    """Labels beyond those that the marks can tell apart share the last."""
+    key, size = [], float(np.clip(90 / max(len(animals), 1) ** 0.5, 0.7, 5))
+    last = len(_MARKS) - 1
+    groups = [[label] for label in labels[:last]] + [labels[last:]]
+    for group, (colour, marker, sign) in zip(groups, _MARKS, strict=False):
+        if len(own := animals.geometry[animals["label"].isin(group)]):
+            x, y = shapely.get_coordinates(own.to_crs(crs).to_numpy()).T
+            axes.plot(x, y, marker, color=colour, markersize=size, markeredgewidth=0)
+            key.append((sign, colour, group[0] if len(group) == 1 else "other classes"))
+    return key
+
+
+def _sections(axes: Axes, sections: GeoSeries | None, crs: CRS) -> Key:
+    if sections is None:
+        return []
+    (shapes := sections.to_crs(crs)).boundary.plot(ax=axes, color="#333333", linewidth=0.9)
+    if [*shapes.index] == [ALL]:
+        return [("□", "#333333", "study area")]
+    ring = {"boxstyle": "circle", "facecolor": "white", "alpha": 0.85}
+    for number, middle in enumerate(shapes.representative_point(), 1):
+        axes.text(middle.x, middle.y, str(number), ha="center", va="center", bbox=ring)
+    return [(f"({n})", "#333333", str(name)) for n, name in enumerate(shapes.index, 1)]
 
 
 def _cells(axes: Axes, animals: GeoDataFrame, coverage: GeoDataFrame, side_m: float) -> None:

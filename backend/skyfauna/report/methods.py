@@ -1,47 +1,156 @@
 """The methods paragraph, from what a survey recorded of itself."""
 
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
 
 from skyfauna import __version__
-from skyfauna.survey.count import Total
-from skyfauna.survey.record import Record, sweep_in_words
+from skyfauna.events import counted
+from skyfauna.layers import schema
+from skyfauna.report.checks import Check, played
+from skyfauna.report.flight import Flight
+from skyfauna.report.results import Results
+from skyfauna.report.words import listed, share
+from skyfauna.survey.count import COMPLETE, DRAFT
+from skyfauna.survey.record import sweep_in_words
+from skyfauna.survey.site import site_of
+from skyfauna.survey.survey import Survey
+
+_WHO = {
+    None: "A reviewer",
+    "all": "A simulated reviewer, played from a file of labels,",
+    "some": "A reviewer, who was in part simulated from a file of labels,",
+}
+_DRAWN = {
+    "window": "Windows were drawn one by one, by priority sampling (Duffield et al. 2007) within "
+    "three strata: those with detections, those beside detections or with only weak ones, and the "
+    "rest. Windows with more detections had higher inclusion probabilities.",
+    "image": "Images were drawn at random within two strata, with and without detections.",
+}
 
 
-def methods(record: Record, total: Total | None, facts: dict[str, Any]) -> str:
-    said = [f"Imagery was analysed with Skyfauna {record.version or __version__}."]
-    if facts["photos"]:
-        how = ", and aligned where they overlap" if facts["aligned"] else ""
-        said.append(f"{facts['photos']:,} photos were placed from their recorded poses{how}.")
-    if facts["gsd_m"]:
-        said.append(f"The median ground resolution was {100 * facts['gsd_m']:.2g} cm per pixel.")
-    if model := record.model:
-        names = (record.detect or {}).get("find")
-        asked = f", asked for {' and '.join(f'“{name}”' for name in names)}," if names else ""
+def model_in_words(survey: Survey) -> str:
+    if not (model := survey.record.model):
+        return ""
+    return f"{Path(model.name).name} ({model.hash[:12]})"
+
+
+def methods(
+    survey: Survey, results: Results, flight: Flight, checks: list[Check], has_trend: bool
+) -> str:
+    said = [
+        *_imagery(survey, flight),
+        *_detection(survey, flight),
+        *_checking(survey, checks),
+        *_totals(results, checks),
+    ]
+    if has_trend:
         said.append(
-            f"Animals were detected by the model {model.name} ({model.hash[:12]}){asked} "
-            f"at a score threshold of {model.threshold:.2g}."
+            "The change per year is from a log-linear regression on date, with each count weighted "
+            "by its own error and, from three counts on, by the scatter between them (Berkey et "
+            "al. 1995; Knapp and Hartung 2003)."
         )
-    else:
-        said.append("The detections came from another source.")
-    if sweep := record.sweep:
-        said.append(sweep_in_words(sweep))
-    if (search := record.search) and facts["unvisited"]:
-        said.append(
-            f"Images were chosen by the {search['strategy']} search, with seed {search['seed']}."
-        )
-    said.append(
-        f"A person reviewed {facts['reviewed']:,} of the {facts['detections']:,} detections."
-    )
-    if record.link:
-        looks = ", and appearance where it helped" if record.link["appearance"] else ""
-        said.append(
-            "Sightings were linked into individuals by one probabilistic association over "
-            f"position, time and absence{looks}."
-        )
-    if total:
-        said.append(f"The total is from {total.method}.")
-        if audit := total.details.get("audit"):
-            said.append(f"It is corrected by a full check of {audit['images']:,} random images.")
-        if share := total.details.get("settings", {}).get("availability"):
-            said.append(f"It is divided by an availability of {share:g}.")
     return " ".join(said)
+
+
+def _imagery(survey: Survey, flight: Flight) -> list[str]:
+    site, kinds = site_of(survey), {"aerial photo": flight.photos, "raster": flight.rasters}
+    images = listed(counted(number, kind) for kind, number in kinds.items() if number)
+    said = [
+        f"We analysed {images or 'aerial imagery'}"
+        + (f", taken on {flight.dates}," if flight.dates else "")
+        + f" with Skyfauna {survey.record.version or __version__}."
+    ]
+    known = {
+        "aircraft": site.aircraft,
+        "camera": flight.camera,
+        "height above the ground": flight.height,
+        "ground resolution": flight.resolution,
+    }
+    if facts := listed(f"the {name} was {value}" for name, value in known.items() if value):
+        said.append(f"T{facts[1:]}.")
+    if flight.photos:
+        how = ", and aligned where they overlapped" * bool(survey.footprints["block"].count())
+        said.append(f"Photos were placed on the ground from their recorded poses{how}.")
+    return said
+
+
+def _detection(survey: Survey, flight: Flight) -> list[str]:
+    record, said = survey.record, ["The detections came from another source."]
+    if record.model:
+        names = (record.detect or {}).get("find") or ()
+        asked = f", asked for {listed(f'“{name}”' for name in names)}," if names else ""
+        said = [
+            f"Animals were detected by the model {model_in_words(survey)}{asked} at a score "
+            f"threshold of {record.model.threshold:.2g}."
+        ]
+    if record.taught_on:
+        said.append("The model had been trained on part of this imagery.")
+    if record.sweep:
+        said.append(sweep_in_words(record.sweep))
+    if record.search and survey.unvisited:
+        said.append(
+            "Images were chosen by the {strategy} search (seed {seed}).".format(**record.search)
+        )
+    if survey.links is not None and len(survey.links):
+        looks = ", and appearance where it helped" * bool((record.link or {}).get("appearance"))
+        said.append(
+            "Sightings in overlapping images were linked into individuals by a probabilistic "
+            f"association over position and time{looks}."
+        )
+    return said
+
+
+def _checking(survey: Survey, checks: list[Check]) -> list[str]:
+    def each(some: list[Check], words: Callable[[Check], str]) -> str:
+        """It names the occasions unless the words hold for all."""
+        if len(some) == len(checks) and len({*map(words, some)}) == 1:
+            return words(some[0])
+        return listed(f"{words(one)} ({one.occasion.title})" for one in some)
+
+    who, said = _WHO[played(survey)], []
+    if done := [one for one in checks if one.occasion.count.standing != DRAFT]:
+        said.append(
+            f"{who} checked {each(done, lambda one: one.extent)}, removing false detections and "
+            "adding missed animals."
+        )
+    sampled = [one for one in done if one.units and one.occasion.count.standing != COMPLETE]
+    said += [_DRAWN[unit] for unit in sorted({one.unit for one in sampled})]
+    if sampled:
+        said.append(
+            "The detector's count was corrected by a generalised regression estimator (Särndal et "
+            "al. 1992). Its 95% interval is two standard errors on each side, widened to allow for "
+            "one more large error than the sample met, and never below the animals confirmed."
+        )
+    for name in ("recall", "precision"):
+        if known := [one for one in done if getattr(one, name) is not None]:
+            values = each(known, lambda one, of=name: share(getattr(one, of)))  # type: ignore[misc]
+            said.append(f"The detector's {name} was {values}.")
+    if drafts := [one.occasion.title for one in checks if one.occasion.count.standing == DRAFT]:
+        if not done and (judged := (survey.detections["status"] != schema.UNREVIEWED).sum()):
+            said.append(f"{who} judged {judged:,} of the {len(survey.detections):,} detections.")
+        said.append(
+            f"No random sample was checked{f' for {listed(drafts)}' if done else ''}, so false and "
+            "missed detections are not allowed for, and the count is a draft."
+        )
+    return said
+
+
+def _totals(results: Results, checks: list[Check]) -> list[str]:
+    totals = {one.title: total for one in results.occasions if (total := one.count.total)}
+    said = [
+        f"The total{f' of {title}' if len(checks) > 1 else ''} was estimated from {total.method}."
+        for title, total in totals.items()
+        if total.estimator != "census"
+    ]
+    if any("study_km2" in total.details for total in totals.values()):
+        said.append("Animals outside the study area were left out.")
+    if totals and (available := results.settings.availability):
+        said.append(
+            f"Totals were divided by an availability of {available:g} "
+            f"(SE {results.settings.availability_se:g})."
+        )
+    elif totals:
+        said.append("Totals are of animals visible from the air, with no allowance for the rest.")
+    if any(len(one.ratios) and (one.ratios["se"] > 0).any() for one in results.occasions):
+        said.append("The limits of ratios allow for their parts' covariance (Donner and Zou 2012).")
+    return said

@@ -13,7 +13,8 @@ from skyfauna.settings.estimating import AuditSettings, EstimateSettings
 from skyfauna.settings.identifying import IdentifySettings
 from skyfauna.settings.learning import ImportSettings, LabelSettings, TeachSettings, TrainSettings
 from skyfauna.settings.placing import FootprintSettings
-from skyfauna.settings.sharing import ExportSettings, ReportSettings, TrendSettings
+from skyfauna.settings.reporting import ReportSettings, SiteSettings, TableSettings
+from skyfauna.settings.sharing import ExportSettings, TrendSettings
 
 __all__ = [
     "AuditSettings",
@@ -33,6 +34,8 @@ __all__ = [
     "SearchSettings",
     "Settings",
     "SimulateSettings",
+    "SiteSettings",
+    "TableSettings",
     "TeachSettings",
     "TrainSettings",
     "TrendSettings",

@@ -9,7 +9,7 @@ from skyfauna.settings.base import Settings, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Places(Settings):
+class PlaceSettings(Settings):
     coarsen: float | None = option(
         None,
         "Coarsen locations to (m)",
@@ -19,13 +19,6 @@ class _Places(Settings):
         high=1_000_000,
         advanced=False,
     )
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReportSettings(_Places):
-    """What the report shows."""
-
-    title: str | None = option(None, "Title", "Default: from the species.", advanced=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +41,7 @@ class TrendSettings(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportSettings(_Places):
+class ExportSettings(PlaceSettings):
     """What is exported, and how."""
 
     format: str = option(

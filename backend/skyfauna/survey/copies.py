@@ -9,6 +9,7 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.review import Review
+from skyfauna.survey.site import latest_site
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import viewed
 
@@ -33,7 +34,7 @@ def merged(surveys: Sequence[Survey]) -> Survey:
             "These copies each drew an audit of their own, which together are no random sample. "
             "Draw a new one in one copy, with another seed, and merge again."
         )
-    return viewed(replace(base, review=review))
+    return viewed(replace(base, review=review)).noting(site=latest_site(surveys))
 
 
 def _rank(survey: Survey) -> tuple[object, ...]:

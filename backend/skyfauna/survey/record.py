@@ -37,6 +37,28 @@ class Model:
 
 
 @dataclass(frozen=True)
+class Site:
+    """What a person typed about the survey, for its report."""
+
+    name: str | None = None
+    organisation: str | None = None
+    observers: list[str] = field(default_factory=list)
+    aircraft: str | None = None
+    camera: str | None = None
+    height_m: float | None = None
+    notes: str | None = None
+    sections: list[Values] = field(default_factory=list)
+    """The study area's polygons, in WGS 84."""
+    ratios: list[str] = field(default_factory=list)
+    availability: list[float] | None = None
+    """The share, and its standard error."""
+    past: list[Values] = field(default_factory=list)
+    """Earlier counts, as the rows of a trend's series."""
+    described: str = ""
+    """When, in UTC. Of two copies' details, the later hold."""
+
+
+@dataclass(frozen=True)
 class Record:
     footprints: Values | None = None
     detect: Values | None = None
@@ -46,6 +68,7 @@ class Record:
     imported: Values | None = None
     """Those six are the settings of each stage that has run."""
     model: Model | None = None
+    site: Site | None = None
     unireid: str | None = None
     """The folder of the model with which it was linked."""
     counts: dict[str, dict[str, float]] | None = None
@@ -70,6 +93,8 @@ class Record:
         known = {one.name: values.pop(one.name) for one in fields(cls) if one.name in values}
         if "model" in known:
             known["model"] = Model(**known["model"])
+        if "site" in known:
+            known["site"] = Site(**known["site"])
         if "unireid" in known:
             known["unireid"] = absolute(known["unireid"], folder)
         return cls(**known, unknown=values)

@@ -17,6 +17,7 @@ from skyfauna.survey.fitting import fitting
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.opening import open_review, open_survey
 from skyfauna.survey.review import AUDIT, FROM_LABELS, FROM_REPLAY, PLAN, WINDOW, now
+from skyfauna.survey.site import with_site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import mark_of, viewed
 
@@ -36,6 +37,7 @@ def survey_at(output: Path | None) -> Survey:
 
 def taking_over(survey: Survey, earlier: Survey) -> Survey:
     """With the `earlier` survey's verdicts too. It refuses to bury those of other imagery."""
+    survey = with_site_of(survey, earlier)
     played_again = (survey.review.rows["origin"] == FROM_REPLAY).any()
     if not len(earlier.review) or (played_again and earlier.review.is_only_played):
         return survey.noting(shown=mark_of(survey.review.rows))

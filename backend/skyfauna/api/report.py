@@ -1,0 +1,124 @@
+"""The report command."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from skyfauna.api.results import Result
+from skyfauna.api.site import Past, as_described, past_counts, ratios_left_out
+from skyfauna.errors import UserError
+from skyfauna.estimate.counting import count_of, current
+from skyfauna.estimate.sample import occasion_names, units_of
+from skyfauna.estimate.stored import with_estimate
+from skyfauna.events import QUIET, Reporter, track
+from skyfauna.files import Location, several, storable
+from skyfauna.outputs import check_output, replacing
+from skyfauna.report.checks import standing_in_words
+from skyfauna.report.contents import report_page
+from skyfauna.report.results import Occasion, Results
+from skyfauna.settings import EstimateSettings, ReportSettings
+from skyfauna.survey.count import DRAFT, Count, Total
+from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.site import site_of
+from skyfauna.survey.survey import Survey
+from skyfauna.text import folded
+
+_OF_AN_ESTIMATE = "availability availability_se audit separate label occasion study_km2 units"
+
+
+def report(
+    survey: Surveyish,
+    output: Location,
+    estimate: Location | None = None,
+    reporting: ReportSettings = ReportSettings(),
+    reporter: Reporter = QUIET,
+    past: Past = None,
+) -> Result:
+    """One HTML page with the results, how they were made, and a place to sign.
+
+    Of several occasions, the figures are the last one's.
+    """
+    output, path, sources = Path(output), path_of(survey), several(past or [])
+    check_output(output, [path, estimate], (".html", ".htm"))
+    opened = open_survey(path or survey)
+    fresh, given = current(opened), None
+    with as_described(fresh, reporting) as settings:
+        settings = replace(settings, occasion=reporting.occasion, separate=reporting.separate)
+        if estimate:
+            given = with_estimate(Count(DRAFT, None, digest=fresh.digest(True)), estimate, path)
+            settings = _as_estimated(fresh, settings, reporting, given, estimate)
+        occasions = _occasions(fresh, settings, reporter)
+        earlier = past_counts(sources, settings) if sources else pd.DataFrame(site_of(fresh).past)
+    last, cautions = occasions[-1], [] if reporting.ratio else ratios_left_out(fresh)
+    if given and given.total and not _is_same(given.total, last.count.total):
+        count = replace(last.count, total=given.total, problem=None, standing=given.standing)
+        occasions, earlier = [Occasion.of_total(last.name, count, last.images)], earlier[:0]
+        reporter.warning(
+            f"The report has only the total of {estimate}. For the whole table, give its study "
+            "area here too."
+        )
+    elif (reporting.study_area or reporting.occasion) and all(o.count.problem for o in occasions):
+        raise UserError(last.count.problem)
+    results = Results(occasions, settings, earlier, cautions)
+    with replacing(output) as scratch:
+        text = report_page(fresh, results, reporting, reporter)
+        scratch.write_text(storable(text), encoding="utf-8")
+    # Whether the file's own individuals, which the map shows, are out of date.
+    stale = opened.individuals is not None and fresh is not opened
+    name, count = occasions[-1].name, occasions[-1].count
+    when = f" on the last occasion, {name}" if len(occasions) > 1 and count.total else ""
+    summary = [f"The report gives {count.headline}{when}.", standing_in_words(fresh, count)]
+    return Result([*summary, *cautions], count.figures() | {"stale": stale}, output)
+
+
+def _names(survey: Survey) -> tuple[dict[str, str], pd.DataFrame]:
+    """Each occasion's name by its number, and the images' occasions."""
+    try:
+        units = units_of(survey)
+    except UserError:  # the count says why, as its problem
+        return {}, pd.DataFrame(columns=["image", "occasion"])
+    return occasion_names(survey, units), units
+
+
+def _occasions(survey: Survey, settings: EstimateSettings, reporter: Reporter) -> list[Occasion]:
+    names, units = _names(survey)
+    if asked := settings.occasion:
+        names = {n: name for n, name in names.items() if folded(asked) in (n, folded(name))}
+    if not names:
+        return [Occasion.of(asked or "", count_of(survey, settings), set(survey.keys))]
+    return [
+        Occasion.of(
+            name,
+            count_of(survey, replace(settings, occasion=number)),
+            set(units["image"][units["occasion"] == number]),
+        )
+        for number, name in track(names.items(), len(names), "Counting", reporter)
+    ]
+
+
+def _as_estimated(
+    survey: Survey, settings: EstimateSettings, asked: ReportSettings, given: Count, file: Location
+) -> EstimateSettings:
+    """The file names its study area without a folder, so that is taken to be the report's."""
+    made = given.total.details.get("settings", {}) if given.total else {}
+    if asked.availability or asked.occasion or (asked.study_area and not made.get("study_area")):
+        raise UserError(
+            f"{file} has settled the availability, the occasion and the ground. Leave out either "
+            "--estimate or those options."
+        )
+    own = {name: made[name] for name in _OF_AN_ESTIMATE.split() if name in made}
+    if not (area := made.get("study_area") and settings.study_area) and not own.get("study_km2"):
+        own["units"] = None
+    if own.get("occasion") in [*_names(survey)[0].values()][-1:]:
+        own["occasion"] = None  # the table then has the earlier ones too
+    ratios = asked.ratio or made.get("ratio") or settings.ratio
+    return replace(settings, **own, study_area=area or None, ratio=ratios)
+
+
+def _is_same(given: Total, own: Total | None) -> bool:
+    if not own:
+        return False
+    a, b = ((one.total, one.high, one.details.get("study_km2", 0)) for one in (given, own))
+    return all(math.isclose(x, y, rel_tol=1e-5) for x, y in zip(a, b, strict=True))

@@ -1,0 +1,33 @@
+from __future__ import annotations
+
+from qgis.core import QgsProcessingContext, QgsProcessingParameterVectorLayer
+
+from .base import Algorithm, Values
+from .report import add_past, past_options
+from .sources import vector_source
+
+
+class Describe(Algorithm):
+    command = "describe"
+    title = "Describe the site"
+    section = "Results"
+    advice = (
+        "Type these once, and go on with the file that this writes. Every report of it then has "
+        "them, as does the Report button in Review. What you leave empty stays as it was."
+    )
+    layers = ("detections",)
+
+    def add_inputs(self) -> None:
+        self.add(
+            QgsProcessingParameterVectorLayer("SURVEY", "Survey"),
+            "Any layer of the survey, such as its detections.",
+        )
+
+    def add_destination(self) -> None:
+        add_past(self)
+        super().add_destination()
+
+    def input_arguments(
+        self, values: Values, context: QgsProcessingContext
+    ) -> tuple[list[str], list[str]]:
+        return past_options(self, values, context), [vector_source(self, values, "SURVEY", context)]
