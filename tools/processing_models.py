@@ -18,24 +18,24 @@ from qgis.core import QgsProcessingModelChildParameterSource as Source  # noqa: 
 from qgis.PyQt.QtCore import QPointF  # noqa: E402
 
 # A step's parameters are the model's own inputs, or "step.OUTPUT".
-_REPORT = {"ESTIMATE": "estimate.OUTPUT"}
+_TABLE = {"STUDY_AREA": "", "SECTION_FIELD": "", "RATIO": ""}
 MODELS = {
     "Orthomosaic census": {
         "detect": {"INPUT": "", "FIND": "", "MODEL": "", "AREA": ""},
-        "estimate": {"COUNTS": "detect.DETECTIONS"},
-        "report": {"SURVEY": "detect.DETECTIONS", **_REPORT},
+        "estimate": {"COUNTS": "detect.DETECTIONS", **_TABLE},
+        "report": {"SURVEY": "detect.DETECTIONS", **_TABLE},
     },
     "Photo survey": {
         "footprints": {"PHOTOS": ""},
         "detect": {"INPUT": "footprints.FOOTPRINTS", "FIND": "", "MODEL": ""},
         "link": {"DETECTIONS": "detect.DETECTIONS"},
-        "estimate": {"COUNTS": "link.DETECTIONS"},
-        "report": {"SURVEY": "link.DETECTIONS", **_REPORT},
+        "estimate": {"COUNTS": "link.DETECTIONS", **_TABLE},
+        "report": {"SURVEY": "link.DETECTIONS", **_TABLE},
     },
     "Search and estimate": {
         "search": {"PHOTOS": "", "INPUT": "", "FIND": "", "MODEL": "", "BUDGET": ""},
-        "estimate": {"COUNTS": "search.DETECTIONS", "STUDY_AREA": ""},
-        "report": {"SURVEY": "search.DETECTIONS", **_REPORT},
+        "estimate": {"COUNTS": "search.DETECTIONS", **_TABLE},
+        "report": {"SURVEY": "search.DETECTIONS", **_TABLE},
     },
 }
 _RENAMED = {("Orthomosaic census", "INPUT"): "Orthomosaic"}
@@ -44,7 +44,11 @@ _RENAMED = {("Orthomosaic census", "INPUT"): "Orthomosaic"}
 def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelAlgorithm:
     model = QgsProcessingModelAlgorithm(name, "Whole workflows")
     helps = {}
-    outputs = dict(zip([*steps][-3:], ("survey", "estimate", "report"), strict=True))
+    outputs = {
+        [*steps][-3]: {"survey": "OUTPUT"},
+        "estimate": {"estimate": "OUTPUT", "table": "TABLE"},
+        "report": {"report": "OUTPUT"},
+    }
     for place, (step, parameters) in enumerate(steps.items()):
         algorithm = QgsApplication.processingRegistry().algorithmById(f"skyfauna:{step}")
         child = QgsProcessingModelChildAlgorithm(algorithm.id())
@@ -52,7 +56,7 @@ def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelA
         child.setDescription(algorithm.displayName())
         child.setPosition(QPointF(450, 70 + 130 * place))
         for key, given in parameters.items():
-            if not given:
+            if not given and key not in helps:
                 definition = algorithm.parameterDefinition(key).clone()
                 definition.setDescription(_RENAMED.get((name, key), definition.description()))
                 definition.setDefaultValue(0.3 if key == "BUDGET" else definition.defaultValue())
@@ -66,14 +70,15 @@ def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelA
                 else Source.fromModelParameter(key)
             )
             child.addParameterSources(key, [source])
-        if step in outputs:
-            output = QgsProcessingModelOutput(outputs[step], outputs[step])
+        made = {}
+        for number, (label, key) in enumerate(outputs.get(step, {}).items()):
+            made[label] = output = QgsProcessingModelOutput(label, label)
             output.setChildId(step)
-            output.setChildOutputName("OUTPUT")
-            output.setPosition(QPointF(730, 110 + 130 * place))
-            child.setModelOutputs({outputs[step]: output})
+            output.setChildOutputName(key)
+            output.setPosition(QPointF(730, 110 + 130 * place + 45 * number))
+        child.setModelOutputs(made)
         model.addChildAlgorithm(child)
-    model.setParameterOrder([key for one in steps.values() for key in one if not one[key]])
+    model.setParameterOrder([*helps])
     model.setHelpContent(helps | {"ALG_DESC": f"It runs these in turn: {', '.join(steps)}."})
     model.updateDestinationParameters()
     return model

@@ -24,6 +24,7 @@ DAYS = "2025-02-03", "2026-02-02"
 BEACHES = "West Beach", "The Cove", "Long Point"
 TILE_PX, ACROSS, DOWN = 500, 6, 6  # the tiles of one beach
 GAP_PX = 256  # between beaches
+INSET_M = 0.05  # so that each beach lies wholly within its imagery
 # 2.5 cm per pixel, as judged from the seals' lengths, and in the open Pacific.
 CRS, TRANSFORM = "EPSG:32610", rasterio.Affine(0.025, 0, 400_000, 0, -0.025, 4_000_000)
 PAST = "year,total\n2021,1130\n2022,1020\n2023,1090\n2024,960\n"
@@ -57,7 +58,9 @@ def build(folder: Path, source: Path = DATA / "detection" / "elephant-seals") ->
     columns = ["image", "xmin", "ymin", "xmax", "ymax", "label"]
     pd.DataFrame(labels, columns=columns).to_csv(folder / "labels.csv", index=False)
     shapes = [
-        shapely.box(*(TRANSFORM @ (x, height)), *(TRANSFORM @ (x + ACROSS * TILE_PX, 0)))
+        shapely.box(*(TRANSFORM @ (x, height)), *(TRANSFORM @ (x + ACROSS * TILE_PX, 0))).buffer(
+            -INSET_M
+        )
         for x in range(0, width, step)
     ]
     beaches = geopandas.GeoDataFrame({"name": BEACHES}, geometry=shapes, crs=CRS)

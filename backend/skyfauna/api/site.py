@@ -16,8 +16,9 @@ from skyfauna.errors import UserError
 from skyfauna.estimate.counting import count_of
 from skyfauna.estimate.study import Study, study_of
 from skyfauna.events import QUIET, Reporter, counted, some
-from skyfauna.files import Location, several
+from skyfauna.files import Location, existing, several
 from skyfauna.layers import schema
+from skyfauna.layers.writing import layers_at
 from skyfauna.settings import EstimateSettings, SiteSettings, TableSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 from skyfauna.survey.record import Site
@@ -25,6 +26,7 @@ from skyfauna.survey.review import now
 from skyfauna.survey.saving import taking_over
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
+from skyfauna.tables import is_table
 from skyfauna.text import folded
 from skyfauna.trend.series import joined, read_series, series_of
 
@@ -104,9 +106,11 @@ def past_counts(sources: Sequence[Surveyish], settings: EstimateSettings) -> pd.
     parts = []
     for source in sources:
         path = path_of(source)
-        if path and path.suffix.lower() != ".gpkg":
+        if path and is_table(path):
             rows = read_series(path)
         else:
+            if path and "detections" not in layers_at(existing(path)):
+                raise UserError(f"{path} is neither a survey's GeoPackage nor a CSV of counts.")
             survey = open_survey(path or source)
             rows = series_of(count_of(survey, replace(settings, ratio=())).table, survey.name)
         parts.append(rows.assign(source=Path(str(path or "a survey")).name))

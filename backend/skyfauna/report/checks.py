@@ -28,8 +28,13 @@ class Check:
 
     @property
     def extent(self) -> str:
-        if self.occasion.count.standing == COMPLETE or not self.units:
-            return "no random sample" if self.occasion.count.standing == DRAFT else "everything"
+        standing = self.occasion.count.standing
+        if standing == DRAFT:
+            return "no random sample"
+        if not self.units:
+            return "all processed imagery"
+        if standing == COMPLETE:
+            return f"all {counted(self.units, self.unit)}"
         return counted(self.units, f"random {self.unit}")
 
 
@@ -45,10 +50,18 @@ def check_of(survey: Survey, occasion: Occasion) -> Check:
     )
     detected, true = rows["score"] >= (survey.threshold or 0), rows["status"] == schema.ACCEPTED
     right, found, present = (int(one.sum()) for one in (detected & true, detected, true))
-    # Neither a model that learnt from these images, nor boxes that are gone, can be scored.
-    if survey.record.taught_on or not found or rows["score"].count() < coverage["found"].sum():
-        return Check(occasion, animals=present)
-    return Check(occasion, 0, "", present, right / present if present else None, right / found)
+    if survey.record.taught_on or not (found or survey.record.model):
+        return Check(occasion, animals=present)  # no model, or one that learnt from these images
+    if rows["score"].count() < coverage["found"].sum() and _has_deleted_boxes(survey):
+        found = 0
+    recall, precision = (right / whole if whole else None for whole in (present, found))
+    return Check(occasion, 0, "", present, recall, precision)
+
+
+def _has_deleted_boxes(survey: Survey) -> bool:
+    """They are false detections that the layer no longer holds, so its precision is too high."""
+    _, loose = survey.review.on(survey.keyed(survey.detections))
+    return bool((loose["status"] == schema.REJECTED).any())
 
 
 def checks_table(checks: list[Check]) -> Table | None:
@@ -85,9 +98,9 @@ def played_in_words(survey: Survey) -> list[str]:
 
 
 def standing_in_words(survey: Survey, count: Count) -> str:
-    if count.standing == DRAFT or not played(survey):
-        return count.trust
-    return " ".join([f"Standing: {count.standing}.", *played_in_words(survey)])
+    """It never says that a person has done what was played."""
+    simulated = count.standing != DRAFT and played(survey)
+    return f"Standing: {count.standing}, in a replay." if simulated else count.trust
 
 
 def reviewers(survey: Survey) -> str:

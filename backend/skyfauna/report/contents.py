@@ -57,6 +57,7 @@ def report_page(
         cautions=_cautions(survey, results, trends is None),
         tables=[*filter(None, map(results_table, occasions[::-1]))],
         draft=any(one.count.standing == DRAFT for one in occasions),
+        played=checking.played_in_words(survey),
         ratios=ratios_table(occasions),
         trends=trends,
         maps=maps_of(occasions[::-1][:_MAPS], survey.coverage, settings.coarsen),
@@ -92,7 +93,7 @@ def _lead(occasions: list[Occasion]) -> str:
 
 def _cautions(survey: Survey, results: Results, no_trend: bool) -> list[str]:
     occasions = results.occasions
-    said = checking.played_in_words(survey) if occasions[-1].count.standing == DRAFT else []
+    said = checking.played_in_words(survey)
     for one in occasions:
         count, which = one.count, f" for {one.title}" if len(occasions) > 1 else ""
         said += [f"No total could be estimated{which}. {count.problem}"] * bool(count.problem)
@@ -122,7 +123,7 @@ def _details(survey: Survey, occasions: list[Occasion], flight: Flight) -> Rows:
         "Dates": listed(filter(None, (times_of(survey, one) for one in occasions))) or flight.dates,
         "Aircraft": site.aircraft,
         "Camera": flight.camera,
-        "Height above the ground": flight.height,
+        "Height above ground": flight.height,
         "Ground resolution": flight.resolution,
         "Ground looked at": each(partial(ground_of, survey)),
         "Images": images if len(survey.coverage) else "",

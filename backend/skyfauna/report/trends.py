@@ -25,7 +25,6 @@ class Trends:
     plot: str
     notes: list[str]
     past: Table | None
-    """The past counts of the whole site."""
 
 
 def trends_in(results: Results) -> Trends | None:
@@ -33,10 +32,11 @@ def trends_in(results: Results) -> Trends | None:
     days = {one.day: one for one in results.occasions if one.day and len(one.table)}
     if not days or len(days) + len(results.past) < 2:
         return None
-    own = [series_of(_plain(one.table).assign(occasion=day), "") for day, one in days.items()]
+    own = [series_of(one.table.assign(occasion=day), "") for day, one in days.items()]
     past = results.past
     if len(past):
-        past = past[~past["date"].isin(days)].astype({"se": float, "area_km2": float})
+        past = past[~past["date"].isin(days)].drop_duplicates(["date", "label", "section"])
+        past = past.astype({"se": float, "area_km2": float})
     every = trends_of(joined([*own, *([past] if len(past) else [])]))
     if len({one.label for one in every} - {ALL}) < 2:  # its trend may be that of all animals again
         firsts = {(one.section, *one.counts["date"]): one for one in every[::-1]}
@@ -48,10 +48,6 @@ def trends_in(results: Results) -> Trends | None:
         notes.append("Where a day has several occasions, its last is used.")
     plot = storable(trend_svg(trends[:_PANELS])).encode()
     return Trends(_table(trends), embedded(plot, "svg+xml"), notes, _past(past))
-
-
-def _plain(table: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(table).drop(columns="geometry", errors="ignore")
 
 
 def _is_draft(trend: Trend) -> bool:
@@ -100,6 +96,9 @@ def _table(trends: list[Trend]) -> Table:
 def _past(past: pd.DataFrame) -> Table | None:
     if past.empty:
         return None
-    dates = past.sort_values("year").groupby("source", sort=False)["date"].unique()
-    rows = [[str(source), ", ".join(days)] for source, days in dates.items()]
-    return Table(["Past counts from", "Dates"], rows, 2)
+    rows = []
+    for source, own in past.sort_values("year").groupby("source", sort=False):
+        whole = own[(own["label"] == ALL) & (own["section"] == ALL)].set_index("date")["total"]
+        days = [f"{d} ({whole[d]:,.0f})" if d in whole else d for d in own["date"].unique()]
+        rows.append([str(source), ", ".join(days)])
+    return Table(["Past counts from", "Dates and totals"], rows, 2)

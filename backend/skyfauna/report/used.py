@@ -14,7 +14,7 @@ from skyfauna.survey.survey import Survey
 
 _IDLE = {"device", "cache", "cache_mb", "describe_with", "language_model"}
 """They change no result, or are listed only where they were used."""
-_SAID_ELSEWHERE = {"model", "threshold", "date"}
+_SAID_ELSEWHERE = {"find", "model", "threshold", "date"}
 _OF_STS = {"neighbours", "distance", "hit", "restarts"}
 _PLACES = {"area", "prior", "prior_field"}
 
