@@ -43,7 +43,7 @@ def report_page(
         results = results.without_sections()
         survey = survey.noting(site=replace(site_of(survey), name=None, notes=None))
     occasions, last, curve = results.occasions, results.occasions[-1], io.BytesIO()
-    if survey.discovery is not None and survey.unvisited:
+    if survey.discovery is not None:
         draw_discovery(survey.discovery).savefig(curve, format="png", dpi=100)
     flight, trends = flight_of(survey, occasions), trends_in(results)
     checks = [checking.check_of(survey, one) for one in occasions]
