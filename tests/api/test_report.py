@@ -131,7 +131,7 @@ def test_with_no_options_the_report_has_the_true_table_and_all_that_was_typed(fo
     assert "by no person" in facts["Reviewers"] and "A simulated reviewer" in html
     assert "A person has" not in html and "Signature" in html
     assert not re.search("<script|<b>1|<i>|<a>", html) and str(folder) not in html
-    texts = minidom.parseString(plot(html)).getElementsByTagName("text")  # noqa: S318
+    texts = minidom.parseString(plot(html)).getElementsByTagName("text")
     assert PUP in [one.firstChild.data for one in texts]
 
 

@@ -55,7 +55,7 @@ def describe(
     }
     site = Site() if asked.afresh else site_of(made)
     changes = {name: value for name, value in given.items() if value}
-    made = made.noting(site=replace(site, **changes, described=now().isoformat()))  # type: ignore[arg-type]
+    made = made.noting(site=replace(site, **changes, described=now().isoformat()))
     if sources:
         with as_described(made, TableSettings()) as settings:
             rows = json.loads(past_counts(sources, settings).to_json(orient="records"))
