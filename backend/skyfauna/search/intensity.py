@@ -4,6 +4,9 @@ From the widest scale to the finest, each multiplies the rate by what was found 
 wider scales expected there. How far to trust each scale is fitted by Poisson regression, on
 predictions that were made before their units were seen. Scattered false detections predict nothing,
 so they lower the trust in fine scales and are not chased.
+
+Photos that lie close along far-apart lines repeat one another, so that model grows too sure of the
+ground between its visits. The order of visits therefore leans on a plain kernel estimate as well.
 """
 
 from collections.abc import Sequence
@@ -19,26 +22,39 @@ _PULL, _LONGEST_STEP, _PRIOR_FLOOR = 3.0, 0.3, 0.2
 
 @dataclass(frozen=True)
 class Temper:
-    """Both sets were tuned on the surveys of benchmarks/search.py and on simulated clusters."""
+    """The search's settings. benchmarks/search_settings.py chooses both sets. None has a unit."""
 
     group_weight: float
     """Of each e-fold of a count: a flock of 500 is not 500 signs of good ground."""
-    doubt: tuple[float, float]
-    """The finds' worth of prior at the finest scale, and its growth with each wider one."""
+    doubt: float
+    """The finds' worth of prior at the finest scale."""
+    doubt_growth: float
+    """With each wider scale."""
     unseen_as_empty: float
     """Without this, a herd's rate would be carried far past its edge."""
-    first_trust: tuple[float, float]
-    """In the widest scale and in the finest."""
-    curiosity: float
-    curiosity_powers: tuple[float, float, float]
-    """Of a scale's trust, of a cell's size, and of how much of it has been seen."""
     unseen_power: float
     """Of the share that is seen, so that ground far from any visit is not taken for empty."""
+    wide_trust: float
+    fine_trust: float
+    """In the widest scale and in the finest, before any is fitted."""
+    curiosity: float
+    trust_power: float
+    size_power: float
+    seen_power: float
+    """How curiosity goes with a scale's trust, a cell's size, and how much of it has been seen."""
+    plain_share: float
+    """The weight of a plain kernel estimate in the order of visits."""
+    plain_prior: float
+    """The visits' worth of the mean so far in that estimate."""
+    even_share: float = 0.38
+    """Of the random part's chances, which is spread evenly, for herds that cannot be foreseen."""
+    rate_power: float = 0.75
+    """The rest goes by the expected animals, to this power."""
 
 
-EAGER = Temper(0.3, (0.75, 0.67), 0.52, (0.66, 0.38), 0.42, (4.8, 0.3, 2.15), 0.35)
+EAGER = Temper(0.3, 0.75, 0.67, 0.52, 0.35, 0.66, 0.38, 0.42, 4.8, 0.3, 2.15, 0, 1)
 """For finding most of the animals soonest."""
-WARY = Temper(1.2, (1.3, 1.1), 0.25, (0.55, 0.5), 3.0, (0.3, 0.5, 2.1), 0.55)
+WARY = Temper(1.2, 1.3, 1.1, 0.25, 0.55, 0.55, 0.5, 3.0, 0.3, 0.5, 2.1, 0, 1)
 """For a fixed budget, where one large herd that was never met would spoil the total."""
 
 
@@ -62,7 +78,7 @@ class Intensity:
         self._terms = np.ones((len(scales) + 2, units), np.float32)
         relative = np.ones(units) if prior is None else prior / prior.mean()
         self._terms[-2] = np.log((relative + _PRIOR_FLOOR) / (1 + _PRIOR_FLOOR))
-        self._usual_trust = np.r_[np.linspace(*temper.first_trust, len(scales)), 1, 0]
+        self._usual_trust = np.r_[np.linspace(temper.wide_trust, temper.fine_trust, len(scales)), 1, 0]
         self.trust = self._usual_trust.copy()
         self._past, self._past_means, self._past_signs = (
             np.empty((len(self.trust), 0)),
@@ -95,7 +111,7 @@ class Intensity:
         effort = (len(self._past_signs) * self._terms.shape[1]) ** 0.5
         self._mean = float(0.6 * (self._past_signs.sum() + 0.5) / (effort + 5))
         rate = self._mean * np.exp(self._terms[-2] * np.float32(self.trust[-2]))
-        finest, growth = self._temper.doubt
+        finest, growth = self._temper.doubt, self._temper.doubt_growth
         for level, scale in enumerate(self._scales):
             seen, everything = self._seen[level], self._all[level]
             unseen = (everything - seen) * (seen / everything) ** self._temper.unseen_power
@@ -112,10 +128,14 @@ class Intensity:
 
     def priorities(self) -> Array:
         """The rate, raised where one look would say much of ground that is still unseen."""
-        bonus, (of_trust, of_size, of_seen) = self._ties.copy(), self._temper.curiosity_powers
+        bonus, temper, plain = self._ties.copy(), self._temper, np.zeros_like(self._rates)
+        usual = temper.plain_prior * float(self._past_signs.sum() + 0.5) / (len(self._past_signs) + 1)
         for level, scouts in enumerate(self._scouts):
-            worth = self._temper.curiosity * float(max(self.trust[level], 0.05)) ** of_trust
+            found, seen = self._found[level], self._seen[level]
+            worth = temper.curiosity * float(max(self.trust[level], 0.05)) ** temper.trust_power
             bonus[scouts] += (
-                worth * self._all[level] ** of_size / (1 + self._seen[level]) ** of_seen
+                worth * self._all[level] ** temper.size_power / (1 + seen) ** temper.seen_power
             )
-        return self._rates * bonus
+            plain += ((found + usual) / (seen + temper.plain_prior))[self._scales[level].cells]
+        plain *= np.exp(self._terms[-2] * np.float32(self.trust[-2]))
+        return self._rates * bonus * (plain / self._rates) ** temper.plain_share

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
-from skyfauna.search.intensity import EAGER, WARY, Intensity
+from skyfauna.search.intensity import EAGER, WARY, Intensity, Temper
 from skyfauna.search.scales import Scale, scales_of
 from skyfauna.search.sts import RANDOM, SocialTargetSearch
 from skyfauna.settings import SearchSettings
@@ -17,7 +17,6 @@ from skyfauna.settings import SearchSettings
 ADAPTIVE, SAMPLE = "adaptive", "sample"
 _RANDOM_PART, _RANDOM_PART_AFTER_STOPPING, _LEAST_RANDOM_PART = 0.5, 0.25, 2
 _LEAST_BATCH, _BATCH_GROWTH, _MOST_BATCHES = 4, 0.07, 1000
-_EVEN_SHARE, _RATE_POWER = 0.38, 0.75
 _FINDS_BEFORE_STOPPING, _SHARE_BEFORE_STOPPING = 10, 0.1
 
 Look = Callable[[list[int]], Sequence[int | None]]
@@ -52,8 +51,9 @@ def budget_of(units: int, settings: SearchSettings) -> int:
     return min(math.ceil(round(settings.budget * units, 6)), units)
 
 
-def search(places: Places, look: Look, settings: SearchSettings) -> Search:
-    run, size = _Run(places, look, settings), len(places.centres_m)
+def search(places: Places, look: Look, settings: SearchSettings, temper: Temper | None = None) -> Search:
+    temper = temper or (WARY if settings.budget < 1 else EAGER)
+    run, size = _Run(places, look, settings, temper), len(places.centres_m)
     budget, inclusion = budget_of(size, settings), np.ones(size)
     if settings.strategy == RANDOM and not settings.target:
         run.aim(budget)
@@ -66,9 +66,9 @@ def search(places: Places, look: Look, settings: SearchSettings) -> Search:
         if aimed < planned:
             count = min(count, _random_part(_RANDOM_PART_AFTER_STOPPING * aimed))
         if len(left):
-            inclusion[left] = _chances(run.expected()[left], count)
+            inclusion[left] = _chances(run.expected()[left], count, temper)
             run.visit(
-                SAMPLE, left[_drawn(inclusion[left], places.centres_m[left], run.rng)].tolist()
+                SAMPLE, left[drawn(inclusion[left], places.centres_m[left], run.rng)].tolist()
             )
     units, found = np.array(run.units), np.array(run.found, float)
     expected = run.expected() if run.free.any() else np.zeros(size)
@@ -83,8 +83,8 @@ def _random_part(visits: float) -> int:
 
 
 class _Run:
-    def __init__(self, places: Places, look: Look, settings: SearchSettings) -> None:
-        self._places, self._look, self._settings = places, look, settings
+    def __init__(self, places: Places, look: Look, settings: SearchSettings, temper: Temper) -> None:
+        self._places, self._look, self._settings, self._temper = places, look, settings, temper
         self.rng, self.free = (
             np.random.default_rng([settings.seed, 1]),
             np.ones(len(places.centres_m), bool),
@@ -139,8 +139,7 @@ class _Run:
 
     @cached_property
     def _intensity(self) -> Intensity:
-        temper = WARY if self._settings.budget < 1 else EAGER
-        return Intensity(self._places.scales, self._places.prior, temper, self.rng)
+        return Intensity(self._places.scales, self._places.prior, self._temper, self.rng)
 
     def _model(self) -> Intensity:
         while self._learnt < len(self.units):
@@ -151,10 +150,10 @@ class _Run:
         return self._intensity
 
 
-def _chances(expected: Array, count: int) -> Array:
-    """Summing to `count`. Part is spread evenly, for the herds that the model cannot foresee."""
-    sizes = expected.astype(float) ** _RATE_POWER + 1e-12
-    sizes = (1 - _EVEN_SHARE) * sizes / sizes.mean() + _EVEN_SHARE
+def _chances(expected: Array, count: int, temper: Temper) -> Array:
+    """Summing to `count`."""
+    sizes = expected.astype(float) ** temper.rate_power + 1e-12
+    sizes = (1 - temper.even_share) * sizes / sizes.mean() + temper.even_share
     certain = np.full(len(sizes), count >= len(sizes))
     while not certain.all():
         chances = np.where(certain, 1, sizes * (count - certain.sum()) / sizes[~certain].sum())
@@ -164,7 +163,7 @@ def _chances(expected: Array, count: int) -> Array:
     return np.ones(len(sizes))
 
 
-def _drawn(chances: Array, centres_m: Array, rng: np.random.Generator) -> Array:
+def drawn(chances: Array, centres_m: Array, rng: np.random.Generator) -> Array:
     """Systematic sampling, which gives each unit exactly its chance.
 
     The list is a k-d tree's, so the sample spreads evenly and is less likely to miss a whole herd.
