@@ -1,92 +1,83 @@
-"""Searches replayed on real surveys. Usage: search.py [order] [target] [estimate] [speed]"""
+"""Searches replayed on real surveys, each with the settings that were chosen without its site.
+
+Usage: search.py [order] [target] [estimate] [speed]. search_settings.py chooses the settings.
+"""
 
 import sys
 import time
-from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
-from common import data, machine
+from common import machine
+from search_settings import SHIPPED, interval, samples, settings
+from search_surveys import (
+    SIMULATED,
+    Case,
+    needed,
+    needed_by_kernel,
+    real,
+    replay,
+    share_for,
+    simulated,
+)
 
-from skyfauna.estimate.estimators import horvitz_thompson
 from skyfauna.estimate.interval import log_normal
-from skyfauna.geometry import Array
-from skyfauna.layers.counts import read_counts
-from skyfauna.search.order import Places, Search, search
-from skyfauna.settings import SearchSettings
+from skyfauna.search.intensity import Temper
+from skyfauna.search.order import Places
 
-SEEDS, REPLAYS, BUDGET = 20, 1000, 0.3
-FIRST_SEED = 1000  # the defaults were tuned on lower ones
+SEEDS = range(1000, 1020)  # the settings were chosen on lower ones, and on lower simulated surveys
+SEARCHES, DRAWS = range(1000, 1250), 4
 RECALL, FALSE_AN_IMAGE = 0.8, 0.05
 PAPER_DISTANCE_M = 66_000
 
 
-def surveys() -> Iterator[tuple[str, Places, Array]]:
-    for name in ("icy-bay-seals", "gorilla-nests", "nysted-ducks"):
-        table = read_counts(data("surveys", f"{name}.csv"), "count")
-        centres_m, counts, dates = (
-            table.centres_m(),
-            table.animals("count"),
-            table.groups("occasion"),
-        )
-        for date in sorted(set(dates)):
-            yield (
-                f"{name} {date}",
-                Places(centres_m[dates == date]),
-                counts[dates == date].astype(int),
-            )
+def chosen(part: str, case: Case) -> list[float] | dict[str, float]:
+    return settings()[part][SHIPPED if case.site == SIMULATED else case.site]
 
 
-def replay(places: Places, counts: Array, seed: int, **settings: Any) -> Search:
-    chosen = SearchSettings(seed=FIRST_SEED + seed, **settings)
-    return search(places, lambda units: counts[units].tolist(), chosen)
-
-
-def needed(counts: Array) -> float:
-    """The share of the images, in this order, that holds 95% of the animals."""
-    return float((counts.cumsum() < 0.95 * counts.sum()).sum() + 1) / len(counts)
+def shares(case: Case, seed: int) -> dict[str, float]:
+    temper, kernel = Temper(**chosen("eager", case)), chosen("kernel", case)
+    rng, counts = np.random.default_rng(seed), case.counts
+    noisy = rng.binomial(counts, RECALL) + rng.poisson(FALSE_AN_IMAGE, len(counts))
+    return {
+        "random": share_for(rng.permutation(counts), counts.sum(), len(counts)),
+        "sts at 66 km": needed(case, seed, strategy="sts", distance=PAPER_DISTANCE_M),
+        "sts": needed(case, seed, strategy="sts"),
+        "kernel": needed_by_kernel(case, seed, *kernel),
+        "adaptive": needed(case, seed, temper),
+        "oracle": share_for(np.sort(counts)[::-1], counts.sum(), len(counts)),
+        "noisy sts": needed(case, seed, seen=noisy, strategy="sts"),
+        "noisy kernel": needed_by_kernel(case, seed, *kernel, noisy),
+        "noisy adaptive": needed(case, seed, temper, noisy),
+    }
 
 
 def order() -> None:
-    strategies: dict[str, dict[str, Any]] = {
-        "random": {"strategy": "random"},
-        "sts": {"strategy": "sts"},
-        "sts at 66 km": {"strategy": "sts", "distance": PAPER_DISTANCE_M},
-        "adaptive": {},
-    }
-    for name, places, counts in surveys():
-        print(f"{name}: oracle {needed(np.sort(counts)[::-1]):.1%}")
-        rng = np.random.default_rng(0)
-        noisy = rng.binomial(counts, RECALL, (SEEDS, len(counts)))
-        noisy += rng.poisson(FALSE_AN_IMAGE, noisy.shape)
-        for kind, seen in (("true", [counts] * SEEDS), ("noisy", noisy)):
-            shares = {
-                label: np.mean(
-                    [needed(counts[replay(places, seen[n], n, **own).units]) for n in range(SEEDS)]
-                )
-                for label, own in strategies.items()
-            }
-            print(
-                f"  {kind}:", ", ".join(f"{label} {share:.1%}" for label, share in shares.items())
-            )
+    rows = {case.name: [shares(case, seed) for seed in SEEDS] for case in real()}
+    for seed in range(1000, 1080):
+        rows.setdefault(f"simulated, {simulated(seed).name}", []).append(
+            shares(simulated(seed), seed)
+        )
+    for name, own in rows.items():
+        means = ", ".join(f"{key} {np.mean([one[key] for one in own]):.1%}" for key in own[0])
+        lead = [one["kernel"] - one["adaptive"] for one in own]
+        print(f"{name}: {means}; SE of the lead {np.std(lead, ddof=1) / len(lead) ** 0.5:.1%}")
 
 
 def target() -> None:
-    for name, places, counts in surveys():
-        runs = [replay(places, counts, seed, target=0.9) for seed in range(SEEDS)]
-        found = [run.found.sum() / counts.sum() for run in runs]
-        visited = np.mean([len(run.units) for run in runs]) / len(counts)
-        print(f"{name}: found {np.mean(found):.0%} (least {min(found):.0%}) in {visited:.0%}")
+    for case in real():
+        runs = [replay(case, seed, Temper(**chosen("eager", case)), target=0.9) for seed in SEEDS]
+        found = [run.found.sum() / case.counts.sum() for run in runs]
+        visited = np.mean([len(run.units) for run in runs]) / len(case.counts)
+        print(f"{case.name}: found {np.mean(found):.0%} (least {min(found):.0%}) in {visited:.0%}")
 
 
-def estimate(replays: int = REPLAYS) -> None:
-    for name, places, counts in surveys():
-        true, rng, rows = counts.sum(), np.random.default_rng(0), []
-        for seed in range(replays):
-            run = replay(places, counts, seed, budget=BUDGET)
-            ours = horvitz_thompson(run.found, run.inclusion[run.units])
-            n, units = len(run.units), len(counts)
-            drawn = rng.choice(counts, n, replace=False)
+def estimate() -> None:
+    for case in real():
+        true, units, rng, rows = case.counts.sum(), len(case.counts), np.random.default_rng(0), []
+        allowances = chosen("allowances", case)
+        for sample in samples(case, Temper(**chosen("wary", case)), SEARCHES, DRAWS):
+            ours, n = interval(sample, *allowances), len(sample[0])
+            drawn = rng.choice(case.counts, n, replace=False)
             plain = log_normal(units * drawn.mean(), units * (units - n) / n * drawn.var(ddof=1))
             rows.append(
                 [
@@ -96,12 +87,12 @@ def estimate(replays: int = REPLAYS) -> None:
             )
         said = [
             f"{label}: bias {bias.mean():+.1%}, SD {bias.std():.0%}, covers {covers.mean():.1%}, "
-            f"width {np.median(width):.3f}"
+            f"width {np.median(width):.2f}"
             for label, (bias, covers, width) in zip(
                 ("search", "random"), np.moveaxis(rows, 0, -1), strict=True
             )
         ]
-        print(f"{name}: {'; '.join(said)}", flush=True)
+        print(f"{case.name}: {'; '.join(said)}", flush=True)
 
 
 def speed() -> None:
@@ -110,10 +101,14 @@ def speed() -> None:
     herds = np.sin(centres_m / 900).prod(1) * np.sin(centres_m / 7000).prod(1)
     counts = rng.poisson(3 * (herds > 0.4))
     for strategy, budget in (("adaptive", 0.02), ("adaptive", 0.3), ("adaptive", 1), ("sts", 0.3)):
-        start = time.perf_counter()
-        run = replay(Places(centres_m), counts, 0, budget=budget, strategy=strategy)
-        seconds = time.perf_counter() - start
-        print(f"{strategy}, budget {budget}: {1000 * seconds / len(run.units):.3f} ms a visit")
+        start = time.process_time()
+        run = replay(
+            Case(SIMULATED, "", Places(centres_m), counts), 0, budget=budget, strategy=strategy
+        )
+        seconds = time.process_time() - start
+        print(
+            f"{strategy}, budget {budget}: {1000 * seconds / len(run.units):.3f} ms of CPU a visit"
+        )
 
 
 if __name__ == "__main__":

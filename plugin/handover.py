@@ -35,6 +35,8 @@ class Handover(QObject):
 
     releasing, returned = pyqtSignal(object), pyqtSignal(object)
     set_up = pyqtSignal()
+    counted = pyqtSignal(object, str)
+    """A survey's file, and its count in words."""
     _called = pyqtSignal(object)
 
     def __init__(self) -> None:

@@ -14,6 +14,7 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QPushButton
 
 from .actions import Actions
+from .count_message import CountMessage
 from .handover import HANDOVER, file_of
 from .locations import ROOT, backend_python, is_outdated, own_python
 from .review.workspace import Workspace
@@ -31,6 +32,7 @@ class Window:
         self._toolbar.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         self.sample = Sample(iface, self.review)
         self.entries = {}
+        self.result = CountMessage(self._toolbar, iface, self.review)
         for text, icon, action, on_toolbar in (
             ("Count animals…", QIcon(str(ROOT / "plugin" / "icon.svg")), self.count, True),
             ("Review", QgsApplication.getThemeIcon("/mIconSuccess.svg"), self.review, True),

@@ -14,13 +14,13 @@ from qgis.core import (
     QgsProcessingOutputVectorLayer,
     QgsProcessingParameterDefinition,
     QgsProcessingParameterFileDestination,
-    QgsVectorLayer,
 )
 
 from ..plugin import launcher
 from ..plugin.handover import HANDOVER
 from ..plugin.locations import SCHEMA
 from . import options
+from .layer_group import LayerGroup
 from .sources import as_path, is_blank
 
 Values = dict[str, Any]
@@ -76,6 +76,9 @@ class Algorithm(Described):
     figures: ClassVar[dict[str, str]] = {}
     """The result's numbers that a model can use, with their labels."""
 
+    advanced: ClassVar[tuple[str, ...]] = ()
+    """Settings that are common elsewhere, and seldom needed here."""
+
     def add_inputs(self) -> None:
         raise NotImplementedError
 
@@ -97,10 +100,17 @@ class Algorithm(Described):
         """`source` with a layer's name added is that layer."""
         return {}
 
+    def backdrop(
+        self, result: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, str]:
+        """Rasters to lie under the result's layers, by name."""
+        return {}
+
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.add_inputs()
         for name, option in options.options_of(self.command).items():
-            self.addParameter(options.parameter(name, option))
+            advanced = option["advanced"] or name in self.advanced
+            self.addParameter(options.parameter(name, {**option, "advanced": advanced}))
         self.add_destination()
         for layer in self.layers:
             self.addOutput(QgsProcessingOutputVectorLayer(layer.upper(), layer.capitalize()))
@@ -126,7 +136,7 @@ class Algorithm(Described):
             self._options += options.arguments(self, name, option, values, context)
         wanted = not is_blank(values.get("OUTPUT")) or bool(self.layers)
         self._output = self.parameterAsFileOutput(values, "OUTPUT", context) if wanted else ""
-        self._to_load: dict[str, str] = {}
+        self._group: LayerGroup | None = None
         return True
 
     def processAlgorithm(
@@ -138,8 +148,8 @@ class Algorithm(Described):
             self.geopackage(),
         )
         with ExitStack() as stack:
-            on_the_map = stack.enter_context(HANDOVER.released(file)) if file else []
-            result = launcher.run(arguments, feedback)
+            self._on_the_map = stack.enter_context(HANDOVER.released(file)) if file else []
+            self.result = result = launcher.run(arguments, feedback)
         for sentence in result["summary"]:
             feedback.pushInfo(sentence)
         outputs = {
@@ -149,22 +159,18 @@ class Algorithm(Described):
             source = f"{result[self.layers_in]}|layername="
             outputs.update({layer.upper(): source + layer for layer in self.layers})
             outputs.update(self.more_outputs(result, source))
-            self._to_load = {
-                name: source + name for name in result["layers"] if name not in on_the_map
-            }
+            sources = {name: source + name for name in result["layers"]}
+            # Ground that was not looked at must not pass for ground with no animals.
+            shown = {*self.layers[:1], *(["coverage"] if result.get("partial") else [])}
+            sources.update(self.backdrop(result, context, feedback))
+            self._group = LayerGroup(Path(result[self.layers_in]), sources, shown)
         return {**outputs, "OUTPUT": self._output} if self._output else outputs
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        """Layers that Processing opens by path lose their stored style, so they are opened here."""
-        for place, (name, source) in enumerate(reversed(self._to_load.items())):
-            layer = QgsVectorLayer(source, name, "ogr")
-            context.temporaryLayerStore().addMapLayer(layer)
-            details = QgsProcessingContext.LayerDetails(name, context.project(), name.upper())
-            details.forceName = True
-            details.layerSortKey = place
-            context.addLayerToLoadOnCompletion(layer.id(), details)
+        if self._group:
+            self._group.load(context, self._on_the_map)
         return {}
 
     def _output_name(self, figure: str) -> str:

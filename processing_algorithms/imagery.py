@@ -21,8 +21,11 @@ from qgis.core import (
     QgsRectangle,
 )
 
+from ..plugin import launcher
 from ..plugin.export import Export, needs_export
 from .base import Algorithm, Values
+from .layer_group import PHOTOS
+from .options import remember_model
 from .sources import as_path, is_blank, layer_of, vector_source
 
 
@@ -49,10 +52,20 @@ class ImageryAlgorithm(Algorithm):
             "a box around one animal of the usual size.",
         )
 
+        self.add_advanced(
+            QgsProcessingParameterFile(
+                "MODEL_FOLDER", "A taught model's folder", folder, optional=True
+            ),
+            "From Teach or Train, in place of Model. From then on it is in that list.",
+        )
+
     def prepareAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
+        if not is_blank(values.get("MODEL_FOLDER")):
+            values = {**values, "MODEL": self.parameterAsFile(values, "MODEL_FOLDER", context)}
         super().prepareAlgorithm(values, context, feedback)
+        self._model = self.parameterAsString(values, "MODEL", context)
         if not is_blank(values.get("ANIMAL")):
             box = self.parameterAsExtent(values, "ANIMAL", context)
             crs = self.parameterAsExtentCrs(values, "ANIMAL", context)
@@ -99,6 +112,25 @@ class ImageryAlgorithm(Algorithm):
                 self._export.write(output if output.suffix else output / "survey", feedback)
             )
         return super().processAlgorithm(values, context, feedback)
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        remember_model(self._model)
+        return super().postProcessAlgorithm(context, feedback)
+
+    def backdrop(
+        self, result: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, str]:
+        """Only where there is a map. The count stands without them."""
+        if not ("footprints" in result["layers"] and context.project()):
+            return {}
+        try:
+            drawn = launcher.run(["thumbnails", "--", result[self.layers_in]], feedback)
+        except QgsProcessingException as error:
+            feedback.pushWarning(f"The photos are not shown on the map. {error}")
+            return {}
+        return {PHOTOS: drawn["output"]}
 
 
 def _size_option(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Any
 
 from qgis.core import (
@@ -17,6 +18,7 @@ from qgis.core import (
     QgsProcessingParameterNumber,
     QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
+    QgsSettings,
 )
 
 from ..plugin.locations import SCHEMA
@@ -29,6 +31,20 @@ _LAYER_PARAMETERS = {
     "STUDY_AREA": QgsProcessingParameterFeatureSource,
     "PRIOR": QgsProcessingParameterMapLayer,
 }
+_OWN_MODELS, _MODELS_KEPT = "skyfauna/own_models", 8
+
+
+def _own_models() -> list[str]:
+    return list(QgsSettings().value(_OWN_MODELS, [], type=list))
+
+
+def remember_model(model: str) -> None:
+    """A taught or imported model that has been used joins the list."""
+    if model and model not in SCHEMA["detectors"]:
+        model = str(Path(model).resolve()) if Path(model).is_dir() else model
+        QgsSettings().setValue(
+            _OWN_MODELS, [*dict.fromkeys([model, *_own_models()])][:_MODELS_KEPT]
+        )
 
 
 def options_of(command: str) -> dict[str, dict[str, Any]]:
@@ -53,6 +69,11 @@ def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefini
         made = _LAYER_PARAMETERS.get(name, QgsProcessingParameterFile)(name, label, optional=True)
     elif kind == "text" or option["many"]:
         made = QgsProcessingParameterString(name, label, default, optional=optional)
+        if name == "MODEL":  # a list in the dialog, and any text from a program
+            own = [
+                one for one in _own_models() if Path(one).exists() or not Path(one).is_absolute()
+            ]
+            made.setMetadata({"widget_wrapper": {"value_hints": [*SCHEMA["detectors"], *own]}})
     else:
         types = QgsProcessingParameterNumber.Type
         made = QgsProcessingParameterNumber(

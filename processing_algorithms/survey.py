@@ -12,6 +12,7 @@ from qgis.core import (
     QgsProcessingUtils,
 )
 
+from ..plugin.handover import HANDOVER
 from .base import Values
 from .imagery import ImageryAlgorithm
 
@@ -22,11 +23,12 @@ class Survey(ImageryAlgorithm):
     section = ""
     advice = (
         "Start here. Choose a folder of photos or an orthomosaic, type the species, and "
-        "press Run. Then press Review on the toolbar, and check the "
-        "detections before you rely on the count.\n\n"
+        "press Run. The count appears above the map. Press Check it "
+        "there before you rely on it.\n\n"
         "Your imagery stays on this computer. A run that is cancelled resumes where it stopped."
     )
     layers = ("individuals", "links", "detections", "coverage")
+    advanced = ("BUDGET",)
     figures: ClassVar = {
         "individuals": "Individuals counted",
         "low": "Fewest individuals that the links allow",
@@ -56,5 +58,17 @@ class Survey(ImageryAlgorithm):
             self._output = str(source.with_name(f"{source.stem}-{species[:40] or 'survey'}"))
         return True
 
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        HANDOVER.counted.emit(self.geopackage().resolve(), _headline(self.result))
+        return super().postProcessAlgorithm(context, feedback)
+
     def geopackage(self) -> Path:
         return Path(self._output, "survey.gpkg")
+
+
+def _headline(result: Values) -> str:
+    """Short enough for the message bar, and never without what qualifies the number."""
+    partial = " Some images were not processed." if result["partial"] else ""
+    return f"{result['seen']}.{partial} Standing: {result['standing']}."

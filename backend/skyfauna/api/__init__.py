@@ -16,6 +16,7 @@ from skyfauna.api.sharing import export
 from skyfauna.api.site import describe
 from skyfauna.api.surveying import detect, link, search, survey
 from skyfauna.api.teaching import teach
+from skyfauna.api.thumbnails import thumbnails
 from skyfauna.api.training import train
 from skyfauna.api.trends import trend
 from skyfauna.survey.opening import open_survey
@@ -50,6 +51,7 @@ __all__ = [
     "simulate",
     "survey",
     "teach",
+    "thumbnails",
     "train",
     "trend",
     "view",

@@ -48,7 +48,7 @@ def demo(
     scored = evaluate(geopackage, folder / flight.TRUTH, reporter=reporter).figures
     counts = f"{found['individuals']} found, {true['photographed']} true"
     title, made = f"Simulated survey of {flight.SPECIES}: {counts}", open_survey(geopackage)
-    shown = ("individuals", "links", "detections", "footprints")
+    shown = "individuals", "detections"
     write_project(folder / "demo.qgs", title, made.layers, geopackage, mosaic, shown)
     save_map(folder / "map.png", title, made, count_of(made).animals, mosaic)
     summary = [

@@ -47,6 +47,7 @@ def survey(
     made = shared_out(linked(made, linking, reporter, detection.device))
     (looked, figures), count = looked_at(made), count_of(made)
     found = [*dict.fromkeys([*looked, *count.in_words()])], figures | count.figures()
+    found[1]["seen"] = count.seen
     return saved(made.noting(partial=count.partial), path, found, reporter)
 
 

@@ -240,6 +240,11 @@ COMMANDS = (
         {"exporting": ExportSettings},
     ),
     Command(
+        "thumbnails",
+        "Write one raster of a survey's photos, small, on their footprints, to lie under a map.",
+        (_SURVEY, _output("A GeoTIFF. Default: NAME.thumbnails.gtiff, beside the survey.", None)),
+    ),
+    Command(
         "import-labels",
         "Bring in an earlier count or data set, as a survey with that person's verdicts.",
         (

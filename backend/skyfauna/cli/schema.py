@@ -6,6 +6,7 @@ from typing import Any, get_args, get_origin
 
 from skyfauna import __version__
 from skyfauna.cli.commands import COMMANDS
+from skyfauna.hub import registry
 from skyfauna.settings import flag, options_of
 
 _TYPES: dict[object, str] = {
@@ -30,7 +31,13 @@ def schema() -> dict[str, Any]:
         for command in COMMANDS
         for kind in command.settings.values()
     }
-    return {"version": __version__, "commands": commands, "settings": settings}
+    detectors = [name for name, entry in registry().items() if {"kind", "shipped"} & set(entry)]
+    return {
+        "version": __version__,
+        "detectors": detectors,
+        "commands": commands,
+        "settings": settings,
+    }
 
 
 def _described(setting: Field[Any]) -> dict[str, Any]:

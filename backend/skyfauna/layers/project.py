@@ -39,6 +39,7 @@ def write_project(
         SubElement(bounds, side).text = str(value)
     _crs(canvas, "destinationsrs", extent.crs)
     tree, listed = SubElement(root, "layer-tree-group"), SubElement(root, "projectlayers")
+    tree = SubElement(tree, "layer-tree-group", name=geopackage.stem, checked="Qt::Checked")
 
     def add(name: str, file: Path, suffix: str, kind: str, provider: str) -> Element:
         checked = "Qt::Checked" if name in shown or kind == "raster" else "Qt::Unchecked"
@@ -56,8 +57,8 @@ def write_project(
         _crs(layer, "srs", extent.crs)
         return layer
 
-    for name, frame in frames.items():
-        add(name, geopackage, f"|layername={name}", "vector", "ogr").extend(style(name, frame))
+    for name in frames:
+        add(name, geopackage, f"|layername={name}", "vector", "ogr").extend(style(name, frames))
     add(raster.stem, raster, "", "raster", "gdal")
     with replacing(output) as scratch:
         ElementTree(root).write(scratch, "utf-8", xml_declaration=True)

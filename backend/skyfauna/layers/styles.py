@@ -4,6 +4,7 @@ Colours are from the Okabe-Ito palette, which colour-blind readers can tell apar
 are not filled, since dozens overlap and would hide the map.
 """
 
+import colorsys
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
 from xml.etree.ElementTree import Element, SubElement, tostring  # nosec B405
@@ -14,7 +15,13 @@ from skyfauna.layers import schema
 
 _YELLOW, _GREEN, _RED, _ORANGE = "240,228,66", "0,158,115", "213,94,0", "230,159,0"
 _BLUE, _SKY, _PINK, _GREY = "0,114,178", "86,180,233", "204,121,167", "120,120,120"
-_STATUSES = {schema.UNREVIEWED: _YELLOW, schema.ACCEPTED: _GREEN, schema.REJECTED: _RED}
+_STATUSES = schema.UNREVIEWED, schema.ACCEPTED, schema.REJECTED
+_WHITE = "255,255,255"
+_OF_CLASSES = _YELLOW, _SKY, _PINK, _ORANGE, _GREEN, _BLUE
+"""For the commonest label first. Red is kept for rejections."""
+_MOST_CLASSES = 30
+_GOLDEN_TURN = 0.382  # of the hue circle, so that each further colour falls far from the others
+_DASHED_UNTIL_ACCEPTED = "if(status = 'accepted', 'solid', 'dash')"
 _GRADED = {"density": "per_km2", "remaining": "expected"}
 _FEW_TO_MANY = "254,240,217", "253,204,138", "252,141,89", "227,74,51", "179,0,0"
 _EARLY_TO_LATE = "68,1,84", "59,82,139", "33,145,140", "94,201,98", "253,231,37"
@@ -49,7 +56,7 @@ def styles_table(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
             "f_table_name": name,
             "f_geometry_column": "geom",
             "styleName": name,
-            "styleQML": tostring(style(name, frame), "unicode"),
+            "styleQML": tostring(style(name, frames), "unicode"),
             "styleSLD": "",
             "useAsDefault": True,
             "description": "Skyfauna",
@@ -57,15 +64,16 @@ def styles_table(frames: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
             "ui": "",
             "update_time": pd.Timestamp.now("UTC").floor("s"),
         }
-        for name, frame in frames.items()
+        for name in frames
         if schema.GEOMETRY_TYPES[name]
     ]
     return pd.DataFrame(rows)
 
 
-def style(name: str, frame: pd.DataFrame) -> Element:
+def style(name: str, frames: Mapping[str, pd.DataFrame]) -> Element:
+    frame = frames[name]
     root = Element("qgis", version="3.22.0", styleCategories="Symbology|Fields|Forms|MapTips")
-    root.append(_renderer(name, frame))
+    root.append(_renderer(name, frame, _colours(frames.get("detections", frame))))
     if "image" in frame:
         _photo_in_form(root)
     if name in _TIPS:
@@ -78,10 +86,25 @@ def style(name: str, frame: pd.DataFrame) -> Element:
     return root
 
 
-def _renderer(name: str, frame: pd.DataFrame) -> Element:
+def _colours(rows: pd.DataFrame) -> dict[str, str]:
+    """By label. A box and its individual have the same."""
+    labels = rows["label"].value_counts().sort_index() if "label" in rows else pd.Series()
+    names = labels.sort_values(ascending=False, kind="stable").index[:_MOST_CLASSES]
+    hues = (colorsys.hsv_to_rgb(0.78 + n * _GOLDEN_TURN, 0.6, 1) for n in range(len(names)))
+    more = (",".join(str(round(255 * part)) for part in rgb) for rgb in hues)
+    return {
+        name: colour
+        for name, colour in zip(names, (*_OF_CLASSES, *more), strict=False)
+        if str(name).isprintable()  # XML has no room for the others
+    }
+
+
+def _renderer(name: str, frame: pd.DataFrame, colours: dict[str, str]) -> Element:
     if name == "detections":
         draw = _marker if "Point" in set(frame.geom_type) else _box
-        return _by("status", {status: draw(colour) for status, colour in _STATUSES.items()})
+        classes = {label: draw(colour) for label, colour in colours.items()}
+        classes |= {schema.REJECTED: _cross(_RED) if draw is _marker else _area(_RED, 0, 0.2)}
+        return _by("""if(status = 'rejected', status, "label")""", classes | {"": draw(_WHITE)})
     if name == "coverage":
         states = {
             schema.PROCESSED: _area(_GREEN, 0, 0.08),
@@ -98,8 +121,9 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         classes = {"to audit": _area(_ORANGE, 0, 0.8), "complete": _area(_GREEN, 0, 0.8)}
         return _by("if(\"complete\", '{1}', '{0}')".format(*classes), classes)
     if name == "individuals":
-        classes = {"counted": _marker(_PINK, 2.6), "doubted, not counted": _cross(_GREY)}
-        return _by("if(\"counted\", '{}', '{}')".format(*classes), classes)
+        classes = {label: _marker(colour, 2.8) for label, colour in colours.items()}
+        classes |= {(doubted := "doubted, not counted"): _cross(_GREY), "": _marker(_WHITE, 2.8)}
+        return _by(f"""if("counted", "label", '{doubted}')""", classes)
     if name == "links":
         classes = {
             "likely": _line(_SKY, 0.45, "solid"),
@@ -127,7 +151,7 @@ def _renderer(name: str, frame: pd.DataFrame) -> Element:
         "footprints": _area(_BLUE, 0, 0.2),
         "weak": _cross(_GREY) if "Point" in set(frame.geom_type) else _area(_GREY, 0, 0.2),
         "gaps": _area(_ORANGE, 130, 0.3),
-        "conflicts": _marker(_RED, 4),
+        "conflicts": _ring(_RED),
         "route": _line(_GREY, 0.15, "dot"),
     }
     renderer = Element("renderer-v2", type="singleSymbol")
@@ -167,9 +191,8 @@ def _by(expression: str, symbols: dict[str, Element]) -> Element:
     categories, drawn = SubElement(renderer, "categories"), SubElement(renderer, "symbols")
     for number, (value, symbol) in enumerate(symbols.items()):
         symbol.set("name", str(number))
-        SubElement(
-            categories, "category", value=value, label=value, symbol=str(number), render="true"
-        )
+        names = {"value": value, "label": value or "other"}  # an empty value takes all the rest
+        SubElement(categories, "category", names, symbol=str(number), render="true")
         drawn.append(symbol)
     return renderer
 
@@ -194,6 +217,7 @@ def _box(colour: str) -> Element:
     """Cased in black, so that it shows on snow as well as on water. From afar it is a dot."""
     dot: tuple[str, dict[str, object]] = "CentroidFill", {"point_on_all_parts": 0}
     symbol = _symbol("fill", _fill("0,0,0", 0, 0.7, "no"), _fill(colour, 0, 0.4, "no"), dot)
+    _defined(symbol[1], "outlineStyle", _DASHED_UNTIL_ACCEPTED)
     symbol[-1].append(marker := _marker(colour))
     marker.set("name", "@0@2")
     _defined(marker[0], "size", _DOT_WHEN_SMALL)
@@ -208,6 +232,16 @@ def _defined(layer: Element, name: str, expression: str) -> None:
 
 def _marker(colour: str, size_mm: float = 2.0) -> Element:
     options = {"color": f"{colour},255", "outline_color": "0,0,0,255", "size": size_mm}
+    return _symbol("marker", ("SimpleMarker", options))
+
+
+def _ring(colour: str) -> Element:
+    options = {
+        "color": "0,0,0,0",
+        "outline_color": f"{colour},255",
+        "outline_width": 0.8,
+        "size": 6,
+    }
     return _symbol("marker", ("SimpleMarker", options))
 
 

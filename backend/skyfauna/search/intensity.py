@@ -78,7 +78,9 @@ class Intensity:
         self._terms = np.ones((len(scales) + 2, units), np.float32)
         relative = np.ones(units) if prior is None else prior / prior.mean()
         self._terms[-2] = np.log((relative + _PRIOR_FLOOR) / (1 + _PRIOR_FLOOR))
-        self._usual_trust = np.r_[np.linspace(temper.wide_trust, temper.fine_trust, len(scales)), 1, 0]
+        self._usual_trust = np.r_[
+            np.linspace(temper.wide_trust, temper.fine_trust, len(scales)), 1, 0
+        ]
         self.trust = self._usual_trust.copy()
         self._past, self._past_means, self._past_signs = (
             np.empty((len(self.trust), 0)),
@@ -129,7 +131,9 @@ class Intensity:
     def priorities(self) -> Array:
         """The rate, raised where one look would say much of ground that is still unseen."""
         bonus, temper, plain = self._ties.copy(), self._temper, np.zeros_like(self._rates)
-        usual = temper.plain_prior * float(self._past_signs.sum() + 0.5) / (len(self._past_signs) + 1)
+        usual = (
+            temper.plain_prior * float(self._past_signs.sum() + 0.5) / (len(self._past_signs) + 1)
+        )
         for level, scouts in enumerate(self._scouts):
             found, seen = self._found[level], self._seen[level]
             worth = temper.curiosity * float(max(self.trust[level], 0.05)) ** temper.trust_power

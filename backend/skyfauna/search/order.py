@@ -51,7 +51,9 @@ def budget_of(units: int, settings: SearchSettings) -> int:
     return min(math.ceil(round(settings.budget * units, 6)), units)
 
 
-def search(places: Places, look: Look, settings: SearchSettings, temper: Temper | None = None) -> Search:
+def search(
+    places: Places, look: Look, settings: SearchSettings, temper: Temper | None = None
+) -> Search:
     temper = temper or (WARY if settings.budget < 1 else EAGER)
     run, size = _Run(places, look, settings, temper), len(places.centres_m)
     budget, inclusion = budget_of(size, settings), np.ones(size)
@@ -83,7 +85,9 @@ def _random_part(visits: float) -> int:
 
 
 class _Run:
-    def __init__(self, places: Places, look: Look, settings: SearchSettings, temper: Temper) -> None:
+    def __init__(
+        self, places: Places, look: Look, settings: SearchSettings, temper: Temper
+    ) -> None:
         self._places, self._look, self._settings, self._temper = places, look, settings, temper
         self.rng, self.free = (
             np.random.default_rng([settings.seed, 1]),

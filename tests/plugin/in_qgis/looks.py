@@ -4,10 +4,10 @@ import runpy
 import sys
 from pathlib import Path
 
-from qgis.core import QgsApplication, QgsProject
+from qgis.core import QgsApplication, QgsProcessingParameterDefinition, QgsProject, QgsSettings
 from qgis.gui import QgsAttributeForm, QgsExternalResourceWidget, QgsGui
 from qgis.PyQt.QtWidgets import QLabel
-from session import render, report, run
+from session import processing, render, report, run
 
 demo, output = sys.argv[1:]
 outputs, layers = run("survey", PHOTOS=f"{demo}/photos", FIND="cattle", OUTPUT=output)
@@ -19,6 +19,18 @@ sighting = next(layers["detections"].getFeatures())
 form = QgsAttributeForm(layers["detections"], sighting)
 labels = form.findChild(QgsExternalResourceWidget).findChildren(QLabel)
 
+# As the dialog would: with a folder for a model, and onto the map.
+values = {"PHOTOS": f"{demo}/photos", "FIND": "cattle", "OUTPUT": output}
+folder = str(Path(__file__).parents[3] / "models" / "general")
+processing.runAndLoadResults(
+    "skyfauna:survey", {**values, "MODEL": "spotter", "MODEL_FOLDER": folder}
+)
+(group,) = QgsProject.instance().layerTreeRoot().children()
+listed = QgsApplication.processingRegistry().createAlgorithmById("skyfauna:survey")
+advanced = QgsProcessingParameterDefinition.Flag.FlagAdvanced
+models = listed.parameterDefinition("MODEL").metadata()["widget_wrapper"]["value_hints"]
+QgsSettings().remove("skyfauna/own_models")
+
 project = QgsProject()
 project.read(f"{demo}/demo.qgs")
 algorithms = QgsApplication.processingRegistry().providerById("skyfauna").algorithms()
@@ -27,7 +39,10 @@ report(
         "reference"
     ](),
     counted=outputs["INDIVIDUALS_COUNT"],
-    renderers={name: layer.renderer().type() for name, layer in layers.items()},
+    renderers={name: layer.renderer().type() for name, layer in layers.items() if name != "photos"},
+    group={node.name(): node.itemVisibilityChecked() for node in group.children()},
+    common=[one.name() for one in listed.parameterDefinitions() if not one.flags() & advanced],
+    models=models,
     marker=picture.pixelColor(int(spot.x()), int(spot.y())).name(),
     photo=sighting["photo"],
     photo_shown=any(label.pixmap() and not label.pixmap().isNull() for label in labels),
