@@ -1,10 +1,12 @@
 """Searches replayed on real surveys, each with the settings that were chosen without its site.
 
-Usage: search.py [order] [target] [estimate] [speed]. search_settings.py chooses the settings.
+Usage: search.py [order] [target] [estimate] [speed] [shipped]. The last uses the shipped settings
+everywhere, which have seen these surveys. search_settings.py chooses the settings.
 """
 
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 from common import machine
@@ -31,7 +33,7 @@ PAPER_DISTANCE_M = 66_000
 
 
 def chosen(part: str, case: Case) -> list[float] | dict[str, float]:
-    return settings()[part][SHIPPED if case.site == SIMULATED else case.site]
+    return settings()[part][SHIPPED if case.site == SIMULATED or SHIPPED in sys.argv else case.site]
 
 
 def shares(case: Case, seed: int) -> dict[str, float]:
@@ -44,6 +46,7 @@ def shares(case: Case, seed: int) -> dict[str, float]:
         "sts": needed(case, seed, strategy="sts"),
         "kernel": needed_by_kernel(case, seed, *kernel),
         "adaptive": needed(case, seed, temper),
+        "unblended": needed(case, seed, replace(temper, plain_share=0)),
         "oracle": share_for(np.sort(counts)[::-1], counts.sum(), len(counts)),
         "noisy sts": needed(case, seed, seen=noisy, strategy="sts"),
         "noisy kernel": needed_by_kernel(case, seed, *kernel, noisy),

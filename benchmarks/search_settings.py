@@ -51,8 +51,8 @@ RANGES = {
 }
 RANDOM_PART = {"even_share": (0.1, 0.8), "rate_power": (0.35, 1.2)}
 KERNELS = list(product((0.1, 0.5, 2, 6), (0, 0.3, 1)))
-GROUPS, HERDS = np.arange(0.1, 1.55, 0.1).round(2), np.arange(0, 0.41, 0.04).round(2)
-COVERAGE = 0.95
+GROUPS, HERDS = np.arange(0.1, 1.55, 0.2).round(2), np.arange(0.08, 0.41, 0.04).round(2)
+COVERAGE = 0.97  # those that just cover 95% where they are chosen cover less at a new site
 
 
 def trials(first_simulated: int) -> list[Case]:
@@ -135,7 +135,7 @@ def interval(sample: tuple[Array, Array], group: float, herd: float) -> Estimate
 
 
 def allowances() -> dict[str, Any]:
-    """The narrowest that cover 95% at every other site."""
+    """The narrowest that reach COVERAGE at every other site."""
     chosen, cases = {}, trials(32)
     for fold in FOLDS:
         temper, covers, widths = Temper(**settings()["wary"][fold]), [], []
@@ -154,8 +154,13 @@ def allowances() -> dict[str, Any]:
         worst = by_site(np.array(covers), own, fold).min(0)
         width = by_site(np.array(widths), own, fold).mean(0)
         best = np.where(worst >= min(COVERAGE, worst.max()), width, np.inf).argmin()
-        chosen[fold] = GROUPS[best // len(HERDS)], HERDS[best % len(HERDS)]
-        print(fold, chosen[fold], f"covers at least {worst.flat[best]:.1%}", flush=True)
+        chosen[fold] = float(GROUPS[best // len(HERDS)]), float(HERDS[best % len(HERDS)])
+        print(
+            fold,
+            chosen[fold],
+            f"covers {worst.flat[best]:.1%}, width {width.flat[best]:.2f}",
+            flush=True,
+        )
     return chosen
 
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
+    QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
     QgsProcessingOutputVectorLayer,
@@ -20,7 +21,7 @@ from ..plugin import launcher
 from ..plugin.handover import HANDOVER
 from ..plugin.locations import SCHEMA
 from . import options
-from .layer_group import LayerGroup
+from .layer_group import PHOTOS, LayerGroup
 from .sources import as_path, is_blank
 
 Values = dict[str, Any]
@@ -75,7 +76,8 @@ class Algorithm(Described):
     """Which of the result's files holds the layers."""
     figures: ClassVar[dict[str, str]] = {}
     """The result's numbers that a model can use, with their labels."""
-
+    shows_photos = False
+    """Whether the thumbnails of a photo survey are laid under its layers."""
     advanced: ClassVar[tuple[str, ...]] = ()
     """Settings that are common elsewhere, and seldom needed here."""
 
@@ -98,12 +100,6 @@ class Algorithm(Described):
 
     def more_outputs(self, result: Values, source: str) -> Values:
         """`source` with a layer's name added is that layer."""
-        return {}
-
-    def backdrop(
-        self, result: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> dict[str, str]:
-        """Rasters to lie under the result's layers, by name."""
         return {}
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:
@@ -136,7 +132,7 @@ class Algorithm(Described):
             self._options += options.arguments(self, name, option, values, context)
         wanted = not is_blank(values.get("OUTPUT")) or bool(self.layers)
         self._output = self.parameterAsFileOutput(values, "OUTPUT", context) if wanted else ""
-        self._group: LayerGroup | None = None
+        self._to_load: dict[str, str] = {}
         return True
 
     def processAlgorithm(
@@ -159,19 +155,28 @@ class Algorithm(Described):
             source = f"{result[self.layers_in]}|layername="
             outputs.update({layer.upper(): source + layer for layer in self.layers})
             outputs.update(self.more_outputs(result, source))
-            sources = {name: source + name for name in result["layers"]}
-            # Ground that was not looked at must not pass for ground with no animals.
-            shown = {*self.layers[:1], *(["coverage"] if result.get("partial") else [])}
-            sources.update(self.backdrop(result, context, feedback))
-            self._group = LayerGroup(Path(result[self.layers_in]), sources, shown)
+            self._to_load = {name: source + name for name in result["layers"]}
+            if self.shows_photos and "footprints" in self._to_load and context.project():
+                self._to_load.update(_thumbnails(result[self.layers_in], feedback))
         return {**outputs, "OUTPUT": self._output} if self._output else outputs
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        if self._group:
-            self._group.load(context, self._on_the_map)
+        if self._to_load:
+            # Ground that was not looked at must not pass for ground with no animals.
+            shown = {*self.layers[:1], *(["coverage"] if self.result.get("partial") else [])}
+            LayerGroup(self._to_load, shown).load(context, self._on_the_map)
         return {}
 
     def _output_name(self, figure: str) -> str:
         return f"{figure}_count".upper() if figure in self.layers else figure.upper()
+
+
+def _thumbnails(survey: str, feedback: QgsProcessingFeedback) -> dict[str, str]:
+    """The count stands without them."""
+    try:
+        return {PHOTOS: launcher.run(["thumbnails", "--", survey], feedback)["output"]}
+    except QgsProcessingException as error:
+        feedback.pushWarning(f"The photos are not shown on the map. {error}")
+        return {}

@@ -15,6 +15,7 @@ class Demo(Algorithm):
     advice = "The photos are simulated, so nothing is needed from you."
     layers = ("individuals", "detections")
     layers_in = "survey"
+    shows_photos = True
     figures: ClassVar = {"found": "Individuals counted", "true": "Individuals in the photos"}
 
     def add_inputs(self) -> None:

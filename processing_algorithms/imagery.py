@@ -21,15 +21,14 @@ from qgis.core import (
     QgsRectangle,
 )
 
-from ..plugin import launcher
 from ..plugin.export import Export, needs_export
 from .base import Algorithm, Values
-from .layer_group import PHOTOS
 from .options import remember_model
 from .sources import as_path, is_blank, layer_of, vector_source
 
 
 class ImageryAlgorithm(Algorithm):
+    shows_photos = True
     layer_label = "Or a raster, footprints layer or COCO file"
 
     def add_inputs(self) -> None:
@@ -118,19 +117,6 @@ class ImageryAlgorithm(Algorithm):
     ) -> Values:
         remember_model(self._model)
         return super().postProcessAlgorithm(context, feedback)
-
-    def backdrop(
-        self, result: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> dict[str, str]:
-        """Only where there is a map. The count stands without them."""
-        if not ("footprints" in result["layers"] and context.project()):
-            return {}
-        try:
-            drawn = launcher.run(["thumbnails", "--", result[self.layers_in]], feedback)
-        except QgsProcessingException as error:
-            feedback.pushWarning(f"The photos are not shown on the map. {error}")
-            return {}
-        return {PHOTOS: drawn["output"]}
 
 
 def _size_option(

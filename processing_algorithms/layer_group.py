@@ -24,9 +24,10 @@ _OURS = "skyfauna/group"
 
 
 class LayerGroup:
-    def __init__(self, file: Path, sources: dict[str, str], shown: set[str]) -> None:
+    def __init__(self, sources: dict[str, str], shown: set[str]) -> None:
         """`sources` are by name, topmost first. Those `shown` are on, even if they seldom are."""
-        self.file, self._sources, self._off = file.resolve(), sources, _OFF - shown
+        self._sources, self._off = sources, _OFF - shown
+        self.file = Path(next(iter(sources.values())).partition("|")[0]).resolve()
 
     def load(self, context: QgsProcessingContext, on_the_map: list[str]) -> None:
         """Layers that Processing opens by path lose their stored style, so they are opened here."""

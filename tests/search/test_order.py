@@ -1,9 +1,14 @@
+import json
 from collections import deque
+from dataclasses import asdict
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from helpers import ROOT
+from skyfauna.estimate import estimators
+from skyfauna.search.intensity import EAGER, WARY
 from skyfauna.search.order import Places, search
 from skyfauna.settings import SearchSettings
 
@@ -92,3 +97,10 @@ def test_sts_stops_when_its_restarts_are_spent():
     done = run(GRID, HERD, strategy="sts", restarts=0)
     assert "random" not in done.phases[done.phases.index("neighbour") :]
     assert len(done.units) < len(GRID) / 2
+
+
+def test_the_shipped_settings_are_those_that_the_benchmark_chose():
+    chosen = json.loads((ROOT / "benchmarks" / "search_settings.json").read_text())
+    assert [asdict(EAGER), asdict(WARY)] == [chosen[one]["shipped"] for one in ("eager", "wary")]
+    allowances = [estimators._ONE_MORE_GROUP, estimators._HERD_ALLOWANCE]
+    assert allowances == chosen["allowances"]["shipped"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 from dataclasses import replace
 from getpass import getuser
@@ -12,7 +13,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from helpers import Heard, append, edit, photo, read
+from helpers import ROOT, Heard, append, edit, photo, read
 from skyfauna import api
 from skyfauna.cli.main import run
 from skyfauna.errors import UserError
@@ -153,6 +154,9 @@ def test_an_animal_that_a_finished_window_lacks_is_a_conflict(survey):
             "share": pytest.approx(2 / 3),
         }
     assert agreement_of(ann) is None
+    whole = ("complete", [float("nan")] * 4)
+    finished = merged([says(ann, "Ann", whole, hours=1), says(bob, "Bob", whole, hours=1)])
+    assert agreement_of(finished) == agreement_of(both)
 
 
 def test_rows_that_differ_only_in_reviewer_or_detail_are_distinct(survey):
@@ -295,3 +299,18 @@ def test_to_delete_the_second_box_on_an_animal_rejects_nothing(survey, file):
     api.save_survey(replace(survey, detections=survey.with_more(second)), file)
     edit(file, "DELETE FROM detections WHERE id = 6")
     assert statuses(api.open_survey(file)) == "uuuuu"
+
+
+def test_a_check_that_is_split_and_merged_gives_one_total_and_an_agreement(tmp_path, blobs):
+    check = runpy.run_path(ROOT / "tests" / "estimate" / "test_check.py")
+    survey, _, true = check["beach"](tmp_path)
+    split = AuditSettings(precision=0.15, reviewer=("Ann", "Bob"))
+    handed = api.audit(survey, tmp_path / "handed.gpkg", split).output
+    ann, bob = (shutil.copy(handed, tmp_path / f"{name}.gpkg") for name in ("ann", "bob"))
+    check["Desk"](ann, true, reviewer="Ann").check()
+    check["Desk"](bob, true, reviewer="Bob").check()
+    result = api.merge(handed, [ann, bob], reporter=Heard())
+    agreement, total = result.figures["agreement"], check["estimate"](result.survey)
+    assert (result.figures["conflicts"], agreement["share"]) == (0, 1)
+    assert agreement["counts"]["Ann"] == agreement["counts"]["Bob"] > 0
+    assert total["standing"] == "checked" and total["low"] < len(true) < total["high"]

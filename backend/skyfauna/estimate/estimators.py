@@ -9,8 +9,8 @@ from scipy.special import gammaln
 from skyfauna.estimate.interval import Estimate, log_normal, lumpy
 from skyfauna.geometry import Array
 
-# Both were set by replaying the surveys of benchmarks/search.py.
-_ONE_MORE_GROUP, _HERD_ALLOWANCE = 0.45, 0.17
+# Shares of a typical group and of the total. benchmarks/search_settings.py chose both.
+_ONE_MORE_GROUP, _HERD_ALLOWANCE = 0.1, 0.28
 _MOSTLY_EMPTY = 0.7
 
 

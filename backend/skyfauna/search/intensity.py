@@ -49,12 +49,42 @@ class Temper:
     even_share: float = 0.38
     """Of the random part's chances, which is spread evenly, for herds that cannot be foreseen."""
     rate_power: float = 0.75
-    """The rest goes by the expected animals, to this power."""
+    """The rest goes by the expected animals, to this power. Both defaults are guesses."""
 
 
-EAGER = Temper(0.3, 0.75, 0.67, 0.52, 0.35, 0.66, 0.38, 0.42, 4.8, 0.3, 2.15, 0, 1)
+EAGER = Temper(
+    group_weight=0.28,
+    doubt=0.73,
+    doubt_growth=0.86,
+    unseen_as_empty=0.18,
+    unseen_power=0.46,
+    wide_trust=0.65,
+    fine_trust=0.39,
+    curiosity=0.3,
+    trust_power=1.4,
+    size_power=0.38,
+    seen_power=1.8,
+    plain_share=0.29,
+    plain_prior=0.74,
+)
 """For finding most of the animals soonest."""
-WARY = Temper(1.2, 1.3, 1.1, 0.25, 0.55, 0.55, 0.5, 3.0, 0.3, 0.5, 2.1, 0, 1)
+WARY = Temper(
+    group_weight=0.43,
+    doubt=0.89,
+    doubt_growth=1.0,
+    unseen_as_empty=0.14,
+    unseen_power=0.4,
+    wide_trust=0.48,
+    fine_trust=0.59,
+    curiosity=1.5,
+    trust_power=0.74,
+    size_power=0.58,
+    seen_power=1.6,
+    plain_share=0.42,
+    plain_prior=0.25,
+    even_share=0.18,
+    rate_power=0.95,
+)
 """For a fixed budget, where one large herd that was never met would spoil the total."""
 
 

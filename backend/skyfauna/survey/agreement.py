@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
+from geopandas import GeoDataFrame
 
 from skyfauna.events import counted
+from skyfauna.geometry import areas
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.survey.conflicts import inside
@@ -43,6 +46,8 @@ def agreement_of(survey: Survey) -> Agreement | None:
     ticks = ticks[ticks.groupby("window")["reviewer"].transform("nunique") > 1]
     if ticks.empty:
         return None
+    detections = survey.keyed(survey.detections)
+    ticks = _smallest(ticks, detections)
     # A person's last check made blind to the others', or else their first.
     pairs = ticks[["window", "reviewer"]].reset_index(names="tick")
     pairs = pairs.merge(pairs, on="window")
@@ -58,7 +63,6 @@ def agreement_of(survey: Survey) -> Agreement | None:
     )
     ticks = ticks.sort_values(["others", "age"]).drop_duplicates(["window", "reviewer"])
 
-    detections = survey.keyed(survey.detections)
     rows = review.by_animal(detections)
     places = rows.sort_values([*BOX, "shape"]).drop_duplicates("subject").set_index("subject")
     said = inside(places, ticks, detections).merge(
@@ -77,3 +81,12 @@ def agreement_of(survey: Survey) -> Agreement | None:
         len(by),
         int((by.to_numpy() == people.to_numpy()).sum()),
     )
+
+
+def _smallest(ticks: pd.DataFrame, detections: GeoDataFrame) -> pd.DataFrame:
+    """Without an image that was finished window by window, whose animals would count twice."""
+    windows = ticks.drop_duplicates("window")
+    size = pd.Series(areas(windows[BOX].to_numpy(float)), windows.index).fillna(np.inf)
+    pairs = inside(windows.dropna(subset="x0"), windows, detections)
+    larger = pairs["tick"][size[pairs["tick"]].to_numpy() > size[pairs["animal"]].to_numpy()]
+    return ticks[~ticks["window"].isin(windows["window"][larger])]

@@ -67,8 +67,11 @@ def _edges(rows: pd.DataFrame) -> Array:
     named = keys.map(number.set_axis(rows["key"])[~rows["key"].duplicated("last").to_numpy()])
     # Where a row was deleted or not pasted, its reviewer at least knew their own earlier verdicts.
     own = number.groupby(rows["reviewer"]).shift()[named.index[named.isna()]]
-    # Edits that were taken from one file, at different times, follow one another.
-    edited = number.groupby(rows["origin"]).shift()
+    # Edits that were taken from one file, at different times, follow one another. An origin
+    # of one word, such as a replay, names no one file.
+    edited = number.groupby(
+        rows["origin"].where(rows["origin"].str.contains(" ", na=False))
+    ).shift()
     edges = pd.concat([named, own, edited]).dropna().rename("earlier").reset_index()
     return edges.drop_duplicates().to_numpy(int).T
 

@@ -81,9 +81,8 @@ def _read(source: Location) -> tuple[Survey, pd.DataFrame | None]:
         and "coverage" in layers.frames
         and not survey.record.selection
     ):
-        survey = survey.noting(
-            shown=mark_of(survey.review.rows)
-        )  # it has no record, and no workspace
+        # It has no record, and no workspace.
+        survey = survey.noting(shown=mark_of(survey.review.rows))
     # A layer of the user's own in the survey's file is not what is left of its detections.
     whole = Source.of(source).layername in (None, "detections")
     return survey, layers.frames.get("saved_boxes") if whole else None

@@ -113,7 +113,7 @@ class Review:
         last = self.rows["time"].max()
         time = time if pd.isna(last) else max(time, last + pd.Timedelta(1, "ms"))
         rows = pd.DataFrame(rows).reindex(columns=list(REVIEWS)).assign(time=time, key=None)
-        rows = conform(rows, REVIEWS).drop_duplicates(_ROW, ignore_index=True)
+        rows = conform(rows, REVIEWS).drop_duplicates(_ROW, keep="last", ignore_index=True)
         return self.joined(_following(rows, self if shown is None else shown))
 
     def news_among(self, rows: pd.DataFrame) -> pd.DataFrame:
