@@ -86,9 +86,10 @@ def _lead(occasions: list[Occasion]) -> str:
     last = occasions[-1]
     if not last.count.total:
         return last.count.spread
-    when = f"{last.title}, the last of {len(occasions)} occasions, " * (len(occasions) > 1)
     where = last.count.total.where
-    return f"{when}{where if when else where[0].upper() + where[1:]}. {last.count.spread}"
+    if len(occasions) > 1:
+        where = f"on the last of {len(occasions)} occasions ({last.title}), {where}"
+    return f"{where[0].upper()}{where[1:]}. {last.count.spread}"
 
 
 def _cautions(survey: Survey, results: Results, no_trend: bool) -> list[str]:

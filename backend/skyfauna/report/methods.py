@@ -23,7 +23,8 @@ _WHO = {
 _DRAWN = {
     "window": "Windows were drawn one by one, by priority sampling (Duffield et al. 2007) within "
     "three strata: those with detections, those beside detections or with only weak ones, and the "
-    "rest. Windows with more detections had higher inclusion probabilities.",
+    "rest. Windows with more detections had higher inclusion probabilities. The sample's size was "
+    "not fixed in advance.",
     "image": "Images were drawn at random within two strata, with and without detections.",
 }
 
@@ -151,6 +152,14 @@ def _totals(results: Results, checks: list[Check]) -> list[str]:
         )
     elif totals:
         said.append("Totals are of animals visible from the air, with no allowance for the rest.")
+    linked = any(one.count.linked_range[1] > one.count.linked_range[0] for one in results.occasions)
+    doubts = {
+        "linking": linked,
+        "sampling the ground": any(total.estimator != "census" for total in totals.values()),
+        "availability": results.settings.availability_se,
+    }
+    if totals and (sources := listed(name for name, used in doubts.items() if used)):
+        said.append(f"The limits of the totals include the uncertainty from {sources}.")
     if any(len(one.ratios) and (one.ratios["se"] > 0).any() for one in results.occasions):
         said.append("The limits of ratios allow for their parts' covariance (Donner and Zou 2012).")
     return said
