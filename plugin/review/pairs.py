@@ -36,6 +36,7 @@ class PairsPage(Page):
         self.canvases = [[Canvas(desk) for _ in _MARGINS] for _ in range(2)]
         self._captions, table = [plain_label(), plain_label()], QGridLayout()
         self.heading, self.progress = plain_label(), QProgressBar()
+        self.heading.setMinimumHeight(2 * self.fontMetrics().lineSpacing())
         table.addWidget(self.heading, 0, 0)
         table.addWidget(self.progress, 0, 1)
         for side, canvases in enumerate(self.canvases):
@@ -99,13 +100,15 @@ class PairsPage(Page):
                 if row and (box := row.box):
                     canvas.marks = [*marks, Mark(box, row["label"] or "animal", row.fid)]
                     canvas.singled_out = row.fid
-                    canvas.look_at(row["image"], surroundings(box, margin))
+                    canvas.look_at(row["image"], _framed(box, pair, margin))
                 else:
                     canvas.look_at("")
-        for canvases, row in zip(self.canvases, self._ends(self._queue[0]) if self._queue else ()):
-            for canvas, margin in zip(canvases, _MARGINS if row.box else ()):
-                ahead = canvas.part(row["image"], surroundings(row.box or (), margin))
-                self.desk.pictures.fetch([ahead])
+        following = self._ends(self._queue[0]) if self._queue else []
+        for canvases, row in zip(self.canvases, following):
+            if box := row.box:
+                frames = (_framed(box, following, margin) for margin in _MARGINS)
+                parts = [canvas.part(row["image"], one) for canvas, one in zip(canvases, frames)]
+                self.desk.pictures.fetch(parts)
         self._describe()
 
     def _describe(self) -> None:
@@ -113,11 +116,7 @@ class PairsPage(Page):
         total = self._judged + len(left)
         self.progress.setRange(0, max(total, 1))
         self.progress.setValue(self._judged)
-        hidden = sum(stake.doubt for stake in left if stake.splits)
-        self.progress.setFormat(
-            f"{self._judged:,} of {counted(total, 'pair')} judged. The rest would add about "
-            f"{counted(round(hidden), 'animal')}"
-        )
+        self.progress.setFormat(f"{self._judged:,} of {counted(total, 'pair')} judged")
         if not self.stake:
             ids, disputed = {row["id"] for row in self.pair}, self.survey.disputed_pairs()
             said = [row["said"] for row in disputed if {row["id"], row["other_id"]} == ids]
@@ -128,7 +127,7 @@ class PairsPage(Page):
         self.heading.setText(
             f"Is this one animal? {link['seconds'] or 0:.0f} s and {link['metres'] or 0:.1f} m "
             f"apart, probability {link['probability'] or 0:.2f}. "
-            + ("If not, the count rises by one." if self.stake.splits else "Other links join them.")
+            + ("If not, the count may rise." if self.stake.splits else "Other links join them.")
             + (f" It bears on {counted(herd, 'more link')} in its herd." if herd else "")
         )
 
@@ -169,3 +168,10 @@ class PairsPage(Page):
     def _locate(self) -> None:
         if self.pair:
             self.located.emit(self.pair[0].geometry.combine(self.pair[1].geometry))
+
+
+def _framed(box: list[float], pair: list[Row], margin: float) -> list[float]:
+    """Both sightings get one zoom, so that their sizes can be compared."""
+    side = max(max(one[2] - one[0], one[3] - one[1]) for row in pair if (one := row.box))
+    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    return surroundings([x - side / 2, y - side / 2, x + side / 2, y + side / 2], margin)

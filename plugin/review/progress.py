@@ -32,7 +32,8 @@ def time_left(progress: Answer) -> str:
     if progress["state"] != "checking":
         return "You can stop"
     if progress["minutes_left"] is None:
-        return f"About {counted(progress['windows_left'], 'window')} left"
+        about = "" if progress["everything"] else "About "
+        return f"{about}{counted(progress['windows_left'], 'window')} left"
     return f"About {counted(math.ceil(progress['minutes_left']), 'minute')} left"
 
 

@@ -24,8 +24,6 @@ class Stake(NamedTuple):
     fid: int
     worth: float
     """Roughly the animals by which its verdict can be expected to move the count."""
-    doubt: float
-    """The chance that it is wrong."""
     splits: bool
     """Whether cutting it makes two animals of one."""
     herd: int
@@ -55,7 +53,7 @@ def stakes(links: Sequence[Link]) -> list[Stake]:
         others = {fid for herd in _herds(link) for fid in herds[herd]} - {link.fid}
         hanging, before = len(others - judged), len(others & told)
         worth = own(link) * (1 + hanging / (1 + before) ** 2)
-        found.append(Stake(link.fid, worth, 1 - link.probability, link.fid in bridges, hanging))
+        found.append(Stake(link.fid, worth, link.fid in bridges, hanging))
         told.add(link.fid)
     return sorted(found, key=lambda stake: -stake.worth)
 

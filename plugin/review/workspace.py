@@ -105,8 +105,9 @@ class Workspace(QWidget):
             above.addWidget(part)
         above.addStretch(1)
         above.addWidget(self.steps)
-        # Always one line high, so that no message moves the picture under the pointer.
-        self.note.setFixedHeight(self.note.fontMetrics().height())
+        # It keeps its line when empty, so that a short message does not move the picture.
+        self.note.setMinimumHeight(self.note.fontMetrics().height())
+        self.note.setMaximumHeight(3 * self.note.fontMetrics().lineSpacing())
         self.note.setAlignment(Qt.AlignmentFlag.AlignTop)
         column.setContentsMargins(6, 4, 6, 4)
         column.setSpacing(4)

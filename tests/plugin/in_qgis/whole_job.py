@@ -85,7 +85,7 @@ def count(window, name):
 
 def review():
     wait(SPACE.name.isVisible)
-    press(SPACE, "Ana", hands.ENTER)
+    press(SPACE, "Your name", hands.ENTER)
     hands.pictured(SPACE)
     shoot("window", SPACE)
     press(SPACE, hands.SHEET)
