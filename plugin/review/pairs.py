@@ -28,7 +28,7 @@ class PairsPage(Page):
     def __init__(self, desk: Desk) -> None:
         super().__init__(desk)
         self._queue: list[Stake] = []
-        self._judged, self._generation = 0, -1
+        self._total, self._generation = 0, -1
         self._offered: set[int] = set()
         self.pair: list[Row] = []
         self.stake: Stake | None = None
@@ -56,7 +56,8 @@ class PairsPage(Page):
     def refresh(self) -> None:
         if self._generation != self.survey.generation:
             self._generation, self._undoing = self.survey.generation, []
-        self._queue, self._judged = stakes(self.survey.links()), self.survey.judged_links()
+        self._queue = stakes(self.survey.links())
+        self._total = len(self._queue) + self.survey.judged_links()
         self._offered = set()
         self._next()
 
@@ -112,11 +113,10 @@ class PairsPage(Page):
         self._describe()
 
     def _describe(self) -> None:
-        left = [*([self.stake] if self.stake else []), *self._queue]
-        total = self._judged + len(left)
+        judged, total = self.survey.judged_links(), self._total
         self.progress.setRange(0, max(total, 1))
-        self.progress.setValue(self._judged)
-        self.progress.setFormat(f"{self._judged:,} of {counted(total, 'pair')} judged")
+        self.progress.setValue(judged)
+        self.progress.setFormat(f"{judged:,} of {counted(total, 'pair')} judged")
         if not self.stake:
             ids, disputed = {row["id"] for row in self.pair}, self.survey.disputed_pairs()
             said = [row["said"] for row in disputed if {row["id"], row["other_id"]} == ids]
@@ -144,7 +144,6 @@ class PairsPage(Page):
     def _go_on(self, undo: Undo | None) -> None:
         if self.pair:
             self._undoing.append((undo, self.stake, self.pair))
-            self._judged += bool(undo and self.stake)
             self._next()
 
     def undo(self) -> None:
@@ -155,7 +154,6 @@ class PairsPage(Page):
         if undo:
             undo()
         self._undoing.pop()
-        self._judged -= bool(undo and stake)
         waiting = [*([self.stake] if self.stake else []), *self._queue]
         self._queue = [one for one in waiting if not stake or one.fid != stake.fid]
         self.compare(pair, stake)

@@ -158,8 +158,8 @@ class Survey:
     def conflicts(self) -> dict[Any, str]:
         """Who said what, by the id of each detection that awaits a decision."""
         query = (
-            "SELECT c.id, c.said FROM conflicts c JOIN detections d ON d.id = c.id "
-            "WHERE d.status = 'unreviewed' AND c.other_id IS NULL"
+            "SELECT id, said FROM conflicts WHERE other_id IS NULL AND id IN "
+            "(SELECT id FROM detections WHERE status = 'unreviewed')"
         )
         return dict(self._sql(query)) if self.has(CONFLICTS) else {}
 
@@ -187,19 +187,17 @@ class Survey:
 
     def links(self) -> list[Link]:
         """Those that stand, between detections that do."""
-        query = (
-            "SELECT l.fid + 0 AS n, l.from_id, l.to_id, coalesce(l.probability, 0.5) AS p, "
-            "l.status, a.image AS one, b.image AS other FROM links l "
-            "JOIN detections a ON a.id = l.from_id JOIN detections b ON b.id = l.to_id "
-            "WHERE 'rejected' NOT IN (l.status, a.status, b.status)"
-        )
+        if not self.has("links"):
+            return []
+        images = dict(self._sql("SELECT id, image FROM detections WHERE status != 'rejected'"))
         lines = {row["image"]: row["line"] for row in self.rows("footprints")}
-        return [
-            Link(
-                fid, (a, b), p, status == ACCEPTED, (one, other), (lines.get(one), lines.get(other))
-            )
-            for fid, a, b, p, status, one, other in (self._sql(query) if self.has("links") else ())
-        ]
+        query = "SELECT fid + 0 AS n, from_id, to_id, probability, status FROM links"
+        found = []
+        for fid, a, b, probability, status in self._sql(query):
+            if status != REJECTED and a in images and b in images:
+                photos, flown = (images[a], images[b]), (lines.get(images[a]), lines.get(images[b]))
+                found.append(Link(fid, (a, b), probability or 0, status == ACCEPTED, photos, flown))
+        return found
 
     def judged_links(self) -> int:
         query = "SELECT count(*) FROM links WHERE status != 'unreviewed'"

@@ -29,6 +29,7 @@ def drive(script, size, *arguments):
         [*screen, *qgis], env=environment, capture_output=True, text=True, timeout=900
     )
     assert done.stdout.rstrip().endswith("}"), done.stdout + done.stderr
+    assert "SQL" not in done.stderr
     return json.loads(done.stdout.splitlines()[-1])
 
 
