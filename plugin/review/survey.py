@@ -132,7 +132,10 @@ class Survey:
         return table in self._layers
 
     def _sql(self, query: str) -> list[list[Any]]:
-        """No text of a user's goes into these. A database connection would keep the file open."""
+        """No text of a user's goes into these. A database connection would keep the file open.
+
+        Each reads one table: GDAL logs a false error for a query on two.
+        """
         rows = QgsVectorLayer(
             f"{self.file}|layername=detections|subset={query}", "", "ogr", self._options
         )
@@ -157,11 +160,14 @@ class Survey:
 
     def conflicts(self) -> dict[Any, str]:
         """Who said what, by the id of each detection that awaits a decision."""
-        query = (
-            "SELECT id, said FROM conflicts WHERE other_id IS NULL AND id IN "
-            "(SELECT id FROM detections WHERE status = 'unreviewed')"
-        )
-        return dict(self._sql(query)) if self.has(CONFLICTS) else {}
+        said = {row["id"]: row["said"] for row in self._where(CONFLICTS, "other_id IS NULL")}
+        return {
+            row["id"]: said[row["id"]] for row in self._with(said) if row["status"] == UNREVIEWED
+        }
+
+    def _with(self, ids: Iterable[Any]) -> list[Row]:
+        listed = ", ".join(map(QgsExpression.quotedValue, ids))
+        return self._where("detections", f'"id" IN ({listed})') if listed else []
 
     def disputed_pairs(self) -> list[Row]:
         """The rows of `conflicts` that await a decision on two sightings."""
@@ -172,9 +178,8 @@ class Survey:
         fields, field = self._layers["detections"].fields().names(), order.lstrip("-")
         tests = ["x0 IS NOT NULL", f"status = '{UNREVIEWED if kind == CONFLICTS else kind}'"]
         if kind in (UNREVIEWED, CONFLICTS):
-            disputed = "id IN (SELECT id FROM conflicts WHERE other_id IS NULL)"
-            disputed = disputed if self.has(CONFLICTS) else "0"
-            tests.append(f"{'NOT ' * (kind == UNREVIEWED)}{disputed}")
+            disputed = ", ".join(str(row.fid) for row in self._with(self.conflicts()))
+            tests.append(f"fid {'NOT ' * (kind == UNREVIEWED)}IN ({disputed})")
         if label:
             tests.append(f"hex(label) = '{label.encode().hex().upper()}'")
         key = field if field in fields else "fid"
@@ -291,9 +296,8 @@ class Survey:
         said = {row["id"]: row for row in rows if row.get("id") is not None and row.get("status")}
         if any(row["verdict"] not in _DRAWN for row in rows):
             self.stale = self.behind = True
-        ids = ", ".join(map(QgsExpression.quotedValue, said))
         changes = []
-        for row in self._where("detections", f'"id" IN ({ids})') if said else ():
+        for row in self._with(said):
             new = said[row["id"]]
             # The check numbers the animals that are only in the log by itself.
             same = Path(row["image"]).name == Path(new["image"]).name

@@ -1,4 +1,7 @@
-"""The workspace in a real window, by keys and clicks, over the real backend. All is simulated."""
+"""The workspace in a real window, by keys and clicks, over the real backend. All is simulated.
+
+SKYFAUNA_EVERY_SCREEN=1 runs the check at 1920 x 1080 too.
+"""
 
 import json
 import os
@@ -19,6 +22,7 @@ from skyfauna.settings import DetectSettings, LinkSettings
 
 pytestmark = pytest.mark.skipif(not shutil.which("xvfb-run"), reason="Xvfb is not installed.")
 NAME = "Ana O'Neil"
+SCREENS = [(1366, 768), *[(1920, 1080)] * bool(os.environ.get("SKYFAUNA_EVERY_SCREEN"))]
 
 
 def drive(script, size, *arguments):
@@ -122,7 +126,7 @@ def colony(tmp_path_factory):
     return api.import_labels(folder / "found.json", folder / "unchecked.gpkg").output
 
 
-@pytest.mark.parametrize(("width", "height"), [(1366, 768), (1920, 1080)])
+@pytest.mark.parametrize(("width", "height"), SCREENS)
 def test_from_an_unchecked_survey_to_you_can_stop(colony, width, height):
     survey, truth = colony.with_name(f"{width}.gpkg"), colony.with_name("truth.json")
     seen = drive("checking.py", f"{width}x{height}", shutil.copy(colony, survey), truth)

@@ -45,7 +45,7 @@ def begin(page=None, name="Ana O'Neil"):
 
 
 sys.excepthook = fail
-QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, str(FILE.parent))
+QSettings.setPath(QSettings.Format.IniFormat, QSettings.Scope.UserScope, f"{FILE}-settings")
 QSettings.setDefaultFormat(QSettings.Format.IniFormat)
 assert not QgsSettings().value("skyfauna/reviewer")
 layer = QgsProject.instance().addMapLayer(
