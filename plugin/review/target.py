@@ -35,8 +35,8 @@ class TargetDialog(QDialog):
         now = "As before" if settings.get("sections") else "All that was surveyed"
         self.area.lineEdit().setPlaceholderText(now)
         self.area.setToolTip("A file of polygons.")
-        kinds = QDialogButtonBox.StandardButton
-        buttons, form = QDialogButtonBox(kinds.Ok | kinds.Cancel), QFormLayout(self)
+        kinds = QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
+        buttons, form = QDialogButtonBox(kinds), QFormLayout(self)
         buttons.accepted.connect(self.accept)
         buttons.rejected.connect(self.reject)
         form.addRow("Precision", self.precision)
