@@ -9,6 +9,7 @@ import os
 import shutil
 import subprocess
 from pathlib import Path
+from subprocess import DEVNULL
 
 import numpy as np
 import pytest
@@ -91,6 +92,12 @@ class Windows:
             )
             self.call("x86_64-w64-mingw32-as", "-o", "a.o", os.devnull)
             self.call("x86_64-w64-mingw32-ld", "-shared", "-e0", "-o", shim, "a.o", "a.def")
+        # Wine then starts once, not for every command. Its services must not inherit a pipe.
+        self.call("wineserver", "-w")
+        for command in (["wineserver", "-p"], ["wine", "cmd", "/c", "exit"]):
+            subprocess.run(
+                command, env=self.environment, stdout=DEVNULL, stderr=DEVNULL, check=True
+            )
         for name in RUNTIME:  # a new laptop has no Visual C++ runtime
             (self.system / name).unlink(missing_ok=True)
 
@@ -236,9 +243,7 @@ def test_a_cp1252_console_takes_any_name_and_every_help_text(windows, on_windows
     assert windows.skyfauna("estimate", "--help", console=True)["status"] == 0
 
 
-@pytest.mark.parametrize(
-    ("output", "held"), [("held.gpkg",) * 2, ("held.csv", "held.detections.csv")]
-)
+@pytest.mark.parametrize(("output", "held"), [("held.gpkg",) * 2, ("held.csv", "held.links.csv")])
 def test_an_output_that_is_open_elsewhere_is_named_and_left_whole(
     windows, on_windows, output, held
 ):
