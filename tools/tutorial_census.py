@@ -23,8 +23,6 @@ DATA = Path(os.environ.get("SKYFAUNA_DATA", Path(__file__).parents[2] / "shared"
 DAYS = "2025-02-03", "2026-02-02"
 BEACHES = "West Beach", "The Cove", "Long Point"
 TILE_PX, ACROSS, DOWN = 500, 6, 6  # the tiles of one beach
-GAP_PX = 256  # between beaches
-INSET_M = 0.05  # so that each beach lies wholly within its imagery
 # 2.5 cm per pixel, as judged from the seals' lengths, and in the open Pacific.
 CRS, TRANSFORM = "EPSG:32610", rasterio.Affine(0.025, 0, 400_000, 0, -0.025, 4_000_000)
 PAST = "year,total\n2021,1130\n2022,1020\n2023,1090\n2024,960\n"
@@ -34,15 +32,14 @@ def build(folder: Path, source: Path = DATA / "detection" / "elephant-seals") ->
     coco = json.loads((source / "test.json").read_text())
     names = {one["id"]: one["name"] for one in coco["categories"]}
     tiles = iter(np.random.default_rng(0).permutation(coco["images"]))
-    step, height = ACROSS * TILE_PX + GAP_PX, DOWN * TILE_PX
-    width, labels = len(BEACHES) * step - GAP_PX, []
+    step, height = ACROSS * TILE_PX, DOWN * TILE_PX
+    width, labels = len(BEACHES) * step, []
     (folder / "mosaics").mkdir(parents=True, exist_ok=True)
     for day in DAYS:
-        rgb, mask = np.zeros((height, width, 3), np.uint8), np.zeros((height, width), np.uint8)
+        rgb = np.zeros((height, width, 3), np.uint8)
         for beach, row, column in np.ndindex(len(BEACHES), DOWN, ACROSS):
             tile, x, y = next(tiles), beach * step + column * TILE_PX, row * TILE_PX
-            place = np.s_[y : y + TILE_PX, x : x + TILE_PX]
-            rgb[place], mask[place] = PIL.Image.open(source / tile["file_name"]), 255
+            rgb[y : y + TILE_PX, x : x + TILE_PX] = PIL.Image.open(source / tile["file_name"])
             for one in coco["annotations"]:
                 if one["image_id"] == tile["id"]:
                     left, top, w, h = np.add(one["bbox"], (x, y, 0, 0))
@@ -54,13 +51,10 @@ def build(folder: Path, source: Path = DATA / "detection" / "elephant-seals") ->
             folder / "mosaics" / f"{day}.tif", "w", "GTiff", *shape, **profile
         ) as mosaic:
             mosaic.write(np.moveaxis(rgb, -1, 0))
-            mosaic.write_mask(mask)
     columns = ["image", "xmin", "ymin", "xmax", "ymax", "label"]
     pd.DataFrame(labels, columns=columns).to_csv(folder / "labels.csv", index=False)
     shapes = [
-        shapely.box(*(TRANSFORM @ (x, height)), *(TRANSFORM @ (x + ACROSS * TILE_PX, 0))).buffer(
-            -INSET_M
-        )
+        shapely.box(*(TRANSFORM @ (x, height)), *(TRANSFORM @ (x + step, 0)))
         for x in range(0, width, step)
     ]
     beaches = geopandas.GeoDataFrame({"name": BEACHES}, geometry=shapes, crs=CRS)

@@ -20,11 +20,12 @@ from skyfauna.settings import (
     AuditSettings,
     DetectSettings,
     EstimateSettings,
+    ExportSettings,
     ReportSettings,
     SiteSettings,
 )
 from skyfauna.survey.record import Model
-from skyfauna.survey.site import observers_of, site_of
+from skyfauna.survey.site import site_of
 
 WEST, EAST, PUP = "=West <b>1", 'The "Cove" $a$', "<i>'pup'"
 SITE, DAYS = '=1+1 </title><script>"x"', ("2025-02-01", "2026-02-01")
@@ -178,7 +179,8 @@ def test_details_outlast_reruns_and_a_merge_but_not_other_imagery(folder):
     later = api.describe(survey, folder / "copy.gpkg", SiteSettings(aircraft="Kite"), None, Heard())
     merged = api.merge(survey, later.output, folder / "merged.gpkg").survey
     assert (site_of(merged).aircraft, site_of(merged).sections) == ("Kite", first.sections)
-    assert observers_of(merged) == ["A <a>", "B"]
+    api.export(merged, folder / "d.csv", ExportSettings(format="darwin-core"), Heard())
+    assert set(pd.read_csv(folder / "d.csv")["recordedBy"]) == {"A <a> | B"}
     bare = api.describe(survey, later.output, SiteSettings(afresh=True, site="New")).survey
     assert (site_of(bare).name, site_of(bare).sections) == ("New", [])
     other = raster(folder / "other.tif", field(400, 400))

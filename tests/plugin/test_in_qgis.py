@@ -51,6 +51,7 @@ def workflow(name, folder, **values):
     outputs = {
         f"{first}:survey": "s.gpkg",
         "estimate:estimate": "e.json",
+        "estimate:table": "t.csv",
         "report:report": "r.html",
     }
     values |= {output: folder / file for output, file in outputs.items()}
@@ -59,6 +60,8 @@ def workflow(name, folder, **values):
     assert done.returncode == 0, done.stdout + done.stderr
     figures = json.loads((folder / "e.json").read_text())
     assert f"{figures['total']:.0f} animals visible" in (folder / "r.html").read_text()
+    last = (folder / "t.csv").read_text("utf-8-sig").splitlines()[-1].split(",")
+    assert float(last[4]) == pytest.approx(figures["total"], abs=0.01)
     return figures
 
 

@@ -9,6 +9,7 @@ from skyfauna.export.classes import stage_and_sex
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import ExportSettings
+from skyfauna.survey.site import observers_of
 from skyfauna.survey.survey import Survey
 
 PROTOCOL, DATUM, BASIS = "aerial imagery survey", "EPSG:4326", "MachineObservation"
@@ -23,7 +24,8 @@ def identifier(*key: str) -> str:
 
 
 def recorded_by(survey: Survey, settings: ExportSettings) -> str:
-    people = settings.recorded_by or survey.review.rows["reviewer"].dropna().unique()
+    reviewers = survey.review.rows["reviewer"].dropna().unique()
+    people = settings.recorded_by or observers_of(survey) or reviewers
     return " | ".join(filter(None, people))
 
 

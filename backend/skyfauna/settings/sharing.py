@@ -82,7 +82,9 @@ class ExportSettings(PlaceSettings):
         advanced=False,
     )
     recorded_by: tuple[str, ...] = option(
-        (), "Recorded by", "For Darwin Core: who made the survey. Default: its reviewers."
+        (),
+        "Recorded by",
+        "For Darwin Core: who made the survey. Default: its observers, or its reviewers.",
     )
     organisation: str | None = option(
         None, "Organisation", "For the archive: its creator and contact.", advanced=False
