@@ -59,6 +59,7 @@ class LayerGroup:
         ]
         moved = group.insertLayer(max(above, default=0), layer)
         moved.setItemVisibilityChecked(layer.name() not in self._off)
+        moved.setCustomProperty(_OURS, 1)
         moved.setExpanded(layer.name() in ("individuals", "detections"))
         node.parent().removeChildNode(node)
 
@@ -67,7 +68,8 @@ class LayerGroup:
         for node in root.findLayers():
             source = node.layer().source().partition("|")[0] if node.layer() else ""
             ours = source and Path(source).resolve() == self.file
-            if ours and node.parent().customProperty(_OURS):
+            # QGIS first puts a new layer into whichever group is selected.
+            if ours and node.customProperty(_OURS) and node.parent().customProperty(_OURS):
                 return node.parent()
         name = self.file.parent.name if self.file.stem == "survey" else self.file.stem
         group = root.insertGroup(0, name)

@@ -126,6 +126,7 @@ def test_a_survey_loads_styled_layers_whose_forms_show_the_photo(demo, tmp_path)
     assert seen["marker"] == "#f0e442"
     on = [name for name, shown in seen["group"].items() if shown]
     assert on == ["individuals", "detections", "photos"] and "links" in seen["group"]
+    assert seen["groups"] == 2  # another survey's layer does not stay in the selected group
     assert seen["common"] == ["PHOTOS", "INPUT", "FIND", "MODEL", "OUTPUT"]
     assert seen["models"][0] == "general" and seen["models"][-1] == str(ROOT / "models" / "general")
     assert Path(seen["photo"]).is_file()

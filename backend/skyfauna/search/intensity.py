@@ -5,8 +5,8 @@ wider scales expected there. How far to trust each scale is fitted by Poisson re
 predictions that were made before their units were seen. Scattered false detections predict nothing,
 so they lower the trust in fine scales and are not chased.
 
-Photos that lie close along far-apart lines repeat one another, so that model grows too sure of the
-ground between its visits. The order of visits therefore leans on a plain kernel estimate as well.
+The order of visits also leans on a plain kernel estimate, which is less sure of the ground between
+far-apart flight lines. That helps a little on simulated transects.
 """
 
 from collections.abc import Sequence

@@ -5,6 +5,7 @@ colleague's rows are appended. So a field was edited only if it differs from wha
 last `shown` of the log, and the edit is news only if the whole log does not say the same.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -86,7 +87,7 @@ def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
     gone = deleted[0].merge(deleted[-1][["time", *END[1:], "shape"]].drop_duplicates())
     gone = gone.assign(
         verdict=np.where(gone["drew"], said.UNDO, said.REJECT),
-        detail=np.where(gone["verdict"] == CONFLICT, DECIDES, None),
+        detail=_details(gone["verdict"] == CONFLICT),
         deleted=True,
     )
     deciding = verdicts["verdict"] == CONFLICT
@@ -97,7 +98,7 @@ def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
         said.ADD: rows["score"].isna() & ~deciding,
     }
     verdict = np.select([one.to_numpy(bool) for one in choices.values()], [*choices], said.ACCEPT)
-    rows = rows.assign(verdict=verdict, detail=np.where(deciding, DECIDES, None))[edited]
+    rows = rows.assign(verdict=verdict, detail=_details(deciding))[edited]
     edits = pd.DataFrame(rows[[*END, "verdict", "label", "detail"]])
     edits = edits.assign(shape=as_text(rows.geometry))
     return pd.concat([gone[[*edits, "deleted"]], edits])
@@ -123,7 +124,7 @@ def _of_links(survey: Survey, logs: list[Review]) -> pd.DataFrame:
         .assign(
             verdict=links["status"][edited].map(verdict_of).to_numpy(),
             shape=as_text(GeoSeries(lines, crs=rows.crs)),
-            detail=np.where(deciding, DECIDES, None),
+            detail=_details(deciding),
         )
     )
 
@@ -138,3 +139,7 @@ def _of_ticks(survey: Survey, logs: list[Review]) -> pd.DataFrame:
         shapes = as_text(rows.geometry) if rows["x0"].notna().any() else None
         parts.append(pd.DataFrame(rows[[*END, "verdict"]]).assign(shape=shapes))
     return pd.concat(parts).drop_duplicates(END)
+
+
+def _details(deciding: Iterable[bool]) -> list[str | None]:
+    return [DECIDES if one else None for one in deciding]

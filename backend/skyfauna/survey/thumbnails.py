@@ -50,9 +50,8 @@ def write_thumbnails(survey: Survey, output: Path, reporter: Reporter) -> int | 
     turns = [(least, row) for least in _NEW_GROUND for row in photos.itertuples()]
     for least, row in track(turns, len(turns), "Drawing the photos", reporter):
         west, south, east, north = row.geometry.bounds
-        (x0, y0), (x1, y1) = np.int_([~transform @ (west, north), ~transform @ (east, south)]).clip(
-            0
-        )
+        corners = np.array([~transform @ (west, north), ~transform @ (east, south)])
+        (x0, y0), (x1, y1) = corners.astype(int).clip(0)
         part, own = np.s_[y0 : y1 + 1, x0 : x1 + 1], transform @ Affine.translation(x0, y0)
         within = rasterize([row.geometry], painted[part].shape, transform=own, dtype="uint8") > 0
         bare = within & ~painted[part]

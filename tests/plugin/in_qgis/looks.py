@@ -8,6 +8,7 @@ from qgis.core import QgsApplication, QgsProcessingParameterDefinition, QgsProje
 from qgis.gui import QgsAttributeForm, QgsExternalResourceWidget, QgsGui
 from qgis.PyQt.QtWidgets import QLabel
 from session import processing, render, report, run
+from skyfauna_qgis.processing_algorithms.layer_group import LayerGroup
 
 demo, output = sys.argv[1:]
 outputs, layers = run("survey", PHOTOS=f"{demo}/photos", FIND="cattle", OUTPUT=output)
@@ -26,6 +27,11 @@ processing.runAndLoadResults(
     "skyfauna:survey", {**values, "MODEL": "spotter", "MODEL_FOLDER": folder}
 )
 (group,) = QgsProject.instance().layerTreeRoot().children()
+first = {node.name(): node.itemVisibilityChecked() for node in group.children()}
+QgsProject.instance().layerTreeRegistryBridge().setLayerInsertionPoint(group, 0)
+stray = QgsProject.instance().addMapLayer(layers["coverage"].clone())
+stray.setDataSource(f"{demo}/survey.gpkg|layername=coverage", "coverage", "ogr")
+LayerGroup({"coverage": stray.source()}, set()).take(stray, QgsProject.instance().layerTreeRoot())
 listed = QgsApplication.processingRegistry().createAlgorithmById("skyfauna:survey")
 advanced = QgsProcessingParameterDefinition.Flag.FlagAdvanced
 models = listed.parameterDefinition("MODEL").metadata()["widget_wrapper"]["value_hints"]
@@ -40,7 +46,8 @@ report(
     ](),
     counted=outputs["INDIVIDUALS_COUNT"],
     renderers={name: layer.renderer().type() for name, layer in layers.items() if name != "photos"},
-    group={node.name(): node.itemVisibilityChecked() for node in group.children()},
+    group=first,
+    groups=len(QgsProject.instance().layerTreeRoot().findGroups()),
     common=[one.name() for one in listed.parameterDefinitions() if not one.flags() & advanced],
     models=models,
     marker=picture.pixelColor(int(spot.x()), int(spot.y())).name(),
