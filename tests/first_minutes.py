@@ -7,6 +7,16 @@ import subprocess
 
 from helpers import ROOT
 
+# So that QGIS itself fetches no fonts and no news.
+OFFLINE = r"""
+[fonts]
+downloadMissingFonts=false
+[app]
+news-feed\items\httpsfeedqgisorg\disabled=true
+[core]
+NewsFeed\httpsfeedqgisorg\disabled=true
+"""
+
 
 def build_zip(folder):
     return runpy.run_path(ROOT / "tools" / "package.py")["build_zip"](folder)
@@ -23,6 +33,9 @@ def first_minutes(folder, zip_file, values, linger_ms=0, patience_s=240, **envir
     script = ROOT / "tests" / "plugin" / "in_qgis" / "first_minutes.py"
     screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1400x900x24"]
     qgis = [ROOT / "run", "qgis-desktop", "--profiles-path", folder / "profil d'été", "--nologo"]
+    qgis.append("--noversioncheck")
+    (settings := folder / "profil d'été" / "profiles" / "default" / "QGIS").mkdir(parents=True)
+    (settings / "QGIS3.ini").write_text(OFFLINE)
     done = subprocess.run(
         [*screen, *qgis, "--code", script],
         env=os.environ | environment | {"FIRST_MINUTES": json.dumps(asked), "SKYFAUNA_PYTHON": ""},

@@ -6,8 +6,8 @@ import re
 import sys
 
 # Download and disk in GB, without models, rounded up from docs/measurements.md.
-SMALL_GB = (0.6, 1.8) if sys.platform == "linux" else (0.4, 1.4)
-NVIDIA_GB = 3.5, 6.5
+SMALL_GB = (0.6, 1.8) if sys.platform == "linux" else (0.5, 1.4)
+NVIDIA_GB = 3.5, 7  # estimated from the sizes of the same libraries under pip
 EXTRA_MB = 100  # the download for the largest extra, rounded up
 CPP_RUNTIME = (
     "torch does not load without Microsoft's Visual C++ runtime, so install it from "
