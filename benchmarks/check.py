@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from common import data, machine
 from geopandas import GeoDataFrame
-from overlapping import flight_over, flown
+from overlapping import ANIMALS, flight_over, flown
 from species import SETS, labels_of
 
 from skyfauna import api
@@ -34,7 +34,7 @@ from skyfauna.settings import AuditSettings, DetectSettings
 from skyfauna.survey.survey import Survey
 
 ASKED = AuditSettings(precision=0.05, separate=True)
-SPARSE_SHARE = 0.05
+SPARSE_SHARE, FLIGHTS = 0.05, 40
 DISCOUNT_FIRST, DISCOUNT_FLOOR = 30, 0.5  # draws before it may stop; boxes added to each window
 Part = tuple[Survey, pd.DataFrame]
 """A survey and its true boxes."""
@@ -151,7 +151,7 @@ def replays(
         Start(survey, plan_for(survey, ASKED)),
     )
     player, windows, rows = player_of(start, labels, False), start.frame.windows, []
-    animals = true["animal"].nunique() if "animal" in true else len(true)
+    animals = ANIMALS if "animal" in true else len(true)
     held, found = (
         np.bincount(
             unit_of(one.dropna(subset=BOX), windows, False) + 1, minlength=len(windows) + 1
@@ -190,7 +190,7 @@ def cases(name: str, keep: Path) -> Iterator[tuple[str, Part]]:
     rng, scratch = np.random.default_rng(0), keep / name
     if name in ("still", "walking"):
         base = flown(keep / "flight")
-        for flight in range(4):
+        for flight in range(FLIGHTS):
             true = flight_over(base, name == "walking", np.random.default_rng(flight))
             yield "good", (good(base, true, rng), true)
             yield "half", (good(base, true, rng, 0.5), true)
@@ -228,7 +228,7 @@ if __name__ == "__main__":
         for detector, part in cases(name, options.keep.resolve()):
             done, each = (
                 runs.setdefault(detector, []),
-                options.seeds // (4 if "animal" in part[1] else 1),
+                options.seeds // (FLIGHTS if "animal" in part[1] else 1),
             )
             seeds = range(each * len(done), each * (len(done) + 1))
             done.append(replays(*part, seeds, options.keep, not done and detector != "half"))

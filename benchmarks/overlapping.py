@@ -1,6 +1,7 @@
 """A simulated flight of overlapping photos over 2,000 animals, as a survey and its true boxes.
 
-The photos are blank. Herds lie still, or move as the real goats did at some time.
+The photos are blank. Herds lie still, or move as the real goats did at some time. An animal that
+leaves the surveyed field comes back on its other side, so it always holds them all.
 """
 
 import json
@@ -20,6 +21,7 @@ from skyfauna.survey.survey import Survey
 
 LINES, PHOTOS, LINE_M, STEP_M, INTERVAL_S, TURN_S = 14, 26, 40, 20, 2.5, 10
 SIZE_PX, GSD_M, ANIMAL_PX, GPS_ERROR_M, HERDS = np.array([1200, 800]), 0.05, 22, 0.5, 125
+ANIMALS = 16 * HERDS
 
 
 def shots() -> pd.DataFrame:
@@ -57,14 +59,14 @@ def flight_over(survey: Survey, walking: bool, rng: np.random.Generator) -> pd.D
     rows[["x", "y"]] = flatten(rows[["lon", "lat"]].to_numpy())
     wide = rows.pivot(index="second", columns="animal").interpolate(limit_direction="both")
     tracks, lasts = wide["x"].to_numpy() + 1j * wide["y"].to_numpy(), int(plan["seconds"].max()) + 1
-    centres = rng.uniform(0, (LINE_M * (LINES - 1), STEP_M * (PHOTOS - 1)), (HERDS, 2)) @ (1, 1j)
-    herds = []
-    for centre in centres:
+    field = np.array([LINE_M * (LINES - 1), STEP_M * (PHOTOS - 1)]) + GSD_M * SIZE_PX
+    corner, herds, parts = -GSD_M * SIZE_PX / 2, [], []
+    for _ in range(HERDS):
         herd = tracks[rng.integers(len(tracks) - lasts) :][:lasts]
-        passed = int(plan["seconds"][abs(plan["place"] - centre).argmin()])
-        herd = herd if walking else herd[[passed] * lasts]
-        herds.append(centre + (herd - herd[passed].mean()) * np.exp(2j * np.pi * rng.random()))
-    places, parts = np.hstack(herds), []
+        herd = (herd if walking else herd[[0] * lasts]) - herd[0].mean()
+        herds.append(rng.random(2) * field @ (1, 1j) + herd * np.exp(2j * np.pi * rng.random()))
+    places = np.hstack(herds)
+    places = places.real % field[0] + 1j * (places.imag % field[1]) + corner @ (1, 1j)
     for image, (_, place, seconds) in zip(
         sorted(survey.coverage["image"]), plan.itertuples(), strict=True
     ):

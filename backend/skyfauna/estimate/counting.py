@@ -185,6 +185,8 @@ class _Counter:
         surveyed, settings = self._surveyed, self._settings
         totals = Totals.of(surveyed, number, self._study, spread)
         by_hand = _is_checked(surveyed.survey, surveyed.units["image"][totals.own])
+        if by_hand:
+            totals.reconcile(surveyed)
         correction = self._correction(number) if settings.audit and not by_hand else None
         name = occasion_names(surveyed.survey, surveyed.units).get(number or "", ALL)
         return _occasion(name, totals, correction, by_hand, settings), correction
@@ -239,11 +241,9 @@ def _occasion(
     settings: EstimateSettings,
 ) -> Occasion:
     def visible(cell: Cell) -> Estimate:
-        """Never below the animals that are known to be there."""
-        estimate = correction.of(cell) if correction else totals.design(cell).estimate
-        return estimate.at_least(
-            float(totals.animals(cell)["confirmed" if correction else "seen"].sum())
-        )
+        if correction:
+            return totals.at_least(correction.of(cell), cell, "confirmed")
+        return totals.at_least(totals.design(cell).estimate, cell, "seen")
 
     design = totals.design(Cell())
     whole = design.estimator == "census" and not design.details["failed"]

@@ -10,6 +10,7 @@ import shapely
 from geopandas import GeoDataFrame
 
 from skyfauna.estimate.interval import Estimate
+from skyfauna.estimate.movement import overlap_cv
 from skyfauna.estimate.regression import Corrected, Drawn, Part, Regression
 from skyfauna.estimate.repeats import Repeats
 from skyfauna.estimate.sample import Surveyed, unit_of
@@ -63,10 +64,16 @@ class Draft:
         # A weak box is taken to be seen again in the other images of its place.
         shares = surveyed.shares(sighted).reindex(rows.index).to_numpy(float)
         points, units = rows["point"].to_numpy(object), rows["unit"].to_numpy()
-        self._shares = np.where(np.isnan(shares), self._by_overlap(points, units), shares)
+        cv = overlap_cv(surveyed)
+        self.unlinked = cv is not None
+        """Whether every sighting is shared by overlap alone."""
+        if cv is not None:
+            totals.by_overlap(cv)
+        by_overlap = np.isnan(shares) | self.unlinked
+        self._shares = np.where(by_overlap, self._by_overlap(points, units), shares)
         self._sections, self._scale = self._placed(points, units)
         self._rows = {row[1:]: row[0] for row in sighted[["image", *BOX]].itertuples(name=None)}
-        self._repeats = Repeats.among(sighted, surveyed)
+        self._repeats = None if self.unlinked else Repeats.among(sighted, surveyed)
         self._window = unit_of(rows, windows, borders=False)
         labels = surveyed.sightings.set_index("id")["label"].map(folded)
         self._features = _features(rows, rows["id"].map(labels), survey.threshold)
@@ -75,7 +82,8 @@ class Draft:
     @property
     def needs_places(self) -> bool:
         """Whether an added animal's place on the ground changes its weight."""
-        return bool(self._repeats or self.totals.study or self._surveyed.survey.record.clipped)
+        clipped = self._surveyed.survey.record.clipped
+        return bool(self.unlinked or self._repeats or self.totals.study or clipped)
 
     def marks(
         self, image: str, boxes: Array, labels: Sequence[str], units: Array, points: Array
@@ -90,7 +98,9 @@ class Draft:
             looked &= ~new | shapely.intersects(
                 self._surveyed.units.geometry.to_numpy()[units], points
             )
-        if self._repeats and (new := new & looked).any():
+        if self.unlinked:
+            shares = self._by_overlap(points, units)
+        elif self._repeats and (new := new & looked).any():
             shares[new] = self._by_overlap(points[new], units[new])
             again, own = self._repeats.match(image, points[new], rows)
             shares[np.flatnonzero(new)[again]] = np.where(own < 0, 0, self._shares[own])

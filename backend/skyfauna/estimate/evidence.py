@@ -105,7 +105,8 @@ class Evidence:
         return Correction(
             draft,
             checked,
-            {"images": len(windows), "unit": unit} | _accuracy(rows, drawn, survey, fair),
+            {"images": len(windows), "unit": unit, "by_overlap": draft.unlinked}
+            | _accuracy(rows, drawn, survey, fair),
         )
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.estimate import designs
 from skyfauna.estimate.designs import Design
-from skyfauna.estimate.interval import Estimate, exactly, of_occasions
+from skyfauna.estimate.interval import Estimate, exactly, log_normal, of_occasions
+from skyfauna.estimate.movement import overlap_cv
 from skyfauna.estimate.sample import Sample, Surveyed
 from skyfauna.estimate.study import Study
 
@@ -53,6 +54,24 @@ class Totals:
         made._links = of_occasions([counts[occasion]] if occasion in counts else [*counts.values()])
         return made
 
+    def by_overlap(self, cv: float) -> None:
+        """For a count that rests on no links, and has this doubt in their place."""
+        self._links = log_normal(self._links.total, (cv * self._links.total) ** 2)
+        self.design.cache_clear()
+
+    def reconcile(self, surveyed: Surveyed) -> None:
+        """With every animal marked, the count by overlap tests the links' interval."""
+        if (cv := overlap_cv(surveyed)) is None:
+            return
+        rows, links = surveyed.sightings, self._links
+        rows = rows[self.own[rows["unit"]]]
+        total = surveyed.overlap.shares(rows["point"].to_numpy(), rows["unit"].to_numpy()).sum()
+        other = log_normal(total, (cv * total) ** 2)
+        if other.high < links.low or other.low > links.high:
+            low, high = min(links.low, other.low), max(links.high, other.high)
+            self._links = Estimate(links.total, (links.total - total) ** 2, low, high)
+            self.design.cache_clear()
+
     def animals(self, cell: Cell) -> pd.DataFrame:
         rows = self.sample.animals
         rows = rows[rows["label"].isin(cell.labels)] if cell.labels else rows
@@ -68,11 +87,20 @@ class Totals:
             design = designs.on_surveyed_ground(sample, self._source)
         counted = round(float(sample.animals["seen"].sum()), 9)
         failed = int(sample.units["failed"][sample.ground["unit"].unique()].sum())
-        # A part of the animals has its share of the variance of the links.
-        links = self._links.relative(np.sqrt(max(self._links.total / max(counted, 1), 1)))
+        links = self._linking(counted)
         estimate = design.estimate * links if links.high > links.low else design.estimate
         details = {"counted": counted, "failed": failed} | design.details
         return replace(design, estimate=estimate, details=details)
+
+    def _linking(self, animals: float) -> Estimate:
+        """As a factor of 1. A part of the animals has its share of the variance of the links."""
+        return self._links.relative(np.sqrt(max(self._links.total / max(animals, 1), 1)))
+
+    def at_least(self, estimate: Estimate, cell: Cell, known: str) -> Estimate:
+        """Never below the animals that are `known`, but for the doubt whether some are one."""
+        animals = float(self.animals(cell)[known].sum())
+        low = max(estimate.low, animals * self._linking(animals).low)
+        return replace(estimate.at_least(animals), low=low)
 
     def doubt(self, cell: Cell) -> Estimate:
         """What sampling the ground and linking leave open, as a factor of 1."""

@@ -1,0 +1,61 @@
+"""How far a count that shares each animal among the photos of its place can be trusted.
+
+Such a count needs no links, and is right on average. It errs where animals move between flight
+lines, which evens out over many herds. The errors of linking do not even out.
+"""
+
+import numpy as np
+import pandas as pd
+import shapely
+
+from skyfauna.estimate.sample import Surveyed
+from skyfauna.geometry import Array
+
+# The first was checked on simulated flights of benchmarks/overlapping.py. The others are guesses.
+_CELL = 0.5  # the side of the cells in which photos are compared, as a share of a photo's side
+_LEAST_SIGHTINGS, _LEAST_SHARE = 100, 0.1  # on ground that two lines show
+_MOST_CV = 0.06  # about what linking is out by, on a moving herd
+
+
+def overlap_cv(surveyed: Surveyed) -> float | None:
+    """Its coefficient of variation. None if that is unknown, or if linking should do better."""
+    units, rows = surveyed.units, surveyed.sightings
+    rows = rows[rows["point"].notna() & (units["line"].to_numpy()[rows["unit"]] != "")]
+    if len(rows) < _LEAST_SIGHTINGS or not units.crs.is_projected:
+        return None
+    points, own = rows["point"].to_numpy(object), rows["unit"].to_numpy()
+    point, other = surveyed.overlap.others_at(points, own)
+    usable = (units["seen"] & (units["line"] != "")).to_numpy()[other]
+    point, other, lines = point[usable], other[usable], units["line"].to_numpy()
+    across = lines[own[point]] != lines[other]
+    if len(set(point[across])) < max(_LEAST_SIGHTINGS, _LEAST_SHARE * len(rows)) or across.all():
+        return None
+    xy = shapely.get_coordinates(points)
+    cells = xy // (_CELL * np.sqrt(units.area.median()))
+    # Photos on one line differ only by the detector's errors. Between lines, animals move too.
+    within, between = (
+        _unlikeness(cells[point[pairs]], own[point[pairs]], other[pairs])
+        for pairs in (~across, across)
+    )
+    animals = surveyed.overlap.shares(points, own).sum() / units["occasion"].nunique()
+    # Footprints that are too wide by some share overlap too much in both directions.
+    cv = np.hypot(np.sqrt(max(between - within, 0) / animals), 2 * _scale_error(rows, xy, units))
+    return float(cv) if cv <= _MOST_CV else None
+
+
+def _unlikeness(cells: Array, ours: Array, theirs: Array) -> float:
+    """Per sighting, the squared differences between two photos' counts of the same cells."""
+    keys = np.column_stack([np.minimum(ours, theirs), np.maximum(ours, theirs), cells])
+    differences = np.bincount(
+        np.unique(keys, axis=0, return_inverse=True)[1], np.sign(ours - theirs)
+    )
+    return float(differences @ differences / len(ours))
+
+
+def _scale_error(rows: pd.DataFrame, xy: Array, units: pd.DataFrame) -> float:
+    """How far an animal seems to move with the camera along a line, per metre of the camera's."""
+    cameras = shapely.get_coordinates(shapely.centroid(units["geometry"].to_numpy()[rows["unit"]]))
+    keys = [rows["individual"].to_numpy(int), units["line"].to_numpy()[rows["unit"]]]
+    steps = pd.DataFrame(np.hstack([xy, cameras])).groupby(keys).diff().dropna().to_numpy()
+    flown = (steps[:, 2:] ** 2).sum()
+    return abs((steps[:, :2] * steps[:, 2:]).sum() / flown) if flown else np.inf
