@@ -249,6 +249,33 @@ def test_an_animal_that_one_photo_missed_is_not_counted_twice(tmp_path, blobs):
     assert check.progress.estimate.total == pytest.approx(180, abs=3)
 
 
+@pytest.mark.parametrize(("walk_m", "by_overlap"), [(0, True), (8, False)])
+def test_animals_are_shared_by_overlap_unless_they_move_between_lines(
+    tmp_path, blobs, walk_m, by_overlap
+):
+    rng, true = np.random.default_rng(0), {}
+    animals = (
+        rng.permutation([(x, y) for x in range(-3, 12) for y in range(5, 35)])[:300]
+        + rng.uniform(-0.1, 0.1, (300, 2))
+        + 0.3
+    )
+    for n in range(18):
+        line, step = divmod(n, 9)
+        spots = (animals + np.array([(walk_m - 15) * line, -5 * step])) * (20, -20) + (300, 200)
+        spots = np.rint(spots[((spots >= 0) & (spots < (600, 400))).all(1)]).astype(int)
+        boxes = np.hstack([spots - 4, spots + 4]).clip(0, (600, 400) * 2)
+        seen = boxes[rng.random(len(boxes)) < 0.9]
+        photo(tmp_path / "p" / f"{n:02}.jpg", 15 * line, 5 * step, 2 * n + 30 * line, seen)
+        true[f"p/{n:02}.jpg"] = boxes.tolist()
+    asked = DetectSettings(find="seal", tile=600)
+    found = api.detect(tmp_path / "p", None, asked, FootprintSettings(align=False)).survey
+    got = estimate(
+        replayed(found, coco(tmp_path / "true.json", true), precision=None, size=9).survey
+    )
+    assert got["audit"]["by_overlap"] == by_overlap
+    assert walk_m or got["low"] < 300 < got["high"] < 360
+
+
 def test_marks_added_on_top_of_others_stay_animals_of_their_own(colony):
     survey = api.open_survey(colony[0])
     check = Check(start := Start(survey, plan_for(survey, AuditSettings(precision=0.05))))

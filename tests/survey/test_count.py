@@ -82,6 +82,14 @@ def test_an_audit_takes_out_a_rock_that_unaudited_photos_still_show(tmp_path, bl
     assert figures["total"] == pytest.approx(4) and figures["audit"]["uncorrected_total"] == 8
 
 
+def test_doubtful_links_widen_the_total_on_both_sides(tmp_path, blobs):
+    found = api.detect(line(tmp_path / "p", [(-8, 7), (8, 7)], 2), None, SEAL, AS_TAGGED).survey
+    linked = api.link(found, linking=BY_PLACE).survey
+    doubted = linked.noting(counts={"1": {"count": 2, "low": 1, "high": 4, "se": 0.7}})
+    figures = estimate(doubted).figures
+    assert [figures[name] for name in ("low", "total", "high")] == pytest.approx([1, 2, 4])
+
+
 def test_a_search_never_estimates_fewer_than_it_counted(tmp_path, blobs):
     photos = line(tmp_path / "p", [(-8, 7), (0, 21), (8, 33)], 10)
     for seed in range(2):

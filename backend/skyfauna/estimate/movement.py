@@ -11,8 +11,9 @@ import shapely
 from skyfauna.estimate.sample import Surveyed
 from skyfauna.geometry import Array
 
-# The first was checked on simulated flights of benchmarks/overlapping.py. The others are guesses.
+# _CUT was set on simulated flights of benchmarks/overlapping.py. The others are guesses.
 _CELL = 0.5  # the side of the cells in which photos are compared, as a share of a photo's side
+_CUT = 2.2  # cells cut through herds, and so show only one part in this of the variance
 _LEAST_SIGHTINGS, _LEAST_SHARE = 100, 0.1  # on ground that two lines show
 _MOST_CV = 0.06  # about what linking is out by, on a moving herd
 
@@ -39,7 +40,9 @@ def overlap_cv(surveyed: Surveyed) -> float | None:
     )
     animals = surveyed.overlap.shares(points, own).sum() / units["occasion"].nunique()
     # Footprints that are too wide by some share overlap too much in both directions.
-    cv = np.hypot(np.sqrt(max(between - within, 0) / animals), 2 * _scale_error(rows, xy, units))
+    cv = np.hypot(
+        np.sqrt(_CUT * max(between - within, 0) / animals), 2 * _scale_error(rows, xy, units)
+    )
     return float(cv) if cv <= _MOST_CV else None
 
 
@@ -57,5 +60,6 @@ def _scale_error(rows: pd.DataFrame, xy: Array, units: pd.DataFrame) -> float:
     cameras = shapely.get_coordinates(shapely.centroid(units["geometry"].to_numpy()[rows["unit"]]))
     keys = [rows["individual"].to_numpy(int), units["line"].to_numpy()[rows["unit"]]]
     steps = pd.DataFrame(np.hstack([xy, cameras])).groupby(keys).diff().dropna().to_numpy()
-    flown = (steps[:, 2:] ** 2).sum()
-    return abs((steps[:, :2] * steps[:, 2:]).sum() / flown) if flown else np.inf
+    flown = (steps[:, 2:] ** 2).sum(1)
+    shares = (steps[:, :2] * steps[:, 2:]).sum(1)[flown > 0] / flown[flown > 0]
+    return abs(float(np.median(shares))) if len(shares) else np.inf
