@@ -159,7 +159,8 @@ class CheckPage(Editor):
         self.progress, self._settings = answer["progress"], answer["settings"]
         what = " and ".join(self._settings.get("label") or ()) or "animals"
         self.meter.tell(self.progress, what)
-        self._target.setText(f"Target: {percent(self.progress['precision'])} (T)")
+        wanted = self.progress["precision"]
+        self._target.setText(f"Target: {percent(wanted) if wanted else 'everything'} (T)")
         self._target.setToolTip("Change the precision, the class or the study area.")
         checking = self.progress["state"] == "checking"
         self.relearn.setVisible(checking and bool(self.progress.get("relearn")))

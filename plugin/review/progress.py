@@ -55,7 +55,7 @@ class Funnel(QWidget):
         painter.fillRect(area, self.palette().base())
         left = progress.get("windows_left") or 0
         across = area.width() / max(done + left, 1)
-        widest = min(max([1.5 * target, 0.01, *self.reached.values()]), _TALLEST * target)
+        widest = min(max([1.5 * target, 0.01, *self.reached.values()]), _TALLEST * target or 1)
         down, middle = 0.48 * area.height() / widest, area.center().y()
 
         def outline(steps: list[tuple[int, float]]) -> QPolygonF:
@@ -110,7 +110,8 @@ class Progress(QWidget):
         self.funnel.progress, self._of = progress, what
         self.funnel.update()
         total = progress["total"]
-        self.total.setText("No count yet" if total is None else f"{total:,.0f} {what}")
+        draft = f"Draft: {progress['draft']:,.0f}"
+        self.total.setText(draft if total is None else f"{total:,.0f} {what}")
         self.interval.setText(interval(progress))
         checking, left = progress["state"] == "checking", progress["windows_left"]
         windows = counted(done, "window")

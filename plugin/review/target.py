@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from qgis.gui import QgsFileWidget
 from qgis.PyQt.QtWidgets import (
+    QCheckBox,
     QComboBox,
     QDialog,
     QDialogButtonBox,
@@ -23,7 +24,8 @@ class TargetDialog(QDialog):
         super().__init__(parent)
         self.setWindowTitle("What to count")
         self.precision, self.label = QDoubleSpinBox(), QComboBox()
-        self.precision.setRange(0.5, 50)
+        self.precision.setRange(0, 50)
+        self.precision.setSpecialValueText("Check everything")
         self.precision.setDecimals(1)
         self.precision.setPrefix("±")
         self.precision.setSuffix("%")
@@ -42,6 +44,12 @@ class TargetDialog(QDialog):
         form.addRow("Precision", self.precision)
         form.addRow("Count", self.label)
         form.addRow("Study area", self.area)
+        self.everywhere = QCheckBox("All that was surveyed")
+        self.separate = QCheckBox("Images with no place do not overlap")
+        self.separate.setChecked(bool(settings.get("separate")))
+        for box, name in ((self.everywhere, "sections"), (self.separate, "separate")):
+            if settings.get(name):
+                form.addRow("", box)
         form.addRow(plain_label("The windows that you have checked are kept."))
         form.addRow(buttons)
         self.precision.selectAll()
@@ -51,5 +59,6 @@ class TargetDialog(QDialog):
         return {
             "precision": round(self.precision.value() / 100, 4),
             "label": self.label.currentData() or [],
-            "study_area": self.area.filePath() or None,
+            "study_area": "" if self.everywhere.isChecked() else self.area.filePath() or None,
+            "separate": self.separate.isChecked(),
         }

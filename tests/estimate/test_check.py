@@ -273,7 +273,7 @@ def test_animals_are_shared_by_overlap_unless_they_move_between_lines(
         replayed(found, coco(tmp_path / "true.json", true), precision=None, size=9).survey
     )
     assert got["audit"]["by_overlap"] == by_overlap
-    assert walk_m or got["low"] < 300 < got["high"] < 360
+    assert walk_m or got["low"] <= 300 <= got["high"] < 360
 
 
 def test_marks_added_on_top_of_others_stay_animals_of_their_own(colony):

@@ -216,4 +216,5 @@ class Check:
             and relearning_would_help(corrections, animals, tally.checked, left),
             self._start.names[tally.name] if len(tallies) > 1 else None,
             tuple(n for n in self.plan.reviewers if folded(n) in waiting and not upcoming),
+            tally.drafted,
         )

@@ -58,6 +58,7 @@ class Progress:
     """Its name, if the survey has several."""
     waiting_for: tuple[str, ...] = ()
     """The reviewers whose shares are not in this copy yet."""
+    draft: float | None = None
 
     def words(self) -> list[str]:
         target, got = f"±{100 * self.precision:.3g}%", self.estimate
@@ -79,7 +80,7 @@ class Progress:
             said.append(f"{target} would take nearly every window, so check them all.")
         elif not self.everything:
             said.append(
-                f"Now ±{got.reach:.0%}, and {target} is wanted."
+                f"Now ±{got.reach:.1%}, and {target} is wanted."
                 if got and got.total
                 else f"{target} is wanted."
             )
@@ -94,7 +95,7 @@ class Progress:
     def figures(self) -> dict[str, Any]:
         got, names = (
             self.estimate,
-            "state precision windows windows_left minutes_left everything relearn",
+            "state precision windows windows_left minutes_left everything relearn draft",
         )
         figures = dict.fromkeys(("total", "low", "high")) | (got.figures() if got else {})
         figures["reached"] = got.reach if got and math.isfinite(got.reach) else None

@@ -14,7 +14,6 @@ from skyfauna.layers.schema import BOX
 from skyfauna.text import folded
 
 _ON_IT = 0.6  # how far from an animal's middle a mark is still on it, in lengths of the larger box
-_ACTIONS_TO_RELABEL = 2  # the number key, and a click
 
 
 class Player:
@@ -54,7 +53,7 @@ class Player:
             wanted = folded(label) in self._classes or folded(mark.label) in self._classes
             if wanted and folded(label) != folded(mark.label):
                 mark = Mark(mark.box, label, mark.id)
-                actions += _ACTIONS_TO_RELABEL - (row not in pairs)
+                actions += 1  # a number key, with the pointer on the mark
             marks.append(mark)
         return marks, actions
 

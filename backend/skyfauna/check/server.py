@@ -24,7 +24,10 @@ _SETTINGS = "precision", "label", "separate", "study_area", "section_field"
 
 
 class Server:
-    """It never writes the file. The workspace appends the rows of each answer to the review."""
+    """It never writes the file. The workspace appends the rows of each answer to the review.
+
+    A setting that `start` leaves out stays as it was. An empty `study_area` is all the ground.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -48,7 +51,13 @@ class Server:
         given = {name: request[name] for name in _SETTINGS if request.get(name) is not None}
         for last in plans.rounds_of(survey)[:1]:
             given = {"label": last.plan.label, "reviewer": last.plan.reviewers} | given
-        self._start = Start(survey, plan_for(survey, AuditSettings(**given)))
+        plan = plan_for(
+            survey, AuditSettings(**given | {"study_area": given.get("study_area") or None})
+        )
+        plan = replace(plan, separate=given.get("separate", plan.separate))
+        self._start = Start(
+            survey, replace(plan, study=None) if given.get("study_area") == "" else plan
+        )
         self._said = []
         self._time = max(survey.review.rows["time"].dropna(), default=pd.Timestamp(0))
         return Check(self._start, request.get("reviewer"))

@@ -35,7 +35,7 @@ class Tally:
         """Both are by finished window."""
         self.estimate: Estimate | None = None
         self.precise, self._looked_at = False, 0
-        self._guess = draft.totals.design(cell).estimate.total
+        self.drafted = draft.totals.design(cell).estimate.total
         self.needed = min(2 * int(order.first.sum()), len(rows))
         """About how many windows the precision takes in all."""
 
@@ -48,7 +48,7 @@ class Tally:
 
     @property
     def everything(self) -> bool:
-        total = self.estimate.total if self.estimate else self._guess or np.inf
+        total = self.estimate.total if self.estimate else self.drafted or np.inf
         return (
             progress.everything_is_quicker(total, self._precision, self.needed, len(self))
             or not self._precision

@@ -168,7 +168,7 @@ class _Counter:
         self._surveyed, self._settings = Surveyed(survey), settings
         self._evidence = Evidence(self._surveyed)
         plan = self._evidence.rounds[0].plan if self._evidence.rounds else None
-        self.is_under_way = bool(plan and settings.audit)
+        self.is_under_way = bool(plan and settings.audit and effort_of(survey))
         self._surveyed.check_overlaps_known(settings.separate or bool(plan and plan.separate))
         rows, self._asked = survey.detections, tuple(sorted(set(map(folded, settings.label))))
         names = sorted({*schema.detected_as(rows)}) + sorted({*rows["label"]})
