@@ -130,7 +130,7 @@ def _details(survey: Survey, occasions: list[Occasion], flight: Flight) -> Rows:
         "Images": images if len(survey.coverage) else "",
         "Model": model and f"{model_in_words(survey)}, at a threshold of {model.threshold:.2g}",
     }
-    more = {"Area of the total": each(_study_area), "Sightings": each(_sightings)}
+    more = {"Area of the total": each(_study_area), "Linking": each(_sightings)}
     more["Notes"] = site.notes or ""
     return [
         *((name, value or _NOT_RECORDED) for name, value in rows.items()),
@@ -149,7 +149,10 @@ def _sightings(occasion: Occasion) -> str:
     if (sightings := int(animals["sightings"].sum())) == len(animals):
         return ""
     across = int((animals["lines"] > 1).sum())
-    return f"{sightings:,} of {len(animals):,} animals, {across:,} seen on more than one line"
+    return (
+        f"{sightings:,} sightings of {len(animals):,} animals, of which {across:,} were seen on "
+        "more than one line"
+    )
 
 
 def _crops(survey: Survey, animals: pd.DataFrame, reporter: Reporter) -> list[dict[str, str]]:

@@ -76,7 +76,7 @@ def _imagery(survey: Survey, flight: Flight) -> list[str]:
 
 
 def _detection(survey: Survey, flight: Flight) -> list[str]:
-    record, said = survey.record, ["The detections came from another source."]
+    record, said = survey.record, ["The animals' positions were imported from another source."]
     if record.model:
         names = (record.detect or {}).get("find") or ()
         asked = f", asked for {listed(f'“{name}”' for name in names)}," if names else ""
@@ -110,10 +110,10 @@ def _checking(survey: Survey, checks: list[Check]) -> list[str]:
 
     who, said = _WHO[played(survey)], []
     if done := [one for one in checks if one.occasion.count.standing != DRAFT]:
-        said.append(
-            f"{who} checked {each(done, lambda one: one.extent)}, removing false detections and "
-            "adding missed animals."
-        )
+        how = "marking every animal"
+        if survey.record.model or survey.detections["score"].count():
+            how = "removing false detections and adding missed animals"
+        said.append(f"{who} checked {each(done, lambda one: one.extent)}, {how}.")
     sampled = [one for one in done if one.units and one.occasion.count.standing != COMPLETE]
     said += [_DRAWN[unit] for unit in sorted({one.unit for one in sampled})]
     if sampled:

@@ -44,6 +44,11 @@ def trends_in(results: Results) -> Trends | None:
     if not (trends := [_without_draft_errors(one) for one in every if one.line]):
         return None
     notes = _notes(trends)
+    if results.settings.availability_se:
+        notes.append(
+            "The error of availability is counted anew on each date. If it is the same on all of "
+            "them, the change is surer than is shown."
+        )
     if len(days) < sum(bool(one.day and len(one.table)) for one in results.occasions):
         notes.append("Where a day has several occasions, its last is used.")
     plot = storable(trend_svg(trends[:_PANELS])).encode()
