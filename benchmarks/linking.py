@@ -1,8 +1,12 @@
-"""Linking under a simulated camera over real goat tracks. Give: goats, varied, colony or speed."""
+"""Linking under a simulated camera. Give any of: goats, mingling, colonies, speed.
+
+The model is tuned on the first half of the goats' hour. Add `test` for the second half.
+"""
 
 import sys
 import time
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,31 +21,65 @@ from skyfauna.layers.reading import as_detections, as_footprints
 from skyfauna.link.linking import link_sightings
 from skyfauna.settings import LinkSettings
 
+Layers = tuple[GeoDataFrame, GeoDataFrame]
 FLIGHT_S = 240
-VARIED = {
-    # name: (plan, goats)
-    "4 goats": (Plan(), 4),
-    "48 goats": (Plan(), 48),
-    "25% side overlap": (Plan(spacing_m=45), 16),
-    "75% side overlap": (Plan(spacing_m=15), 16),
-    "30% forward overlap": (Plan(interval_s=4), 16),
-    "photo error 0.3 m": (Plan(photo_error_m=0.3), 16),
-    "photo error 4 m, yaw 3°": (Plan(photo_error_m=4, yaw_error_deg=3), 16),
-    "box error 0.5 m": (Plan(box_error_m=0.5), 16),
-    "30% missed": (Plan(missed=0.3), 16),
-    "a false box in 1 photo of 5": (Plan(false_a_photo=0.2), 16),
+
+
+@dataclass(frozen=True)
+class Case:
+    plan: Plan = Plan()
+    goats: int = 16
+    travel_m_s: float = 0
+    """Added to the goats' own movement, in a random direction."""
+    scores: tuple[float, float] | None = None
+    """The mean scores of true and of false boxes."""
+    flights: int = 60
+
+
+CASES = {
+    "standard": Case(flights=200),
+    "4 goats": Case(goats=4),
+    "48 goats": Case(goats=48),
+    "25% side overlap": Case(Plan(spacing_m=45)),
+    "75% side overlap": Case(Plan(spacing_m=15)),
+    "30% forward overlap": Case(Plan(interval_s=4)),
+    "photo error 0.3 m": Case(Plan(photo_error_m=0.3)),
+    "photo error 4 m, yaw 3°": Case(Plan(photo_error_m=4, yaw_error_deg=3)),
+    "box error 0.5 m": Case(Plan(box_error_m=0.5)),
+    "30% missed": Case(Plan(missed=0.3)),
+    "20 false boxes, scored like the true": Case(Plan(false_a_photo=0.2), scores=(0.7, 0.7)),
+    "20 false boxes, scored lower": Case(Plan(false_a_photo=0.2), scores=(0.8, 0.62)),
+    "20 false boxes, with no scores": Case(Plan(false_a_photo=0.2)),
+    "30% missed, with scores": Case(Plan(missed=0.3), scores=(0.7, 0.7)),
+    "travelling at 0.5 m/s": Case(travel_m_s=0.5),
+    "travelling at 0.5 m/s, photo error 0.3 m": Case(Plan(photo_error_m=0.3), travel_m_s=0.5),
 }
+ALIGNED = Plan(4, 70, 14, 4, across_m=40, along_m=30, photo_error_m=0.1, box_error_m=0.1)
+DENSE = Plan(lines=12, length_m=140, spacing_m=12, speed_m_s=4.5)
+COLONIES = {
+    # name: (animals, spacing in metres, label, plan, score, flights)
+    "seals, 10% missed": (600, 0.9, "harbor seal", ALIGNED, 0.7, 10),
+    "seals, 50% missed": (600, 0.9, "harbor seal", replace(ALIGNED, missed=0.5), 0.7, 10),
+    "seals, 50% missed, little overlap": (
+        600, 0.9, "harbor seal", replace(ALIGNED, missed=0.5, spacing_m=28, interval_s=3), 0.7, 10
+    ),
+    "seals, 30% missed, not aligned": (
+        600, 0.9, "harbor seal", replace(ALIGNED, missed=0.3, photo_error_m=1.5, yaw_error_deg=2),
+        0.7, 10,
+    ),
+    "penguins, not aligned": (5000, 1.0, "penguin", replace(DENSE, yaw_error_deg=2), None, 1),
+}  # fmt: skip
 
 
-def goat_tracks() -> Array:
-    """(second, goat), with the collars' gaps bridged."""
+def goat_tracks(half: int) -> Array:
+    """(second, goat) in the first half hour (0) or the second (1), with the gaps bridged."""
     rows = pd.read_csv(data("tracks", "goats.csv"))
     rows[["x", "y"]] = flatten(rows[["lon", "lat"]].to_numpy())
     wide = rows.pivot(index="second", columns="animal").interpolate(limit_direction="both")
-    return wide["x"].to_numpy() + 1j * wide["y"].to_numpy()
+    return np.array_split(wide["x"].to_numpy() + 1j * wide["y"].to_numpy(), 2)[half]
 
 
-def goats(tracks: Array, count: int, rng: np.random.Generator) -> Herd:
+def goats(tracks: Array, count: int, rng: np.random.Generator, travel_m_s: float = 0) -> Herd:
     """From a random time. A larger herd is several times' herds side by side."""
     parts = []
     for _ in range(-(-count // tracks.shape[1])):
@@ -49,16 +87,28 @@ def goats(tracks: Array, count: int, rng: np.random.Generator) -> Herd:
         parts.append(part - part[FLIGHT_S // 2].mean() + rng.uniform(-15, 15, 2) @ (1, 1j))
     herd = np.hstack(parts)
     herd = herd[:, rng.permutation(herd.shape[1])[:count]]
+    if travel_m_s:
+        velocity = travel_m_s * np.exp(2j * np.pi * rng.random())
+        herd = herd + velocity * (np.arange(FLIGHT_S) - FLIGHT_S // 2)[:, None]
     return lambda s: herd[int(s)] + s % 1 * (herd[int(s) + 1] - herd[int(s)])
 
 
+def flights(case: Case, tracks: Array) -> Iterator[Layers]:
+    for rng in map(np.random.default_rng, range(case.flights)):
+        sightings, photos = fly(goats(tracks, case.goats, rng, case.travel_m_s), case.plan, "goat", rng)
+        if case.scores:
+            true, false = case.scores
+            spread = rng.normal(0, 0.1 * (true != false), len(sightings))
+            score = np.where(sightings["animal"] < 0, false, true) + spread
+            sightings = sightings.assign(score=score.clip(0.5, 0.99))
+        yield sightings, photos
+
+
 def scored(sightings: GeoDataFrame, footprints: GeoDataFrame, **more: object) -> dict[str, object]:
-    if (sightings["animal"] < 0).any():
-        sightings = sightings.assign(score=0.7)  # for true and false alike
     layers = as_detections(sightings, "sightings"), as_footprints(footprints, "footprints")
-    start = time.perf_counter()
+    start = time.process_time()
     frames, counts = link_sightings(*layers, LinkSettings(), QUIET, **more)
-    seconds, (count,) = time.perf_counter() - start, counts.values()
+    seconds, (count,) = time.process_time() - start, counts.values()
     rows, links = frames["detections"], frames["links"]
     animal = rows["animal"].where(rows["animal"] >= 0, -1 - rows.index.to_series())
     true, by_id = animal[animal >= 0].nunique(), animal.set_axis(rows["id"])
@@ -76,13 +126,6 @@ def scored(sightings: GeoDataFrame, footprints: GeoDataFrame, **more: object) ->
     }
 
 
-def flights(plan: Plan, count: int, seeds: range) -> pd.DataFrame:
-    tracks, generators = goat_tracks(), map(np.random.default_rng, seeds)
-    return pd.DataFrame(
-        scored(*fly(goats(tracks, count, rng), plan, "goat", rng)) for rng in generators
-    )
-
-
 def show(name: str, runs: pd.DataFrame) -> None:
     means = runs.drop(columns="links").astype(float).mean()
     print(f"{name}:", ", ".join(f"{k} {v:.3f}" for k, v in means.items()), flush=True)
@@ -94,18 +137,20 @@ def show_calibration(runs: pd.DataFrame) -> None:
     print(links.groupby(bins).agg(["mean", "size"]).round(3).iloc[:, :3])
 
 
-def colony(seed: int, spacing_m: float, plan: Plan) -> dict[str, object]:
-    """5,000 still animals, scattered so that none is nearer another than half the spacing."""
-    rng = np.random.default_rng(seed)
-    cells = np.column_stack(np.divmod(rng.permutation(76**2)[:5000], 76)) - 37.5
+def colony(
+    seed: int, animals: int, spacing_m: float, label: str, plan: Plan, score: float | None
+) -> Layers:
+    """Still animals, scattered so that none is nearer another than half the spacing."""
+    rng, side = np.random.default_rng(seed), int(np.sqrt(1.16 * animals))
+    cells = np.column_stack(np.divmod(rng.permutation(side**2)[:animals], side)) - (side - 1) / 2
     places = spacing_m * (cells + rng.uniform(-0.25, 0.25, cells.shape)) @ (1, 1j)
-    return scored(*fly(lambda _: places, plan, "penguin", rng))
+    sightings, photos = fly(lambda _: places, plan, label, rng)
+    return sightings.assign(score=score), photos
 
 
-def many_herds(sightings: int) -> tuple[GeoDataFrame, GeoDataFrame]:
+def many_herds(sightings: int, tracks: Array, seed: int) -> Layers:
     """Herds of 16 goats, 120 m apart, each moving as the real one did at some time."""
-    rng, tracks = np.random.default_rng(0), goat_tracks()
-    rows = 4
+    rng, rows = np.random.default_rng(seed), 4
     columns = round(sightings / 78 / rows)
     plan = Plan(lines=4 * columns, length_m=120 * rows)
     starts = rng.integers(len(tracks) - 600, size=(columns, rows))
@@ -123,7 +168,7 @@ def many_herds(sightings: int) -> tuple[GeoDataFrame, GeoDataFrame]:
     return fly(herds, plan, "goat", rng)
 
 
-def repeated(layers: tuple[GeoDataFrame, GeoDataFrame], times: int) -> list[GeoDataFrame]:
+def repeated(layers: Layers, times: int) -> list[GeoDataFrame]:
     """The same survey again and again, each north of the last and after it, as one occasion."""
     (sightings, photos), parts = layers, []
     for n in range(times):
@@ -141,17 +186,17 @@ def repeated(layers: tuple[GeoDataFrame, GeoDataFrame], times: int) -> list[GeoD
 
 if __name__ == "__main__":
     print(machine())
+    tracks = goat_tracks("test" in sys.argv)
     if "goats" in sys.argv:
-        show("as in the trial", runs := flights(Plan(), 16, range(100)))
-        show_calibration(runs)
-    if "varied" in sys.argv:
-        for name, (plan, count) in VARIED.items():
-            show(name, flights(plan, count, range(30)))
-    if "colony" in sys.argv:
-        dense = Plan(lines=12, length_m=140, spacing_m=12, speed_m_s=4.5)
-        show("1 m apart", pd.DataFrame([colony(0, 1.0, dense)]))
-        show("with yaw errors", pd.DataFrame([colony(1, 1.0, replace(dense, yaw_error_deg=2))]))
+        for name, case in CASES.items():
+            show(name, runs := pd.DataFrame(scored(*one) for one in flights(case, tracks)))
+            if name == "standard":
+                show_calibration(runs)
+    if "mingling" in sys.argv:
+        show("mingling", pd.DataFrame(scored(*many_herds(2500, tracks, n)) for n in range(30)))
+    if "colonies" in sys.argv:
+        for name, (*kind, count) in COLONIES.items():
+            seeds = 100 * ("test" in sys.argv) + np.arange(count)
+            show(name, pd.DataFrame(scored(*colony(seed, *kind)) for seed in seeds))
     if "speed" in sys.argv:
-        survey = many_herds(9400)
-        for times in (10, 100):
-            show("many herds", pd.DataFrame([scored(*repeated(survey, times))]))
+        show("many herds", pd.DataFrame([scored(*repeated(many_herds(9400, tracks, 0), 10))]))
