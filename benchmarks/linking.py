@@ -6,7 +6,7 @@ The model is tuned on the first half of the goats' hour. Add `test` for the seco
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from pair_scores import pair_f1
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array, flatten
 from skyfauna.layers.reading import as_detections, as_footprints
-from skyfauna.link.linking import link_sightings
+from skyfauna.link.sightings import link_sightings
 from skyfauna.settings import LinkSettings
 
 Layers = tuple[GeoDataFrame, GeoDataFrame]
@@ -27,7 +27,7 @@ FLIGHT_S = 240
 
 @dataclass(frozen=True)
 class Case:
-    plan: Plan = Plan()
+    plan: Plan = field(default_factory=Plan)
     goats: int = 16
     travel_m_s: float = 0
     """Added to the goats' own movement, in a random direction."""
@@ -49,7 +49,6 @@ CASES = {
     "30% missed": Case(Plan(missed=0.3)),
     "20 false boxes, scored like the true": Case(Plan(false_a_photo=0.2), scores=(0.7, 0.7)),
     "20 false boxes, scored lower": Case(Plan(false_a_photo=0.2), scores=(0.8, 0.62)),
-    "20 false boxes, with no scores": Case(Plan(false_a_photo=0.2)),
     "30% missed, with scores": Case(Plan(missed=0.3), scores=(0.7, 0.7)),
     "travelling at 0.5 m/s": Case(travel_m_s=0.5),
     "travelling at 0.5 m/s, photo error 0.3 m": Case(Plan(photo_error_m=0.3), travel_m_s=0.5),
@@ -93,9 +92,12 @@ def goats(tracks: Array, count: int, rng: np.random.Generator, travel_m_s: float
     return lambda s: herd[int(s)] + s % 1 * (herd[int(s) + 1] - herd[int(s)])
 
 
-def flights(case: Case, tracks: Array) -> Iterator[Layers]:
-    for rng in map(np.random.default_rng, range(case.flights)):
-        sightings, photos = fly(goats(tracks, case.goats, rng, case.travel_m_s), case.plan, "goat", rng)
+def flights(case: Case, tracks: Array, turned: bool = False) -> Iterator[Layers]:
+    """The goats mostly walk one way. Tuning has them `turned`, so as not to learn which."""
+    for seed in range(case.flights):
+        rng = np.random.default_rng(seed)
+        herd = goats(tracks * np.exp(2.4j * seed * turned), case.goats, rng, case.travel_m_s)
+        sightings, photos = fly(herd, case.plan, "goat", rng)
         if case.scores:
             true, false = case.scores
             spread = rng.normal(0, 0.1 * (true != false), len(sightings))

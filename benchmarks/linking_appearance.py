@@ -51,7 +51,7 @@ class Drawn:
 
 def flight(seed: int, length_px: int | None, identical: bool, embed: Dino) -> dict[str, object]:
     rng, plan = np.random.default_rng(seed), Plan()
-    sightings, footprints = fly(goats(goat_tracks(), 16, rng), plan, "goat", rng)
+    sightings, footprints = fly(goats(goat_tracks("test" in sys.argv), 16, rng), plan, "goat", rng)
     cows = list(read_gallery(data("identities", "cattle-overhead")).values())
     cows = [cows[n] for n in rng.permutation(len(cows))[[0] * 16 if identical else slice(16)]]
     line = footprints.set_index("image")["line"]
@@ -80,5 +80,5 @@ CONDITIONS = {
 if __name__ == "__main__":
     print(machine())
     dino = Dino("auto", QUIET, EMBEDDED_PX)
-    for name in sys.argv[1:] or CONDITIONS:
+    for name in [one for one in CONDITIONS if one in sys.argv] or CONDITIONS:
         show(name, pd.DataFrame(flight(seed, *CONDITIONS[name], dino) for seed in FLIGHTS))

@@ -13,11 +13,11 @@ from scipy.stats import t as student
 
 from skyfauna.geometry import Array
 from skyfauna.identify.gallery import Features, Gallery
-from skyfauna.link.meetings import pair_keys
-from skyfauna.link.scene import Likeness
+from skyfauna.link.groups import pair_keys
+from skyfauna.link.meetings import Likeness
 
 _SURE, _EXAMPLES, _LEAST_EXAMPLES, _STRANGERS = 0.995, 24, 4, 6
-_MOST_COMPARED = 2000
+_MOST_COMPARED = 1000  # doubtful sightings within passes, and as many between; it bounds the time
 _LEAST_SEPARATION, _ASSUMED_SEPARATION, _KEPT_ACROSS = 0.7, 1.5, 0.6  # in standard deviations
 _UNLIKE_ITSELF, _MOST_LOG_ODDS, _TAIL = 0.025, 8.0, 6
 
@@ -35,6 +35,11 @@ class Appearance:
             self._seen |= zip(new.tolist(), self._looks(new), strict=True)
         return {row: one for row in sightings.tolist() if (one := self._seen[row])}
 
+    def _seconds(self, examples: Array) -> dict[int, Features]:
+        """The second picture of each example, by its first sighting, where both have one."""
+        shown = self._pictured(examples.ravel())
+        return {a: shown[b] for a, b in examples.tolist() if a in shown and b in shown}
+
     def likeness(self, pairs: pd.DataFrame, examples: Array, across: bool) -> Likeness | None:
         """Of sightings. None where pictures are missing, or would not help.
 
@@ -46,10 +51,8 @@ class Appearance:
         pairs = pairs[pairs["new"].isin(doubt[doubt > 1 - _SURE].nlargest(_MOST_COMPARED).index)]
         if pairs["old"].nunique() < _LEAST_EXAMPLES:
             return None
-        examples = examples[:: -(-len(examples) // _EXAMPLES) or 1]
-        shown = self._pictured(examples.ravel())
-        again = {a: shown[b] for a, b in examples.tolist() if a in shown and b in shown}
-        first = {row: shown[row] for row in again}
+        again = self._seconds(examples[:: -(-len(examples) // _EXAMPLES) or 1])
+        first = self._pictured(np.array([*again], int))
         within = _separation(first, again) if len(again) >= _LEAST_EXAMPLES else _ASSUMED_SEPARATION
         if within < _LEAST_SEPARATION:
             return None
@@ -57,15 +60,22 @@ class Appearance:
         pairs = pairs[pairs["old"].isin(first) & pairs["new"].isin(first)]
         if pairs["old"].nunique() < _LEAST_EXAMPLES:
             return None
-        # A pair must not be scored by a measure that was learnt from that very pair.
-        gallery, place, cues = _gallery(first, again if across else {}), pd.Index(first), []
+        # Between passes, a track shows two pictures, and all of those teach the measure. Within a
+        # pass none do: a pair must not be scored by a measure that was learnt from that very pair.
+        again = self._seconds(examples[np.isin(examples[:, 0], [*first])]) if across else {}
+        gallery, place, cues = _gallery(first, again), pd.Index(first), []
+        other = np.arange(len(first))
+        other[place.get_indexer([*again])] = len(first) + np.arange(len(again))
         for new, own in (pairs := pairs.sort_values(["new", "old"])).groupby("new"):
             rows = place.get_indexer(own["old"])
             others = np.setdiff1d(
                 np.arange(min(2 * _STRANGERS, len(place))), [*rows, place.get_loc(new)]
             )
             asked = np.concatenate([rows, others[: max(_STRANGERS - len(rows), 0)]])
-            cues.append(gallery.evidence(first[new], asked)[:, : len(rows)].T)
+            shown, back = np.unique([asked, other[asked]], return_inverse=True)
+            pictures = [one[new] for one in (first, again) if new in one]
+            evidence = np.mean([gallery.evidence(one, shown) for one in pictures], 0)
+            cues.append(evidence[:, back].mean(1)[:, : len(rows)].T)
         z = _standard(np.vstack(cues), pairs["p"].to_numpy() < 0.1)
         return _calibrated(pairs, z, within, (_KEPT_ACROSS if across else 1) * within)
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
-from skyfauna.link.motion import as_points
 
-_OTHER_LABEL_LOG_ODDS = -4.5
-_SIZE_ERROR, _MOST_SIZE_LOG_ODDS = 0.22, 2.0  # a box's length changes with the animal's heading
-_TURN_DEG, _NEARBY_M, _LONERS = 50, 4, 0.3
+_OTHER_LABEL_LOG_ODDS = -4.5  # about one sighting in a hundred is misnamed; a guess
+_SIZE_ERROR = 0.22  # of the log ratio of two boxes on one animal, which turns; a guess
+_MOST_SIZE_LOG_ODDS = 2.0
+_UNKNOWN_PHOTO_M2 = 2500  # a drone's, from 50 m
+_TURN_DEG = 50  # a sharper turn starts a new pass
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,21 @@ class Flight:
     speed_m_s: Array
     length_m: Array
     score: Array
-    """1 where a person accepted it."""
+    """NaN for a person's mark."""
+    sure: Array
+    """Whether it is known to be an animal: a mark, or a box that a person accepted."""
+    rejected: Array
+    """The scores of the passing mistakes that a person rejected. Those are not sightings."""
 
-    def size_spread(self) -> float:
-        """Of the log ratio of two animals' lengths."""
-        known = np.log(self.length_m[self.length_m > 0])
-        return max(np.sqrt(2 * known.var()) if len(known) else 0, _SIZE_ERROR)
+    def photographed_m2(self) -> float:
+        """The sum of the photos' areas."""
+        return float(np.nan_to_num(shapely.area(self.covered), nan=_UNKNOWN_PHOTO_M2).clip(1).sum())
+
+    def kinds(self) -> "Kinds":
+        lengths = np.log(np.where(self.length_m > 0, self.length_m, np.nan))
+        known = lengths[np.isfinite(lengths)]
+        spread = max(np.sqrt(2 * known.var()) if len(known) else 0, _SIZE_ERROR)
+        return Kinds(self.label, lengths, spread)
 
 
 @dataclass(frozen=True)
@@ -44,11 +53,16 @@ class Kinds:
     label: Array
     log_length: Array
     spread: float
+    """Of the log ratio of two animals' lengths."""
 
     def __call__(self, old: Array, new: Array) -> Array:
-        gap = (self.log_length[old] - self.log_length[new]) ** 2 / 2
-        size = np.log(self.spread / _SIZE_ERROR) - gap * (_SIZE_ERROR**-2 - self.spread**-2)
-        size = np.nan_to_num(size).clip(-_MOST_SIZE_LOG_ODDS, _MOST_SIZE_LOG_ODDS)
+        size = np.zeros(len(old))
+        if not np.isnan(self.log_length).all():
+            gap = (self.log_length[old] - self.log_length[new]) ** 2 / 2
+            size = np.log(self.spread / _SIZE_ERROR) - gap * (_SIZE_ERROR**-2 - self.spread**-2)
+            size = np.nan_to_num(size).clip(-_MOST_SIZE_LOG_ODDS, _MOST_SIZE_LOG_ODDS)
+        if self.label[:, 0].max() < 1:
+            return size
         a, b = self.label[old], self.label[new]
         differ = (a != b) & (a >= 0) & (b >= 0)
         # Correcting one sighting's label does not part it from those that nobody has corrected.
@@ -63,12 +77,3 @@ def passes_of(line: Array, covered: Array) -> Array:
     moves = np.abs(steps) > 0.05 * np.sqrt(shapely.area(covered))
     starts = np.diff(line, prepend=-2) != 0
     return np.cumsum(starts | ((line < 0) & turns & moves & np.roll(moves, 1))) - 1
-
-
-def density_around(xy_m: Array, look: Array, step_m: float) -> Array:
-    """Animals a square metre: how readily a stranger could stand in each one's place."""
-    radius_m, points = _NEARBY_M + 2 * step_m, as_points(xy_m, look)
-    # In a crowd the nearest dozen tell as much, and cost less.
-    metres = KDTree(points).query(points, range(2, 14), distance_upper_bound=radius_m)[0]
-    reach_m = np.minimum(metres[:, -1], radius_m).clip(0.1)
-    return (np.isfinite(metres[:, :-1]).sum(1) + _LONERS) / (np.pi * reach_m**2)

@@ -14,7 +14,8 @@ from skyfauna.layers.schema import conform
 
 # A rock is boxed in every photo too, so repeats are worth far less than independent looks.
 _LOG_ODDS_OF_REPEATS, _MOST_REPEATS = 0.5, 4
-_LEEWAY, _Z95 = 0.9, 1.96
+_LEEWAY = 0.9  # a lone box is doubted only when it is clearly likelier false than real
+_SURE, _Z95 = 0.025, 1.96
 
 
 def individuals_layer(
@@ -80,27 +81,25 @@ def links_layer(
 
 
 def count_figures(
-    individuals: pd.DataFrame,
-    detections: pd.DataFrame,
-    variances: Mapping[int, float],
-    threshold: float | None,
+    individuals: pd.DataFrame, sightings: pd.DataFrame, variances: Mapping[int, float]
 ) -> dict[str, dict[str, float]]:
-    """For each occasion, the count and its 95% interval. `variances` are those of the links."""
-    figures, raised = {}, detections["individual"][~(detections["score"] < (threshold or 0))]
+    """For each occasion, the count and its 95% interval.
+
+    `sightings` are those that score enough to count, with their chance of being `false` if alone.
+    """
+    figures, false = {}, sightings.groupby("individual")["false"].max()
     for occasion, own in individuals.groupby("occasion"):
-        counted, doubts = (
-            own[own["counted"]],
-            own["confidence"][~own["counted"] & own["individual"].isin(raised)],
-        )
-        sightings = detections[detections["individual"].isin(counted["individual"])]
-        variance, count = variances.get(occasion, 0.0), len(counted)
-        above = doubts.sum() + _Z95 * np.sqrt(variance + (doubts * (1 - doubts)).sum())
+        counted, lone = own["individual"][own["counted"]], own[own["sightings"] == 1]
+        # A lone box is counted or not, but the interval lies about what is expected of them all.
+        more = (1 - lone["individual"].map(false) - lone["counted"]).sum()
+        error, count = float(np.sqrt(variances.get(occasion, 0.0))), len(counted)
         # No fewer animals are there than one photo shows.
-        fewest = max(sightings["image"].value_counts(), default=0)
+        sure = sightings["individual"].isin(counted) & (sightings["false"] < _SURE)
+        fewest = max(sightings["image"][sure].value_counts(), default=0)
         figures[str(occasion)] = {
             "count": count,
-            "low": max(count - round(_Z95 * np.sqrt(variance)), int(fewest)),
-            "high": count + round(above),
-            "se": round(float(np.sqrt(variance)), 3),
+            "low": max(count - round(max(_Z95 * error - more, 0)), int(fewest)),
+            "high": count + round(max(_Z95 * error + more, 0)),
+            "se": round(error, 3),
         }
     return figures

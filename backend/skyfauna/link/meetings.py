@@ -1,71 +1,111 @@
-"""Pairs of looks at one group of animals, cut to a size at which one shift fits each."""
+"""Meetings: two photos' or two passes' views of one group of animals, and how it may have moved."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from skyfauna.geometry import Array, chains
-from skyfauna.link.motion import as_points
+from skyfauna.geometry import Array
+from skyfauna.link.exposure import Grounds
+from skyfauna.link.groups import Rows
+from skyfauna.link.spacing import ElbowRoom
 
-MOST_ANIMALS = 100
+# One shift and turn will not fit a crowd that is larger than both of these; guesses.
+_MOST_ANIMALS, _LONGEST_M = 200, 50
+_PRIOR_MEETINGS = 4  # what the prior of the levels is worth; the benchmark hardly minds
+
+Likeness = Callable[[Array, Array], Array]
+"""Log odds, from anything but position, that each pair of rows is one animal."""
 
 
 @dataclass(frozen=True)
 class Meeting:
     old: Array
     new: Array
-    pair: int
-    whole: bool
-    """False if `new` is a part of a crowd, so that animals of `old` may match outside it."""
+    whole: bool = True
+    """False if `new` is a part of a crowd, so that rows of `old` may have partners outside it."""
+
+    def parts(self, xy_m: Array, reach_m: float) -> Iterator["Meeting"]:
+        """A crowd is cut into parts. `reach_m` is how far a partner may lie beyond a cut."""
+        old, new = self.old, self.new
+        if len(new) > _MOST_ANIMALS:
+            axis = max(xy_m.real, xy_m.imag, key=lambda one: np.ptp(one[new]))
+            if np.ptp(axis[new]) > _LONGEST_M:
+                cut = (axis[new].min() + axis[new].max()) / 2
+                for side in (-1, 1):
+                    near = old[side * (axis[old] - cut) > -reach_m]
+                    half = new[(axis[new] > cut) == (side > 0)]
+                    yield from Meeting(near, half, False).parts(xy_m, reach_m)
+                return
+        if len(old):
+            yield self
 
 
-def clusters(xy_m: Array, apart: Array, reach_m: float) -> Array:
-    """Groups with gaps between them, found on a coarse grid so that a crowd costs no more."""
-    cells, cell = np.unique(as_points(xy_m, apart) // reach_m, axis=0, return_inverse=True)
-    a, b = KDTree(cells).query_pairs(1, np.inf, output_type="ndarray").T
-    return chains(a, b, len(cells))[cell]
+@dataclass(frozen=True)
+class Scene:
+    """The rows that meet: sightings in photos, or tracks in passes."""
+
+    xy_m: Array
+    velocity_m_s: Array
+    pace: Array
+    """The variance of each one's step, against its meeting's."""
+    blur: Array
+    """The variance of each one's measured place, against that of a single box."""
+    ground: Array
+    """The photo or pass of each."""
+    grounds: Grounds
+    density: Array
+    """Of the animals around each, per m²."""
+    cohesion: Array
+    """How much rarer than that a stranger is, once its herd is known to have been met again."""
+    false: Array
+    """The odds that each is no animal, and so needs no partner."""
+    likeness: Likeness
+    room: ElbowRoom
+    shift_freedom: float
+    """Of the t distribution of a group's shift."""
+    candidates: int
+    """How many of the nearest rows each may be."""
+    shifts: int
+    """How many are tried at each level, beside the expected one."""
 
 
-def members(group: Array) -> list[Array]:
-    """The rows of group 0, 1, and so on."""
-    return np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+@dataclass(frozen=True)
+class Movement(Rows):
+    """What is expected of each meeting."""
+
+    moved_m: Array
+    """How far its animals usually move in the time between the two views."""
+    error_m: Array
+    """Of one view's position against the other's."""
+    travel_m: Array
+    """How far the group would go at the velocity that the photos show."""
+    onward_s: Array
+    """How long each animal keeps its own velocity."""
+    rarity: Array
+    """How much less likely two herds are in this place than one."""
 
 
-def meetings_of(
-    xy_m: Array, pairs: Sequence[tuple[Array, Array]], reach_m: Callable[[Array, Array], float]
-) -> Iterator[Meeting]:
-    """`reach_m` is how far a group may seem to move between the old rows and the new."""
-    for pair, (old, new) in enumerate(pairs):
-        if max(len(old), len(new)) <= MOST_ANIMALS:
-            yield Meeting(old, new, pair, True)
-            continue
-        tree = KDTree(np.column_stack([xy_m[old].real, xy_m[old].imag]))
-        for part in _halved(xy_m, new):
-            places = np.column_stack([xy_m[part].real, xy_m[part].imag])
-            low, high = places.min(0), places.max(0)
-            reach = reach_m(old[tree.query(places)[1]], part)
-            near = tree.query_ball_point((low + high) / 2, (high - low).max() / 2 + reach, np.inf)
-            if near:
-                yield Meeting(old[np.sort(near)], part, pair, len(part) == len(new))
+@dataclass(frozen=True)
+class Levels(Rows):
+    """How lively a group may be, from lying still to travelling."""
 
+    prior: Array
+    freedom: Array
+    """Of the t distribution of each animal's step."""
+    box_m: Array
+    """The scale of a step that comes from measuring alone."""
+    own: Array
+    drift: Array
+    """The scales of each animal's step and of the group's, in units of `Movement.moved_m`."""
+    travel: Array
+    """The group's mean step, in units of `Movement.travel_m`."""
 
-def _halved(xy_m: Array, rows: Array) -> Iterator[Array]:
-    if len(rows) <= MOST_ANIMALS:
-        yield rows
-        return
-    along = max(xy_m[rows].real, xy_m[rows].imag, key=np.ptp)
-    for half in np.array_split(rows[np.argsort(along, kind="stable")], 2):
-        yield from _halved(xy_m, half)
-
-
-def spread_out(counts: Array) -> tuple[Array, Array]:
-    """For runs of these lengths laid end to end: each item's run, and its place within it."""
-    run = np.repeat(np.arange(len(counts)), counts)
-    return run, np.arange(len(run)) - (counts.cumsum() - counts)[run]
-
-
-def pair_keys(first: Array, second: Array | int) -> Array:
-    """One number for each pair of rows, in their order."""
-    return (first.astype(np.int64) << 32) + second
+    def learnt(self, found: Array) -> Array:
+        """The prior that these posteriors, as (meeting, level), bear out."""
+        prior = self.prior
+        for _ in range(10):
+            posterior = found * prior / self.prior
+            shares = (posterior / posterior.sum(1, keepdims=True)).sum(0)
+            prior = (shares + _PRIOR_MEETINGS * self.prior) / (len(found) + _PRIOR_MEETINGS)
+        return prior

@@ -4,9 +4,11 @@ import numpy as np
 
 from skyfauna.geometry import Array
 
-COMMON_SHARE, OWN_SHARE = 0.8, 0.6  # of the motion; their squares sum to one
-_PERSISTENCE_S = 60
-_TAIL = 3  # degrees of freedom: most steps are short, and a few are very long
+# Degrees of freedom of Student's t. Goats' steps fit 1.9: most are short and a few very long.
+# An animal that lies still has only its box's error, which is nearly normal.
+MOVING, STILL = 2.0, 12.0
+TURN = 0.04  # radians between two views that are a metre or more out; a compass errs by 2° or so
+_PERSISTENCE_S = 60  # how long a course is held; a guess that fits the goats
 
 
 def moved_m(seconds: Array | float, speed_m_s: Array | float) -> Array:
@@ -15,26 +17,28 @@ def moved_m(seconds: Array | float, speed_m_s: Array | float) -> Array:
     return speed_m_s * seconds / np.sqrt(2 + seconds / _PERSISTENCE_S)
 
 
-def step_density(metres: Array, scale_m: Array) -> Array:
-    """A square metre, of Student's t on the plane."""
-    return (1 + (metres / scale_m) ** 2 / _TAIL) ** (-_TAIL / 2 - 1) / (2 * np.pi * scale_m**2)
+def step_density(square_m2: Array, scale_m2: Array, freedom: Array | float = MOVING) -> Array:
+    """Student's t on the plane, per m². The step's length and the scale are both squared."""
+    return (1 + square_m2 / (freedom * scale_m2)) ** (-freedom / 2 - 1) / (2 * np.pi * scale_m2)
 
 
-def step_weight(metres: Array, scale_m: Array) -> Array:
-    """The precision with which a step of this length speaks of the group's shift."""
-    return (_TAIL + 2) / (_TAIL * scale_m**2 + metres**2)
+def step_weight(
+    square_m2: Array, scale_m2: Array | float, freedom: Array | float = MOVING
+) -> Array:
+    """The weight of such a step in a least-squares fit."""
+    return (freedom + 2) / (freedom * scale_m2 + square_m2)
+
+
+def step_below(limit_m: Array, scale_m: Array | float) -> Array:
+    """The chance that a moving animal's step along one axis is below the limit."""
+    return 0.5 + limit_m / (2 * np.sqrt(2 * scale_m**2 + limit_m**2))
 
 
 def typical_steps(count: int) -> Array:
     """Equally likely steps of scale 1, in a spiral."""
     beyond = (np.arange(count) + 0.5) / count
-    return np.sqrt(_TAIL * (beyond ** (-2 / _TAIL) - 1)) * np.exp(2.4j * np.arange(count))
+    return np.sqrt(2 / beyond - 2) * np.exp(2.4j * np.arange(count))
 
 
-def as_points(xy_m: Array, apart: Array) -> Array:
-    """For a tree in which places with different numbers are never neighbours."""
-    return np.column_stack([xy_m.real, xy_m.imag, 1e8 * apart])
-
-
-def sums(groups: Array, values: Array, count: int) -> Array:
-    return np.bincount(groups, values.real, count) + 1j * np.bincount(groups, values.imag, count)
+def squared(step_m: Array) -> Array:
+    return step_m.real**2 + step_m.imag**2

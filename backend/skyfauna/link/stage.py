@@ -12,9 +12,9 @@ from skyfauna.events import SILENT, Reporter
 from skyfauna.files import absolute
 from skyfauna.layers import schema
 from skyfauna.layers.reading import as_footprints
-from skyfauna.link.linking import Told, link_sightings
 from skyfauna.link.occasions import raster_outlines
-from skyfauna.link.sightings import Sightings
+from skyfauna.link.pictures import Pictures
+from skyfauna.link.sightings import Told, link_sightings
 from skyfauna.settings import LinkSettings
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
@@ -39,7 +39,7 @@ def linked(
         pairs[pairs["status"] == status][["a", "b"]].to_numpy(int)
         for status in (schema.ACCEPTED, schema.REJECTED)
     )
-    with closing(Sightings(Sources(survey), settings.unireid, device, reporter)) as pictures:
+    with closing(Pictures(Sources(survey), settings.unireid, device, reporter)) as pictures:
         made, counts = link_sightings(
             rows,
             _extents(survey, rasters),

@@ -1,67 +1,192 @@
-"""An animal's sightings within one pass, summed up: where it was, and how it was moving."""
+"""The first step: sightings become tracks within each pass, where photos are seconds apart."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+import shapely
+from scipy.spatial import KDTree
 
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, chains
+from skyfauna.link.exposure import Absences, Grounds
 from skyfauna.link.flight import Flight
-from skyfauna.link.motion import OWN_SHARE, sums
+from skyfauna.link.frames import in_one_frame
+from skyfauna.link.groups import as_points, clusters, members, pair_keys
+from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
+from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
+from skyfauna.link.motion import STILL, moved_m, step_density
+from skyfauna.link.rates import Rates
+from skyfauna.link.spacing import ElbowRoom, density_around
+from skyfauna.link.successors import TESTED, Candidates, Successors
 
-_LEAST_PACE, _PACE_POWER = 0.1, 0.5
-_TABLE_WEIGHT = 1.0  # in animals
-
-
-@dataclass(frozen=True)
-class Tracks:
-    first: Array
-    last: Array
-    """Sightings."""
-    seconds: Array
-    xy_m: Array
-    velocity_m_s: Array
-    """Beside its group's, and shrunk by how little a few seconds can show."""
-    speed_m_s: Array
-    """Its group's typical speed: the species', corrected by how restless the group was."""
-    pace: Array
-    """Its own speed against the group's."""
-    box_error_m: float
+# The scales of a step between photos that are tried, against the usual one and then the best one.
+_COARSE, _FINE = 2.0 ** np.arange(-3, 4), 1.35 ** np.arange(-2, 3)
+_FREEDOMS = np.array([2.5, 6, 40])  # from a herd's long tail of runners to a normal error
+_LONGER = 0.8  # goats' steps grow with this power of the time, over a few seconds
+_BOX_ERROR_M = 0.15  # usual; a guess
+_LEAST_GAP_M = 30  # between groups that each get their own shift; a guess
+_OPEN, _SKIPS = 0.01, 12  # an end that is this likely to be open has so many later candidates
+_WELL_INSIDE = 0.9  # only photos that so surely cover an animal tell the miss rate
+_BLIND_OVERLAP = 0.6  # of consecutive photos with no footprints; a guess
 
 
-def tracks_of(flight: Flight, track: Array, look: Array, xy_m: Array, step_m: float) -> Tracks:
-    """`xy_m` are the sightings without their photos' own errors."""
-    rows, sizes = pd.Series(np.arange(len(track))).groupby(track), np.bincount(track)
-    first, last, count = rows.min().to_numpy(), rows.max().to_numpy(), len(sizes)
-    seconds = np.bincount(track, flight.seconds[flight.photo]) / sizes
-    middle_m = sums(track, xy_m, count) / sizes
-    later_s, off_m = flight.seconds[flight.photo] - seconds[track], xy_m - middle_m[track]
-    spread_s2 = np.bincount(track, later_s**2)
-    timed = spread_s2 > 0.1
-    velocity = sums(track, later_s * off_m, count) / np.where(timed, spread_s2, np.inf)
+class Tracker:
+    """A group is the animals near one another in one pass, and a view is a group in one photo."""
 
-    misfit = np.bincount(track, np.abs(off_m - velocity[track] * later_s) ** 2)
-    long = sizes > 2
-    each = misfit[long] / (2 * (sizes - 1 - timed)[long])
-    box_error_m = np.sqrt(np.median(each) / 0.75) if long.sum() > 3 else step_m / 2
-    box_error_m = float(np.clip(box_error_m, 0.02, step_m))
+    def __init__(self, flight: Flight, done: Callable[[float], None]) -> None:
+        self._flight, photo = flight, flight.photo
+        gaps_s = np.diff(flight.seconds)[np.diff(flight.passes) == 0]
+        self._gap_s = float(np.median(gaps_s)) if len(gaps_s) else 0.0
+        moved = float(moved_m(self._gap_s, flight.speed_m_s.max()))
+        self.step_m = float(np.hypot(_BOX_ERROR_M, moved / 2))
+        """Of one animal between photos, beside its group: its own movement, and its box's error."""
+        reach_m = REACH * np.hypot(np.sqrt(2) * np.median(flight.error_m[photo]), moved)
+        self._group = clusters(flight.xy_m, flight.passes[photo], max(reach_m, _LEAST_GAP_M))
+        self.view = np.unique(pair_keys(self._group, photo), return_inverse=True)[1]
+        self._around = density_around(flight.xy_m, photo, moved + 0.1)
+        self.room = ElbowRoom.of(flight.xy_m, photo, self._around)
+        self.rates, self.kinds = Rates.at_first(flight), flight.kinds()
+        self._exposed = self._exposures(reach_m)
+        self._old, self._new, self._likelihood = self._pairs(done)
+        for _ in range(2):
+            self._learn(Successors(self.candidates()))
 
-    look, noise = look[first], box_error_m**2 / spread_s2.clip(0.1)
-    table = pd.Series(flight.speed_m_s[first]).groupby(look).transform("max").to_numpy()
-    # One animal alone shows nothing: its movement passes for the photos' errors.
-    told = (
-        timed * (1 - 1 / np.bincount(look))[look] / (1 + noise / (0.01 + (OWN_SHARE * table) ** 2))
-    )
-    excess = np.bincount(look, told * (np.abs(velocity) ** 2 / 2 - noise)).clip(0)[look]
-    own = (excess + _TABLE_WEIGHT * (OWN_SHARE * table) ** 2 / 2) / (
-        np.bincount(look, told)[look] + _TABLE_WEIGHT
-    )
-    speed_m_s = np.minimum(np.sqrt(2 * own) / OWN_SHARE, 4 * table)
-    known = (own + 1e-9) / (own + noise)
-    velocity *= known
-    pace = (np.abs(velocity) ** 2 / 2 + (1 - known + _LEAST_PACE) * own + 1e-9) / (
-        (1 + _LEAST_PACE) * own + 1e-9
-    )
-    return Tracks(
-        first, last, seconds, middle_m, velocity, speed_m_s, pace**_PACE_POWER, box_error_m
-    )
+    @property
+    def density(self) -> Array:
+        """Of real animals around each sighting, per m²."""
+        return (self._around + self.rates.strays_per_m2) / (1 - self.rates.missed)
+
+    def candidates(self) -> Candidates:
+        old, new, photo, density = self._old, self._new, self._flight.photo, self.density
+        weight = self._likelihood / np.sqrt(density[old] * density[new])
+        false = self.rates.false_odds(self._flight, self._around)
+        return Candidates.of(old, new, weight, photo, self._absences(), false)
+
+    def _absences(self) -> Absences:
+        sighting, photo, inside = self._exposed
+        return Absences(sighting, photo, 1 - inside * (1 - self.rates.missed))
+
+    def _learn(self, found: Successors) -> None:
+        (sighting, photo, inside), track, flight = self._exposed, found.chain, self._flight
+        again = np.isin(pair_keys(track[sighting], photo), pair_keys(track, flight.photo))
+        real = np.where(np.bincount(track)[track] > 1, 1, 1 - found.false)
+        chances, tested = real[sighting] * (inside > _WELL_INSIDE), found.candidates.unseen < TESTED
+        rates = self.rates.with_false(flight, self._around, found.false, tested)
+        self.rates = rates.with_missed(chances.sum(), chances @ again)
+
+    def _error_m(self, sighting: Array, photo: Array) -> Array:
+        """Of a sighting's place in another photo, with the drift of its group."""
+        flight, own = self._flight, self._flight.photo[sighting]
+        moved = moved_m(flight.seconds[photo] - flight.seconds[own], flight.speed_m_s[sighting])
+        return np.hypot(np.hypot(flight.error_m[photo], flight.error_m[own]), moved / 2) + 0.01
+
+    def _longer(self, old: Array, new: Array) -> Array:
+        """How much longer a step is than between two photos at the usual interval."""
+        then, now = (self._flight.seconds[self._flight.photo[end]] for end in (old, new))
+        return np.maximum((now - then) / max(self._gap_s, 1), 1) ** _LONGER
+
+    def _pairs(self, done: Callable[[float], None]) -> tuple[Array, ...]:
+        """And the density of each later sighting's place, if the two are one animal."""
+        flight, photo = self._flight, self._flight.photo
+        reach_m = 2 * REACH * (flight.error_m[photo] + self.step_m)
+        meetings = [
+            part
+            for old, new in pairwise(members(self.view))
+            if self._group[old[0]] == self._group[new[0]]
+            for part in Meeting(old, new).parts(flight.xy_m, reach_m[new[0]])
+        ]
+        old, new = np.array([(one.old[0], one.new[0]) for one in meetings], int).reshape(-1, 2).T
+        error_m, none = self._error_m(old, photo[new]), np.zeros(len(old))
+        movement = Movement(self._longer(old, new), error_m, 0j * none, none, 1 + none)
+        # The steps and the miss rate are learnt together: too few misses would lengthen the steps.
+        for times, freedoms in ((_COARSE, _FREEDOMS[1:2]), (_FINE, _FREEDOMS)):
+            levels = _levels(self.step_m, times, freedoms)
+            levels, found, some = sampled(self._scene(), meetings, movement, levels)
+            self.step_m = float(np.exp(np.average(_log_steps(levels), weights=levels.prior)))
+            keys = [pair_keys(one.new, photo[one.old[0]]) for one in some]
+            asked = np.isin(pair_keys(*self._exposed[:2]), np.concatenate([old[:0], *keys]))
+            self.rates = self.rates.with_missed(self._exposed[2] @ asked, found.probability.sum())
+        scene = self._scene()
+        found = weighed(scene, meetings, movement, levels, done)
+        weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
+        weight *= np.sqrt(scene.density[found.old] * scene.density[found.new])
+        parts = (found.old, found.new, weight), self._skips(found, self.view[new], levels)
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _scene(self) -> Scene:
+        flight, ones = self._flight, np.ones(len(self.view))
+        return Scene(
+            xy_m=flight.xy_m,
+            velocity_m_s=0 * flight.xy_m,
+            pace=ones,
+            blur=ones,
+            ground=flight.photo,
+            grounds=Grounds(flight.covered, np.full(len(flight.covered), self.rates.missed)),
+            density=self.density,
+            cohesion=ones,
+            false=self.rates.false_odds(flight, self._around),
+            likeness=self.kinds,
+            room=self.room,
+            shift_freedom=STILL,
+            candidates=4,
+            shifts=3,
+        )
+
+    def _skips(self, found: Pairs, views: Array, levels: Levels) -> tuple[Array, Array, Array]:
+        """Pairs that skip photos, compared in the frame that the other pairs give."""
+        flight, view, count, sure = self._flight, self.view, len(self.view), found.probability > 0.5
+        track = chains(found.old[sure], found.new[sure], count)
+        points = as_points(in_one_frame(flight, view, track, self.step_m), self._group)
+        ends, starts = (
+            np.flatnonzero(np.bincount(end, found.probability, count) < 1 - _OPEN)
+            for end in (found.old, found.new)
+        )
+        metres, nearest = KDTree(points[starts]).query(
+            points[ends], range(1, _SKIPS + 1), 0, 2, 1e7
+        )
+        row, rank = np.nonzero(np.isfinite(metres))
+        old, new, metres = ends[row], starts[nearest[row, rank]], metres[row, rank]
+        old, new, square_m2 = (one[view[new] > view[old] + 1] for one in (old, new, metres**2))
+        doubt = pd.Series(found.shift_variance).groupby(views).median()
+        doubt = doubt.reindex(range(view.max() + 1), fill_value=1e4).cumsum().to_numpy()[view]
+        frame_m2 = np.minimum(doubt[new] - doubt[old], self._error_m(old, flight.photo[new]) ** 2)
+        longer, there = self._longer(old, new), np.zeros(len(old))
+        for n, share in enumerate(levels.prior / levels.prior.sum()):
+            scale_m2 = levels.box_m[n] ** 2 + (levels.own[n] * longer) ** 2 + frame_m2
+            density = step_density(square_m2, scale_m2, levels.freedom[n])
+            there += share * density * self.room(square_m2, scale_m2)
+        return old, new, there * np.exp(self.kinds(old, new))
+
+    def _exposures(self, reach_m: float) -> tuple[Array, Array, Array]:
+        """Each sighting, another photo of its pass, and the chance that its animal is in that."""
+        flight, parts = self._flight, [np.empty((2, 0), int)]
+        by_pass, grounds = members(flight.passes), self._scene().grounds
+        for rows in filter(len, members(flight.passes[flight.photo])):
+            photos = by_pass[flight.passes[flight.photo[rows[0]]]]
+            low, high = (flight.xy_m[rows] + way * reach_m / 2 * (1 + 1j) for way in (-1, 1))
+            row, photo = shapely.STRtree(flight.covered[photos]).query(
+                shapely.box(low.real, low.imag, high.real, high.imag)
+            )
+            parts.append(np.array([rows[row], photos[photo]]))
+            # With no footprint, only the photos just before and after are taken to overlap.
+            for near in (flight.photo[rows] - 1, flight.photo[rows] + 1):
+                blind = np.isin(near, photos[~grounds.known[photos]])
+                parts.append(np.array([rows[blind], near[blind]]))
+        sighting, photo = (both := np.hstack(parts))[:, flight.photo[both[0]] != both[1]]
+        # The t distribution's scale is less than a normal error's standard deviation.
+        spread_m = 0.7 * np.hypot(self._error_m(sighting, photo), self.step_m)
+        inside = grounds.exposure(flight.xy_m[sighting], photo).inside(spread_m)
+        return sighting, photo, inside * np.where(grounds.known[photo], 1, _BLIND_OVERLAP)
+
+
+def _levels(usual_m: float, times: Array, freedoms: Array) -> Levels:
+    """A step is a movement where its tail is long, and else the box's error, whatever the time."""
+    times, freedom = (one.ravel() for one in np.meshgrid(times, freedoms))
+    prior, moving = np.exp(-(np.log(times) ** 2) / 2), freedom == _FREEDOMS[0]
+    box_m, own_m = usual_m * times * ~moving, usual_m * times * moving
+    return Levels(prior / prior.sum(), freedom, box_m, own_m, 0 * prior, 0 * prior)
+
+
+def _log_steps(levels: Levels) -> Array:
+    return np.log(levels.box_m + levels.own)

@@ -1,20 +1,21 @@
 """The chance that a photo, or a pass of photos, would not show an animal seen at another time."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
-from scipy.special import ndtr
 
 from skyfauna.geometry import Array
-from skyfauna.link.meetings import pair_keys
+from skyfauna.link.groups import Rows, pair_keys
+from skyfauna.link.motion import step_below
 
-ALWAYS_MISSED = 0.003  # hidden, however many photos there are
-_UNKNOWN_GROUND, _FAR_M = 0.5, 1e7
+_ALWAYS_MISSED = 0.002  # the share that stays hidden however many photos there are; a guess
+_UNKNOWN_GROUND = 0.5  # the chance that a photo with no footprint misses an animal; a guess
+_FAR_M = 1e7
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Exposure(Rows):
     """Places against some ground, taken as a strip along its nearest edge."""
 
     depth_m: Array
@@ -24,15 +25,12 @@ class Exposure:
     missed: Array
     """The chance, for an animal that is on that ground."""
 
-    def __getitem__(self, rows: Array) -> "Exposure":
-        return Exposure(*(getattr(self, one.name)[rows] for one in fields(self)))
-
-    def inside(self, spread_m: Array, shift_m: Array | float = 0) -> Array:
+    def inside(self, spread_m: Array | float, shift_m: Array | float = 0) -> Array:
         depth_m = self.depth_m + (self.inward.conj() * shift_m).real
-        return ndtr(depth_m / spread_m) - ndtr((depth_m - self.width_m) / spread_m)
+        return step_below(depth_m, spread_m) - step_below(depth_m - self.width_m, spread_m)
 
     def unseen(self, spread_m: Array, shift_m: Array | float = 0) -> Array:
-        return np.maximum(1 - self.inside(spread_m, shift_m) * (1 - self.missed), ALWAYS_MISSED)
+        return np.maximum(1 - self.inside(spread_m, shift_m) * (1 - self.missed), _ALWAYS_MISSED)
 
 
 class Grounds:
@@ -67,9 +65,15 @@ class Absences:
         order = np.argsort(keys := pair_keys(animal, moment))
         self._keys, self._sums = keys[order], np.concatenate([[0], np.log(unseen[order]).cumsum()])
 
+    def weights(self, old: Array, new: Array, odds: Array, moment: Array, false: Array) -> Array:
+        """A meeting's odds without the absences in it, which the whole matching weighs afresh."""
+        for ours, theirs in ((old, moment[new]), (new, moment[old])):
+            odds = odds * (self.between(ours, theirs - 1, theirs + 1) + false[ours])
+        return odds
+
     def between(self, animal: Array, after: Array | int = -1, before: Array | int = 2**31) -> Array:
         """The chance of going unseen all the while."""
         first, last = (
             np.searchsorted(self._keys, pair_keys(animal, moment)) for moment in (after + 1, before)
         )
-        return np.exp(self._sums[last] - self._sums[first])
+        return np.exp(self._sums[last] - self._sums[first]).clip(_ALWAYS_MISSED)

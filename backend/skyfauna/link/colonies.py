@@ -1,0 +1,62 @@
+"""The last step, in a crowd that lies still: the pieces of one animal are put together again.
+
+A chain of links pays twice for one stray box, and so may leave it out. A mean place does not.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from skyfauna.geometry import Array, chains
+from skyfauna.link.flight import Flight
+from skyfauna.link.frames import in_one_frame, scatter_m2
+from skyfauna.link.groups import among, as_points, means, pair_keys
+from skyfauna.link.motion import STILL, step_density
+from skyfauna.link.tracks import Tracker
+
+_ROOMY = (
+    2.5  # a crowd is still if its elbow room is so many times the scatter of one animal's boxes
+)
+
+
+def mended(
+    flight: Flight, tracker: Tracker, links: pd.DataFrame, unseen: Array, different: Array
+) -> pd.DataFrame:
+    """`unseen` is the chance that all other photos would miss each sighting's animal."""
+    count, room = len(flight.photo), tracker.room
+    animal = chains(links["a"].to_numpy(), links["b"].to_numpy(), count)
+    if not len(links) or room.radius_m < _ROOMY * tracker.step_m / np.sqrt(2):
+        return links
+    xy_m = in_one_frame(flight, tracker.view, animal, tracker.step_m)
+    box_m2 = np.median(scatter_m2(animal, xy_m)[np.bincount(animal) > 1]) / 1.6 + 1e-4  # an axis
+    if room.radius_m**2 < _ROOMY**2 * box_m2:
+        return links
+    chance = np.ones(count)
+    for _ in range(2):
+        sizes, first = np.bincount(animal), np.unique(animal, return_index=True)[1]
+        points = as_points(means(animal, xy_m), 0 * sizes)
+        metres, other = (one[:, 0] for one in KDTree(points).query(points, [2]))
+        a = np.flatnonzero(np.isfinite(metres))
+        a = a[(other[other[a]] == a) & (a < other[a])]
+        b, shown = other[a], sparse.csr_array((np.ones(count), (animal, flight.photo)))
+        apart = ((shown[a] * shown[b]).sum(1) > 0) | among(a, b, np.sort(animal[different], 1))
+        square_m2, scale_m2 = metres[a] ** 2, box_m2 * (1 / sizes[a] + 1 / sizes[b])
+        odds = step_density(square_m2, scale_m2, STILL) * room(square_m2, scale_m2) * ~apart
+        odds *= np.exp(tracker.kinds(first[a], first[b]))
+        odds /= (tracker.density * unseen * tracker.rates.missed)[first[a]]
+        joined = np.ones(len(sizes))
+        joined[a] = joined[b] = np.where(odds > 1, odds / (1 + odds), 1)
+        chance *= joined[animal]
+        animal = chains(a[odds > 1], b[odds > 1], len(sizes))[animal]
+    order = np.argsort(animal, kind="stable")
+    a, b = (end[np.diff(animal[order]) == 0] for end in (order[:-1], order[1:]))
+    known = links.set_axis(pair_keys(links["a"].to_numpy(), links["b"].to_numpy()))["probability"]
+    known = known.reindex(pair_keys(a, b)).to_numpy()
+    return pd.DataFrame(
+        {
+            "a": a,
+            "b": b,
+            "probability": np.where(np.isnan(known), np.minimum(chance[a], chance[b]), known),
+        }
+    )

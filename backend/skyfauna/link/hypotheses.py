@@ -1,0 +1,195 @@
+"""The search for each meeting's hypotheses, and their mixture, which gives each pair its odds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from skyfauna.geometry import Array
+from skyfauna.link.groups import as_points, sums
+from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
+from skyfauna.link.motion import squared, typical_steps
+from skyfauna.link.trials import FAINT, Batch, Hypotheses, Side, Trial, strangers
+
+REACH = 4.5  # scales of the shift, within which one is looked for
+_SEED, _GROWTH = 64, 4  # a crowd is fitted on so many animals first, then on so many times more
+_CROWD, _TURNS = 12, 1j * np.array([0, -0.8, 0.8, -1.6, 1.6])  # a crowd's, in standard deviations
+_HOPELESS, _SLACK = 4, 0.1  # log evidence behind the best, and more for each animal, that ends one
+_SAMPLE = 2000  # rows from which a survey's movement is learnt
+_RARE_LEVEL = 0.4  # against an equal share. A larger survey does without such levels
+_CELL, _APART = 2.4, 2.5  # a ballot's width, and the distance between winners, in steps
+_PRIMES = 73_856_093, 19_349_663, 83_492_791
+_LEAST_ALONE, _PAIRS_AT_ONCE = 1e-7, 60_000
+_SPIRAL = typical_steps(12)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    old: Array
+    new: Array
+    meeting: Array
+    probability: Array
+    """Within its own meeting."""
+    odds: Array
+    """Against both rows having no partner there, as would give that probability."""
+    levels: Array
+    """(meeting, level): the posterior."""
+    shift_variance: Array
+    count_variance: Array
+    """For each meeting, of the number of matches, between its hypotheses."""
+
+
+def weighed(
+    scene: Scene,
+    meetings: Sequence[Meeting],
+    movement: Movement,
+    levels: Levels,
+    done: Callable[[float], None] = lambda _: None,
+) -> Pairs:
+    """`done` is told the share of the work that is finished."""
+    none, nothing, table = np.empty(0, int), np.empty(0), np.empty((0, len(levels.own)))
+    parts = [Pairs(none, none, none, nothing, nothing, table, nothing, nothing)]
+    work = np.cumsum([(min(len(one.old), 100) + 30) * len(one.new) for one in meetings])
+    starts = np.flatnonzero(np.diff(work // _PAIRS_AT_ONCE, prepend=-1)).tolist()
+    for some in map(slice, starts, [*starts[1:], len(meetings)]):
+        part = _mixed(Batch(scene, meetings[some], movement[some], levels))
+        parts.append(replace(part, meeting=part.meeting + some.start))
+        done(some.stop / len(meetings))
+    return Pairs(*(np.concatenate([getattr(one, f.name) for one in parts]) for f in fields(Pairs)))
+
+
+def sampled(
+    scene: Scene, meetings: Sequence[Meeting], movement: Movement, levels: Levels
+) -> tuple[Levels, Pairs, Sequence[Meeting]]:
+    """The levels as a sample of the meetings shows them, and that sample."""
+    rows = sum(len(one.new) for one in meetings)
+    step = max(min(rows // _SAMPLE, len(meetings) // 4), 1)
+    found = weighed(scene, meetings[::step], movement[::step], levels)
+    prior = levels.learnt(found.levels)
+    needed = prior >= (step > 1) * _RARE_LEVEL / min(len(prior), 6)
+    return replace(levels, prior=prior)[needed | (prior == prior.max())], found, meetings[::step]
+
+
+def _starts(batch: Batch) -> Hypotheses:
+    """At each level, the expected shift, and those that most pairs vote for."""
+    new, everyone, parts = batch.new, np.arange(batch.count), []
+    seeds, reach_m = new.of(everyone, _SEED)[1], REACH * np.hypot(batch.step_m, batch.common_m)
+    asking = KDTree(as_points(new.xy_m[seeds], new.meeting[seeds]))
+    near = asking.sparse_distance_matrix(batch.tree, reach_m.max(), output_type="ndarray")
+    near = near[np.argsort(near["i"], kind="stable")]
+    xy_m, meeting = new.xy_m[seeds[near["i"]]], new.meeting[seeds[near["i"]]]
+    offset_m, arm_m = xy_m - batch.old.xy_m[near["j"]], xy_m - new.pivot_m[meeting]
+    for level, (step_m, common_m) in enumerate(zip(batch.step_m.T, batch.common_m.T, strict=True)):
+        parts.append((everyone, 0 * everyone + level, batch.mean_m[:, level], 0j * everyone))
+        rows = np.flatnonzero(near["v"] < reach_m[meeting, level])
+        # A compass error of two degrees blurs the shape of a crowd that lies close.
+        close = (new.counts > _CROWD) & (
+            step_m < np.minimum(common_m / 3, batch.scene.room.radius_m)
+        )
+        for turn in _TURNS[:, None] * batch.turn:
+            if len(rows):
+                ballots = offset_m[rows] - turn[meeting[rows]] * arm_m[rows], meeting[rows]
+                shift_m, whose = _winners(*ballots, step_m, common_m, batch.scene.shifts)
+                parts.append((whose, 0 * whose + level, shift_m, turn[whose]))
+                rows = rows[close[meeting[rows]]]
+    starts = Hypotheses(*map(np.concatenate, zip(*parts, strict=True)))
+    return _distinct(batch, starts, -np.arange(len(starts.meeting)))
+
+
+def _winners(
+    offset_m: Array, meeting: Array, step_m: Array, common_m: Array, count: int
+) -> tuple[Array, Array]:
+    """Up to `count` of each meeting's commonest offsets, and their meetings, which are in order."""
+    x, y = (part / (_CELL * step_m)[meeting] for part in (offset_m.real, offset_m.imag))
+    table, votes = 1 << int(2 * len(x)).bit_length(), np.zeros(len(x))
+    columns, rows = (
+        [np.floor(axis + half).astype(np.int64) * prime for half in (0, 0.5)]
+        for axis, prime in zip((x, y), _PRIMES, strict=False)
+    )
+    for key in ((a + b + meeting * _PRIMES[2]) % (table - 1) for a in columns for b in rows):
+        votes += np.bincount(key)[key]
+    merit = votes / 4 - np.log1p(squared(offset_m) / (common_m**2 + step_m**2)[meeting]) / 2
+    starts = np.flatnonzero(first := np.diff(meeting, prepend=-1) > 0)
+    run, chosen = first.cumsum() - 1, []
+    for _ in range(count):
+        tops = np.flatnonzero(merit == np.maximum.reduceat(merit, starts)[run])
+        best = tops[np.diff(run[tops], prepend=-1) > 0]
+        chosen.append(best[np.isfinite(merit[best])])
+        merit[squared(offset_m - offset_m[best][run]) < ((_APART * step_m) ** 2)[meeting]] = -np.inf
+    best = np.concatenate(chosen)
+    return offset_m[best], meeting[best]
+
+
+def _distinct(batch: Batch, found: Hypotheses, merit: Array) -> Hypotheses:
+    """The best of any that have come together."""
+    found = found[np.lexsort((-merit, found.level, found.meeting))]
+    kind, again = found.meeting * 100 + found.level, np.zeros(len(merit), bool)
+    step_m = batch.step_m[found.meeting, found.level]
+    for back in range(1, np.unique_counts(kind).counts.max()):
+        near = np.abs(found.shift_m[back:] - found.shift_m[:-back]) < step_m[back:]
+        again[back:] |= near & (kind[back:] == kind[:-back])
+    return found[~again]
+
+
+def _fitted(batch: Batch) -> Trial:
+    """Each hypothesis moves to its best shift, and the hopeless are dropped on the way."""
+    found, sizes, largest = _starts(batch), [_SEED], batch.new.counts.max()
+    while sizes[-1] < largest:
+        sizes.append(_SEED * _GROWTH ** (len(sizes) - 1))
+    for n, most in enumerate(sizes):
+        trial, best = Trial(batch, found, most, 3 + n, not n), np.full(batch.count, -np.inf)
+        np.maximum.at(best, found.meeting, trial.support)
+        slack = _HOPELESS + _SLACK * batch.new.counts.clip(max=most)
+        kept = trial.support > (best - slack)[found.meeting]
+        found = _distinct(batch, trial.refitted[kept], trial.support[kept])
+    return Trial(batch, found, largest, 12, False)
+
+
+def _nothing_shared(batch: Batch) -> Array:
+    """Its log support, as (meeting, level): the whole group may have moved out of view."""
+    meeting, level, step = np.indices((*batch.own_m.shape, len(_SPIRAL))).reshape(3, -1)
+    shift_m = batch.mean_m[meeting, level] + batch.common_m[meeting, level] * _SPIRAL[step]
+    support, spread_m = np.zeros(len(meeting)), batch.spread_m[meeting, level]
+    for side, way, weigh in ((batch.old, 1, np.log), (batch.new, -1, strangers)):
+        copy, entries = side.of(meeting)
+        support += np.bincount(
+            copy, weigh(side.alone(entries, spread_m[copy], way * shift_m[copy]))
+        )
+    support = np.logaddexp.reduce(support.reshape(*batch.own_m.shape, -1), 2)
+    return support + np.log(batch.levels.prior / len(_SPIRAL) / batch.movement.rarity[:, None])
+
+
+def _mixed(batch: Batch) -> Pairs:
+    trial, none, count = _fitted(batch), _nothing_shared(batch), batch.count
+    trial.close_ranks()
+    meeting, shift_m, found = trial.refitted.meeting, trial.refitted.shift_m, trial.found
+    total = np.logaddexp.reduce(none, 1)
+    np.logaddexp.at(total, meeting, trial.support)
+    chance, levels = np.exp(trial.support - total[meeting]), np.exp(none - total[:, None])
+    nothing, variance = levels.sum(1), (levels * batch.common_m**2).sum(1)
+    np.add.at(levels, (meeting, trial.refitted.level), chance)
+
+    def alone(side: Side, entries: Array, copy: Array, own: Array) -> Array:
+        given = (1 - (1 - own) / trial.some[copy]).clip(0)
+        mixed = np.bincount(entries, chance[copy] * given, len(side.rows))
+        return np.maximum(mixed + nothing[side.meeting], _LEAST_ALONE)
+
+    left = alone(batch.old, trial.olds, trial.of_old, found.old_alone)
+    came = alone(batch.new, trial.news, trial.of_new, found.new_alone)
+    keys = trial.olds[found.old] * len(came) + trial.news[found.new]
+    keys, pair = np.unique(keys, return_inverse=True)
+    (i, j), share = np.divmod(keys, len(came)), chance[trial.whose] * trial.p
+    p = np.bincount(pair, share, len(keys)).clip(1e-30, 1)
+    # The odds for which belief propagation would give these probabilities.
+    rivals = np.maximum(left + np.bincount(i, p, len(left)) - 1, 0)[i]
+    odds = np.maximum.reduce([1 - p, left[i], came[j], rivals]) / (left[i] * came[j])
+    odds *= np.bincount(pair, share * batch.scene.room(trial.square_m2, trial.scale_m2), len(keys))
+
+    apart = squared(shift_m - sums(meeting, chance * shift_m, count)[meeting]) / 2
+    variance += np.bincount(meeting, chance * (trial.variance + apart), count)
+    matches = np.bincount(trial.whose, trial.p, len(meeting))
+    mean, square = (np.bincount(meeting, chance * matches**n, count) for n in (1, 2))
+    pairs = batch.old.rows[i], batch.new.rows[j], batch.old.meeting[i], p, odds
+    each = levels, variance, (square - mean**2).clip(0)
+    return Pairs(*(*(one[p > FAINT / 100] for one in pairs), *each))

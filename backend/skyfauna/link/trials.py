@@ -1,0 +1,164 @@
+"""A hypothesis is a level of activity, a shift and a turn. A trial gives its evidence.
+
+Under a hypothesis, a match competes with one animal that went unseen and another that came unseen.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from skyfauna.geometry import Array
+from skyfauna.link.groups import Rows, as_points, runs, sums
+from skyfauna.link.marginals import marginals
+from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
+from skyfauna.link.motion import TURN, squared, step_density, step_weight
+
+FAINT = 1e-3  # a pair with odds this far behind its best rival's is dropped
+_EDGE = 0.4  # the error of a ground's edge once the shift is known, as a share of the shift's
+_DEEP_M = 3.0
+
+
+@dataclass(frozen=True)
+class Hypotheses(Rows):
+    meeting: Array
+    level: Array
+    shift_m: Array
+    turn: Array
+    """How the shift changes with each metre from the meeting's pivot."""
+
+
+class Side:
+    """The old or the new rows of each meeting, end to end, and the nearest to its pivot first."""
+
+    def __init__(
+        self, scene: Scene, rows: Sequence[Array], other: Array, onward_s: Array, matters: Array
+    ) -> None:
+        self.counts, joined = np.array([*map(len, rows)]), np.concatenate(rows)
+        self.starts = self.counts.cumsum() - self.counts
+        self.meeting = meeting = np.repeat(np.arange(len(rows)), self.counts)
+        xy_m = scene.xy_m[joined] + scene.velocity_m_s[joined] * onward_s[meeting]
+        exposure = scene.grounds.exposure(xy_m, other[meeting])
+        deep = exposure.inside(_DEEP_M) ** 8 + 1e-12
+        self.pivot_m = sums(meeting, deep * xy_m) / np.bincount(meeting, deep)
+        """Where the two views overlap most surely."""
+        order = np.lexsort((squared(xy_m - self.pivot_m[meeting]), meeting))
+        self.rows, self.xy_m, self._exposure = joined[order], xy_m[order], exposure[order]
+        self._false, self._matters = scene.false[self.rows], matters[meeting]
+
+    def of(self, meetings: Array, most: int | None = None) -> tuple[Array, Array]:
+        """A copy of each of these meetings' entries: whose copy it is, and of which entry."""
+        return runs(self.starts[meetings], self.counts[meetings].clip(max=most))
+
+    def alone(self, entries: Array, spread_m: Array, shift_m: Array) -> Array:
+        """The weight of having no partner."""
+        unseen = self._exposure[entries].unseen(spread_m, shift_m) + self._false[entries]
+        return np.where(self._matters[entries], unseen, 1)
+
+
+class Batch:
+    """Many meetings, which are solved at once. Its scales are by (meeting, level)."""
+
+    def __init__(
+        self, scene: Scene, meetings: Sequence[Meeting], movement: Movement, levels: Levels
+    ) -> None:
+        self.scene, self.movement, self.levels, self.count = scene, movement, levels, len(meetings)
+        olds, news = [one.old for one in meetings], [one.new for one in meetings]
+        then, now = (scene.ground[[rows[0] for rows in side]] for side in (olds, news))
+        whole = np.array([one.whole for one in meetings])
+        self.old = Side(scene, olds, now, movement.onward_s, whole)
+        self.new = Side(scene, news, then, -movement.onward_s, whole | True)
+        self.tree = KDTree(as_points(self.old.xy_m, self.old.meeting))
+        moved_m, error_m = movement.moved_m[:, None], movement.error_m[:, None]
+        self.own_m, self.common_m = moved_m * levels.own, np.hypot(error_m, moved_m * levels.drift)
+        self.step_m = np.hypot(self.own_m, levels.box_m)
+        self.spread_m = np.hypot(self.step_m, _EDGE * error_m)
+        self.mean_m = movement.travel_m[:, None] * levels.travel
+        self.turn = TURN * movement.error_m.clip(0.02, 1)
+
+
+def strangers(came: Array) -> Array:
+    """Their log likelihood as a Poisson process, of which each animal stands for one expected."""
+    return np.log(came) - np.minimum(came, 1)
+
+
+class Trial:
+    """The matchings of each meeting's first `most` new rows under some hypotheses."""
+
+    def __init__(
+        self, batch: Batch, tried: Hypotheses, most: int, rounds: int, rough: bool
+    ) -> None:
+        """If `rough`, the turn has not been fitted yet."""
+        scene, old, new, levels = batch.scene, batch.old, batch.new, batch.levels
+        meeting, level, count = tried.meeting, tried.level, len(tried.meeting)
+        (of_old, olds), (of_new, news) = old.of(meeting), new.of(meeting, most)
+        self.of_old, self.olds, self.of_new, self.news = of_old, olds, of_new, news
+        arm_m, turn2 = new.xy_m[news] - new.pivot_m[meeting][of_new], batch.turn[meeting] ** 2
+        moved_m = tried.shift_m[of_new] + tried.turn[of_new] * arm_m
+        spread_m = batch.spread_m[meeting, level]
+        came = new.alone(news, spread_m[of_new], -moved_m)
+        left = old.alone(olds, spread_m[of_old], tried.shift_m[of_old])
+        left[(new.counts[meeting] > most)[of_old]] = 1
+
+        ranks = range(1, min(scene.candidates, old.counts.max()) + 1)
+        places = as_points(new.xy_m[news] - moved_m, new.meeting[news])
+        metres, entry = batch.tree.query(places, ranks, distance_upper_bound=1e7)
+        j, rank = np.nonzero(np.isfinite(metres))
+        entry, whose, square_m2 = entry[j, rank], of_new[j], metres[j, rank] ** 2
+        i = entry + (np.searchsorted(of_old, np.arange(count)) - old.starts[meeting])[whose]
+        own_m2, box_m2 = batch.own_m[meeting, level] ** 2, levels.box_m[level] ** 2
+        then, now = old.rows[olds], new.rows[news]
+        ours, theirs = (
+            (own_m2[of] * scene.pace[rows] + box_m2[of] * scene.blur[rows]) / 2
+            for of, rows in ((of_old, then), (of_new, now))
+        )
+        scale_m2 = ours[i] + (theirs + rough * squared(arm_m) * turn2[of_new] / 4)[j]
+        odds = step_density(square_m2, scale_m2, levels.freedom[level][whose])
+        odds /= (left * scene.density[then] ** 0.5)[i] * (came * scene.density[now] ** 0.5)[j]
+        odds *= np.exp(scene.likeness(then[i], now[j]))
+        strongest = np.zeros(len(came))
+        np.maximum.at(strongest, j, odds)
+        kept = np.flatnonzero(odds > FAINT * np.clip(strongest, 0.01, 1e2)[j])
+        i, j, whose, self.square_m2, self.scale_m2 = (
+            one[kept] for one in (i, j, whose, square_m2, scale_m2)
+        )
+        self.whose, self._count, self._rounds = whose, count, rounds
+        self._cohesion = np.where(own_m2[of_new], scene.cohesion[now], 1)[j]
+        log_z = self._match(i, j, odds[kept], None)
+
+        # Least squares for the shift and the turn, each with its prior.
+        common_m2, mean_m = batch.common_m[meeting, level] ** 2, batch.mean_m[meeting, level]
+        shift = squared(tried.shift_m - mean_m), common_m2, scene.shift_freedom
+        pull = self.p * step_weight(self.square_m2, self.scale_m2, levels.freedom[level][whose])
+        weight = np.bincount(j, pull, len(news))
+        offset_m = weight * new.xy_m[news] - sums(j, pull * old.xy_m[olds][i], len(news))
+        aa, ab = np.bincount(of_new, weight) + step_weight(*shift), sums(of_new, weight * arm_m)
+        bb = np.bincount(of_new, weight * squared(arm_m)) + 1 / turn2
+        ay = sums(of_new, offset_m) + step_weight(*shift) * mean_m
+        turn = (aa * sums(of_new, arm_m.conj() * offset_m) - ab.conj() * ay) / (
+            aa * bb - squared(ab)
+        )
+        self.refitted = replace(tried, shift_m=(ay - ab * turn) / aa, turn=turn)
+        # A free shift and turn have a price: their prior, and how narrowly they fell (Laplace).
+        sureness = np.bincount(j, self.p / self.scale_m2, len(news))
+        self.variance = 1 / (np.bincount(of_new, sureness) + 1 / common_m2)
+        spin = np.bincount(of_new, sureness * squared(arm_m - (ab / aa)[of_new]))
+        price = 2 * np.pi * self.variance * step_density(*shift) / (1 + spin * turn2)
+        self.support = np.log(price * levels.prior[level] * self.some) + log_z
+        self.support -= squared(tried.turn) / (2 * turn2)
+        self.support += np.bincount(of_old, np.log(left)) + np.bincount(of_new, strangers(came))
+
+    def _match(self, i: Array, j: Array, odds: Array, start: Array | None) -> Array:
+        self.found = marginals(i, j, odds, (len(self.olds), len(self.news)), self._rounds, start)
+        log_z = self.found.log_evidence(self.of_old, self.of_new, self._count).clip(1e-9)
+        self.some = -np.expm1(-log_z)
+        self.p = (self.found.probability / self.some[self.whose]).clip(0, 1)
+        """Given that the hypothesis has any match."""
+        return log_z
+
+    def close_ranks(self) -> None:
+        """The matchings again, with the herd's cohesion. It is no evidence for any hypothesis."""
+        if (self._cohesion > 1).any():
+            found = self.found
+            self._match(found.old, found.new, found.odds * self._cohesion, found.messages)
