@@ -20,7 +20,7 @@ from skyfauna.events import QUIET
 from skyfauna.identify.embedding import Dino
 from skyfauna.imagery.photo import Photo
 from skyfauna.layers.reading import as_detections, as_footprints
-from skyfauna.link.crops import EMBEDDED_PX, level_crop, level_features
+from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
 from skyfauna.link.sightings import Told, link_sightings
 from skyfauna.settings import LinkSettings
 from skyfauna.simulate.drawing import animal, paint, pasture

@@ -19,7 +19,8 @@ from skyfauna.link.tracks import Tracker
 
 # The motion model errs the same way for every link. This is the count's standard error for each
 # link between passes that is expected to be wrong, as found on the first half of the goats' hour.
-_MISJUDGED = 0.1
+_MISJUDGED = 0.11
+_UNMENDED = 0.2  # of the doubts within passes, the share left in a still crowd that others cover
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,15 @@ def associate(
     tested = (np.bincount(track) == 1) & (unseen[herds.first] < TESTED)
     counts = np.bincount(track, raised) > 0
     wrong = (1 - between.probability[between.chosen]) @ counts[between.new[between.chosen]]
-    variance = within.variance(raised, raised & False) + between.variance(counts, counts & tested)
-    variance += _shared_variance(between, met) + (_MISJUDGED * wrong) ** 2
-    links = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)])
-    links = mended(flight, tracker, links, unseen, different)
+    # A herd's links stand or fall together with its shift, as far as they were used.
+    used = pd.Series(between.probability, pair_keys(between.old, between.new))
+    used = used.reindex(pair_keys(met.old, met.new), fill_value=0).to_numpy()
+    variance = (met.doubt * counts[met.new]) @ (used * (used / met.probability).clip(0, 1))
+    variance += between.variance(counts, counts & tested) + (_MISJUDGED * wrong) ** 2
+    links, share = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)]), 1
+    if (whole := mended(flight, tracker, links, unseen, different)) is not None:
+        links, share = whole, min(_UNMENDED + between.candidates.unseen.mean(), 1)
+    variance += share * within.variance(raised, raised & False)
     return Association(links, (between.false_if_lone() * tested)[track], variance)
 
 
@@ -91,11 +97,3 @@ def _two_best(flight: Flight, within: Successors) -> tuple[Array, Array]:
     starts = np.flatnonzero(np.diff(within.chain[order], prepend=-1))
     several = starts[np.bincount(within.chain) > 1]
     return order[starts], np.column_stack([order[several], order[several + 1]])
-
-
-def _shared_variance(found: Successors, met: Pairs) -> float:
-    """A herd's links stand or fall together with its shift, as far as they were used."""
-    keys, count = pair_keys(found.old, found.new), len(met.count_variance)
-    p = pd.Series(found.probability, keys).reindex(pair_keys(met.old, met.new), fill_value=0)
-    used, offered = (np.bincount(met.meeting, one, count) for one in (p, met.probability))
-    return float(met.count_variance @ (used / offered.clip(1e-6)).clip(0, 1) ** 2)

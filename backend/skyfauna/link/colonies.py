@@ -18,20 +18,21 @@ from skyfauna.link.tracks import Tracker
 _ROOMY = (
     2.5  # a crowd is still if its elbow room is so many times the scatter of one animal's boxes
 )
+_LEAST_ODDS = 4  # at even odds, simulated colonies with little overlap came out 1% low
 
 
 def mended(
     flight: Flight, tracker: Tracker, links: pd.DataFrame, unseen: Array, different: Array
-) -> pd.DataFrame:
-    """`unseen` is the chance that all other photos would miss each sighting's animal."""
+) -> pd.DataFrame | None:
+    """None unless it is such a crowd. `unseen` is the chance that all other photos miss each."""
     count, room = len(flight.photo), tracker.room
     animal = chains(links["a"].to_numpy(), links["b"].to_numpy(), count)
     if not len(links) or room.radius_m < _ROOMY * tracker.step_m / np.sqrt(2):
-        return links
+        return None
     xy_m = in_one_frame(flight, tracker.view, animal, tracker.step_m)
     box_m2 = np.median(scatter_m2(animal, xy_m)[np.bincount(animal) > 1]) / 1.6 + 1e-4  # an axis
     if room.radius_m**2 < _ROOMY**2 * box_m2:
-        return links
+        return None
     chance = np.ones(count)
     for _ in range(2):
         sizes, first = np.bincount(animal), np.unique(animal, return_index=True)[1]
@@ -46,9 +47,9 @@ def mended(
         odds *= np.exp(tracker.kinds(first[a], first[b]))
         odds /= (tracker.density * unseen * tracker.rates.missed)[first[a]]
         joined = np.ones(len(sizes))
-        joined[a] = joined[b] = np.where(odds > 1, odds / (1 + odds), 1)
+        joined[a] = joined[b] = np.where(odds > _LEAST_ODDS, odds / (1 + odds), 1)
         chance *= joined[animal]
-        animal = chains(a[odds > 1], b[odds > 1], len(sizes))[animal]
+        animal = chains(a[odds > _LEAST_ODDS], b[odds > _LEAST_ODDS], len(sizes))[animal]
     order = np.argsort(animal, kind="stable")
     a, b = (end[np.diff(animal[order]) == 0] for end in (order[:-1], order[1:]))
     known = links.set_axis(pair_keys(links["a"].to_numpy(), links["b"].to_numpy()))["probability"]

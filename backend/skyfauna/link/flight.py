@@ -7,7 +7,7 @@ import shapely
 
 from skyfauna.geometry import Array
 
-_OTHER_LABEL_LOG_ODDS = -4.5  # about one sighting in a hundred is misnamed; a guess
+_OTHER_LABEL_LOG_ODDS = -4.5, -15  # if the detector's labels differ, and if a person's do; guesses
 _SIZE_ERROR = 0.22  # of the log ratio of two boxes on one animal, which turns; a guess
 _MOST_SIZE_LOG_ODDS = 2.0
 _UNKNOWN_PHOTO_M2 = 2500  # a drone's, from 50 m
@@ -66,7 +66,7 @@ class Kinds:
         a, b = self.label[old], self.label[new]
         differ = (a != b) & (a >= 0) & (b >= 0)
         # Correcting one sighting's label does not part it from those that nobody has corrected.
-        return size + _OTHER_LABEL_LOG_ODDS * (differ[..., 0] & differ[..., 1:].any(-1))
+        return size + differ[..., 0] * (differ[..., 1:] @ _OTHER_LABEL_LOG_ODDS)
 
 
 def passes_of(line: Array, covered: Array) -> Array:

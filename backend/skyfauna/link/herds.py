@@ -25,12 +25,12 @@ from skyfauna.link.velocities import Velocities
 # fmt: off
 _LEVELS = np.array([
     # prior, box errors, own, drift, travel
-    [0.04, 1.4, 0,    0,    0],    # lying still
-    [0.02, 3.1, 0,    0,    0],    # the same, in photos that fit together badly
-    [0.23, 1.4, 0.22, 0.08, 0],    # resting
-    [0.30, 1.4, 0.45, 0.2,  1],    # grazing
-    [0.29, 1.4, 0.85, 0.3,  1.5],  # milling about
-    [0.12, 1.4, 0.5,  0.7,  1.5],  # travelling together
+    [0.04, 1.1, 0,    0,    0],    # lying still
+    [0.02, 2.5, 0,    0,    0],    # the same, in photos that fit together badly
+    [0.23, 1.1, 0.22, 0.08, 0],    # resting
+    [0.30, 1.1, 0.45, 0.2,  1],    # grazing
+    [0.29, 1.1, 0.85, 0.3,  1.5],  # milling about
+    [0.12, 1.1, 0.5,  0.7,  1.5],  # travelling together
 ])
 # fmt: on
 _GAP_M = 18  # between herds
@@ -66,8 +66,6 @@ class Herds:
         self._scene = Scene(
             xy_m=tracks.xy_m,
             velocity_m_s=tracks.velocity_m_s,
-            pace=tracks.pace,
-            blur=1 / sizes + 0.1,
             ground=self._passes,
             grounds=grounds,
             density=around + _STRAYS * mean,
@@ -75,9 +73,7 @@ class Herds:
             false=false,
             likeness=self._kinds,
             room=tracker.room,
-            shift_freedom=MOVING,
             candidates=6 if tracker.room.radius_m > tracker.step_m else 16,
-            shifts=2,
         )
         self._meetings = self._met()
         self._movement = self._expected(real * around / mean)

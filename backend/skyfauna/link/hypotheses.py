@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
-from skyfauna.link.groups import as_points, sums
+from skyfauna.link.groups import as_points
 from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
 from skyfauna.link.motion import squared, typical_steps
 from skyfauna.link.trials import FAINT, Batch, Hypotheses, Side, Trial, strangers
@@ -18,7 +18,11 @@ _CROWD, _TURNS = 12, 1j * np.array([0, -0.8, 0.8, -1.6, 1.6])  # a crowd's, in s
 _HOPELESS, _SLACK = 4, 0.1  # log evidence behind the best, and more for each animal, that ends one
 _SAMPLE = 2000  # rows from which a survey's movement is learnt
 _RARE_LEVEL = 0.4  # against an equal share. A larger survey does without such levels
-_CELL, _APART = 2.4, 2.5  # a ballot's width, and the distance between winners, in steps
+_SHIFTS, _CELL, _APART = (
+    3,
+    2.4,
+    2.5,
+)  # a vote's winners; its cells' width and theirs apart, in steps
 _PRIMES = 73_856_093, 19_349_663, 83_492_791
 _LEAST_ALONE, _PAIRS_AT_ONCE = 1e-7, 60_000
 _SPIRAL = typical_steps(12)
@@ -28,16 +32,14 @@ _SPIRAL = typical_steps(12)
 class Pairs:
     old: Array
     new: Array
-    meeting: Array
     probability: Array
     """Within its own meeting."""
     odds: Array
     """Against both rows having no partner there, as would give that probability."""
+    doubt: Array
+    """The variance of its meeting's number of matches between the hypotheses, for each match."""
     levels: Array
     """(meeting, level): the posterior."""
-    shift_variance: Array
-    count_variance: Array
-    """For each meeting, of the number of matches, between its hypotheses."""
 
 
 def weighed(
@@ -49,12 +51,11 @@ def weighed(
 ) -> Pairs:
     """`done` is told the share of the work that is finished."""
     none, nothing, table = np.empty(0, int), np.empty(0), np.empty((0, len(levels.own)))
-    parts = [Pairs(none, none, none, nothing, nothing, table, nothing, nothing)]
+    parts = [Pairs(none, none, nothing, nothing, nothing, table)]
     work = np.cumsum([(min(len(one.old), 100) + 30) * len(one.new) for one in meetings])
     starts = np.flatnonzero(np.diff(work // _PAIRS_AT_ONCE, prepend=-1)).tolist()
     for some in map(slice, starts, [*starts[1:], len(meetings)]):
-        part = _mixed(Batch(scene, meetings[some], movement[some], levels))
-        parts.append(replace(part, meeting=part.meeting + some.start))
+        parts.append(_mixed(Batch(scene, meetings[some], movement[some], levels)))
         done(some.stop / len(meetings))
     return Pairs(*(np.concatenate([getattr(one, f.name) for one in parts]) for f in fields(Pairs)))
 
@@ -90,17 +91,15 @@ def _starts(batch: Batch) -> Hypotheses:
         for turn in _TURNS[:, None] * batch.turn:
             if len(rows):
                 ballots = offset_m[rows] - turn[meeting[rows]] * arm_m[rows], meeting[rows]
-                shift_m, whose = _winners(*ballots, step_m, common_m, batch.scene.shifts)
+                shift_m, whose = _winners(*ballots, step_m, common_m)
                 parts.append((whose, 0 * whose + level, shift_m, turn[whose]))
                 rows = rows[close[meeting[rows]]]
     starts = Hypotheses(*map(np.concatenate, zip(*parts, strict=True)))
     return _distinct(batch, starts, -np.arange(len(starts.meeting)))
 
 
-def _winners(
-    offset_m: Array, meeting: Array, step_m: Array, common_m: Array, count: int
-) -> tuple[Array, Array]:
-    """Up to `count` of each meeting's commonest offsets, and their meetings, which are in order."""
+def _winners(offset_m: Array, meeting: Array, step_m: Array, common_m: Array) -> tuple[Array, ...]:
+    """Each meeting's commonest offsets, and their meetings, which are in order."""
     x, y = (part / (_CELL * step_m)[meeting] for part in (offset_m.real, offset_m.imag))
     table, votes = 1 << int(2 * len(x)).bit_length(), np.zeros(len(x))
     columns, rows = (
@@ -112,7 +111,7 @@ def _winners(
     merit = votes / 4 - np.log1p(squared(offset_m) / (common_m**2 + step_m**2)[meeting]) / 2
     starts = np.flatnonzero(first := np.diff(meeting, prepend=-1) > 0)
     run, chosen = first.cumsum() - 1, []
-    for _ in range(count):
+    for _ in range(_SHIFTS):
         tops = np.flatnonzero(merit == np.maximum.reduceat(merit, starts)[run])
         best = tops[np.diff(run[tops], prepend=-1) > 0]
         chosen.append(best[np.isfinite(merit[best])])
@@ -148,7 +147,7 @@ def _fitted(batch: Batch) -> Trial:
 
 def _nothing_shared(batch: Batch) -> Array:
     """Its log support, as (meeting, level): the whole group may have moved out of view."""
-    meeting, level, step = np.indices((*batch.own_m.shape, len(_SPIRAL))).reshape(3, -1)
+    meeting, level, step = np.indices((*batch.step_m.shape, len(_SPIRAL))).reshape(3, -1)
     shift_m = batch.mean_m[meeting, level] + batch.common_m[meeting, level] * _SPIRAL[step]
     support, spread_m = np.zeros(len(meeting)), batch.spread_m[meeting, level]
     for side, way, weigh in ((batch.old, 1, np.log), (batch.new, -1, strangers)):
@@ -156,18 +155,18 @@ def _nothing_shared(batch: Batch) -> Array:
         support += np.bincount(
             copy, weigh(side.alone(entries, spread_m[copy], way * shift_m[copy]))
         )
-    support = np.logaddexp.reduce(support.reshape(*batch.own_m.shape, -1), 2)
+    support = np.logaddexp.reduce(support.reshape(*batch.step_m.shape, -1), 2)
     return support + np.log(batch.levels.prior / len(_SPIRAL) / batch.movement.rarity[:, None])
 
 
 def _mixed(batch: Batch) -> Pairs:
-    trial, none, count = _fitted(batch), _nothing_shared(batch), batch.count
+    trial, none = _fitted(batch), _nothing_shared(batch)
     trial.close_ranks()
-    meeting, shift_m, found = trial.refitted.meeting, trial.refitted.shift_m, trial.found
+    meeting, found = trial.refitted.meeting, trial.found
     total = np.logaddexp.reduce(none, 1)
     np.logaddexp.at(total, meeting, trial.support)
     chance, levels = np.exp(trial.support - total[meeting]), np.exp(none - total[:, None])
-    nothing, variance = levels.sum(1), (levels * batch.common_m**2).sum(1)
+    nothing = levels.sum(1)
     np.add.at(levels, (meeting, trial.refitted.level), chance)
 
     def alone(side: Side, entries: Array, copy: Array, own: Array) -> Array:
@@ -185,11 +184,8 @@ def _mixed(batch: Batch) -> Pairs:
     rivals = np.maximum(left + np.bincount(i, p, len(left)) - 1, 0)[i]
     odds = np.maximum.reduce([1 - p, left[i], came[j], rivals]) / (left[i] * came[j])
     odds *= np.bincount(pair, share * batch.scene.room(trial.square_m2, trial.scale_m2), len(keys))
-
-    apart = squared(shift_m - sums(meeting, chance * shift_m, count)[meeting]) / 2
-    variance += np.bincount(meeting, chance * (trial.variance + apart), count)
     matches = np.bincount(trial.whose, trial.p, len(meeting))
-    mean, square = (np.bincount(meeting, chance * matches**n, count) for n in (1, 2))
-    pairs = batch.old.rows[i], batch.new.rows[j], batch.old.meeting[i], p, odds
-    each = levels, variance, (square - mean**2).clip(0)
-    return Pairs(*(*(one[p > FAINT / 100] for one in pairs), *each))
+    mean, square = (np.bincount(meeting, chance * matches**n) for n in (1, 2))
+    doubt = ((square - mean**2).clip(0) / mean.clip(1e-6))[batch.old.meeting[i]]
+    pairs = batch.old.rows[i], batch.new.rows[j], p, odds, doubt
+    return Pairs(*(*(one[p > FAINT / 100] for one in pairs), levels))

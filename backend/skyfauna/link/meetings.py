@@ -47,10 +47,6 @@ class Scene:
 
     xy_m: Array
     velocity_m_s: Array
-    pace: Array
-    """The variance of each one's step, against its meeting's."""
-    blur: Array
-    """The variance of each one's measured place, against that of a single box."""
     ground: Array
     """The photo or pass of each."""
     grounds: Grounds
@@ -62,12 +58,8 @@ class Scene:
     """The odds that each is no animal, and so needs no partner."""
     likeness: Likeness
     room: ElbowRoom
-    shift_freedom: float
-    """Of the t distribution of a group's shift."""
     candidates: int
     """How many of the nearest rows each may be."""
-    shifts: int
-    """How many are tried at each level, beside the expected one."""
 
 
 @dataclass(frozen=True)

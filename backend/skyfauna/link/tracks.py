@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 import shapely
 from scipy.spatial import KDTree
 
@@ -15,7 +14,7 @@ from skyfauna.link.frames import in_one_frame
 from skyfauna.link.groups import as_points, clusters, members, pair_keys
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
 from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
-from skyfauna.link.motion import STILL, moved_m, step_density
+from skyfauna.link.motion import moved_m, step_density
 from skyfauna.link.rates import Rates
 from skyfauna.link.spacing import ElbowRoom, density_around
 from skyfauna.link.successors import TESTED, Candidates, Successors
@@ -103,7 +102,9 @@ class Tracker:
         for times, freedoms in ((_COARSE, _FREEDOMS[1:2]), (_FINE, _FREEDOMS)):
             levels = _levels(self.step_m, times, freedoms)
             levels, found, some = sampled(self._scene(), meetings, movement, levels)
-            self.step_m = float(np.exp(np.average(_log_steps(levels), weights=levels.prior)))
+            self.step_m = float(
+                np.exp(np.average(np.log(levels.box_m + levels.own), weights=levels.prior))
+            )
             keys = [pair_keys(one.new, photo[one.old[0]]) for one in some]
             asked = np.isin(pair_keys(*self._exposed[:2]), np.concatenate([old[:0], *keys]))
             self.rates = self.rates.with_missed(self._exposed[2] @ asked, found.probability.sum())
@@ -111,7 +112,7 @@ class Tracker:
         found = weighed(scene, meetings, movement, levels, done)
         weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
         weight *= np.sqrt(scene.density[found.old] * scene.density[found.new])
-        parts = (found.old, found.new, weight), self._skips(found, self.view[new], levels)
+        parts = (found.old, found.new, weight), self._skips(found, levels)
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     def _scene(self) -> Scene:
@@ -119,8 +120,6 @@ class Tracker:
         return Scene(
             xy_m=flight.xy_m,
             velocity_m_s=0 * flight.xy_m,
-            pace=ones,
-            blur=ones,
             ground=flight.photo,
             grounds=Grounds(flight.covered, np.full(len(flight.covered), self.rates.missed)),
             density=self.density,
@@ -128,12 +127,10 @@ class Tracker:
             false=self.rates.false_odds(flight, self._around),
             likeness=self.kinds,
             room=self.room,
-            shift_freedom=STILL,
             candidates=4,
-            shifts=3,
         )
 
-    def _skips(self, found: Pairs, views: Array, levels: Levels) -> tuple[Array, Array, Array]:
+    def _skips(self, found: Pairs, levels: Levels) -> tuple[Array, Array, Array]:
         """Pairs that skip photos, compared in the frame that the other pairs give."""
         flight, view, count, sure = self._flight, self.view, len(self.view), found.probability > 0.5
         track = chains(found.old[sure], found.new[sure], count)
@@ -148,8 +145,9 @@ class Tracker:
         row, rank = np.nonzero(np.isfinite(metres))
         old, new, metres = ends[row], starts[nearest[row, rank]], metres[row, rank]
         old, new, square_m2 = (one[view[new] > view[old] + 1] for one in (old, new, metres**2))
-        doubt = pd.Series(found.shift_variance).groupby(views).median()
-        doubt = doubt.reindex(range(view.max() + 1), fill_value=1e4).cumsum().to_numpy()[view]
+        # Each view's shift is known as well as the links to the view before it allow.
+        shared = np.bincount(view[found.new], found.probability**2, view.max() + 1)
+        doubt = np.where(shared > 0.8, self.step_m**2 / shared.clip(0.8), 1e4).cumsum()[view]
         frame_m2 = np.minimum(doubt[new] - doubt[old], self._error_m(old, flight.photo[new]) ** 2)
         longer, there = self._longer(old, new), np.zeros(len(old))
         for n, share in enumerate(levels.prior / levels.prior.sum()):
@@ -186,7 +184,3 @@ def _levels(usual_m: float, times: Array, freedoms: Array) -> Levels:
     prior, moving = np.exp(-(np.log(times) ** 2) / 2), freedom == _FREEDOMS[0]
     box_m, own_m = usual_m * times * ~moving, usual_m * times * moving
     return Levels(prior / prior.sum(), freedom, box_m, own_m, 0 * prior, 0 * prior)
-
-
-def _log_steps(levels: Levels) -> Array:
-    return np.log(levels.box_m + levels.own)

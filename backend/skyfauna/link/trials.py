@@ -71,8 +71,8 @@ class Batch:
         self.new = Side(scene, news, then, -movement.onward_s, whole | True)
         self.tree = KDTree(as_points(self.old.xy_m, self.old.meeting))
         moved_m, error_m = movement.moved_m[:, None], movement.error_m[:, None]
-        self.own_m, self.common_m = moved_m * levels.own, np.hypot(error_m, moved_m * levels.drift)
-        self.step_m = np.hypot(self.own_m, levels.box_m)
+        self.common_m = np.hypot(error_m, moved_m * levels.drift)
+        self.step_m = np.hypot(levels.box_m, moved_m * levels.own)
         self.spread_m = np.hypot(self.step_m, _EDGE * error_m)
         self.mean_m = movement.travel_m[:, None] * levels.travel
         self.turn = TURN * movement.error_m.clip(0.02, 1)
@@ -107,13 +107,8 @@ class Trial:
         j, rank = np.nonzero(np.isfinite(metres))
         entry, whose, square_m2 = entry[j, rank], of_new[j], metres[j, rank] ** 2
         i = entry + (np.searchsorted(of_old, np.arange(count)) - old.starts[meeting])[whose]
-        own_m2, box_m2 = batch.own_m[meeting, level] ** 2, levels.box_m[level] ** 2
-        then, now = old.rows[olds], new.rows[news]
-        ours, theirs = (
-            (own_m2[of] * scene.pace[rows] + box_m2[of] * scene.blur[rows]) / 2
-            for of, rows in ((of_old, then), (of_new, now))
-        )
-        scale_m2 = ours[i] + (theirs + rough * squared(arm_m) * turn2[of_new] / 4)[j]
+        then, now, step_m2 = old.rows[olds], new.rows[news], batch.step_m[meeting, level] ** 2
+        scale_m2 = (step_m2[of_new] + rough * squared(arm_m) * turn2[of_new] / 4)[j]
         odds = step_density(square_m2, scale_m2, levels.freedom[level][whose])
         odds /= (left * scene.density[then] ** 0.5)[i] * (came * scene.density[now] ** 0.5)[j]
         odds *= np.exp(scene.likeness(then[i], now[j]))
@@ -124,12 +119,12 @@ class Trial:
             one[kept] for one in (i, j, whose, square_m2, scale_m2)
         )
         self.whose, self._count, self._rounds = whose, count, rounds
-        self._cohesion = np.where(own_m2[of_new], scene.cohesion[now], 1)[j]
+        self._cohesion = np.where(levels.own[level][of_new], scene.cohesion[now], 1)[j]
         log_z = self._match(i, j, odds[kept], None)
 
         # Least squares for the shift and the turn, each with its prior.
         common_m2, mean_m = batch.common_m[meeting, level] ** 2, batch.mean_m[meeting, level]
-        shift = squared(tried.shift_m - mean_m), common_m2, scene.shift_freedom
+        shift = squared(tried.shift_m - mean_m), common_m2
         pull = self.p * step_weight(self.square_m2, self.scale_m2, levels.freedom[level][whose])
         weight = np.bincount(j, pull, len(news))
         offset_m = weight * new.xy_m[news] - sums(j, pull * old.xy_m[olds][i], len(news))
@@ -142,9 +137,9 @@ class Trial:
         self.refitted = replace(tried, shift_m=(ay - ab * turn) / aa, turn=turn)
         # A free shift and turn have a price: their prior, and how narrowly they fell (Laplace).
         sureness = np.bincount(j, self.p / self.scale_m2, len(news))
-        self.variance = 1 / (np.bincount(of_new, sureness) + 1 / common_m2)
+        variance = 1 / (np.bincount(of_new, sureness) + 1 / common_m2)
         spin = np.bincount(of_new, sureness * squared(arm_m - (ab / aa)[of_new]))
-        price = 2 * np.pi * self.variance * step_density(*shift) / (1 + spin * turn2)
+        price = 2 * np.pi * variance * step_density(*shift) / (1 + spin * turn2)
         self.support = np.log(price * levels.prior[level] * self.some) + log_z
         self.support -= squared(tried.turn) / (2 * turn2)
         self.support += np.bincount(of_old, np.log(left)) + np.bincount(of_new, strangers(came))

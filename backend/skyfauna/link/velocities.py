@@ -16,7 +16,6 @@ from skyfauna.link.motion import squared
 from skyfauna.link.tracks import Tracker
 
 _TABLE_WEIGHT = 5  # what the species' speed is worth, in animals
-_LEAST_PACE = 0.15  # even an animal that stood still may move on
 _STEADY, _LEAST_STEADY = 3, 0.2  # animals keep their course at so many times the usual speed
 _SURVEY_DRIFT, _HERD_DRIFT = 0.8, 0.7  # priors of a common velocity, against the usual speed
 _LEAST_ERROR_M = 0.5  # a guess at how far even aligned photos mislead about that velocity
@@ -47,9 +46,6 @@ class Velocities:
         """Its herd's: the species', corrected by how restless the animals were."""
         known = timed * usual / (usual + noise)
         velocity *= known
-        self.pace = (squared(velocity) / usual + 1.3 * (1 - known) + _LEAST_PACE) / (
-            1 + _LEAST_PACE
-        )
         steady = np.clip(np.abs(velocity) / (_STEADY * table + 1e-9), _LEAST_STEADY, 1)
         self.velocity_m_s = steady * velocity
         """Beside its herd's, and as far as it will last."""
