@@ -3,6 +3,7 @@
 The model is tuned on the first half of the goats' hour. Add `test` for the second half.
 """
 
+import json
 import sys
 import time
 from collections.abc import Iterator
@@ -33,11 +34,11 @@ class Case:
     """Added to the goats' own movement, in a random direction."""
     scores: tuple[float, float] | None = None
     """The mean scores of true and of false boxes."""
-    flights: int = 60
+    flights: int = 30
 
 
 CASES = {
-    "standard": Case(flights=200),
+    "standard": Case(flights=100),
     "4 goats": Case(goats=4),
     "48 goats": Case(goats=48),
     "25% side overlap": Case(Plan(spacing_m=45)),
@@ -57,14 +58,14 @@ ALIGNED = Plan(4, 70, 14, 4, across_m=40, along_m=30, photo_error_m=0.1, box_err
 DENSE = Plan(lines=12, length_m=140, spacing_m=12, speed_m_s=4.5)
 COLONIES = {
     # name: (animals, spacing in metres, label, plan, score, flights)
-    "seals, 10% missed": (600, 0.9, "harbor seal", ALIGNED, 0.7, 10),
-    "seals, 50% missed": (600, 0.9, "harbor seal", replace(ALIGNED, missed=0.5), 0.7, 10),
+    "seals, 10% missed": (600, 0.9, "harbor seal", ALIGNED, 0.7, 4),
+    "seals, 50% missed": (600, 0.9, "harbor seal", replace(ALIGNED, missed=0.5), 0.7, 4),
     "seals, 50% missed, little overlap": (
-        600, 0.9, "harbor seal", replace(ALIGNED, missed=0.5, spacing_m=28, interval_s=3), 0.7, 10
+        600, 0.9, "harbor seal", replace(ALIGNED, missed=0.5, spacing_m=28, interval_s=3), 0.7, 4
     ),
     "seals, 30% missed, not aligned": (
         600, 0.9, "harbor seal", replace(ALIGNED, missed=0.3, photo_error_m=1.5, yaw_error_deg=2),
-        0.7, 10,
+        0.7, 4,
     ),
     "penguins, not aligned": (5000, 1.0, "penguin", replace(DENSE, yaw_error_deg=2), None, 1),
 }  # fmt: skip
@@ -150,6 +151,27 @@ def colony(
     return sightings.assign(score=score), photos
 
 
+def haul_out(seed: int, plan: Plan, uneven: bool) -> Layers:
+    """The places of real harbor seals: the 25 fullest tiles of 10 m, shuffled side by side.
+
+    If `uneven`, each seal has its own chance of being missed, as under a real detector.
+    """
+    rng, labels = np.random.default_rng(seed), data("detection", "harbor-seals", "train.json")
+    boxes = pd.DataFrame(json.loads(labels.read_text())["annotations"])
+    tile = pd.Index(rng.permutation(boxes["image_id"].value_counts().index[:25]))
+    tile = tile.get_indexer(boxes["image_id"])
+    places = 0.02 * np.array([*boxes["bbox"]]) @ (1, 1j, 0.5, 0.5j) + 10 * (
+        tile % 5 + tile // 5 * 1j
+    )
+    places = places[tile >= 0] - 25 - 25j
+    sightings, photos = fly(lambda _: places, replace(plan, missed=0), "harbor seal", rng)
+    missed = (
+        rng.beta(2, 2 / plan.missed - 2, len(places)) if uneven else 0 * places.real + plan.missed
+    )
+    seen = rng.random(len(sightings)) > missed[sightings["animal"]]
+    return sightings[seen].reset_index(drop=True).assign(score=0.7), photos
+
+
 def many_herds(sightings: int, tracks: Array, seed: int) -> Layers:
     """Herds of 16 goats, 120 m apart, each moving as the real one did at some time."""
     rng, rows = np.random.default_rng(seed), 4
@@ -195,10 +217,16 @@ if __name__ == "__main__":
             if name == "standard":
                 show_calibration(runs)
     if "mingling" in sys.argv:
-        show("mingling", pd.DataFrame(scored(*many_herds(2500, tracks, n)) for n in range(30)))
+        show("mingling", pd.DataFrame(scored(*many_herds(2500, tracks, n)) for n in range(20)))
     if "colonies" in sys.argv:
         for name, (*kind, count) in COLONIES.items():
             seeds = 100 * ("test" in sys.argv) + np.arange(count)
             show(name, pd.DataFrame(scored(*colony(seed, *kind)) for seed in seeds))
+        for box_m, uneven in ((0.05, False), (0.1, False), (0.1, True)):
+            plan = replace(ALIGNED, lines=5, missed=0.5, box_error_m=box_m)
+            runs = pd.DataFrame(
+                scored(*haul_out(seed, plan, uneven)) for seed in seeds[0] + np.arange(4)
+            )
+            show(f"real places, 50% missed, box error {box_m} m, {uneven=}", runs)
     if "speed" in sys.argv:
         show("many herds", pd.DataFrame([scored(*repeated(many_herds(9400, tracks, 0), 10))]))

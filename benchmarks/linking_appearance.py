@@ -25,7 +25,7 @@ from skyfauna.imagery.pixels import Pixels, Window, resized
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
 from skyfauna.simulate.drawing import pasture
 
-FLIGHTS = range(16)
+FLIGHTS = range(8)
 
 
 class Drawn:

@@ -1,6 +1,9 @@
 import json
+import shutil
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import geopandas
 import numpy as np
@@ -11,6 +14,7 @@ import shapely
 from herds import Plan, fly
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linking import ALIGNED, colony
 from pair_scores import pair_f1
 
 from helpers import NOON, Heard, read
@@ -18,6 +22,7 @@ from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET
 from skyfauna.identify.embedding import Dino
+from skyfauna.identify.unireid import Guided
 from skyfauna.imagery.photo import Photo
 from skyfauna.layers.reading import as_detections, as_footprints
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
@@ -90,8 +95,8 @@ def test_a_walking_herd_is_followed_across_lines():
 
 
 def test_a_still_colony_is_counted_once():
-    colony = herd(400, 30) + np.random.default_rng(0).uniform(-0.3, 0.3, (400, 2))
-    layers = link(*survey(lambda t: colony, label="harbor seal", missed=0.05))
+    seals = herd(400, 30) + np.random.default_rng(0).uniform(-0.3, 0.3, (400, 2))
+    layers = link(*survey(lambda t: seals, label="harbor seal", missed=0.05))
     assert len(layers["individuals"]) == pytest.approx(400, rel=0.01)
 
 
@@ -116,6 +121,69 @@ def test_an_evenly_spaced_colony_is_not_shifted_by_a_row_under_compass_errors():
 def test_lines_are_found_from_the_footprints_where_none_are_given():
     found, photos = survey(lambda t: np.add(herd(12, 15, apart_m=2), (0.15 * t, 0.2 * t)))
     assert len(link(found, photos.drop(columns="line"))["individuals"]) == 12
+
+
+def test_a_still_colony_is_counted_narrowly_with_half_of_its_sightings_missed():
+    sightings, photos = colony(3, 300, 0.9, "harbor seal", replace(ALIGNED, missed=0.5), 0.7)
+    found, true = link(sightings, photos)["counts"]["1"], sightings["animal"].nunique()
+    assert found["count"] == pytest.approx(true, rel=0.01)
+    assert true - 9 <= found["low"] <= true <= found["high"] <= true + 9
+
+
+def scattered(rng, side_m=25):
+    return rng.uniform(-side_m / 2, side_m / 2, (16, 2)) @ (1, 1j)
+
+
+@pytest.mark.parametrize(("missed", "false_a_photo"), [(0.1, 0.3), (0.4, 0)])
+def test_false_boxes_and_misses_are_told_apart_though_all_score_alike(missed, false_a_photo):
+    counts = []
+    for rng in map(np.random.default_rng, range(4)):
+        places, plan = scattered(rng), Plan(missed=missed, false_a_photo=false_a_photo)
+        sightings, photos = fly(lambda _, places=places: places, plan, "goat", rng)
+        counts.append(link(sightings.assign(score=0.7), photos)["counts"]["1"]["count"])
+    assert np.mean(counts) == pytest.approx(16, abs=1)
+
+
+def test_rejected_boxes_teach_that_a_lone_box_is_false():
+    rng = np.random.default_rng(0)
+    places = scattered(rng)
+    sightings, photos = fly(lambda _: places, Plan(missed=0.4, false_a_photo=0.4), "goat", rng)
+    false = sightings.index[sightings["animal"] < 0]
+    sightings = sightings.assign(score=0.7, status="unreviewed")
+
+    def confidence(rows):
+        layers = link(rows, photos)
+        own = layers["detections"].query("animal < 0 and status == 'unreviewed'")["individual"]
+        return layers["individuals"].set_index("individual")["confidence"][own].mean()
+
+    untold = confidence(sightings.drop(false[3:]))
+    sightings.loc[false[3:], "status"] = "rejected"
+    assert confidence(sightings) < untold / 2
+
+
+@pytest.mark.parametrize("course", [1, -1, 1j])
+def test_a_travelling_herd_is_followed_or_its_interval_holds_it(course):
+    rng = np.random.default_rng(1)
+    places, own = scattered(rng), scattered(rng, 0.2)
+    sightings, photos = fly(
+        lambda t: places + (0.5 * course + own) * (t - 115), Plan(), "goat", rng
+    )
+    found = link(sightings, photos)["counts"]["1"]
+    assert found["low"] <= 16 <= found["high"] and found["count"] <= 19
+
+
+def test_unireid_runs_inside_link_in_place_of_the_usual_embedding(simulated, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).parents[1] / "released" / "unireid-1.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Dino, "__call__", lambda *_: 1 / 0)
+    monkeypatch.setattr("skyfauna.link.appearance._SURE", 2)  # so that every link is looked at
+    embedded, call = [], Guided.__call__
+    monkeypatch.setattr(Guided, "__call__", lambda *given: embedded.append(1) or call(*given))
+    found = api.import_labels(simulated / "truth.json", tmp_path / "a.gpkg").output
+    result = api.link(found, linking=LinkSettings(unireid=tmp_path / "unireid"))
+    truth = json.loads((simulated / "truth.json").read_text())["annotations"]
+    assert len(embedded) > 10
+    assert result.figures["individuals"] == len({box["individual"] for box in truth})
 
 
 def test_the_interval_is_wide_only_where_links_are_in_doubt():
@@ -231,7 +299,7 @@ def test_the_real_flock_on_two_lines_is_one_flock(data, tmp_path):
     figures = api.link(
         tmp_path / "a.gpkg", tmp_path / "b.gpkg", linking=LinkSettings(appearance=False)
     ).figures
-    assert 13 <= figures["individuals"] <= 30
+    assert 14 <= figures["individuals"] <= 20
     assert figures["across_lines"] >= 8
 
 

@@ -122,18 +122,12 @@ def _calibrated(pairs: pd.DataFrame, z: Array, within: float, usual: float) -> L
     z = z.clip(-1, 1.5 * separation)  # so that more likeness is never less evidence
     same = student.pdf(z, _TAIL, separation, 1 + 0.25 * separation) / student.pdf(z, _TAIL)
     log_odds = np.log((1 - _UNLIKE_ITSELF) * same + _UNLIKE_ITSELF).clip(max=_MOST_LOG_ODDS)
-    # In order of the newer sighting and then the older, and in arrays, which threads can share.
-    keys, news = (
-        pair_keys(pairs["new"].to_numpy(), pairs["old"].to_numpy()),
-        pairs["new"].to_numpy(),
-    )
-    typical = pd.Series(log_odds).groupby(news).transform("median").clip(upper=0).to_numpy()
+    known = pd.Series(log_odds, pair_keys(pairs["old"].to_numpy(), pairs["new"].to_numpy()))
+    # A pair that was not compared is taken to be as unlike as that sighting's others.
+    typical = pd.Series(log_odds).groupby(pairs["new"].to_numpy()).median().clip(upper=0)
 
     def likeness(old: Array, new: Array) -> Array:
-        wanted = pair_keys(new, old)
-        row, first = (
-            np.searchsorted(*both).clip(0, len(keys) - 1) for both in ((keys, wanted), (news, new))
-        )
-        return np.where(keys[row] == wanted, log_odds[row], typical[first] * (news[first] == new))
+        found = known.reindex(pair_keys(old, new)).to_numpy()
+        return np.where(np.isnan(found), typical.reindex(new, fill_value=0), found)
 
     return likeness

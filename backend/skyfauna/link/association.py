@@ -20,6 +20,7 @@ from skyfauna.link.tracks import Tracker
 # The motion model errs the same way for every link. This is the count's standard error for each
 # link between passes that is expected to be wrong, as found on the first half of the goats' hour.
 _MISJUDGED = 0.11
+_CROWD_ERROR = 0.003  # the same allowance for a still crowd, as a share of its animals
 _UNMENDED = 0.2  # of the doubts within passes, the share left in a still crowd that others cover
 
 
@@ -87,6 +88,7 @@ def associate(
     links, share = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)]), 1
     if (whole := mended(flight, tracker, links, unseen, different)) is not None:
         links, share = whole, min(_UNMENDED + between.candidates.unseen.mean(), 1)
+        variance += (_CROWD_ERROR * (raised.sum() - raised[links["b"]].sum())) ** 2
     variance += share * within.variance(raised, raised & False)
     return Association(links, (between.false_if_lone() * tested)[track], variance)
 

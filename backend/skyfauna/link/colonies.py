@@ -15,9 +15,9 @@ from skyfauna.link.groups import among, as_points, means, pair_keys
 from skyfauna.link.motion import STILL, step_density
 from skyfauna.link.tracks import Tracker
 
-_ROOMY = (
-    2.5  # a crowd is still if its elbow room is so many times the scatter of one animal's boxes
-)
+_SLOW_M_S = 0.1  # species slower than this may lie still, as may any that are seen packed close
+_SCATTER = 1.2  # they did if their boxes scatter less than this, in steps between two photos
+_SHY = 0.03  # some animals are missed in photo after photo; tuned on simulated uneven misses
 _LEAST_ODDS = 4  # at even odds, simulated colonies with little overlap came out 1% low
 
 
@@ -27,11 +27,11 @@ def mended(
     """None unless it is such a crowd. `unseen` is the chance that all other photos miss each."""
     count, room = len(flight.photo), tracker.room
     animal = chains(links["a"].to_numpy(), links["b"].to_numpy(), count)
-    if not len(links) or room.radius_m < _ROOMY * tracker.step_m / np.sqrt(2):
+    if not len(links) or (room.radius_m < tracker.step_m and flight.speed_m_s.max() > _SLOW_M_S):
         return None
     xy_m = in_one_frame(flight, tracker.view, animal, tracker.step_m)
     box_m2 = np.median(scatter_m2(animal, xy_m)[np.bincount(animal) > 1]) / 1.6 + 1e-4  # an axis
-    if room.radius_m**2 < _ROOMY**2 * box_m2:
+    if box_m2 > (_SCATTER * tracker.step_m) ** 2:
         return None
     chance = np.ones(count)
     for _ in range(2):
@@ -45,7 +45,7 @@ def mended(
         square_m2, scale_m2 = metres[a] ** 2, box_m2 * (1 / sizes[a] + 1 / sizes[b])
         odds = step_density(square_m2, scale_m2, STILL) * room(square_m2, scale_m2) * ~apart
         odds *= np.exp(tracker.kinds(first[a], first[b]))
-        odds /= (tracker.density * unseen * tracker.rates.missed)[first[a]]
+        odds /= (tracker.density * unseen.clip(_SHY) * tracker.rates.missed)[first[a]]
         joined = np.ones(len(sizes))
         joined[a] = joined[b] = np.where(odds > _LEAST_ODDS, odds / (1 + odds), 1)
         chance *= joined[animal]
@@ -54,10 +54,5 @@ def mended(
     a, b = (end[np.diff(animal[order]) == 0] for end in (order[:-1], order[1:]))
     known = links.set_axis(pair_keys(links["a"].to_numpy(), links["b"].to_numpy()))["probability"]
     known = known.reindex(pair_keys(a, b)).to_numpy()
-    return pd.DataFrame(
-        {
-            "a": a,
-            "b": b,
-            "probability": np.where(np.isnan(known), np.minimum(chance[a], chance[b]), known),
-        }
-    )
+    known = np.where(np.isnan(known), np.minimum(chance[a], chance[b]), known)
+    return pd.DataFrame({"a": a, "b": b, "probability": known})
