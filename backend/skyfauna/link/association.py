@@ -20,6 +20,7 @@ from skyfauna.link.tracks import Tracker
 # The motion model errs the same way for every link. This is the count's standard error for each
 # link between passes that is expected to be wrong, as found on the first half of the goats' hour.
 _MISJUDGED = 0.11
+_BLIND = 0.4  # and, a pass at a time, for each link that only a movement explains; a judgement
 _CROWD_ERROR = 0.003  # the same allowance for a still crowd, as a share of its animals
 _UNMENDED = 0.2  # of the doubts within passes, the share left in a still crowd that others cover
 
@@ -85,6 +86,10 @@ def associate(
     used = used.reindex(pair_keys(met.old, met.new), fill_value=0).to_numpy()
     variance = (met.doubt * counts[met.new]) @ (used * (used / met.probability).clip(0, 1))
     variance += between.variance(counts, counts & tested) + (_MISJUDGED * wrong) ** 2
+    given = between.candidates
+    blind = between.probability * given.end[between.old] * given.begin[between.new]
+    blind = np.bincount(passes[herds.first[between.new]], blind * counts[between.new])
+    variance += _BLIND**2 * (blind @ blind)
     links, share = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)]), 1
     if (whole := mended(flight, tracker, links, unseen, different)) is not None:
         links, share = whole, min(_UNMENDED + between.candidates.unseen.mean(), 1)
