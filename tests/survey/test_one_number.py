@@ -214,3 +214,8 @@ def test_every_place_gives_the_true_count_after_every_step(tmp_path, blobs, monk
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(Reviewing, settings=quick)
+    # So few runs may miss these.
+    (machine := Reviewing()).copy_the_survey()
+    machine.differ_merge_and_decide(200, False, "accepted")
+    machine.delete_unreviewed_and_count_again(300)
+    machine.there_is_one_number()
