@@ -43,6 +43,7 @@ CASES = {
     "colony, rock fields": Case(900, 0.6, 8, 0.9, 0.95, rocks=0.02),
     "colony, patchy": Case(900, 0.7, 7, 1.0, 0.8, patchy=2.0),
     "crowds, mostly missed": Case(300, 0.6, 30, 1.2, 0.25, patchy=1.5),
+    "rookeries, mostly missed": Case(600, 0.3, 22, 1.6, 0.15, patchy=2.0, false=0.02, blind=0.1),
     "lone animals": Case(1500, 0.9, 1.5, 0.4, 0.95),
     "lone animals, poor": Case(1500, 0.5, 2.5, 0.6, 0.5, false=0.4),
     "sparse": Case(8000, 0.05, 5, 0.9, 0.9),

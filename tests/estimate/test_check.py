@@ -22,6 +22,7 @@ from skyfauna.check.start import Start, plan_for
 from skyfauna.errors import UserError
 from skyfauna.estimate.plans import sample_of
 from skyfauna.estimate.regression import Drawn, Part, Regression
+from skyfauna.estimate.sample import unit_of
 from skyfauna.settings import AuditSettings, DetectSettings, EstimateSettings, FootprintSettings
 
 SEAL = DetectSettings(find="seal", tile=1000)
@@ -286,6 +287,20 @@ def test_marks_added_on_top_of_others_stay_animals_of_their_own(colony):
     assert (rows["status"] == "accepted").sum() == len(marks) + 2
     with pytest.raises(UserError, match="outside the window"):
         check.accept(window, [Mark((-9, -9, -1, -1), "seal")], 2)
+
+
+def test_weak_boxes_that_a_person_marks_in_a_mosaic_are_no_deletion(colony, tmp_path):
+    survey = api.open_survey(colony[0])
+    rows = survey.detections
+    weak = rows.index.to_series() % 6 == 0
+    rows = rows.assign(score=rows["score"].mask(weak, 0.4))
+    found = survey.coverage["found"] - np.bincount(
+        unit_of(rows[weak], survey.coverage), minlength=len(survey.coverage)
+    )
+    survey = replace(survey.split(rows, weak), coverage=survey.coverage.assign(found=found))
+    output = replayed(survey, colony[1], tmp_path / "c.gpkg").output
+    got = estimate(output)
+    assert (read(output, "detections")["score"] == 0.4).any() and got["low"] < 1500 < got["high"]
 
 
 def test_a_box_that_is_there_twice_does_not_hold_a_window_open(colony):

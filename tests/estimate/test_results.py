@@ -12,7 +12,7 @@ from helpers import UTM, Heard, field, raster, read
 from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.estimate.interval import log_normal, quotient
-from skyfauna.settings import AuditSettings, DetectSettings, EstimateSettings
+from skyfauna.settings import AuditSettings, DetectSettings, EstimateSettings, SiteSettings
 
 # In pixels of a mosaic of 2,400 by 1,600. The last reaches past it, and a gap lies between two.
 BEACHES = {"=West <1>": (0, 800), 'The "Cove"': (800, 1500), "Île": (1600, 2600)}
@@ -118,6 +118,19 @@ def test_a_section_that_was_not_flown_has_no_total(census, tmp_path):
             None,
             EstimateSettings(study_area=tmp_path / "beaches.gpkg", section_field="name"),
         )
+
+
+def test_estimate_and_the_report_agree_on_the_sections_that_a_survey_keeps(census, tmp_path):
+    kept = SiteSettings(
+        study_area=tmp_path / "beaches.gpkg",
+        section_field="beach",
+        availability=0.5,
+        availability_se=0,
+    )
+    survey = api.describe(census[0], describing=kept).survey
+    total = api.estimate(survey, table=tmp_path / "t.csv", reporter=Heard()).figures["total"]
+    assert total == 2 * results(census[0], tmp_path).loc[DAYS[1], "all", "all"]["total"]
+    assert total == api.report(survey, tmp_path / "r.html", reporter=Heard()).figures["total"]
 
 
 def test_a_ratios_interval_is_that_of_simulated_ratios():

@@ -11,12 +11,13 @@ from skyfauna.check.server import Server
 from skyfauna.check.stage import audit_played, checked
 from skyfauna.errors import UserError
 from skyfauna.estimate.auditing import with_audit
-from skyfauna.estimate.counting import count_of, current
+from skyfauna.estimate.counting import count_of, current, occasions_of
 from skyfauna.estimate.plans import effort_of
 from skyfauna.estimate.sample import unit_of
 from skyfauna.events import QUIET, Findings, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.intake.run import looked_at
+from skyfauna.report.checks import standing_in_words
 from skyfauna.settings import AuditSettings, EstimateSettings, FootprintSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 from skyfauna.survey.saving import taking_over
@@ -42,10 +43,12 @@ def audit(
         found = progress.words(), progress.figures() | {"images": progress.windows_left}
     survey = survey if survey.individuals is None else current(survey)
     if replay:
-        count = count_of(survey, EstimateSettings(label=sampling.label, separate=sampling.separate))
+        last = occasions_of(survey)[-1]
+        asked = EstimateSettings(label=sampling.label, separate=sampling.separate, occasion=last)
+        count = count_of(survey, asked)
         effort = effort_of(survey) or {"windows": 0, "actions": 0}
         spent = f"It took {counted(effort['windows'], 'window')} and {effort['actions']:,} actions."
-        said = [count.of_total() or count.seen, count.trust, spent]
+        said = [count.of_total() or count.seen, standing_in_words(survey, count), spent]
         found = said, found[1] | (count.total.figures() if count.total else {}) | {"effort": effort}
     elif found[1].get("state") == "checking":
         found[0].append("Open it in the review workspace of QGIS, and check the windows there.")

@@ -16,6 +16,7 @@ from skyfauna.estimate.counting import count_of, occasions_of
 from skyfauna.estimate.interval import Estimate
 from skyfauna.files import relative
 from skyfauna.settings import AuditSettings, EstimateSettings
+from skyfauna.survey.count import DRAFT
 from skyfauna.survey.opening import open_survey
 from skyfauna.survey.review import now
 from skyfauna.survey.views import viewed
@@ -51,13 +52,10 @@ class Server:
         given = {name: request[name] for name in _SETTINGS if request.get(name) is not None}
         for last in plans.rounds_of(survey)[:1]:
             given = {"label": last.plan.label, "reviewer": last.plan.reviewers} | given
-        plan = plan_for(
-            survey, AuditSettings(**given | {"study_area": given.get("study_area") or None})
-        )
+        everywhere = given.get("study_area") == "" and not given.pop("study_area")
+        plan = plan_for(survey, AuditSettings(**given))
         plan = replace(plan, separate=given.get("separate", plan.separate))
-        self._start = Start(
-            survey, replace(plan, study=None) if given.get("study_area") == "" else plan
-        )
+        self._start = Start(survey, replace(plan, study=None) if everywhere else plan)
         self._said = []
         self._time = max(survey.review.rows["time"].dropna(), default=pd.Timestamp(0))
         return Check(self._start, request.get("reviewer"))
@@ -93,10 +91,15 @@ class Server:
     def _counted(self, check: Check) -> Estimate | None:
         """The figure at the end is the survey's Count, with the new verdicts linked."""
         survey = self._start.survey
-        said = pd.concat(self._said).drop(columns=["id", "status"])
-        survey = viewed(replace(survey, review=survey.review.joined(said)))
+        said = pd.concat(self._said, ignore_index=True)
+        # They are all given one time here, so of two that are alike only the last may stay.
+        said = said.drop_duplicates(
+            ["verdict", "label", "detail", "reviewer", "shape", *plans.KEY], keep="last"
+        )
+        survey = viewed(replace(survey, review=survey.review.then(said, now())))
         settings = EstimateSettings(
             label=tuple(check.plan.label), occasion=occasions_of(survey)[-1]
         )
-        total = count_of(survey, settings).total
+        count = count_of(survey, settings)
+        total = None if count.standing == DRAFT else count.total
         return Estimate(total.total, total.se**2, total.low, total.high) if total else None

@@ -24,6 +24,7 @@ from skyfauna.layers.schema import BOX
 from skyfauna.settings import AuditSettings, EstimateSettings
 from skyfauna.survey import review as said
 from skyfauna.survey.fitting import as_text
+from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.text import folded
 
@@ -45,7 +46,7 @@ def plan_for(survey: Survey, settings: AuditSettings) -> Plan:
         last,
         precision=last.precision if settings.precision is None else settings.precision,
         separate=settings.separate or last.separate,
-        study=study.stored() if study else last.study,
+        study=study.stored() if study else site_of(survey).sections or last.study,
         seed=last.seed if rounds else settings.seed,
         label=list(settings.label),
         reviewers=list(settings.reviewer),

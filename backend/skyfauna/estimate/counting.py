@@ -30,7 +30,9 @@ from skyfauna.link.stage import is_fresh, linked_again
 from skyfauna.settings import EstimateSettings
 from skyfauna.survey.count import ALL, CHECKED, COMPLETE, DRAFT, Count, Total
 from skyfauna.survey.record import sweep_in_words
+from skyfauna.survey.review import FROM_REPLAY
 from skyfauna.survey.saving import strays_in_words
+from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.text import folded
 
@@ -151,6 +153,8 @@ def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[
     said, record = [], survey.record
     if doubted:
         said.append(f"Doubted and not counted, as other photos do not bear them out: {doubted:,}.")
+    if (survey.review.rows["origin"] == FROM_REPLAY).any():
+        said.append("Its check was played from a file of labels, in place of a person.")
     if record.selection:
         said.append(f"That is of the {record.selection:,} selected detections only.")
     said += record.model.left_out_in_words() if record.model else []
@@ -162,9 +166,15 @@ def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[
 
 
 class _Counter:
-    """A linked survey's totals, for any occasion, section and label."""
+    """A linked survey's totals, for any occasion, section and label.
+
+    The study area and the availability are those that the survey keeps, unless others are given.
+    """
 
     def __init__(self, survey: Survey, settings: EstimateSettings) -> None:
+        if (site := site_of(survey)).availability and not settings.availability:
+            share, error = site.availability
+            settings = replace(settings, availability=share, availability_se=error)
         self._surveyed, self._settings = Surveyed(survey), settings
         self._evidence = Evidence(self._surveyed)
         plan = self._evidence.rounds[0].plan if self._evidence.rounds else None
@@ -177,8 +187,8 @@ class _Counter:
             known = some(sorted(set(rows["label"]))) or "none"
             raise UserError(f"{survey.name} has no {odd[0]!r}. Its labels are: {known}.")
         self._study = _study(settings, self._surveyed.sample(spread=False))
-        if not self._study and plan and plan.study:
-            self._study = Study.restored(plan.study, survey.coverage)
+        if not self._study and (kept := site.sections or (plan and plan.study)):
+            self._study = Study.restored(kept, survey.coverage)
         self._correction = cache(partial(self._evidence.correction, study=self._study))
 
     def _occasion(self, number: str | None, spread: bool) -> tuple[Occasion, Correction | None]:

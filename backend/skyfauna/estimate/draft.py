@@ -18,7 +18,7 @@ from skyfauna.estimate.totals import Cell, Totals
 from skyfauna.geometry import Array
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
-from skyfauna.survey.review import Review
+from skyfauna.survey.review import PLAN, Review
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import viewed
 from skyfauna.text import folded
@@ -33,8 +33,10 @@ def as_it_stood(survey: Survey, verdicts: int) -> Survey:
     rows = rows.sort_values(["image", *BOX]).reset_index(drop=True)
     rows = rows.assign(id=rows.index + 1)
     raw = survey.split(rows, rows["score"] < (survey.threshold or 0))
-    kept = log[(np.arange(len(log)) < verdicts) | log["other_image_hash"].notna()]
-    return viewed(replace(raw, review=Review(kept.reset_index(drop=True)), links=None))
+    # Later rows say nothing, but stay, since the pairs' verdicts follow from them.
+    later = (np.arange(len(log)) >= verdicts) & log["other_image_hash"].isna()
+    log = log.assign(verdict=log["verdict"].mask(later, PLAN))
+    return viewed(replace(raw, review=Review(log), links=None))
 
 
 @dataclass(frozen=True)

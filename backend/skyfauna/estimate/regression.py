@@ -19,6 +19,7 @@ from skyfauna.geometry import Array
 _RIDGE = 1.0  # windows' worth of belief that only the number of boxes matters
 _Z = 2.0  # standard errors, where 1.96 would do for a sample of fixed size
 _ONE_MORE = 0.8  # the share of one further large error by which each end of the interval moves
+_MISSED = 0.5  # the share of the largest misses that any unchecked window may hold
 _SPOILT = 0.5  # the share of a window's boxes that may be wrong even if no check has shown it
 
 
@@ -109,7 +110,10 @@ class Regression:
         spoilt = _SPOILT * drawn.sums(r * draft) / drawn.sums(r * draft > 0).clip(1)
         # Where nothing was detected, the error to fear is a whole group of the usual size.
         group = max(part.true.sum() / max((part.true > 0).sum(), 1), self._animal)
-        more = np.maximum(spoilt, usual * np.where(self._boxed, self._animal, group))
+        missed = _MISSED * _size_biased(part.true - draft)
+        more = np.maximum(
+            spoilt, usual * np.maximum(np.where(self._boxed, self._animal, group), missed)
+        )
         fewer = np.maximum(spoilt, usual * self._animal * self._boxed)
         variance = float(variances.sum())
         above, below = (

@@ -131,7 +131,9 @@ class Survey:
             self.coverage["image"].map(one.dropna(subset="score")["image"].value_counts()).fillna(0)
             for one in (self.detections, rows[~weak])
         )
-        found = self.coverage["found"] + (after - before).astype(int)
+        # A raster's windows keep what the detector found in each.
+        alone = ~self.coverage["image"].duplicated(keep=False)
+        found = self.coverage["found"] + (after - before).astype(int) * alone
         hidden = rows[weak].filter([*schema.DETECTIONS, "detected_as", "geometry"])
         hidden = hidden.assign(id=pd.NA, threshold=self.threshold).sort_values(["image", *BOX])
         return replace(
@@ -141,8 +143,8 @@ class Survey:
             coverage=self.coverage.assign(found=found),
         )
 
-    def digest(self, with_checks: bool = False) -> str:
-        """Of what the individuals rest on. `with_checks`, of what a total rests on."""
+    @cached_property
+    def _linked_from(self) -> bytes:
         rows = self.detections
         tables = [
             rows.filter(["id", "label", "status", "individual", *BOX]).join(rows.bounds),
@@ -151,10 +153,18 @@ class Survey:
         ]
         if self.individuals is not None:
             tables.append(self.individuals[["individual", "label", "counted"]])
+        return _as_bytes(tables)
+
+    def digest(self, with_checks: bool = False) -> str:
+        """Of what the individuals rest on. `with_checks`, of what a total rests on."""
+        tables, log = [], self.review.rows
         for one in (self.coverage, self.audit) if with_checks else ():
             tables += [] if one is None else [one.filter(["state", "complete", "inclusion", *BOX])]
-        if with_checks and (self.review.rows["verdict"] == PLAN).any():
-            log = self.review.rows
+        if with_checks and (log["verdict"] == PLAN).any():
             tables.append(log[log["verdict"].isin([PLAN, COMPLETE, INCOMPLETE])][["verdict", *BOX]])
-        text = "".join(table.to_csv(index=False, float_format="%.12g") for table in tables)
-        return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+        return hashlib.sha256(self._linked_from + _as_bytes(tables)).hexdigest()
+
+
+def _as_bytes(tables: list[pd.DataFrame]) -> bytes:
+    text = "".join(table.to_csv(index=False, float_format="%.12g") for table in tables)
+    return text.encode(errors="replace")
