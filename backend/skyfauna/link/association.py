@@ -19,7 +19,7 @@ from skyfauna.link.tracks import Tracker
 
 # The motion model errs the same way for every link. This is the count's standard error for each
 # link between passes that is expected to be wrong, as found on the first half of the goats' hour.
-_MISJUDGED = 0.11
+_MISJUDGED = 0.13
 _BLIND = 0.4  # and, a pass at a time, for each link that only a movement explains; a judgement
 _CROWD_ERROR = 0.003  # the same allowance for a still crowd, as a share of its animals
 _UNMENDED = 0.2  # of the doubts within passes, the share left in a still crowd that others cover

@@ -20,7 +20,7 @@ class Rates:
     missed: float
     """The chance that a photo misses an animal that is in it."""
     false_per_m2: float
-    """False boxes that no other photo repeats."""
+    """False boxes that no other photo repeats, scaled to give the odds at a score of 0.5."""
     strays_per_m2: float
     """Sightings of animals that are away from any group."""
     slope: float = _SLOPE
@@ -29,12 +29,13 @@ class Rates:
     @classmethod
     def at_first(cls, flight: Flight) -> "Rates":
         per_m2 = len(flight.photo) / flight.photographed_m2()
-        return cls(_MISSED_AT_FIRST, _USUALLY_FALSE * per_m2, _USUALLY_STRAY * per_m2)
+        tilt = np.exp(_SLOPE * _log_odds(flight.score)).mean()
+        return cls(_MISSED_AT_FIRST, _USUALLY_FALSE * per_m2 / tilt, _USUALLY_STRAY * per_m2)
 
     def false_odds(self, flight: Flight, around: Array) -> Array:
         """Of each sighting, against an animal. `around` is the other sightings near it, per m²."""
         tilt = np.exp(self.slope * _log_odds(flight.score))
-        odds = self.false_per_m2 * tilt / tilt.mean() / (around + self.strays_per_m2)
+        odds = self.false_per_m2 * tilt / (around + self.strays_per_m2)
         return np.where(flight.sure, 0, odds)
 
     def with_missed(self, chances: float, repeats: float) -> "Rates":
@@ -63,12 +64,11 @@ class Rates:
             change = (pull + (_SLOPE - rates.slope) / _SLOPE_SD**2) / (
                 (false.sum() + len(rejected)) * spread + _SLOPE_SD**-2
             )
-            rates = Rates(
-                rates.missed,
-                (count + _PRIOR_BOXES * _USUALLY_FALSE) / area_m2,
-                (strays + _PRIOR_BOXES * _USUALLY_STRAY) / area_m2,
-                float(np.clip(rates.slope + np.clip(change, -0.5, 0.5), -6, 0)),
-            )
+            slope = float(np.clip(rates.slope + np.clip(change, -0.5, 0.5), -6, 0))
+            count /= (tilt := np.average(np.exp(slope * every), weights=1 / (1 + odds)))
+            count += _PRIOR_BOXES * _USUALLY_FALSE / tilt
+            strays += _PRIOR_BOXES * _USUALLY_STRAY
+            rates = Rates(rates.missed, count / area_m2, strays / area_m2, slope)
         return rates
 
 
