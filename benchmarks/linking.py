@@ -229,4 +229,4 @@ if __name__ == "__main__":
             )
             show(f"real places, 50% missed, box error {box_m} m, {uneven=}", runs)
     if "speed" in sys.argv:
-        show("many herds", pd.DataFrame([scored(*repeated(many_herds(9400, tracks, 0), 10))]))
+        show("many herds", pd.DataFrame([scored(*repeated(many_herds(9400, tracks, 0), 13))]))

@@ -33,6 +33,7 @@ _LEVELS = np.array([
     [0.12, 1.1, 0.5,  0.7,  1.5],  # travelling together
 ])
 # fmt: on
+_CROWD = 100  # animals
 _GAP_M = 18  # between herds
 _IDLE = 5  # a lone box with higher odds of being false meets nothing
 _NEIGHBOURS = np.array([4, 8, 16, 32])  # the ranks whose distances give the density
@@ -63,6 +64,7 @@ class Herds:
         lengths = pd.Series(tracker.kinds.log_length).groupby(track).mean().to_numpy()
         self._kinds = replace(tracker.kinds, label=flight.label[self.first], log_length=lengths)
         size, mean = np.bincount(self._herd, real)[self._herd], real.sum() / flown_m2
+        packed = tracker.room.radius_m > tracker.step_m
         self._scene = Scene(
             xy_m=tracks.xy_m,
             velocity_m_s=tracks.velocity_m_s,
@@ -73,9 +75,10 @@ class Herds:
             false=false,
             likeness=self._kinds,
             room=tracker.room,
-            candidates=6 if tracker.room.radius_m > tracker.step_m else 16,
+            candidates=6 if packed else 16,
         )
-        self._meetings = self._met()
+        self._meetings = [self._overlap(one) for one in self._met()] if packed else self._met()
+        self._meetings = [one for one in self._meetings if len(one.old) and len(one.new)]
         self._movement = self._expected(real * around / mean)
         prior, boxes, own, drift, travel = _LEVELS.T
         levels = Levels(
@@ -163,6 +166,22 @@ class Herds:
                 *(np.concatenate([herds[n] for n in sorted({*end[rows]})]) for end in (old, new))
             ).parts(tracks.xy_m, REACH * spread_m[rows[0]])
         ]
+
+    def _overlap(self, meeting: Meeting) -> Meeting:
+        """A packed crowd fits itself at many shifts, so only what both passes cover is compared."""
+        if len(meeting.new) < _CROWD:
+            return meeting
+        ends, grounds = (meeting.old, meeting.new), self._scene.grounds
+        old, new = (
+            ours[
+                grounds.exposure(
+                    self._tracks.xy_m[ours], self._passes[0 * ours + theirs[0]]
+                ).depth_m
+                > -2 * self._error_m[ours] - 0.5
+            ]
+            for ours, theirs in (ends, ends[::-1])
+        )
+        return replace(meeting, old=old, new=new)
 
     def _expected(self, crowding: Array) -> Movement:
         """`crowding` is the density around each track, against the survey's."""

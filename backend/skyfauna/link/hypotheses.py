@@ -13,9 +13,12 @@ from skyfauna.link.motion import squared, typical_steps
 from skyfauna.link.trials import FAINT, Batch, Hypotheses, Side, Trial, strangers
 
 REACH = 4.5  # scales of the shift, within which one is looked for
-_SEED, _GROWTH = 64, 4  # a crowd is fitted on so many animals first, then on so many times more
-_CROWD, _TURNS = 12, 1j * np.array([0, -0.8, 0.8, -1.6, 1.6])  # a crowd's, in standard deviations
-_HOPELESS, _SLACK = 4, 0.1  # log evidence behind the best, and more for each animal, that ends one
+_SEED, _GROWTH = 64, 3  # a crowd is fitted on so many animals first, then on so many times more
+_CROWD, _TURNS = (
+    12,
+    1j * np.array([0, -0.8, 0.8, -1.6, 1.6, -2.5, 2.5]),
+)  # a crowd's, in standard deviations
+_HOPELESS, _SLACK = 4, 0.2  # log evidence behind the best, and more for each animal, that ends one
 _SAMPLE = 2000  # rows from which a survey's movement is learnt
 _RARE_LEVEL = 0.4  # against an equal share. A larger survey does without such levels
 _SHIFTS, _CELL, _APART = (
@@ -136,6 +139,7 @@ def _fitted(batch: Batch) -> Trial:
     found, sizes, largest = _starts(batch), [_SEED], batch.new.counts.max()
     while sizes[-1] < largest:
         sizes.append(_SEED * _GROWTH ** (len(sizes) - 1))
+    sizes += sizes[-1:] * (len(sizes) > 1)
     for n, most in enumerate(sizes):
         trial, best = Trial(batch, found, most, 3 + n, not n), np.full(batch.count, -np.inf)
         np.maximum.at(best, found.meeting, trial.support)
@@ -183,7 +187,12 @@ def _mixed(batch: Batch) -> Pairs:
     # The odds for which belief propagation would give these probabilities.
     rivals = np.maximum(left + np.bincount(i, p, len(left)) - 1, 0)[i]
     odds = np.maximum.reduce([1 - p, left[i], came[j], rivals]) / (left[i] * came[j])
-    odds *= np.bincount(pair, share * batch.scene.room(trial.square_m2, trial.scale_m2), len(keys))
+    odds *= np.bincount(
+        pair, share * batch.scene.room(trial.square_m2, trial.scale_m2), len(keys)
+    )  # Beside a part of a crowd, an old row's absence was not weighed, so it is not taken out.
+    old, spread_m = batch.old, batch.movement.error_m[batch.old.meeting]
+    odds /= np.where(old.matters, 1, old.exposure.unseen(spread_m))[i]
+
     matches = np.bincount(trial.whose, trial.p, len(meeting))
     mean, square = (np.bincount(meeting, chance * matches**n) for n in (1, 2))
     doubt = ((square - mean**2).clip(0) / mean.clip(1e-6))[batch.old.meeting[i]]

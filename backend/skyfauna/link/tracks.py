@@ -99,7 +99,11 @@ class Tracker:
         error_m, none = self._error_m(old, photo[new]), np.zeros(len(old))
         movement = Movement(self._longer(old, new), error_m, 0j * none, none, 1 + none)
         # The steps and the miss rate are learnt together: too few misses would lengthen the steps.
-        for times, freedoms in ((_COARSE, _FREEDOMS[1:2]), (_FINE, _FREEDOMS)):
+        for times, freedoms in (
+            (_COARSE, _FREEDOMS[1:2]),
+            (_COARSE, _FREEDOMS[1:2]),
+            (_FINE, _FREEDOMS),
+        ):
             levels = _levels(self.step_m, times, freedoms)
             levels, found, some = sampled(self._scene(), meetings, movement, levels)
             self.step_m = float(

@@ -44,8 +44,8 @@ class Side:
         self.pivot_m = sums(meeting, deep * xy_m) / np.bincount(meeting, deep)
         """Where the two views overlap most surely."""
         order = np.lexsort((squared(xy_m - self.pivot_m[meeting]), meeting))
-        self.rows, self.xy_m, self._exposure = joined[order], xy_m[order], exposure[order]
-        self._false, self._matters = scene.false[self.rows], matters[meeting]
+        self.rows, self.xy_m, self.exposure = joined[order], xy_m[order], exposure[order]
+        self._false, self.matters = scene.false[self.rows], matters[meeting]
 
     def of(self, meetings: Array, most: int | None = None) -> tuple[Array, Array]:
         """A copy of each of these meetings' entries: whose copy it is, and of which entry."""
@@ -53,8 +53,8 @@ class Side:
 
     def alone(self, entries: Array, spread_m: Array, shift_m: Array) -> Array:
         """The weight of having no partner."""
-        unseen = self._exposure[entries].unseen(spread_m, shift_m) + self._false[entries]
-        return np.where(self._matters[entries], unseen, 1)
+        unseen = self.exposure[entries].unseen(spread_m, shift_m) + self._false[entries]
+        return np.where(self.matters[entries], unseen, 1)
 
 
 class Batch:
