@@ -1,10 +1,17 @@
-"""The paper's table 2, on species left out of training, at a size that one core can afford."""
+"""UniReID at a size for one core, scored on species that it never saw. Give a folder for it.
 
+It trains only on sets whose licences allow shipped weights. Each set's model is saved under the
+set's name, for `identifying.py accuracy FOLDER`.
+"""
+
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import torch
 from common import IDENTITIES, data, machine
+from identities import reported
 
 from skyfauna.events import QUIET
 from skyfauna.identify.backbone import Backbone
@@ -13,49 +20,50 @@ from skyfauna.identify.unireid import Design, UniReid
 from skyfauna.species import clues_in_table
 from skyfauna.teach.unireid.trainer import Activations, Recipe, UniReidLearner
 
-SIDE_PX, LAYERS = 112, 2
-RECIPE = Recipe(steps=100, batch=16, views=2)
-GROUPS = ("cattle-overhead", "cattle-faces"), ("zebra", "koi", "nyala")
+BACKBONE, SIDE_PX, LAYERS = "dinov2", 154, 2
+RECIPE = Recipe(batch=32, views=2)
+SCORED_BY = {"zebra": [name for name in IDENTITIES if name != "zebra"], "koi": ["zebra"]}
 VARIANTS = {
-    "frozen backbone": ("none", False),
-    "static prompts": ("static", False),
-    "adaptive prompts": ("adaptive", False),
-    "full model": ("adaptive", True),
+    # prompts, attention, trained
+    "frozen backbone": ("none", False, False),
+    "full model, untrained": ("adaptive", True, False),
+    "full model": ("adaptive", True, True),
 }
 
 
 def herd_of(name: str) -> Herd:
     """Only the pictures that the protocol uses, so that each is encoded once."""
-    first, last = Herd(IDENTITIES[name], read_gallery(data("identities", name))).halves()
+    first, last = reported(name).gallery, reported(name).queries
     return Herd(first.species, {k: own + last.pictures[k] for k, own in first.pictures.items()})
 
 
-def main() -> None:
-    herds = {name: herd_of(name) for name in IDENTITIES}
+def main(folder: Path) -> None:
     clues = {species: clues_in_table(species) for species in IDENTITIES.values()}
-    backbone, activations = Backbone("clip", SIDE_PX, QUIET), Activations()
+    backbone, activations = Backbone(BACKBONE, SIDE_PX, QUIET), Activations()
     norms = backbone.norms(backbone.depth - LAYERS)
     published = [{k: v.clone() for k, v in norm.state_dict().items()} for norm in norms]
-    print(machine())
-    for variant, (prompts, attention) in VARIANTS.items():
-        start, figures = time.monotonic(), {}
-        for seen, unseen in (GROUPS, GROUPS[::-1]):
+    for variant, (prompts, attention, trained) in VARIANTS.items():
+        start, figures = time.process_time(), {}
+        for seen, unseen in SCORED_BY.items():
             for norm, weights in zip(norms, published, strict=True):
                 norm.load_state_dict(weights)
             torch.manual_seed(0)
-            network = UniReid(Design("clip", SIDE_PX, LAYERS, prompts, attention), backbone)
-            learner = UniReidLearner(
-                network, [herds[name] for name in seen], clues, RECIPE, 0, activations
-            )
-            losses = [learner.advance() for _ in range(learner.total * (prompts != "none"))]
-            if losses:
-                print(f"  loss {np.mean(losses[:20]):.3f} to {np.mean(losses[-20:]):.3f}")
-            figures |= {name: learner.figures(herds[name]) for name in unseen}
-        table = 100 * np.array([[figures[name][k] for k in ("cmc1", "map")] for name in herds])
-        cells = [f"{name} {a:.1f} / {b:.1f}" for name, (a, b) in zip(herds, table, strict=True)]
-        mean = "mean {:.1f} / {:.1f}".format(*table.mean(0))
-        print(variant, *cells, mean, f"{time.monotonic() - start:.0f} s", sep=" | ", flush=True)
+            network = UniReid(Design(BACKBONE, SIDE_PX, LAYERS, prompts, attention), backbone)
+            herd = Herd(IDENTITIES[seen], read_gallery(data("identities", seen)))
+            learner = UniReidLearner(network, [herd], clues, RECIPE, 0, activations)
+            if losses := [learner.advance() for _ in range(learner.total * trained)]:
+                first, last = np.mean(losses[:20]), np.mean(losses[-20:])
+                print(f"  {seen}: {len(losses)} steps, loss {first:.3f} to {last:.3f}")
+                for name in unseen:
+                    (folder / name).mkdir(parents=True, exist_ok=True)
+                    learner.write(folder / name)
+            figures |= {name: learner.figures(herd_of(name)) for name in unseen}
+        table = 100 * np.array([[figures[name][k] for k in ("cmc1", "map")] for name in IDENTITIES])
+        cells = [f"{k} {a:.1f} / {b:.1f}" for k, (a, b) in zip(IDENTITIES, table, strict=True)]
+        mean, took = "mean {:.1f} / {:.1f}".format(*table.mean(0)), time.process_time() - start
+        print(variant, *cells, mean, f"{took:.0f} s of CPU", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    print(machine())
+    main(Path(sys.argv[1]))

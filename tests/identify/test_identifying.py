@@ -1,15 +1,24 @@
 import json
 import shutil
+from contextlib import closing
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from helpers import Heard, labels_of, portraits
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.identify import gallery as galleries
-from skyfauna.identify.portraits import Herd, read_gallery
+from skyfauna.identify import adaptation, comparison
+from skyfauna.identify.body import Body
+from skyfauna.identify.heading import Heading
+from skyfauna.identify.index import Profiles
+from skyfauna.identify.patterns import best_matches
+from skyfauna.identify.portraits import Herd, read_gallery, read_portrait
+from skyfauna.identify.ranking import Weights
+from skyfauna.identify.texture import GRAINS, Textures, descriptors_of
 from skyfauna.settings import IdentifySettings
 
 
@@ -57,11 +66,96 @@ def test_an_answer_depends_on_no_other_query_and_a_bad_one_gets_no_answer(herd, 
 
 
 def test_a_short_list_finds_what_comparing_everything_does(herd, tmp_path, monkeypatch):
-    monkeypatch.setattr(galleries, "_LARGE", 0)
-    monkeypatch.setattr(galleries, "_BY_VOTES", 3)
-    monkeypatch.setattr(galleries, "_BY_LOOK", 0)
-    rows = firsts(api.identify(herd / "known", herd / "asked", tmp_path / "m.csv").output)
-    assert rows["individual"][:3].tolist() == ["000", "003", "005"]
+    monkeypatch.setattr(comparison, "_LARGE", 0)
+    monkeypatch.setattr(comparison, "_BY_VOTES", 3)
+    monkeypatch.setattr(comparison, "_BY_LOOK", 0)
+    known = shutil.copytree(herd / "known", tmp_path / "known", ignore=shutil.ignore_patterns(".*"))
+    for name in "first.csv", "later.csv":
+        rows = firsts(api.identify(known, herd / "asked", tmp_path / name).output)
+        assert rows["individual"][:3].tolist() == ["000", "003", "005"]
+    assert table(tmp_path / "first.csv").equals(table(tmp_path / "later.csv"))
+
+
+def test_what_is_learnt_stays_with_the_catalogue_until_it_changes(herd, tmp_path, monkeypatch):
+    runs, known, query = [], tmp_path / "known", herd / "asked" / "000"
+    for name in "000", "001":
+        shutil.copytree(herd / "known" / name, known / name)
+    trials = comparison.Comparison.trials
+    monkeypatch.setattr(comparison.Comparison, "trials", lambda *a: runs.append(1) or trials(*a))
+
+    def scores(folder, reporter=None):
+        api.identify(folder, query, tmp_path / "m.csv", reporter=reporter or Heard())
+        return table(tmp_path / "m.csv")["score"].tolist()
+
+    first, moved = scores(known), known.rename(tmp_path / "moved")
+    assert scores(moved) == first and len(runs) == 1
+    kept = moved / adaptation.KEPT
+    kept.write_bytes(kept.read_bytes().replace(b"weights", b"weighty"))
+    assert scores(moved) == first and len(runs) == 2
+    (moved / "000" / "1.jpg").rename(moved / "001" / "!.jpg")  # the same order, with another owner
+    kept.rename(tmp_path / "old")
+    kept.mkdir()
+    assert scores(moved, heard := Heard()) != first and "adapt" in heard.warnings[0]
+    kept.rmdir()
+    (tmp_path / "old").rename(kept)
+    assert scores(moved) != first and len(runs) == 4
+
+
+def oval(turn_deg, seed=0):
+    """A body with soft blotches, turned clockwise."""
+    coat = cv2.GaussianBlur(np.random.default_rng(seed).normal(size=(208, 208)), (0, 0), 6)
+    y, x = np.indices(coat.shape) - 103.5
+    inside = 1 - np.hypot(x / 100, y / 55)
+    turn = cv2.getRotationMatrix2D((103.5, 103.5), -turn_deg, 1)
+    grey, mask = (
+        cv2.warpAffine(one, turn, coat.shape, borderValue=edge)
+        for one, edge in ((np.where(inside > 0, 128 + 600 * coat, 0), 0), (inside, -1))
+    )
+    return Body(grey.clip(0, 255).astype(np.uint8), cv2.resize(mask, (13, 13)).astype("f"))
+
+
+@pytest.mark.parametrize("turn_deg", [25, 70, 130, 215, 300])
+@pytest.mark.parametrize("grain", GRAINS)
+def test_texture_finds_a_body_once_its_axis_is_level(turn_deg, grain):
+    query = oval(turn_deg, seed=2)
+    found_deg = np.angle(query.axis, deg=True) / 2
+    assert (found_deg - turn_deg + 90) % 180 == pytest.approx(90, abs=3)
+    textures, rows = Textures([oval(0, n) for n in range(5)], [0] * 5, grain), np.arange(5)
+    fits = textures.fits(query, [-found_deg, 180 - found_deg], rows, rows)
+    assert fits[2] > 3 * np.delete(fits, 2).max()
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (8, 320), (320, 9)])
+def test_blank_slivers_have_finite_features(shape):
+    with closing(Profiles("cpu", None, Heard())) as profiles:
+        profile = profiles.of(np.zeros((*shape, 3), np.uint8))
+    assert all(np.isfinite(one).all() for one in profile.arrays().values())
+    assert np.isfinite(descriptors_of(profile.body, GRAINS[0], 50, 30)).all()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_best_matches_are_the_greatest_products(dtype, monkeypatch):
+    monkeypatch.setattr("skyfauna.identify.patterns.runtime", lambda _: (None, dtype))
+    rng = np.random.default_rng(0)
+    known, own = rng.integers(-4, 5, (6, 3, 8)) / 4, rng.integers(-4, 5, (20, 8)) / 4
+    best = best_matches([*torch.tensor(known)], torch.tensor(own))
+    assert np.array_equal(best, (known @ own.T).max(1).clip(0))
+
+
+def test_a_cue_counts_as_far_as_it_knows_the_gallerys_own_pictures():
+    rng, names = np.random.default_rng(0), [*comparison.KEYPOINTS, *comparison.TEXTURES, "look"]
+    trials = [(pd.DataFrame(rng.random((20, 5)), columns=names), who) for who in range(20)]
+    for cues, who in trials:
+        cues.loc[who, "fine"] += 2
+    weights = Weights.learnt(trials, names).of_cue
+    assert weights.pop("fine") > 3 * max(weights.values())
+
+
+def test_animals_from_above_are_levelled(herd):
+    known = Herd("", read_gallery(herd / "known"))
+    with closing(Profiles("cpu", None, Heard())) as profiles:
+        gallery = [profiles.of(read_portrait(file)) for file in known.files]
+    assert not Heading(gallery, known.names).is_upright
 
 
 def test_the_catalogue_grows_by_what_a_spreadsheet_confirmed(herd, tmp_path):
@@ -137,5 +231,7 @@ def test_real_zebras_are_told_apart(data, tmp_path):
             (tmp_path / part / name).mkdir(parents=True)
             for file in files[: 2 if part == "known" else 1]:
                 shutil.copy(file, tmp_path / part / name)
+    sideways = next((tmp_path / "asked").glob("*/*"))
+    cv2.imwrite(str(sideways), np.rot90(cv2.imread(str(sideways))))
     rows = firsts(api.identify(tmp_path / "known", tmp_path / "asked", tmp_path / "m.csv").output)
     assert np.array_equal(rows["individual"], [*first])

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import open_clip
@@ -14,7 +15,10 @@ from skyfauna.describing import clues_of
 from skyfauna.errors import UserError
 from skyfauna.evaluate.ranking import ranking_figures
 from skyfauna.events import QUIET
+from skyfauna.hub import fetch
+from skyfauna.identify.adaptation import KEPT
 from skyfauna.identify.backbone import Backbone
+from skyfauna.identify.embedding import Dino
 from skyfauna.identify.portraits import read_herds
 from skyfauna.identify.unireid import Design, Guided, UniReid
 from skyfauna.settings import ClueSettings, IdentifySettings, TrainSettings
@@ -44,8 +48,24 @@ def tiny_clip(tmp_path_factory):
     return str(folder)
 
 
+@pytest.fixture
+def fp32(monkeypatch):
+    monkeypatch.setattr("skyfauna.identify.unireid.runtime", lambda _: (None, torch.float32))
+
+
+def test_without_prompts_the_network_is_dinov2s_own(tiny_clip, fp32, monkeypatch):
+    folders = {"clip": Path(tiny_clip), "dinov2": fetch("dinov2", QUIET)}
+    monkeypatch.setattr("skyfauna.identify.backbone.fetch", lambda name, _: folders[name])
+    network = UniReid(Design("dinov2", 56, 2, "none", False), Backbone("dinov2", 56, QUIET))
+    pictures = [one[:56, :56] for one in PICTURES]
+    with torch.no_grad():
+        ours = network(network.early(pictures), network.prompts(pictures[:3]), [])[:, 0]
+    theirs = Dino("cpu", QUIET).tokens(np.stack(pictures))[0]
+    assert torch.cosine_similarity(ours, torch.from_numpy(theirs)).min() > 0.99
+
+
 @pytest.mark.parametrize("name", ["siglip", "tiny"])
-def test_without_prompts_the_network_is_open_clips_own(name, tiny_clip):
+def test_without_prompts_the_network_is_open_clips_own(name, tiny_clip, fp32):
     backbone = Backbone(tiny_clip if name == "tiny" else name, 64, QUIET)
     network = UniReid(Design(name, 64, 2, "none", False), backbone)
     with torch.no_grad():
@@ -57,7 +77,7 @@ def test_without_prompts_the_network_is_open_clips_own(name, tiny_clip):
     assert long - short == 4
 
 
-def test_the_triplet_and_each_clue_guide_the_features_and_only_norms_of_clip_learn(tiny_clip):
+def test_the_triplet_and_each_clue_guide_the_features_and_only_norms_of_clip_learn(tiny_clip, fp32):
     network = UniReid(Design(tiny_clip, 64), Backbone(tiny_clip, 64, QUIET)).eval()
     assert network.prompts(PICTURES[:3]).shape == (3, 20, 64)
     assert all("ln_" in name and "visual" in name for name in network.learning() if "clip" in name)
@@ -87,6 +107,8 @@ def test_training_learns_resumes_and_serves_identify(layers, tiny_clip, tmp_path
         asked = portraits(tmp_path / "asked", [2], 1, seed=1)
         api.identify(cattle, asked, tmp_path / "m.csv", guided)
         assert pd.read_csv(tmp_path / "m.csv")["individual"][0] == 2
+        *weights, _ = load_file(cattle / KEPT)["weights"]
+        assert len(weights) == 7  # it joins the six usual cues
 
 
 def test_wildlife_71_names_and_folders_of_individuals_are_both_read(tmp_path):

@@ -1,6 +1,7 @@
-"""An open_clip model as UniReID needs it: layer by layer, and text token by token."""
+"""A vision transformer layer by layer, and a text encoder token by token, for UniReID."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,47 +12,76 @@ from torch import Tensor, nn
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
-from skyfauna.hub import check_inert, fetch
+from skyfauna.hub import check_inert, fetch, load_pretrained
 
-NAMED = "clip", "siglip"
+NAMED = "clip", "siglip", "dinov2"
 _FILES = "open_clip_config.json", "open_clip_model.safetensors"
 
 
+@dataclass(frozen=True)
+class _Tower:
+    """The parts of a vision transformer, which each library names in its own way."""
+
+    embed: Callable[[Tensor], Tensor]
+    blocks: Sequence[nn.Module]
+    last_norm: nn.LayerNorm
+    leading: int = 1
+    pool: Callable[[Tensor], Tensor] = lambda tokens: tokens[:, 0]
+
+
+def _tower(visual: Any) -> _Tower:
+    if hasattr(visual, "embeddings"):  # transformers
+        return _Tower(visual.embeddings, [*visual.encoder.layer], visual.layernorm)
+    if hasattr(visual, "trunk"):  # timm
+        trunk = visual.trunk
+        return _Tower(
+            lambda values: trunk.norm_pre(trunk._pos_embed(trunk.patch_embed(values))),
+            [*trunk.blocks],
+            trunk.norm,
+            trunk.num_prefix_tokens,
+            trunk.pool,
+        )
+    return _Tower(visual._embeds, [*visual.transformer.resblocks], visual.ln_post)
+
+
 class Backbone(nn.Module):
-    """OpenAI's CLIP has a class token. SigLIP has none, and pools by attention."""
+    """An open_clip model. DINOv2 reads no text, so it takes the place of CLIP's vision half."""
 
     def __init__(self, name: str, side_px: int, reporter: Reporter) -> None:
         super().__init__()
-        folder = fetch(name, reporter) if name in NAMED else Path(name)
+        reader = "clip" if name == "dinov2" else name
+        folder = fetch(reader, reporter) if name in NAMED else Path(name)
         if not all((folder / file).is_file() for file in _FILES):
             raise UserError(
-                f"The backbone {name} is not {' or '.join(NAMED)}, or a folder with "
+                f"The backbone {name} is not {', '.join(NAMED)}, or a folder with "
                 f"{' and '.join(_FILES)}."
             )
         check_inert(folder)
         try:
             self.clip = open_clip.create_model(f"local-dir:{folder}", force_image_size=side_px)
             self._tokenizer = open_clip.get_tokenizer(f"local-dir:{folder}")
-            visual = self.clip.requires_grad_(False).eval().visual
-            self._timm: Any = [visual.trunk] if hasattr(visual, "trunk") else None
-            self._blocks = list(visual.trunk.blocks if self._timm else visual.transformer.resblocks)
+            statistics = self.clip.visual.preprocess_cfg
+            if name == "dinov2":
+                from transformers import Dinov2Model
+
+                self.clip.visual = load_pretrained(fetch(name, reporter), Dinov2Model)
+                statistics = {"mean": open_clip.constants.IMAGENET_MEAN}
+                statistics["std"] = open_clip.constants.IMAGENET_STD
+            self._tower = _tower(self.clip.requires_grad_(False).eval().visual)
         except (OSError, ValueError, RuntimeError, AttributeError, SafetensorError) as error:
             raise UserError(f"{folder} is not an open_clip vision transformer: {error}") from error
-        self.depth, self.side_px = len(self._blocks), side_px
-        self.width: int = self._last_norm.weight.shape[0]
-        self.leading = visual.trunk.num_prefix_tokens if self._timm else 1
+        self.depth, self.side_px = len(self._tower.blocks), side_px
+        self.width: int = self._tower.last_norm.weight.shape[0]
+        self.leading = self._tower.leading
         """Tokens before the patches."""
         for statistic in ("mean", "std"):
-            values = 255 * torch.tensor(visual.preprocess_cfg[statistic])[:, None, None]
+            values = 255 * torch.tensor(statistics[statistic])[:, None, None]
             self.register_buffer(statistic, values, persistent=False)
-
-    @property
-    def _last_norm(self) -> Any:
-        return self._timm[0].norm if self._timm else self.clip.visual.ln_post
 
     def norms(self, first: int) -> list[nn.Module]:
         """The normalisation layers from a layer on."""
-        parts = [self.clip.visual] if first == 0 else [*self._blocks[first:], self._last_norm]
+        tower = self._tower
+        parts = [self.clip.visual] if first == 0 else [*tower.blocks[first:], tower.last_norm]
         return [one for part in parts for one in part.modules() if isinstance(one, nn.LayerNorm)]
 
     def values(self, rgb: Tensor) -> Tensor:
@@ -61,25 +91,21 @@ class Backbone(nn.Module):
 
     def tokens(self, rgb: Tensor, layers: int) -> Tensor:
         """The input of the layer that follows the first few."""
-        if self._timm:
-            trunk = self._timm[0]
-            tokens = trunk.norm_pre(trunk._pos_embed(trunk.patch_embed(self.values(rgb))))
-        else:
-            tokens = self.clip.visual._embeds(self.values(rgb))
-        for block in self._blocks[:layers]:
+        tokens = self._tower.embed(self.values(rgb))
+        for block in self._tower.blocks[:layers]:
             tokens = block(tokens)
         return tokens
 
     def finish(self, tokens: Tensor, prompts: Tensor) -> Tensor:
         """The last layers, one for each row of prompts, whose own outputs are dropped (eq. 2)."""
-        count = tokens.shape[1]
-        for block, own in zip(self._blocks[self.depth - len(prompts) :], prompts, strict=True):
+        count, blocks = tokens.shape[1], self._tower.blocks[self.depth - len(prompts) :]
+        for block, own in zip(blocks, prompts, strict=True):
             # Attention takes no account of order, so the prompts may as well come last.
             tokens = block(torch.cat([tokens, own.expand(len(tokens), -1, -1)], 1))[:, :count]
-        return self._last_norm(tokens)
+        return self._tower.last_norm(tokens)
 
     def pooled(self, tokens: Tensor) -> Tensor:
-        return self._timm[0].pool(tokens) if self._timm else tokens[:, 0]
+        return self._tower.pool(tokens)
 
     @torch.no_grad()
     def read(self, phrases: Sequence[str]) -> list[Tensor]:

@@ -12,7 +12,7 @@ from skyfauna.geometry import Array
 from skyfauna.hub import fetch, load_pretrained, runtime
 from skyfauna.identify.keypoints import with_area
 
-_PATCH_PX, _LAYERS, _MIDDLE = 14, (3, 6, 9, 12), 0.3
+PATCH_PX, _LAYERS, _MIDDLE = 14, (3, 6, 9, 12), 0.3
 _MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
 _SHRINKAGE = 1.0
 
@@ -31,10 +31,10 @@ class Dino:
         folder = fetch("dinov2", self._reporter)
         from transformers import Dinov2Model
 
-        return load_pretrained(folder, Dinov2Model).to(runtime(self._device)[0])
+        return load_pretrained(folder, Dinov2Model).to(*runtime(self._device))
 
     def __call__(self, pictures: Sequence[Array]) -> Array:
-        sized = [with_area(one, self._side_px, step_px=_PATCH_PX) for one in pictures]
+        sized = [with_area(one, self._side_px, step_px=PATCH_PX) for one in pictures]
         vectors: dict[int, Array] = {}
         for shape in {one.shape for one in sized}:
             rows = [n for n, one in enumerate(sized) if one.shape == shape]
@@ -42,18 +42,24 @@ class Dino:
         return np.stack([vectors[n] for n in range(len(sized))])
 
     def _parts(self, rgb: Array) -> Array:
+        whole, patches = self.tokens(rgb)
+        grid = np.array(patches.shape[2:4])
+        outward = ((np.indices(grid).T + 0.5 - grid / 2).T ** 2).sum(0) / grid.prod()
+        weights = np.exp(-outward / (2 * _MIDDLE**2))
+        middles = np.einsum("plyxc,yx->plc", patches, weights / weights.sum())
+        return np.hstack([whole[:, None], middles]).astype(np.float32)
+
+    def tokens(self, rgb: Array) -> tuple[Array, Array]:
+        """The last class token of each picture, and (picture, depth, row, column, channel)."""
         model = self._model
         import torch
 
         values = torch.from_numpy((rgb - _MEAN) / _SPREAD).permute(0, 3, 1, 2)
-        grid = np.array(rgb.shape[1:3]) // _PATCH_PX
-        outward = ((np.indices(grid).T + 0.5 - grid / 2).T ** 2).sum(0).ravel() / grid.prod()
-        weights = np.exp(-outward / (2 * _MIDDLE**2))
         with torch.inference_mode():
             states = model(values.to(model.device, model.dtype), output_hidden_states=True)
-            tokens = [model.layernorm(states.hidden_states[n]).cpu().numpy() for n in _LAYERS]
-        middles = [weights @ layer[:, 1:] / weights.sum() for layer in tokens]
-        return np.stack([tokens[-1][:, 0], *middles], 1).astype(np.float32)
+            layers = torch.stack([model.layernorm(states.hidden_states[n]) for n in _LAYERS], 1)
+        tokens, grid = layers.float().cpu().numpy(), np.array(rgb.shape[1:3]) // PATCH_PX
+        return tokens[:, -1, 0], tokens[:, :, 1:].reshape(len(rgb), len(_LAYERS), *grid, -1)
 
 
 class Metric:

@@ -9,7 +9,6 @@ import numpy as np
 from skyfauna.geometry import Array
 from skyfauna.imagery.pixels import resized
 
-_CHANNELS, _WHITENING, _SAMPLE = 48, 0.35, 20_000
 _SLACK, _STRETCH, _TURN, _LOG_ZOOM, _APART = 0.03, 0.35, 0.6, 0.8, 0.02
 
 
@@ -33,6 +32,18 @@ class Keypoints:
     """Complex (point, 2): its place, and its size and direction, in sides of the picture."""
     descriptors: Array
     """(point, 128) of uint8."""
+
+    @staticmethod
+    def arrays(scales: "Sequence[Keypoints]") -> dict[str, Array]:
+        frames = {f"frames {n}": one.frames.view(np.float32) for n, one in enumerate(scales)}
+        return frames | {f"descriptors {n}": one.descriptors for n, one in enumerate(scales)}
+
+    @classmethod
+    def of(cls, arrays: dict[str, Array]) -> "list[Keypoints]":
+        return [
+            cls(arrays[f"frames {n}"].view(np.complex64), arrays[f"descriptors {n}"])
+            for n in range(sum(name.startswith("frames") for name in arrays))
+        ]
 
 
 def with_area(rgb: Array, side_px: int, step_px: int = 1) -> Array:
@@ -62,18 +73,18 @@ def keypoints_of(rgb: Array, scale: Scale) -> Keypoints:
 
 
 class Whitening:
-    """RootSIFT, with what is common on this species' coats played down."""
+    """Roots of histograms, as in RootSIFT, with what is common on the species played down."""
 
-    def __init__(self, examples: Sequence[Keypoints]) -> None:
-        step = max(sum(len(one.frames) for one in examples) // _SAMPLE, 1)
-        rows = _root(np.vstack([one.descriptors[::step] for one in examples]))
+    def __init__(self, examples: Array, channels: int, power: float) -> None:
+        """From descriptors. A power of 0.5 whitens in full."""
+        rows = _root(examples)
         self._mean = rows.sum(0) / max(len(rows), 1)
         rows = rows - self._mean
         variances, axes = np.linalg.eigh(rows.T @ rows / max(len(rows), 1))
-        self._axes = axes[:, -_CHANNELS:] / variances[-_CHANNELS:].clip(1e-5) ** _WHITENING
+        self._axes = axes[:, -channels:] / variances[-channels:].clip(1e-5) ** power
 
-    def __call__(self, points: Keypoints) -> Array:
-        rows = (_root(points.descriptors) - self._mean) @ self._axes
+    def __call__(self, descriptors: Array) -> Array:
+        rows = (_root(descriptors) - self._mean) @ self._axes
         return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)
 
 

@@ -8,50 +8,79 @@ import torch
 from torch import Tensor
 
 from skyfauna.geometry import Array
+from skyfauna.hub import runtime
 from skyfauna.identify.keypoints import Keypoints, Whitening, agreement
 
 _VERIFIED = 40
+_CHANNELS, _WHITENING, _SAMPLE = 48, 0.35, 20_000
 _CELL_POINTS, _CELLS_SEARCHED, _VOTES, _VOTERS = 3000, 2, 8, 100
 _USUAL_CHANCE_MATCH, _FEW_PICTURES = 0.58, 6
 
 
+def best_matches(known: Sequence[Tensor], own: Tensor) -> Array:
+    """(picture, own point): the greatest product with any of that picture's points, or zero."""
+    own = own.to(runtime("cpu")[1]).T
+    # Positive floats sort as their bits do, and the greatest of integers is found much sooner.
+    bits = torch.int16 if own.itemsize == 2 else torch.int32
+    best = torch.stack([(one.to(own.dtype) @ own).view(bits).amax(0) for one in known])
+    return best.view(own.dtype).float().clip(0).numpy()
+
+
 class Patterns:
-    def __init__(self, pictures: Sequence[Keypoints]) -> None:
-        self._frames, self._whiten = [one.frames for one in pictures], Whitening(pictures)
-        shape = len(pictures), max(*map(len, self._frames), 1), self._whiten(pictures[0]).shape[1]
-        self._descriptors = torch.zeros(shape, dtype=torch.float16)
-        for row, one in zip(self._descriptors.numpy(), pictures, strict=True):
-            row[: len(one.frames)] = self._whiten(one)
+    def __init__(self, pictures: Sequence[Keypoints], cells: Array | None = None) -> None:
+        self._frames, self._cells = [one.frames for one in pictures], cells
+        step = max(sum(map(len, self._frames)) // _SAMPLE, 1)
+        examples = np.vstack([one.descriptors[::step] for one in pictures])
+        self._whiten = Whitening(examples, _CHANNELS, _WHITENING)
+        shape = len(pictures), max(*map(len, self._frames), 1), _CHANNELS
+        self._descriptors = torch.zeros(shape, dtype=torch.bfloat16)
+        for row, one in zip(self._descriptors, pictures, strict=True):
+            row[: len(one.frames)] = self._whitened(one)
+
+    def _whitened(self, points: Keypoints) -> Tensor:
+        return torch.from_numpy(self._whiten(points.descriptors))
 
     def fits(self, query: Keypoints, rows: Array) -> Array:
         """For each of these pictures. Zero where the matches are too weak to be worth verifying."""
-        own, known = torch.from_numpy(self._whiten(query)), self._descriptors[rows].float()
-        best = torch.cat([(part @ own.T).amax(1) for part in known.split(4)]).numpy()
+        own, known = self._whitened(query), self._descriptors[rows]
+        best = best_matches(known.unbind(), own)
         weights, fits = (best - _by_chance(best)).clip(0), np.zeros(len(rows))
         for place in np.argsort(-weights.sum(1), kind="stable")[:_VERIFIED]:
             if len(theirs := self._frames[rows[place]]):
-                partner = (own @ known[place, : len(theirs)].T).numpy().argmax(1)
+                partner = (own @ known[place, : len(theirs)].float().T).numpy().argmax(1)
                 fits[place] = agreement(query.frames, theirs, partner, weights[place])
         return fits
 
     @cached_property
-    def _cells(self) -> tuple[Tensor, Sequence[Tensor]] | None:
-        """An inverted file, so that a keypoint meets some thousands of the gallery's millions."""
-        points = self._descriptors.flatten(0, 1)
-        if len(real := points.any(1).nonzero()[:, 0]):
-            centres = points[real[::_CELL_POINTS]].float()
-            nearest = ((points[part].float() @ centres.T).numpy() for part in real.split(512))
-            cell = np.concatenate([part.argmax(1) for part in nearest])
-            sizes = np.bincount(cell, minlength=len(centres)).tolist()
-            return centres, real[np.argsort(cell, kind="stable")].split(sizes)
-        return None
+    def _real(self) -> tuple[Tensor, Tensor]:
+        """The rows of all points that are not padding, and some of those points as centres."""
+        sizes = torch.tensor([*map(len, self._frames)])
+        rows = (torch.arange(self._descriptors.shape[1]) < sizes[:, None]).flatten().nonzero()[:, 0]
+        return rows, self._descriptors.flatten(0, 1)[rows[::_CELL_POINTS]].float()
+
+    @property
+    def cells(self) -> Array:
+        """Each point's nearest centre, so that a query's meets some thousands of the millions."""
+        if self._cells is None:
+            (rows, centres), points = self._real, self._descriptors.flatten(0, 1)
+            self._cells = np.zeros(len(rows), np.int16)
+            for start in range(0, len(rows), 512):
+                products = points[rows[start : start + 512]].float() @ centres.T
+                self._cells[start : start + 512] = products.numpy().argmax(1)
+        return self._cells
+
+    @cached_property
+    def _members(self) -> Sequence[Tensor]:
+        rows, centres = self._real
+        sizes = np.bincount(self.cells, minlength=len(centres)).tolist()
+        return rows[np.argsort(self.cells, kind="stable")].split(sizes)
 
     def votes(self, query: Keypoints) -> Array:
         """A quick, rough fit to every picture: the best keypoints vote for their nearest few."""
         pictures, most, _ = self._descriptors.shape
         votes, points = torch.zeros(pictures), self._descriptors.flatten(0, 1)
-        if self._cells:
-            (centres, members), own = self._cells, torch.from_numpy(self._whiten(query)[:_VOTERS])
+        if len(centres := self._real[1]):
+            members, own = self._members, self._whitened(query)[:_VOTERS]
             cells = (own @ centres.T).topk(min(_CELLS_SEARCHED, len(centres)))[1]
             for point, near in zip(own, cells.tolist(), strict=True):
                 if len(rows := torch.cat([members[cell] for cell in near])) > _VOTES:

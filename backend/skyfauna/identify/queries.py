@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,13 +14,15 @@ from skyfauna.describing import clues_of
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Findings, Reporter, some, track
 from skyfauna.files import Location, existing, relative
-from skyfauna.hub import registry
-from skyfauna.identify.embedding import Dino, Embed
+from skyfauna.geometry import Array
+from skyfauna.identify.adaptation import adapted
+from skyfauna.identify.comparison import Comparison
+from skyfauna.identify.embedding import Embed
 from skyfauna.identify.guiding import guided
-from skyfauna.identify.index import MOST_PICTURES, Index
+from skyfauna.identify.index import MOST_PICTURES, Profiles
 from skyfauna.identify.matches import NEW, UNSURE, confirmed_in, with_confirmed
 from skyfauna.identify.portraits import PORTRAIT_PX, Herd, read_gallery, read_portrait
-from skyfauna.identify.ranking import Identifier
+from skyfauna.identify.ranking import Weights
 from skyfauna.imagery.finding import image_files
 from skyfauna.layers import schema
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source
@@ -29,6 +32,14 @@ from skyfauna.survey.opening import open_survey
 from skyfauna.survey.pictures import Sources, around
 
 _MARGIN = 0.05
+
+
+@dataclass(frozen=True)
+class _Known:
+    comparison: Comparison
+    weights: Weights
+    individuals: Array
+    files: list[str]
 
 
 def matches_of(
@@ -45,10 +56,11 @@ def matches_of(
             f"{output} holds confirmed matches for other queries, which would be lost: "
             f"{some([Path(picture).name for picture in lost])}. Choose another name."
         )
-    with closing(Index(*_embedding(herd, settings, reporter), reporter)) as index:
-        identifier, files = _identifier(herd, index, reporter)
+    unireid = unireid_for(herd, settings, reporter)
+    with closing(Profiles(settings.device, unireid, reporter)) as profiles:
+        known = _known(herd, gallery, profiles, reporter)
         rows = pd.concat(
-            _ranked(row, identifier, files, index, settings)
+            _ranked(row, known, profiles, settings)
             for _, row in track(asked.iterrows(), len(asked), "Identifying", reporter)
         ).reset_index(drop=True)
     return with_confirmed(rows, earlier)
@@ -103,23 +115,23 @@ def _cropped(source: Location, folder: Path, reporter: Reporter) -> list[dict[st
     return [rows[row] for row in found.index]
 
 
-def _embedding(herd: Herd, settings: IdentifySettings, reporter: Reporter) -> tuple[Embed, str]:
-    """And a text that changes whenever its vectors would."""
+def unireid_for(
+    herd: Herd, settings: IdentifySettings, reporter: Reporter
+) -> tuple[Embed, str] | None:
+    """Its embedding, and a text that changes whenever its vectors would."""
     if not settings.unireid or not herd.files:
-        return Dino(settings.device, reporter), registry()["dinov2"]["revision"]
+        return None
     clues = clues_of([settings.species], settings)[settings.species]
     drawn = settings.triplet or herd.triplet(np.random.default_rng(0))
     triplet = [read_portrait(str(file)) for file in drawn]
     return guided(settings.unireid, clues, triplet, settings.device, reporter)
 
 
-def _identifier(
-    herd: Herd, index: Index, reporter: Reporter
-) -> tuple[Identifier | None, list[str]]:
+def _known(herd: Herd, folder: Path, profiles: Profiles, reporter: Reporter) -> _Known | None:
     features, kept, bad = {}, [], []
     for file in track(herd.files, len(herd.files), "Indexing the gallery", reporter):
         try:
-            features[file] = index.features(read_portrait(file), 1)
+            features[file] = profiles.of(read_portrait(file))
         except ImageError as error:
             bad.append(str(error))
         kept.append(file in features)
@@ -130,16 +142,13 @@ def _identifier(
     if bad:
         reporter.warning(f"These gallery pictures are left out. {some(bad)}.")
     if not features:
-        return None, []
-    return Identifier([*features.values()], herd.names[kept], reporter), [*features]
+        return None
+    who, individuals = pd.factorize(herd.names[kept])
+    return _Known(*adapted([*features.values()], who, folder, reporter), individuals, [*features])
 
 
 def _ranked(
-    query: pd.Series,
-    identifier: Identifier | None,
-    files: list[str],
-    index: Index,
-    settings: IdentifySettings,
+    query: pd.Series, known: _Known | None, profiles: Profiles, settings: IdentifySettings
 ) -> pd.DataFrame:
     row = dict.fromkeys(["rank", "individual", "score", "answer", "new"]) | query.to_dict()
     if pd.notna(query["problem"]):
@@ -148,17 +157,16 @@ def _ranked(
         rgb = read_portrait(query["picture"])
     except ImageError as error:
         return pd.DataFrame([row | {"problem": error.cause}])
-    if not identifier:
+    if not known:
         return pd.DataFrame([row | {"answer": NEW, "new": 1.0}])
-    cues = identifier.cues(index.features(rgb, 4))
-    chances, new = cues.chances(settings.new_share)
-    best = np.argsort(-chances, kind="stable")[: settings.ranks]
-    names, scores = identifier.individuals[best], (1 - new) * chances[best]
-    answer = (
-        NEW if new > 0.5 else names[0] if scores[0] > 0.5 and cues.supports(best[0]) else UNSURE
-    )
+    evidence, weights = known.comparison.evidence(profiles.of(rgb)), known.weights
+    best = weights.chances(evidence.cues).nlargest(settings.ranks)
+    new = weights.new(evidence.cues, settings.new_share)
+    names, scores = known.individuals[best.index], (1 - new) * best.to_numpy()
+    named = scores[0] > 0.5 and weights.supports(evidence.cues, best.index[0])
+    answer = NEW if new > 0.5 else names[0] if named else UNSURE
     ranks = {"rank": np.arange(len(best)) + 1, "individual": names, "score": scores}
-    likest = [files[picture] for picture in cues.picture[best]]
+    likest = [known.files[picture] for picture in evidence.picture[best.index]]
     return pd.DataFrame(row | ranks | {"answer": answer, "new": new, "likest": likest})
 
 

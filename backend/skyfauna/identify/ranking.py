@@ -1,96 +1,80 @@
-"""From the evidence for each picture to the chance of each individual, or of a new one."""
+"""From the cues to the chance of each individual, or of a new one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
 
-from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array
-from skyfauna.identify.gallery import Features, Gallery
+from skyfauna.identify.comparison import KEYPOINTS, TEXTURES
 
-_PROBES, _PREFERENCE, _DECISIVE = 48, 4.0, 0.3
+# From `benchmarks/identifying.py tuning`.
+_WEIGHT, _SPREAD = 0.7, 0.3  # the prior of a cue's weight, in log odds per standard deviation
+_NOISE = 1.0  # standard deviations, below which a local match says little
+_CLEAR, _STEEPNESS = 0.75, 4.0  # the lead that a stranger seldom gets, and log odds per unit of it
 _RIVALS = 3
+_FAINT = {KEYPOINTS: 1.0, TEXTURES: 1e-3}  # a fit that is as good as none, in each one's own units
+
+
+def _standard(cues: pd.DataFrame) -> Array:
+    z = (cues - cues.mean()) / cues.std(ddof=0).clip(1e-6)
+    return np.where(cues.columns.isin(KEYPOINTS + TEXTURES), np.logaddexp(0, z - _NOISE), z)
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Fitted by benchmarks/identifying.py."""
+    """What a gallery's own pictures show about its species."""
 
-    pattern: float = 4.9
-    look: float = 0.6
-    steepness: float = 4.0
-    lead: float = 0.85
-    """The log of the best fit over its rivals', beyond which a stranger seldom gets."""
-
-
-@dataclass(frozen=True)
-class Cues:
-    """For each individual."""
-
-    fit: Array
-    rivals: float
-    """The usual fit of the runners-up."""
-    look: Array
-    """In standard deviations."""
-    picture: Array
-    """The one that is most like the query."""
+    of_cue: dict[str, float]
     decisive: float
-    """How often the gallery's own pictures clearly match their individual."""
+    """How often a known animal gives a clear match."""
 
-    def supports(self, individual: int) -> bool:
+    @classmethod
+    def learnt(cls, trials: Sequence[tuple[pd.DataFrame, int]], names: Sequence[str]) -> "Weights":
+        """Logistic regression, drawn towards a prior that favours the cues that are right alone."""
+        listed = [(cues[list(names)], who) for cues, who in trials if who in cues.index]
+        rows = [(_standard(cues), cues.index.get_loc(who)) for cues, who in listed]
+        right = sum(((z.argmax(0) == who) for z, who in rows), np.ones(len(names)))
+        prior = _WEIGHT * (right / right.max()) ** 2
+
+        def loss(weights: Array) -> float:
+            fit = sum(log_softmax(z @ weights)[who] for z, who in rows)
+            return ((weights - prior) ** 2).sum() / (2 * _SPREAD**2) - fit
+
+        best = minimize(loss, prior, bounds=[(0, None)] * len(names)).x
+        alone = cls(dict(zip(names, best.round(3).tolist(), strict=True)), 0)
+        clear = sum(
+            alone.lead(cues) > _CLEAR and alone.chances(cues).idxmax() == who
+            for cues, who in listed
+        )
+        return cls(alone.of_cue, float(clear + 2) / (len(trials) + 4))
+
+    def chances(self, cues: pd.DataFrame) -> pd.Series:
+        """Of each individual, if it is one of them."""
+        support = _standard(cues[[*self.of_cue]]) @ [*self.of_cue.values()]
+        return pd.Series(softmax(support), cues.index)
+
+    def _fit(self, cues: pd.DataFrame, kind: tuple[str, str]) -> tuple[pd.Series, float]:
+        """Each individual's, and the usual one of the runners-up."""
+        weights = np.array([self.of_cue[cue] for cue in kind]) + 0.01
+        fit = cues[list(kind)] @ (weights / weights.sum())
+        rivals = fit.nlargest(1 + _RIVALS).iloc[1:]
+        return fit, float(rivals.mean()) if len(rivals) else _FAINT[kind]
+
+    def lead(self, cues: pd.DataFrame) -> float:
+        """The log of the best fit over its rivals', as the mean for keypoints and textures."""
+        fits = ((*self._fit(cues, kind), faint) for kind, faint in _FAINT.items())
+        return float(np.mean([np.log((f.max() + c) / (rivals + c)) for f, rivals, c in fits]))
+
+    def new(self, cues: pd.DataFrame, new_share: float) -> float:
+        """No clear match speaks for a new animal only as far as clear matches are expected."""
+        known = 1 - self.decisive + self.decisive * np.exp(_STEEPNESS * (self.lead(cues) - _CLEAR))
+        return float(new_share / (new_share + (1 - new_share) * known))
+
+    def supports(self, cues: pd.DataFrame, individual: int) -> bool:
         """Among a handful, one is likeliest whatever the query shows. It must also fit."""
-        return bool(len(self.fit) > _RIVALS + 1 or self.fit[individual] > 2 * self.rivals + 1)
-
-    def chances(self, new_share: float, weights: Weights = Weights()) -> tuple[Array, float]:
-        """Of each individual if it is one of them, and of a new one.
-
-        No clear match speaks for a new animal only as far as clear matches are to be expected.
-        """
-        support = (
-            weights.pattern * np.log1p(self.fit / (self.rivals + 1)) + weights.look * self.look
-        )
-        lead = np.log((self.fit.max() + 1) / (self.rivals + 1))
-        known = (
-            1 - self.decisive + self.decisive * np.exp(weights.steepness * (lead - weights.lead))
-        )
-        return softmax(support), float(new_share / (new_share + (1 - new_share) * known))
-
-
-class Identifier:
-    """It tries the gallery's pictures against each other, to learn which scale of keypoints suits
-    the species and how far a match can be relied on. Queries teach it nothing."""
-
-    def __init__(self, features: Sequence[Features], names: Array, reporter: Reporter) -> None:
-        self._who, self.individuals = pd.factorize(names)
-        self._gallery = Gallery(features, self._who)
-        twice = np.flatnonzero(np.bincount(self._who)[self._who] > 1)
-        probes = (
-            twice[:: -(-len(twice) // _PROBES) or 1] if len(self.individuals) > 1 else twice[:0]
-        )
-        fits = np.zeros((2, len(probes), 2))
-        for n, row in track(enumerate(probes), len(probes), "Adapting to the gallery", reporter):
-            found = self._gallery.evidence(features[row], without=row)[:2]
-            own = self._who == self._who[row]
-            fits[:, n] = found[:, own].max(1), found[:, ~own].max(1)
-        merit = (np.log((fits[0] + 1) / (fits[1] + 1)) + (fits[0] > fits[1])).sum(0)
-        self._scales = expit(_PREFERENCE * (merit - merit[::-1]) / max(len(probes), _PROBES / 4))
-        own, others = fits @ self._scales
-        self._decisive = ((np.log((own + 1) / (others + 1)) > _DECISIVE).sum() + 2) / (len(own) + 4)
-
-    def cues(self, query: Features) -> Cues:
-        evidence = self._gallery.evidence(query)
-        pictures = pd.DataFrame({"fit": self._scales @ evidence[:2], "look": evidence[2]})
-        groups = pictures.assign(both=pictures["fit"] + pictures["look"]).groupby(self._who)
-        fit = groups["fit"].max().to_numpy()
-        look = (groups["look"].max() + groups["look"].mean()).to_numpy()
-        rivals = np.sort(fit)[::-1][1 : 1 + _RIVALS]
-        return Cues(
-            fit,
-            float(rivals.mean()) if len(rivals) else 1.0,
-            (look - look.mean()) / max(look.std(), 1e-6),
-            groups["both"].idxmax().to_numpy(),
-            self._decisive,
-        )
+        fit, rivals = self._fit(cues, KEYPOINTS)
+        return bool(len(fit) > _RIVALS + 1 or fit[individual] > 2 * rivals + 1)

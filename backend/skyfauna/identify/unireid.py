@@ -17,6 +17,7 @@ from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.files import within_limit
 from skyfauna.geometry import Array
+from skyfauna.hub import runtime
 from skyfauna.identify.backbone import Backbone
 
 DESIGN, WEIGHTS = "unireid.json", "unireid.safetensors"
@@ -70,6 +71,11 @@ class GuidedAttention(nn.Module):
             nn.MultiheadAttention(width, max(width // _HEAD_WIDTH, 1), batch_first=True)
             for _ in range(2)
         )
+        # The paper gives no initial values. These pass the patches on unchanged, so that training
+        # starts from their mean, and not from a random projection of it.
+        for attention in self.guided, self.own:
+            nn.init.eye_(attention.in_proj_weight[2 * width :])
+            nn.init.eye_(attention.out_proj.weight)
 
     def forward(self, patches: Tensor, phrases: Sequence[Tensor]) -> Tensor:
         """A feature for each (picture, phrase): equations 3 and 4, self-attention, max pooling."""
@@ -101,9 +107,14 @@ class UniReid(nn.Module):
         squares = [cv2.resize(one, size, interpolation=cv2.INTER_AREA) for one in pictures]
         return torch.from_numpy(np.stack(squares)).to(self.generator.vectors.device)
 
+    def _fast(self) -> torch.autocast:
+        """bf16 where the processor has it. Unlike fp16, it trains with no scaling of the loss."""
+        return torch.autocast("cpu", torch.bfloat16, runtime("cpu")[1] == torch.bfloat16)
+
     def early(self, pictures: Sequence[Array]) -> Tensor:
         """What the layers that take no prompts make of the pictures."""
-        return self.backbone.tokens(self.pixels(pictures), self.frozen_layers)
+        with self._fast():
+            return self.backbone.tokens(self.pixels(pictures), self.frozen_layers).float()
 
     def prompts(self, triplet: Sequence[Array]) -> Tensor:
         """From two pictures of one individual, and one of another."""
@@ -111,10 +122,11 @@ class UniReid(nn.Module):
 
     def forward(self, early: Tensor, prompts: Tensor, phrases: Sequence[Tensor]) -> Tensor:
         """(picture, phrase, channel). Without attention, the backbone's own pooled feature."""
-        tokens = self.backbone.finish(early, prompts)
-        if not self.design.attention:
-            return self.backbone.pooled(tokens)[:, None]
-        return self.attention(tokens[:, self.backbone.leading :], phrases)
+        with self._fast():
+            tokens = self.backbone.finish(early, prompts)
+            if not self.design.attention:
+                return self.backbone.pooled(tokens)[:, None].float()
+            return self.attention(tokens[:, self.backbone.leading :], phrases).float()
 
     def learning(self) -> dict[str, nn.Parameter]:
         return {name: one for name, one in self.named_parameters() if one.requires_grad}

@@ -29,7 +29,7 @@ class IdentifySettings(ClueSettings):
     unireid: Path | None = option(
         None,
         "UniReID model",
-        "A folder from train --kind unireid, in place of the usual embedding.",
+        "A folder from train --kind unireid, whose embedding joins the usual cues.",
     )
     triplet: tuple[str, ...] = option(
         (),

@@ -102,7 +102,7 @@ class TrainSettings(CaptionSettings, ClueSettings):
         "A model's name or folder. A spotter may also start from imagenet, and openwildlife from "
         "small (ResNet-18, reduced) or swin (Swin-T, full size). Default: general; or small, and "
         "with a GPU openwildlife if it is imported, else mm-grounding-dino. For unireid, the "
-        "backbone: clip (the default), siglip or an open_clip folder.",
+        "backbone: clip (the default), siglip, dinov2 or an open_clip folder.",
     )
     steps: int | None = option(
         None, "Steps", "Batches to train on. Default: from the kind and the start.", low=1
