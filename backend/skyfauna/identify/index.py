@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from skyfauna import __version__
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array
@@ -11,7 +13,7 @@ from skyfauna.hub import registry
 from skyfauna.identify.embedding import Dino, Embed
 from skyfauna.identify.gallery import Features
 from skyfauna.identify.keypoints import Keypoints
-from skyfauna.identify.profile import Profile, profile_of
+from skyfauna.identify.profile import QUARTERS, Profile, profile_of
 from skyfauna.store import PORTRAITS, Store
 
 MOST_PICTURES = 20_000
@@ -56,5 +58,6 @@ class Profiles(Store):
             return profile
         embed, model = self._unireid
         if not (arrays := self.read(key := key_of(rgb, model, "vectors"), "portrait")):
-            self.write(key, "portrait", arrays := {"unireid": embed([rgb])[0]})
+            turned = [np.ascontiguousarray(np.rot90(rgb, n)) for n in range(QUARTERS)]
+            self.write(key, "portrait", arrays := {"unireid": embed(turned).mean(0)})
         return replace(profile, vectors=profile.vectors | arrays)
