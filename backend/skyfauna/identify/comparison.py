@@ -90,7 +90,7 @@ class Comparison:
             for (_, patterns), own in scales:
                 listed += self._best(patterns.votes(own)[self._rows], _BY_VOTES)
             pictures = pictures.loc[np.unique(listed)]
-        rows = pictures.index.to_numpy()
+        rows = pictures.index.to_numpy(copy=True)
         who, turns_deg = self._who[rows], self._heading.turns_deg(query)
         fits = pd.DataFrame({cue: one.fits(own, rows) for (cue, one), own in scales}, rows)
         groups = pictures.groupby(who)

@@ -32,7 +32,8 @@ class Profile:
 
     @classmethod
     def of(cls, arrays: dict[str, Array]) -> "Profile":
-        vectors = {name[7:]: one for name, one in arrays.items() if name.startswith("vector ")}
+        cues = sorted(name.removeprefix("vector ") for name in arrays if name.startswith("vector "))
+        vectors = {cue: arrays[f"vector {cue}"] for cue in cues}
         body = Body(arrays["grey"], arrays["mask"])
         return cls(Keypoints.of(arrays), body, arrays["headings"], vectors)
 

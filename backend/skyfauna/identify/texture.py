@@ -65,7 +65,7 @@ def _edges(grey: Array) -> list[Array]:
     grey = cv2.GaussianBlur(grey, (0, 0), _EDGE_BLUR_PX)
     x, y = cv2.Sobel(grey, -1, 1, 0, ksize=1), cv2.Sobel(grey, -1, 0, 1, ksize=1)
     along = cv2.merge([x, y, (x + y) * 0.5**0.5, (x - y) * 0.5**0.5])
-    least = cv2.merge([cv2.magnitude(x, y) * 0.5**0.5] * 4)
+    least = cv2.merge([np.sqrt((x * x + y * y) / 2)] * 4)
     return [np.maximum(along - least, 0), np.maximum(-along - least, 0)]
 
 
