@@ -128,7 +128,7 @@ class TrainSettings(CaptionSettings, ClueSettings):
         None,
         "Layers that learn",
         "For unireid: only the last so many take prompts, and the others' activations are cached. "
-        "2, with a tile of 112, suits a CPU. Default: all.",
+        "2, with dinov2 and a tile of 154, suits a CPU. Default: all.",
         low=1,
     )
     freeze: tuple[str, ...] = option(
