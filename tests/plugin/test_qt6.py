@@ -52,5 +52,5 @@ def test_every_name_that_the_plugin_takes_from_qt_is_in_qt_6(tmp_path):
         capture_output=True,
         text=True,
     ).stdout
-    gone = r'(\w+\.py:\d+): error: (?:Module "qgis\.PyQt|"type\[Q|Too \w+ arguments|Unexpected keyword)'
+    gone = r'(\w+\.py:\d+): error: (?:Module "qgis\.PyQt|"type\[Q|Too \w+ arg|Unexpected keyword)'
     assert re.findall(gone, found) == ["wrong.py:2"], found
