@@ -60,7 +60,7 @@ def backend_python() -> Path | None:
     return own_python() or (checkout if checkout.exists() else None)
 
 
-def backend_environment(python: Path | None = None) -> dict[str, str]:
+def backend_environment() -> dict[str, str]:
     environment = network.passed_on(clean_environment(os.environ), own_folder().parent)
     if chosen(MODELS_SETTING):
         environment[MODELS_SETTING] = chosen(MODELS_SETTING)

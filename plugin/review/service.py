@@ -82,7 +82,7 @@ class Service(QObject):
             self._problem = str(error)
             return
         environment = QProcessEnvironment()
-        for name, value in backend_environment(Path(python)).items():
+        for name, value in backend_environment().items():
             environment.insert(name, value)
         self._process = process = QProcess(self)
         process.readyReadStandardOutput.connect(self._read)
