@@ -44,7 +44,7 @@ class Dino:
     def _parts(self, rgb: Array) -> Array:
         whole, patches = self.tokens(rgb)
         grid = np.array(patches.shape[2:4])
-        outward = ((np.indices(grid).T + 0.5 - grid / 2).T ** 2).sum(0) / grid.prod()
+        outward = ((np.indices(patches.shape[2:4]).T + 0.5 - grid / 2).T ** 2).sum(0) / grid.prod()
         weights = np.exp(-outward / (2 * _MIDDLE**2))
         middles = np.einsum("plyxc,yx->plc", patches, weights / weights.sum())
         return np.hstack([whole[:, None], middles]).astype(np.float32)

@@ -41,7 +41,7 @@ class Profile:
 def profile_of(rgb: Array, dino: Dino) -> Profile:
     """The look is the mean over four headings, so it hardly depends on the heading."""
     sized = with_area(rgb, _EMBEDDED_PX, PATCH_PX)
-    seen = {}
+    seen: dict[int, tuple[Array, ...]] = {}
     for turns in (0, 2), (1, 3):  # each pair has one shape
         tokens = dino.tokens(np.stack([np.rot90(sized, n) for n in turns]))
         seen |= dict(zip(turns, zip(*tokens, strict=True), strict=True))
