@@ -187,9 +187,8 @@ def _mixed(batch: Batch) -> Pairs:
     # The odds for which belief propagation would give these probabilities.
     rivals = np.maximum(left + np.bincount(i, p, len(left)) - 1, 0)[i]
     odds = np.maximum.reduce([1 - p, left[i], came[j], rivals]) / (left[i] * came[j])
-    odds *= np.bincount(
-        pair, share * batch.scene.room(trial.square_m2, trial.scale_m2), len(keys)
-    )  # Beside a part of a crowd, an old row's absence was not weighed, so it is not taken out.
+    odds *= np.bincount(pair, share * batch.scene.room(trial.square_m2, trial.scale_m2), len(keys))
+    # Beside a part of a crowd, an old row's absence was not weighed, so it is not taken out.
     old, spread_m = batch.old, batch.movement.error_m[batch.old.meeting]
     odds /= np.where(old.matters, 1, old.exposure.unseen(spread_m))[i]
 
