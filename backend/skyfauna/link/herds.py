@@ -158,14 +158,12 @@ class Herds:
         sides = pair_keys(old, passes[new]), pair_keys(new, passes[old])
         keys, node = np.unique(sides, return_inverse=True)
         nearest = np.union1d(*(np.unique(side, return_index=True)[1] for side in sides))
-        meeting = chains(*node[:, nearest], len(keys))[node[0, nearest]]
-        return [
-            part
-            for rows in filter(len, (nearest[rows] for rows in members(meeting)))
-            for part in Meeting(
-                *(np.concatenate([herds[n] for n in sorted({*end[rows]})]) for end in (old, new))
-            ).parts(tracks.xy_m, REACH * spread_m[rows[0]])
-        ]
+        meeting = chains(node[0, nearest], node[1, nearest], len(keys))[node[0, nearest]]
+        meetings: list[Meeting] = []
+        for rows in filter(len, (nearest[rows] for rows in members(meeting))):
+            then, now = (np.hstack([herds[n] for n in sorted({*end[rows]})]) for end in (old, new))
+            meetings += Meeting(then, now).parts(tracks.xy_m, REACH * spread_m[rows[0]])
+        return meetings
 
     def _overlap(self, meeting: Meeting) -> Meeting:
         """A packed crowd fits itself at many shifts, so only what both passes cover is compared."""

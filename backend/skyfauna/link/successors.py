@@ -84,7 +84,9 @@ class Successors:
     def unmet(self, same: Array) -> Array:
         """Which verdicts of same to force. A pair joined through a third row must not skip it."""
         direct = np.column_stack([self.old, self.new])[self.chosen]
-        return (self.chain[same[:, 0]] != self.chain[same[:, 1]]) | among(*same.T, direct)
+        return (self.chain[same[:, 0]] != self.chain[same[:, 1]]) | among(
+            same[:, 0], same[:, 1], direct
+        )
 
     def variance(self, counts: Array, doubted: Array) -> float:
         """Of the number of links among rows that count, and of false ones among the doubted.
@@ -99,6 +101,6 @@ class Successors:
         def expected(nudge: float) -> float:
             odds = found.odds * np.exp(nudge * matters)
             again = marginals(found.old, found.new, odds, self._sizes, 10, found.messages)
-            return again.probability @ matters
+            return float(again.probability @ matters)
 
         return max((expected(_NUDGE) - expected(-_NUDGE)) / (2 * _NUDGE), 0)

@@ -111,7 +111,9 @@ class Tracker:
             )
             keys = [pair_keys(one.new, photo[one.old[0]]) for one in some]
             asked = np.isin(pair_keys(*self._exposed[:2]), np.concatenate([old[:0], *keys]))
-            self.rates = self.rates.with_missed(self._exposed[2] @ asked, found.probability.sum())
+            self.rates = self.rates.with_missed(
+                self._exposed[2][asked].sum(), found.probability.sum()
+            )
         scene = self._scene()
         found = weighed(scene, meetings, movement, levels, done)
         weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
