@@ -128,6 +128,9 @@ def test_deleted_detections_and_added_photos_void_the_audit(survey, tmp_path):
     layers = read_detections(audited := review(audit(survey)))
     layers.frames["detections"] = layers.frames["detections"].query("status != 'rejected'")
     write_layers(layers, audited)
+    assert api.estimate(audited).figures["total"] == pytest.approx(20)
+    del layers.frames["saved_boxes"]  # as in a file of an earlier version
+    write_layers(layers, audited)
     with pytest.raises(UserError, match="were deleted"):
         api.estimate(audited)
     photo(tmp_path / "p" / "late.jpg", 0, 800, 80)

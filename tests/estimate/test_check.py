@@ -11,7 +11,7 @@ import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from helpers import UTM, Heard, append, coco, field, photo, raster, read
+from helpers import UTM, Heard, append, coco, edit, field, photo, raster, read
 from skyfauna import api
 from skyfauna.check.board import Mark
 from skyfauna.check.check import Check
@@ -187,6 +187,7 @@ def test_it_resumes_on_another_day_and_tells_the_time_left(colony):
     again.check(1)
     again.send({"do": "reopen", "window": shown})
     assert (again.last["windows"][0]["window"], again.last["progress"]["windows"]) == (shown, 12)
+    assert again.check(31)["total"] == pytest.approx(estimate(survey)["total"])
     end, got = again.check(), estimate(survey)
     assert end["words"][0].startswith("You can stop") and end["reached"] <= 0.1
     assert (got["total"], got["high"]) == pytest.approx((end["total"], end["high"]))
@@ -301,6 +302,27 @@ def test_weak_boxes_that_a_person_marks_in_a_mosaic_are_no_deletion(colony, tmp_
     output = replayed(survey, colony[1], tmp_path / "c.gpkg").output
     got = estimate(output)
     assert (read(output, "detections")["score"] == 0.4).any() and got["low"] < 1500 < got["high"]
+
+
+def test_a_check_of_imported_boxes_outlives_new_classes_and_deleted_boxes(colony, tmp_path):
+    rows = read(colony[0], "detections").rename(
+        columns={"x0": "xmin", "y0": "ymin", "x1": "xmax", "y1": "ymax"}
+    )
+    rows[["image", "label", "score", "xmin", "ymin", "xmax", "ymax"]].to_csv(
+        tmp_path / "d.csv", index=False
+    )
+    found = api.import_labels(tmp_path / "d.csv").survey
+    with pytest.raises(UserError, match="labels are: pup, seal"):
+        replayed(found, colony[1], label="pups")
+    output = replayed(found, colony[1], tmp_path / "c.gpkg", precision=0.2, label="pup").output
+    before = estimate(output, label="pup")
+    assert before["audit"]["uncorrected_total"] == 0 and before["low"] < 500 < before["high"]
+    edit(
+        output,
+        "DELETE FROM detections WHERE status = 'rejected' OR id % 50 = 0 AND status = 'unreviewed'",
+    )
+    assert estimate(output, label="pup")["total"] == pytest.approx(before["total"])
+    assert Server(output).answer({"do": "start"})["progress"]["state"] == "stop"
 
 
 def test_a_box_that_is_there_twice_does_not_hold_a_window_open(colony):

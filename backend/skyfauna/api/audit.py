@@ -17,11 +17,11 @@ from skyfauna.estimate.sample import unit_of
 from skyfauna.events import QUIET, Findings, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.intake.run import looked_at
-from skyfauna.report.checks import standing_in_words
 from skyfauna.settings import AuditSettings, EstimateSettings, FootprintSettings
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 from skyfauna.survey.saving import taking_over
 from skyfauna.survey.survey import Survey
+from skyfauna.text import folded
 
 
 def audit(
@@ -48,9 +48,14 @@ def audit(
         count = count_of(survey, asked)
         effort = effort_of(survey) or {"windows": 0, "actions": 0}
         spent = f"It took {counted(effort['windows'], 'window')} and {effort['actions']:,} actions."
-        said = [count.of_total() or count.seen, standing_in_words(survey, count), spent]
+        said = [count.of_total() or count.seen, count.trust, spent]
         found = said, found[1] | (count.total.figures() if count.total else {}) | {"effort": effort}
     elif found[1].get("state") == "checking":
+        for name in sampling.label:
+            if folded(name) not in set(map(folded, set(survey.detections["label"]))):
+                reporter.warning(
+                    f"No animal is labelled {name!r} yet. Set that class as you check."
+                )
         found[0].append("Open it in the review workspace of QGIS, and check the windows there.")
     return saved(survey, path, found, reporter)
 

@@ -15,7 +15,7 @@ from skyfauna.estimate.stored import with_estimate
 from skyfauna.events import QUIET, Reporter, track
 from skyfauna.files import Location, several, storable
 from skyfauna.outputs import check_output, replacing
-from skyfauna.report.checks import played_in_words, standing_in_words
+from skyfauna.report.checks import played_in_words
 from skyfauna.report.contents import report_page
 from skyfauna.report.results import Occasion, Results
 from skyfauna.settings import EstimateSettings, ReportSettings
@@ -69,7 +69,7 @@ def report(
     stale = opened.individuals is not None and fresh is not opened
     name, count = occasions[-1].name, occasions[-1].count
     when = f" on the last occasion, {name}" if len(occasions) > 1 and count.total else ""
-    summary = [f"The report gives {count.headline}{when}.", standing_in_words(fresh, count)]
+    summary = [f"The report gives {count.headline}{when}.", count.trust]
     return Result(
         [*summary, *played_in_words(fresh), *cautions], count.figures() | {"stale": stale}, output
     )

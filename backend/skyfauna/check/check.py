@@ -158,6 +158,11 @@ class Check:
             self._pending = {window: own | self._pending.pop(window, set())} | self._pending
             tally.look(anyway=True)
 
+    def bring_up_to_date(self) -> None:
+        """The figures, for a person who watches them. It never changes where the check stops."""
+        if tally := self._current():
+            tally.look(only_show=True)
+
     def _known(self, window: int) -> Tally:
         known = 0 <= window < len(self._images)
         if not (known and (window in self._pending or window in self._tally(window).marks)):

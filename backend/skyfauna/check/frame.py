@@ -126,7 +126,12 @@ class Frame:
         survey = self.surveyed.survey
         model = survey.record.model.hash if survey.record.model else None
         return replace(
-            plan, frame=digest, first=first, model=model, extent=extent_of(survey)
+            plan,
+            frame=digest,
+            first=first,
+            model=model,
+            threshold=survey.threshold,
+            extent=extent_of(survey),
         ), orders
 
 

@@ -61,6 +61,7 @@ class Server:
         return Check(self._start, request.get("reviewer"))
 
     def _state(self, check: Check) -> dict[str, Any]:
+        check.bring_up_to_date()
         start, folder, progress = self._start, self._path.resolve().parent, check.progress
         self._time = max(now(), self._time + pd.Timedelta(1, "ms"))
         rows, check.rows = start.logged_as(check.rows).assign(time=self._time), []

@@ -9,6 +9,8 @@ from skyfauna.check.check import Check
 from skyfauna.check.progress import Progress
 from skyfauna.check.replay import Player
 from skyfauna.check.start import Start, plan_for
+from skyfauna.errors import UserError
+from skyfauna.events import some
 from skyfauna.labels.reviewed import labels_on
 from skyfauna.layers import schema
 from skyfauna.settings import AuditSettings
@@ -46,6 +48,11 @@ def player_of(start: Start, labels: Surveyish, everything: bool) -> Player:
     truth, found = labels_on(labels, start.survey), start.survey.detections["label"]
     theirs, asked = ({*map(folded, set(one))} for one in (truth.boxes["label"], start.plan.label))
     ours = {*map(folded, set(found))}
+    if odd := sorted(asked - theirs - ours):
+        known = some(sorted(theirs | ours))
+        raise UserError(
+            f"Neither {labels} nor the survey has {odd[0]!r}. Their labels are: {known}."
+        )
     classes = theirs if everything or (len(ours) > 1 and theirs & ours) else asked
     usual = next(iter(found.mode()), next(iter(truth.boxes["label"].mode()), schema.UNNAMED))
     return Player(truth, start.animal_px, classes, usual, str(labels))

@@ -10,7 +10,7 @@ from skyfauna.estimate.plans import sample_of
 from skyfauna.estimate.totals import Cell
 from skyfauna.geometry import Array
 
-_LOOK_EVERY = 25  # the interval is worked out anew once the sample has grown by one part in this
+_LOOK_EVERY = 25  # whether to stop is asked anew once the sample has grown by one part in this
 
 
 class Tally:
@@ -84,12 +84,13 @@ class Tally:
             "cutoff": cutoff if np.isfinite(cutoff) else None,
         }
 
-    def look(self, anyway: bool = False) -> None:
+    def look(self, anyway: bool = False, only_show: bool = False) -> None:
         """Work out the interval, and from it whether to stop and where to draw."""
         grown = self.checked - self._looked_at > self._looked_at // _LOOK_EVERY
-        if not (anyway or grown or self.precise or self.checked == len(self)):
+        if not (anyway or only_show or grown or self.precise or self.checked == len(self)):
             return
-        order, self._looked_at = self._order, self.checked
+        order = self._order
+        self._looked_at = self._looked_at if only_show else self.checked
         drawn = np.concatenate(
             [queue[:n] for queue, n in zip(order.queues, self.taken, strict=True)]
         )
@@ -110,6 +111,8 @@ class Tally:
         result = self.draft.corrected(Checked.of(rows, sampled, marks), self._cell)
         own, other = result.estimate, self.draft.totals.doubt(self._cell).reach
         self.estimate = self.draft.with_doubt(own, self._cell)
+        if only_show:
+            return
         self.precise = progress.is_precise(own, self.estimate, other, self._precision)
         self.needed = progress.windows_needed(own.reach, self._precision, self.checked, len(self))
         checked, cost, doubt = np.zeros((3, len(self.taken)))

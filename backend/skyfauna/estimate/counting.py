@@ -65,6 +65,7 @@ def count_of(survey: Survey, settings: EstimateSettings = EstimateSettings()) ->
         unvisited=survey.unvisited,
         cautions=(*_cautions(survey, doubted, settings), *strays_in_words(survey)),
         digest=survey.digest(with_checks=True),
+        played=bool((survey.review.rows["origin"] == FROM_REPLAY).any()),
     )
     try:
         counter = _Counter(survey, settings)
@@ -153,8 +154,6 @@ def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[
     said, record = [], survey.record
     if doubted:
         said.append(f"Doubted and not counted, as other photos do not bear them out: {doubted:,}.")
-    if (survey.review.rows["origin"] == FROM_REPLAY).any():
-        said.append("Its check was played from a file of labels, in place of a person.")
     if record.selection:
         said.append(f"That is of the {record.selection:,} selected detections only.")
     said += record.model.left_out_in_words() if record.model else []

@@ -42,6 +42,7 @@ class Plan:
     first: dict[str, int] = field(default_factory=dict)
     """For each stratum, named `occasion/kind`, the windows needed before there is an interval."""
     model: str | None = None
+    threshold: float | None = None
     extent: list[int] = field(default_factory=list)
 
     def detail(self) -> str:

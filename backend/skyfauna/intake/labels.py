@@ -92,6 +92,7 @@ def survey_of_labels(
     detections = detections_layer(rows, crs)
     survey = Survey(
         detections.drop(columns=["reviewer", "animal"], errors="ignore").assign(
+            detected_as=detections["label"].where(detections["score"].notna()),
             length_m=detections["length_m"].where(detections["length_m"] > 0),
             status=detections["status"].mask(detections["score"].isna(), schema.ACCEPTED),
         ),
@@ -99,6 +100,11 @@ def survey_of_labels(
         footprints=placed if views_of(placed) else placed[:0],
     )
     by_hand = marks["score"].isna().all()
+    if marks.empty:
+        reporter.warning(
+            f"{labels} has no animals, so its images are taken to have been searched by a person "
+            "and found empty."
+        )
     complete = [one.location for one in images.values() if by_hand and one.location not in crowded]
     verdicts = _verdicts(survey, detections, complete)
     named = verdicts["reviewer"].dropna().unique()

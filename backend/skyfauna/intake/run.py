@@ -1,5 +1,6 @@
 """One run of a detector over some imagery, and the survey that it makes."""
 
+import json
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,7 +30,7 @@ from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.survey.count import gaps_in_words
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.record import Model, Record
-from skyfauna.survey.review import ADD, Review
+from skyfauna.survey.review import ADD, PLAN, Review
 from skyfauna.survey.survey import Survey
 
 
@@ -131,6 +132,10 @@ def following(
     review: Review, images: Sequence[Image], runner: Runner, scale: Scale, reporter: Reporter
 ) -> Runner:
     """The runner, with the threshold that these verdicts call for."""
+    plans = review.rows["detail"][review.rows["verdict"] == PLAN]
+    for plan in map(json.loads, plans[-1:]):
+        if plan.get("model") == runner.detector.model_hash and plan.get("threshold") is not None:
+            return runner.at(plan["threshold"])  # other boxes would begin its check anew
     verdicts = review.standing.dropna(subset=schema.BOX)
     verdicts = verdicts[(verdicts["verdict"] != ADD) & (verdicts["status"] != schema.UNREVIEWED)]
     if len(verdicts) < LEAST_VERDICTS:

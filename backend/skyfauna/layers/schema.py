@@ -103,7 +103,13 @@ CONFLICTS: Fields = {
     "said": _TEXT,
     "status": _TEXT,
 }
-SAVED_BOXES: Fields = {"id": _WHOLE, "image": _TEXT, **_reals(*BOX)}
+SAVED_BOXES: Fields = {
+    "id": _WHOLE,
+    "image": _TEXT,
+    **_reals(*BOX, "score"),
+    "detected_as": _TEXT,
+    "wkb": _TEXT,
+}
 AUDIT: Fields = {
     "order": _WHOLE,
     "out_of": _WHOLE,

@@ -9,7 +9,7 @@ from skyfauna.layers import schema
 from skyfauna.report.results import Occasion
 from skyfauna.report.words import NONE, Rows, Table, listed, share
 from skyfauna.survey.agreement import agreement_of
-from skyfauna.survey.count import COMPLETE, DRAFT, Count
+from skyfauna.survey.count import COMPLETE, DRAFT
 from skyfauna.survey.review import AUDIT, FROM_LABELS, FROM_REPLAY, PLAN, WINDOW, Review
 from skyfauna.survey.survey import Survey
 
@@ -95,12 +95,6 @@ def played_in_words(survey: Survey) -> list[str]:
         "given by a person."
     )
     return [f"{part.capitalize()} {said}"] if (part := played(survey)) else []
-
-
-def standing_in_words(survey: Survey, count: Count) -> str:
-    """It never says that a person has done what was played."""
-    simulated = count.standing != DRAFT and played(survey)
-    return f"Standing: {count.standing}, in a replay." if simulated else count.trust
 
 
 def reviewers(survey: Survey) -> str:

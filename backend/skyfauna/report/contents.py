@@ -53,7 +53,7 @@ def report_page(
         byline=" · ".join(filter(None, [site_of(survey).organisation, flight.dates])),
         headline=last.count.headline,
         lead=_lead(occasions),
-        standing=checking.standing_in_words(survey, last.count),
+        standing=last.count.trust,
         cautions=_cautions(survey, results, trends is None),
         tables=[*filter(None, map(results_table, occasions[::-1]))],
         draft=any(one.count.standing == DRAFT for one in occasions),

@@ -83,6 +83,8 @@ class Count:
     cautions: tuple[str, ...] = ()
     digest: str | None = None
     """Of the survey that it came from."""
+    played: bool = False
+    """Whether labels stood in for a person in its check."""
     tabulate: Callable[[], tuple[pd.DataFrame, pd.DataFrame]] | None = None
 
     @cached_property
@@ -149,6 +151,8 @@ class Count:
 
     @property
     def trust(self) -> str:
+        if self.played and self.standing != DRAFT:
+            return f"Standing: {self.standing}, in a replay."
         return f"Standing: {self.standing}. {_MEANING[self.standing]}"
 
     def of_total(self) -> str:

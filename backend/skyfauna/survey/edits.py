@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import shapely
-from geopandas import GeoSeries
+from geopandas import GeoDataFrame, GeoSeries
 
 from skyfauna.layers import schema
 from skyfauna.survey import review as said
@@ -41,6 +41,20 @@ def edits_in(
     edits = pd.concat([pd.DataFrame(part) for part in parts], ignore_index=True)
     withdrawn = edits["verdict"].isin([said.UNDO, said.INCOMPLETE]) | edits["deleted"].notna()
     return edits if shown is not None else edits[~withdrawn]
+
+
+def undeleted(survey: Survey, saved_boxes: pd.DataFrame | None) -> Survey:
+    """A check measures the detector's errors, so its deleted boxes come back as rejected ones."""
+    checking = survey.review.rows["verdict"].isin([said.PLAN, said.AUDIT]).any()
+    if saved_boxes is None or "wkb" not in saved_boxes or not checking:
+        return survey
+    keys = ["image", *schema.BOX]
+    left = pd.DataFrame(survey.detections[keys]).drop_duplicates()
+    gone = saved_boxes[saved_boxes.merge(left, "left", indicator=True)["_merge"].ne("both").array]
+    shapes = GeoSeries.from_wkb(gone["wkb"], crs=survey.detections.crs)
+    rows = GeoDataFrame(gone.drop(columns="wkb"), geometry=shapes)
+    rows = rows.assign(label=rows["detected_as"], status=schema.REJECTED)
+    return replace(survey, detections=survey.with_more(rows))
 
 
 def _with_decisions(survey: Survey) -> Survey:

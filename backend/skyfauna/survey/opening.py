@@ -22,7 +22,7 @@ from skyfauna.layers.reading import (
     statuses,
     typed,
 )
-from skyfauna.survey.edits import edits_in
+from skyfauna.survey.edits import edits_in, undeleted
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.record import Record
 from skyfauna.survey.review import ACCEPT, FROM_LABELS, REJECT, VERDICTS, Review, now
@@ -73,7 +73,7 @@ def open_copies(paths: list[Path]) -> list[Survey]:
 
 
 def _read(source: Location) -> tuple[Survey, pd.DataFrame | None]:
-    """As the file has it, and the boxes that were unreviewed when it was written."""
+    """As the file has it, and the detector's boxes as they were when it was written."""
     path, layers = Source.of(source).path, read_detections(source)
     survey = _of_layers(layers, path)
     if (
@@ -175,7 +175,8 @@ def _reconciled(
     editor: str | None = None,
 ) -> Survey:
     log, shown = _logs(survey, Review(earlier.rows[earlier.rows["origin"] == origin]))
-    edits = edits_in(survey := replace(survey, review=log), shown, saved_boxes)
+    survey = undeleted(replace(survey, review=log), saved_boxes)
+    edits = edits_in(survey, shown, saved_boxes)
     if len(edits):
         name = editor or (log if shown is None else shown).last_reviewer or getuser()
         if not (origin or editor):

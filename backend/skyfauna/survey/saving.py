@@ -92,11 +92,11 @@ def save_survey(survey: Survey, output: Location) -> Survey:
     frames = survey.layers
     if len(survey.review) or "detections" in frames:
         frames["reviews"] = survey.review.rows
-    if path.suffix.lower() == ".gpkg" and survey.record.model and not survey.record.selection:
+    if path.suffix.lower() == ".gpkg" and "detections" in frames and not survey.record.selection:
         # By these, a box that is deleted in QGIS can be told from one that was never there.
         rows = survey.detections.dropna(subset=["score", *schema.BOX])
-        waiting = rows[rows["status"] == schema.UNREVIEWED]
-        frames["saved_boxes"] = pd.DataFrame(waiting[list(schema.SAVED_BOXES)])
+        rows = rows.assign(detected_as=schema.detected_as(rows), wkb=rows.geometry.to_wkb(hex=True))
+        frames["saved_boxes"] = pd.DataFrame(rows[list(schema.SAVED_BOXES)])
     write_layers(Layers(frames, survey.record.written(path.resolve().parent)), path)
     return replace(survey, name=str(path))
 

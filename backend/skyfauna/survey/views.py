@@ -49,6 +49,8 @@ def missed(survey: Survey, unfitted: pd.DataFrame) -> pd.DataFrame:
 
 def _with_verdicts(survey: Survey) -> Survey:
     rows = survey.with_more(survey.weak)
+    if "detected_as" not in rows and rows["score"].notna().any():
+        rows = rows.assign(detected_as=rows["label"].where(rows["score"].notna()))
     verdicts, unfitted = survey.review.on(survey.keyed(rows))
     verdict = verdicts["verdict"]
     label = rows["label"].mask(verdict.isin([UNDO, CONFLICT]), schema.detected_as(rows))
