@@ -272,3 +272,67 @@ def test_a_check_that_stopped_early_teaches_from_its_windows(tmp_path, blobs):
     inside = ((middles >= windows[:, :2]) & (middles < windows[:, 2:])).all(2).sum(0)
     assert 0 < inside.sum() < len(boxes) and all(one.complete for one in lesson.examples)
     assert [len(one.boxes) for one in lesson.examples] == inside.tolist()
+
+
+@pytest.fixture
+def years(tmp_path):
+    return [raster(tmp_path / f"202{n}-01-14.tif", field(600, 400, BOXES[n:])) for n in range(3)]
+
+
+def test_only_the_same_persons_labels_of_the_same_images_are_replaced(years, tmp_path):
+    dates, output = ["2020-01-14", "2021-01-14"], tmp_path / "a.gpkg"
+    both = layer(tmp_path / "both.gpkg", on_map(CLICKS), date=dates)
+    one = layer(tmp_path / "one.gpkg", on_map([(9, 9), (50, 50)]))
+    imported(both, years[:2], output=output, reviewer="A")
+    imported(one, years[0], output=tmp_path / "b.gpkg", reviewer="A")
+    before = output.read_bytes()
+    for name in ("B", None):
+        with pytest.raises(UserError, match="by A, which would be lost"):
+            imported(one, years[0], output=output, reviewer=name)
+    with pytest.raises(UserError, match="would be lost"):
+        api.describe(tmp_path / "b.gpkg", output)
+    with pytest.raises(UserError, match="other imagery"):
+        imported(one, years[2], output=output, reviewer="A")
+    assert output.read_bytes() == before
+    log = imported(one, years[0], output=output, reviewer="A").review.rows.query("verdict == 'add'")
+    assert sorted(log["x0"].round()) == [9, 50, CLICKS[1][0]]
+
+
+def test_labels_with_no_name_are_replaced_only_by_the_same_file(beach, tmp_path):
+    imported(layer(tmp_path / "l.gpkg", on_map(CLICKS)), beach, output=tmp_path / "a.gpkg")
+    with pytest.raises(UserError, match="not named"):
+        imported(layer(tmp_path / "m.gpkg", on_map(CLICKS)), beach, output=tmp_path / "a.gpkg")
+
+
+@pytest.mark.parametrize("dates", [["2020-01-14", "14/1/2021"], [2020.0, 2021.0]])
+def test_a_layers_dates_choose_its_labels_and_the_imagery_that_was_counted(dates, years, tmp_path):
+    dated = layer(tmp_path / "d.gpkg", on_map(CLICKS), date=dates)
+    survey = imported(dated, years[1], heard := Heard())
+    assert survey.detections["x0"].round().tolist() == [CLICKS[1][0]] and "other dates" in heard
+    survey = imported(dated, years, heard := Heard())
+    assert sorted(set(survey.coverage["image"])) == [*map(str, years[:2])]
+    assert "no label of that date: 2022-01-14.tif" in heard
+    with pytest.raises(UserError, match="its imagery is of 2022-01-14"):
+        imported(dated, years[2])
+
+
+def test_a_lone_later_date_is_the_day_of_digitising(years, beach, tmp_path):
+    lone = layer(tmp_path / "l.gpkg", on_map(CLICKS), date=["2021-03-20 10:00", "2021-03-20 10:05"])
+    assert len(imported(lone, years[1], heard := Heard()).detections) == 2 and "digitising" in heard
+    assert len(imported(lone, beach).detections) == 2
+    with pytest.raises(UserError, match="its imagery is of 2022"):
+        imported(lone, years[2])
+    with pytest.raises(UserError, match=r"beach\.tif has no date"):
+        imported(layer(tmp_path / "d.gpkg", on_map(CLICKS), date=["2020", "2021"]), beach)
+
+
+def test_labels_outside_their_image_are_refused(beach, tmp_path):
+    table, rows = tmp_path / "l.csv", "\nbeach.tif,500005,5199995"
+    table.write_text("image,x,y" + rows)
+    for labels in (table, coco(tmp_path / "l.json", {"beach.tif": [BOXES[0], (9, 500, 20, 520)]})):
+        with pytest.raises(UserError, match=r"beach\.tif 1 label outside"):
+            imported(labels, beach)
+    table.write_text("image,easting,northing" + rows)
+    assert imported(table, beach).detections["x0"].tolist() == pytest.approx([100], abs=0.02)
+    astride = coco(tmp_path / "l.json", {"beach.tif": [(590, 10, 630, 30)]})
+    assert imported(astride, beach).detections["x1"].tolist() == [600]

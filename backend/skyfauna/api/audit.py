@@ -37,9 +37,9 @@ def audit(
         earlier = Survey()  # no person's work is in it, and this replay has a seed of its own
     survey = taking_over(open_survey(path_of(detections) or detections, earlier.review), earlier)
     if sampling.precision is None:
-        survey, found = _of_fixed_size(survey, sampling, replay)
+        survey, found = _of_fixed_size(survey, sampling, replay, reporter)
     else:
-        survey, progress = checked(survey, sampling, replay)
+        survey, progress = checked(survey, sampling, replay, reporter)
         found = progress.words(), progress.figures() | {"images": progress.windows_left}
     survey = survey if survey.individuals is None else current(survey)
     if replay:
@@ -61,7 +61,7 @@ def audit(
 
 
 def _of_fixed_size(
-    survey: Survey, sampling: AuditSettings, replay: Surveyish | None
+    survey: Survey, sampling: AuditSettings, replay: Surveyish | None, reporter: Reporter
 ) -> tuple[Survey, Findings]:
     if sampling.label or sampling.study_area or sampling.reviewer:
         raise UserError("--label, --study-area and --reviewer need --precision, such as 0.05.")
@@ -73,7 +73,8 @@ def _of_fixed_size(
         "In each, accept or reject every detection and draw every missed animal. Then tick "
         "complete in the audit layer, and run estimate.",
     ]
-    return audit_played(survey, replay) if replay else survey, (summary, {"images": len(drawn)})
+    survey = audit_played(survey, replay, reporter) if replay else survey
+    return survey, (summary, {"images": len(drawn)})
 
 
 def check(

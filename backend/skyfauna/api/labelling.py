@@ -28,10 +28,11 @@ def import_labels(
     sources = several(imagery)
     path, earlier = destination(output, [labels, footprints, *sources])
     made = survey_of_labels(labels, sources, footprints, importing, placement, reporter)
-    survey = taking_over(made, earlier)
+    survey = taking_over(made, earlier, imported=True)
     rows, images = survey.detections, survey.coverage["image"].nunique()
     summary = f"{by_label(rows, 'detection')} in {counted(images, 'image')}."
-    return saved(survey, path, ([summary], {"detections": len(rows), "images": images}), reporter)
+    found = [summary], {"detections": len(rows), "images": images}
+    return saved(survey, path, found, reporter, imported=True)
 
 
 def evaluate(

@@ -42,8 +42,10 @@ def save_survey(survey: Survey, output: Location) -> Survey:
     return saving.save_survey(open_survey(survey), output)
 
 
-def saved(survey: Survey, output: Path | None, found: Findings, reporter: Reporter) -> Result:
-    survey = saving.save_survey(survey, output) if output else survey
+def saved(
+    survey: Survey, output: Path | None, found: Findings, reporter: Reporter, imported: bool = False
+) -> Result:
+    survey = saving.save_survey(survey, output, imported) if output else survey
     for caution in (*strays_in_words(survey), *conflicts_in_words(survey)):
         reporter.warning(caution)
     layers = survey.layers

@@ -48,6 +48,11 @@ def days_in(text: str) -> set[date]:
     return days
 
 
+def days_typed(text: str) -> set[date]:
+    """The same for a date that a person wrote, such as 3/4/2024."""
+    return days_in(re.sub(r"\b(\d)\b", r"0\1", text.replace("/", "-")))
+
+
 def dating_of(location: str) -> Dating:
     """A TIFF's own date is when the file was written, so anything else outranks it."""
     captured, written = _tagged(location)

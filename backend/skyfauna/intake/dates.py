@@ -8,7 +8,7 @@ import pandas as pd
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
-from skyfauna.imagery.dates import Dating, dating_of, days_in
+from skyfauna.imagery.dates import Dating, dating_of, days_typed
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
 from skyfauna.text import folded
@@ -53,7 +53,7 @@ def set_dates(
 
 
 def _day(text: str) -> date:
-    if len(days := days_in(text.replace("/", "-"))) != 1:
+    if len(days := days_typed(text)) != 1:
         raise UserError(f"Write --date as 2026-06-14, not {text.strip()!r}.")
     return days.pop()
 

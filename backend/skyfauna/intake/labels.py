@@ -29,7 +29,7 @@ from skyfauna.imagery.raster import Raster
 from skyfauna.intake.dates import set_dates
 from skyfauna.intake.footprints import matched_footprints
 from skyfauna.intake.imagery import Imagery, gather, tiles_joined
-from skyfauna.labels.boxes import Labels
+from skyfauna.labels.boxes import Labels, inside
 from skyfauna.labels.reviewed import read_labels
 from skyfauna.layers import schema
 from skyfauna.layers.reading import Source, read_footprints
@@ -142,7 +142,9 @@ def _read(
             f"{labels} is on the map already. As a count of imagery, it needs --imagery."
         )
     if beneath.images:
-        return given, {image.location: image for image in beneath.images}, beneath.placed
+        uncounted = {image.location for image in beneath.readable()}.difference(given.complete)
+        images = {one.location: one for one in beneath.images if one.location not in uncounted}
+        return given, images, beneath.placed[~beneath.placed["image"].isin(uncounted)]
     if imagery:
         given = _within(given, files, str(labels), reporter)
     if footprints:
@@ -152,6 +154,9 @@ def _read(
         placed, known = footprints_layer(shots) if shots else Survey().footprints, {}
     views = views_of(placed)
     images = {name: _image(known.get(name, name), views) for name in given.complete}
+    # The size of a photo that is missing is known only now, from its footprint.
+    sizes = {name: image.whole.size for name, image in images.items() if image.georeference}
+    given = replace(given, boxes=inside(given.boxes, sizes.get, Source.of(labels).path))
     set_dates([*images.values()], placed, settings.date, reporter)
     return given, images, placed
 

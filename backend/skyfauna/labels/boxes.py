@@ -1,7 +1,7 @@
 """Labelled boxes as a table, and on the upright picture whatever picture they were drawn on."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,8 +14,9 @@ from defusedxml import ElementTree
 from numpy.typing import ArrayLike
 
 from skyfauna.errors import ImageError, UserError
+from skyfauna.events import counted
 from skyfauna.files import match_images, within_limit
-from skyfauna.geometry import Array
+from skyfauna.geometry import Array, centres
 from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.raster import Raster
@@ -115,6 +116,28 @@ def in_pixels(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> pd.DataFrame:
             raise UserError(f"{source}: its boxes are shares of {image}, whose size is unknown.")
         matrices[image] = np.diag([*size, 1])
     return transformed(boxes, matrices)
+
+
+def inside(
+    boxes: pd.DataFrame, size: Callable[[str], tuple[int, int] | None], source: Path
+) -> pd.DataFrame:
+    """A label that misses its image is refused. One whose centre strays is cut to the image."""
+    xyxy = boxes[BOX].to_numpy(float, copy=True)
+    for image, rows in boxes.groupby("image").indices.items():
+        if not (sides := size(str(image))):
+            continue
+        own, slack = xyxy[rows], (WHOLE_SHARE - 1) * np.array(sides)
+        if (off := ((own[:, :2] > sides + slack) | (own[:, 2:] < -slack)).any(1)).any():
+            x, y = own[off][0, :2]
+            raise UserError(
+                f"{source} gives {Path(str(image)).name} {counted(int(off.sum()), 'label')} "
+                f"outside its {sides[0]} x {sides[1]} pixels, the first at x {x:.0f}, y {y:.0f}. "
+                "Check that this is the picture that was labelled. In a table, name the columns "
+                "of map coordinates easting and northing, or lon and lat."
+            )
+        strays = ((centres(own) < 0) | (centres(own) > sides)).any(1)
+        xyxy[rows[strays]] = own[strays].clip(0, sides * 2)
+    return boxes.assign(**dict(zip(BOX, xyxy.T, strict=True)))
 
 
 def to_upright(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> dict[str, Array]:

@@ -13,16 +13,17 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.events import counted, some
 from skyfauna.files import match_images
 from skyfauna.geometry import SITE_DEGREES, WGS84, Array, centres, offsets_m, site_unit_m
-from skyfauna.imagery.dates import days_in
+from skyfauna.imagery.finding import is_photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.labels.boxes import Labels, as_table
+from skyfauna.labels.days import of_their_day
 from skyfauna.labels.table import DETAILS, has_columns, refuse_groups
 from skyfauna.layers import schema
 from skyfauna.layers.reading import statuses
 from skyfauna.layers.schema import BOX
 from skyfauna.tables import Table, read_table, table_of
 
-_FIELDS = DETAILS | {"image": "image", "date": "date"}
+_FIELDS = DETAILS | {"image": "image", "date": "date surveydate flightdate eventdate year"}
 _PLACES = {
     "lon": "longitude lon long lng decimallongitude",
     "lat": "latitude lat decimallatitude",
@@ -79,7 +80,8 @@ def _on_images(shapes: GeoSeries, table: Table, images: Sequence[Image]) -> Labe
     rows = rows[rows["status"] != schema.REJECTED]
     many = rows.geom_type == "MultiPoint"
     rows = pd.concat([rows[~many], rows[many].explode()]).sort_index().reset_index(drop=True)
-    boxes = _of_own_image(_shown(rows.geometry, images), rows, images, path)
+    shown = _shown(rows.geometry, images)
+    boxes, cautions = _of_own_image(shown, rows, images, path)
     if len(rows) and boxes.empty:
         raise UserError(
             f"{path} has nothing that lies on {some([Path(one.location).name for one in images])}. "
@@ -88,37 +90,58 @@ def _on_images(shapes: GeoSeries, table: Table, images: Sequence[Image]) -> Labe
     details = rows[["label", "score", "reviewer", "status"]].iloc[boxes["animal"]]
     boxes = boxes.join(details.reset_index(drop=True)).fillna({"label": schema.UNNAMED})
     boxes["score"] = boxes["score"].mask(boxes.pop("status") == schema.ACCEPTED)
-    cautions = []
-    if off := len(rows) - boxes["animal"].nunique():
+    if uncounted := _uncounted(shown, boxes, images):
+        names = some([Path(image).name for image in uncounted])
+        cautions.append(f"Not counted, as {path.name} has no label of that date: {names}.")
+    if off := len(rows) - shown["animal"].nunique():
         cautions.append(f"Left out, as not on the imagery: {counted(off, 'label')} of {path.name}.")
     if len(rows) and "label" not in table.cells:
         cautions.append(f"{path.name} has no field 'label', so each is labelled {schema.UNNAMED}.")
     boxes = boxes.astype(as_table([]).dtypes)
-    return Labels(boxes, [image.location for image in images], cautions=cautions)
+    complete = {image.location for image in images}.difference(uncounted)
+    return Labels(
+        boxes, [one.location for one in images if one.location in complete], cautions=cautions
+    )
 
 
 def _of_own_image(
     boxes: pd.DataFrame, rows: pd.DataFrame, images: Sequence[Image], path: Path
-) -> pd.DataFrame:
-    """The same ground on another day holds other animals."""
+) -> tuple[pd.DataFrame, list[str]]:
+    """The same ground on another day holds other animals. Second come the cautions."""
     dates = boxes["image"].map({image.location: image.date for image in images})
     names = match_images(rows["image"].dropna(), [image.location for image in images])
-    named, dated = (
+    named, said = (
         rows[name].iloc[boxes["animal"]].set_axis(boxes.index) for name in ("image", "date")
     )
     kept = named.isna() | (named.map(names) == boxes["image"])
-    if dates.nunique() > 1:
-        same_day = [
-            pd.isna(said) or pd.isna(own) or own in map(str, days_in(said.replace("/", "-")))
-            for said, own in zip(dated, dates, strict=True)
-        ]
-        kept &= np.array(same_day, bool)
+    free, cautions = named.isna(), []
+    if said[free].notna().any():
+        same_day, cautions = of_their_day(said[free], dates[free], boxes["image"][free], path)
+        kept &= same_day.reindex(boxes.index, fill_value=True)
     if (dates[kept].groupby(boxes["animal"]).nunique() > 1).any():
         raise UserError(
             f"{path} lies on imagery of several dates ({some(sorted(set(dates.dropna())))}). Give "
             "the imagery that was counted, or give the layer a field 'date' or 'image'."
         )
-    return boxes[kept].reset_index(drop=True)
+    if left_out := boxes["animal"].nunique() - boxes["animal"][kept].nunique():
+        others = named.fillna(said)[~boxes["animal"].isin(boxes["animal"][kept])]
+        cautions.append(
+            f"Left out, as of other dates or images ({some(sorted(set(others)))}): "
+            f"{counted(left_out, 'label')} of {path.name}."
+        )
+    return boxes[kept].reset_index(drop=True), cautions
+
+
+def _uncounted(shown: pd.DataFrame, own: pd.DataFrame, images: Sequence[Image]) -> list[str]:
+    """A date with no label was not counted. Nor was an undated raster under others' labels."""
+    marked = set(own["image"])
+    days = {image.date for image in images if image.location in marked} - {None}
+    bare = {image for image in set(shown["image"]) - marked if not is_photo(image)}
+    return [
+        image.location
+        for image in images
+        if marked and (image.date not in days if image.date else image.location in bare)
+    ]
 
 
 def _shown(shapes: GeoSeries, images: Sequence[Image]) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The one reader of labels: any format, or a survey that a person has reviewed."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -7,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.files import existing, files_under
+from skyfauna.files import Location, existing, files_under
 from skyfauna.imagery.mosaic import mosaic_at
 from skyfauna.imagery.pixels import Image
-from skyfauna.labels.boxes import Labels, read_json, read_xml
+from skyfauna.labels.boxes import Labels, inside, read_json, read_xml, size_of
 from skyfauna.labels.coco import coco_of
 from skyfauna.labels.layer import read_drawn, read_places, with_pixel_boxes
 from skyfauna.labels.table import names_images, read_label_table
@@ -59,6 +60,20 @@ def read_labels(
     """Named images are looked for in `imagery` too. Places on the map need it `opened`."""
     if isinstance(source, Survey):
         return _reviewed(open_survey(source))
+    labels = _in_file(source, imagery, opened)
+    if labels.survey or "animal" in labels.boxes:  # these were placed by their images
+        return labels
+    return replace(labels, boxes=inside(labels.boxes, _size_on_disk, Source.of(source).path))
+
+
+def _size_on_disk(image: str) -> tuple[int, int] | None:
+    """An address in a file of labels is not fetched for this."""
+    return size_of(image) if os.path.isfile(image) else None  # noqa: PTH113
+
+
+def _in_file(
+    source: Location, imagery: Sequence[str], opened: Callable[[], Sequence[Image]]
+) -> Labels:
     path = existing(Source.of(source).path)
     suffix, among = path.suffix.lower(), [file for image in imagery for file in _files(image)]
     if path.is_dir() or suffix in (".yaml", ".yml", ".names"):

@@ -35,16 +35,18 @@ def survey_at(output: Path | None) -> Survey:
     return open_review(output) if "reviews" in names else Survey()
 
 
-def taking_over(survey: Survey, earlier: Survey) -> Survey:
-    """With the `earlier` survey's verdicts too. It refuses to bury those of other imagery."""
+def taking_over(survey: Survey, earlier: Survey, imported: bool = False) -> Survey:
+    """With the `earlier` survey's verdicts too. It refuses to bury those of other imagery.
+
+    Labels that were just `imported` replace the same person's labels of the same images.
+    """
     survey = with_site_of(survey, earlier)
     played_again = (survey.review.rows["origin"] == FROM_REPLAY).any()
     if not len(earlier.review) or (played_again and earlier.review.is_only_played):
         return survey.noting(shown=mark_of(survey.review.rows))
     keys, alike = Keys(survey.keys, renamed=True), _retagged(survey, earlier)
     rows = earlier.review.rekeyed(lambda image, key: keys.now(image, alike.get(key, key))).rows
-    if (survey.review.rows["origin"] == FROM_LABELS).any():
-        rows = rows[rows["origin"] != FROM_LABELS]  # the labels have been imported again
+    rows = rows.drop(_replaced_labels(survey, earlier, rows, imported))
     survey = replace(survey, review=survey.review.joined(rows))
     kept = [keys.has(image, alike.get(key, key)) for image, key in earlier.keys.items()]
     lost = strays(survey).query(
@@ -57,6 +59,28 @@ def taking_over(survey: Survey, earlier: Survey) -> Survey:
             "output, or give its imagery too, to keep both."
         )
     return viewed(survey)
+
+
+def _replaced_labels(
+    survey: Survey, earlier: Survey, rows: pd.DataFrame, imported: bool
+) -> pd.Index:
+    """Among the `earlier` rows. Any other second count of an image would add to the first."""
+    new, old = (one[one["origin"] == FROM_LABELS] for one in (survey.review.rows, rows))
+    # The rows of one import share a time.
+    ours, theirs = (pd.MultiIndex.from_frame(one[["time", "image_hash"]]) for one in (new, old))
+    new, old = new[~ours.isin(theirs)], old[~theirs.isin(ours)]
+    old = old[old["image_hash"].isin(new["image_hash"])]
+    # Where nobody is named, only the file's name tells that the labels are the same person's.
+    same_file = survey.record.imported == earlier.record.imported and new["reviewer"].isna().any()
+    own = old["reviewer"].isin(new["reviewer"].dropna()) | (old["reviewer"].isna() & same_file)
+    if len(others := old[~(own & imported)]):
+        names = some(sorted(set(others["reviewer"].fillna("someone who is not named"))))
+        raise UserError(
+            f"{earlier.name} holds other labels of {Path(others['image'].iloc[0]).name}, by "
+            f"{names}, which would be lost. Choose another output. `merge` joins two people's "
+            "counts."
+        )
+    return old.index
 
 
 def strays(survey: Survey) -> pd.DataFrame:
@@ -85,10 +109,10 @@ def strays_in_words(survey: Survey) -> list[str]:
     ]
 
 
-def save_survey(survey: Survey, output: Location) -> Survey:
+def save_survey(survey: Survey, output: Location, imported: bool = False) -> Survey:
     """Returns it as it was written."""
     check_layers_output(path := Path(output), ())
-    survey = taking_over(survey, survey_at(path)).noting(saved=now().isoformat())
+    survey = taking_over(survey, survey_at(path), imported).noting(saved=now().isoformat())
     frames = survey.layers
     if len(survey.review) or "detections" in frames:
         frames["reviews"] = survey.review.rows
