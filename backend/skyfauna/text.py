@@ -1,5 +1,6 @@
 """Text as people type it and save it."""
 
+import re
 import unicodedata
 from pathlib import Path
 
@@ -25,6 +26,11 @@ def read_text(path: Location, megabytes: int) -> str:
 def folded(name: str) -> str:
     """The same for names that differ only in case, spacing, or how an accent is encoded."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def as_name(cell: str) -> str:
+    """A field of real numbers gives 1.0 where a person types 1."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", cell)
 
 
 def one_spelling(names: pd.Series) -> pd.Series:

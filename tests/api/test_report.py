@@ -217,3 +217,19 @@ def test_a_language_model_is_listed_only_if_it_wrote_a_description():
     assert listed(None, tile=300, language_model="other") == {"Tile size (pixels)": "300"}
     assert listed(["grey"], **endpoint) == {"Language model": "gpt-4o-mini"}
     assert "Language model" not in listed(["grey"], describe="grey", **endpoint)
+
+
+def test_the_report_counts_a_year_once_and_says_what_lies_outside(folder):
+    west = [shapely.box(*(UTM @ (0, 400)), *(UTM @ (400, 0)))]
+    geopandas.GeoDataFrame({"stratum": [1.0]}, geometry=west, crs=32632).to_file(folder / "w.gpkg")
+    (folder / "typed.csv").write_text("year,total\n2023,6\n2025,7\n")
+    found = api.detect(mosaics(folder), None, DetectSettings(find="seal", tile=400, fast=True))
+    assert not found.survey.record.detect["fast"]
+    settings = ReportSettings(study_area=folder / "w.gpkg")
+    api.report(found.survey, folder / "r.html", None, settings, past=folder / "typed.csv")
+    text = (folder / "r.html").read_text(encoding="utf-8")
+    assert "left out for 2025-02-01: 4." in text and "left out for 2026-02-01: 8." in text
+    assert "2023 (6)" in text and "2025 (7)" not in text
+    area = EstimateSettings(study_area=folder / "w.gpkg")
+    api.estimate(found.survey, estimating=area, table=folder / "r.csv")
+    assert set(pd.read_csv(folder / "r.csv")["section"]) == {"1", "all"}

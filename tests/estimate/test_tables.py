@@ -1,5 +1,6 @@
 """Tables of counts that could be misread."""
 
+import pandas as pd
 import pytest
 
 from helpers import Heard
@@ -13,7 +14,7 @@ STRATA = "stratum,area_km2,count H,1,10 H,1,12 L,1,0 L,1,0"
 
 @pytest.fixture
 def estimate(tmp_path):
-    def run(rows, **settings):
+    def run(rows, /, **settings):
         (tmp_path / "a.csv").write_text(rows.replace(" ", "\n"))
         return api.estimate(
             tmp_path / "a.csv", None, None, EstimateSettings(**settings), Heard()
@@ -153,3 +154,26 @@ def test_a_table_as_people_keep_it(tmp_path, text, settings, total):
 def test_a_table_that_could_mean_two_things_is_asked_about(estimate, rows, settings, cause):
     with pytest.raises(UserError, match=cause):
         estimate(rows, **settings)
+
+
+def test_a_column_of_species_gives_labels_ratios_and_rows(estimate, tmp_path):
+    rows = "line,km2,species,count 1,2,cow,12 1,2,calf,4 2,3,Cow,8 2,3,calf,1"
+    sampled = {"study_km2": 50, "rows": "groups"}
+    assert estimate(rows, label=("calf",), **sampled)["total"] == pytest.approx(50)
+    settings, heard = EstimateSettings(ratio=("calf/cow",), **sampled), Heard()
+    result = api.estimate(tmp_path / "a.csv", None, None, settings, heard, tmp_path / "r.csv")
+    assert result.summary[-1].startswith("calf/cow: 0.25") and "adds up" in heard
+    assert sorted(pd.read_csv(tmp_path / "r.csv")["total"]) == pytest.approx([50, 200, 250])
+    with pytest.raises(UserError, match="need a column species"):
+        estimate("plot,count a,4 b,5", ratio=("calf/cow",))
+
+
+def test_dates_are_tabled_in_order_and_found_in_any_spelling(estimate, tmp_path):
+    rows = "date,plot,count 14/02/2026,a,4 14/02/2026,b,5 3/11/2025,a,1 3/11/2025,b,2"
+    for day, total in (("2026-02-14", 9), ("2025-11-03", 3), ("14/02/2026", 9)):
+        assert estimate(rows, occasion=day)["total"] == total
+    for day in ("2025-03-11", None):
+        with pytest.raises(UserError, match="holds the occasions"):
+            estimate(rows, occasion=day)
+    assert api.estimate(tmp_path / "a.csv", table=tmp_path / "r.csv").figures["total"] == 9
+    assert pd.read_csv(tmp_path / "r.csv")["total"].tolist() == [3, 9]

@@ -18,6 +18,7 @@ from skyfauna.settings import (
     FootprintSettings,
     ImportSettings,
     LinkSettings,
+    SiteSettings,
 )
 
 NAME = '=A & <b>"x",\n;y'
@@ -160,3 +161,10 @@ def test_yolo_holds_out_a_whole_flight(tmp_path):
 def test_with_one_flight_val_shares_no_ground_with_train(tmp_path):
     train, val, heard = yolo(tmp_path, range(0, 20, 2), 15)
     assert (train, val) == ([*range(7)], [8, 9]) and "one flight" in heard
+
+
+def test_the_organisation_is_the_surveys_unless_another_is_given(flight, tmp_path):
+    survey = api.describe(flight, None, SiteSettings(organisation="Seal Trust")).survey
+    for given, name in ((None, "Seal Trust"), ("Museum", "Museum")):
+        *_, about = archive(survey, tmp_path / "a.zip", replace(SEAL, organisation=given))
+        assert about.findtext(".//creator/organizationName") == name

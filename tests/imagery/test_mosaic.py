@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rasterio import Affine
 
-from helpers import UTM, Heard, detect, edit, field, pixel_boxes, raster, read
+from helpers import UTM, Heard, coco, detect, edit, field, pixel_boxes, raster, read
 from skyfauna import api
-from skyfauna.errors import ImageError
+from skyfauna.errors import ImageError, UserError
 from skyfauna.imagery.raster import Raster
 from skyfauna.intake.imagery import gather
 from skyfauna.labels.reviewed import read_labels
@@ -264,3 +264,17 @@ def test_a_file_for_each_band_is_one_picture_and_not_thermal(tmp_path):
     (image,) = images(tmp_path / "a")
     assert (image.location[-9:], image.thermal) == ("Green.tif", False)
     assert Raster(str(raster(tmp_path / "village_green.tif", SCENE[..., 1]))).thermal
+
+
+def test_labels_of_single_tiles_fit_the_mosaic_that_they_make(tmp_path, blobs):
+    cut(tmp_path / "tiles", margin=40)
+    detect(tmp_path / "tiles", survey := tmp_path / "a.gpkg")
+    boxes = {
+        "0_0.tif": BOXES[:2],
+        "0_200.tif": [(0, 50, 20, 66), (100, 190, 130, 206)],  # the first is in the overlap
+        "200_0.tif": [(40, 100, 70, 116)],
+    }
+    with pytest.raises(UserError, match=r"not taken to be empty: 200_200\.tif"):
+        api.evaluate(survey, coco(tmp_path / "l.json", boxes))
+    figures = api.evaluate(survey, coco(tmp_path / "l.json", boxes | {"200_200.tif": []})).figures
+    assert (figures["true"], figures["precision"], figures["recall"]) == (4, 1, 1)

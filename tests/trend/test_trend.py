@@ -194,3 +194,28 @@ def test_an_undated_survey_is_refused_and_a_missing_label_is_no_zero(tmp_path):
         "trends"
     ]
     assert (everyone["occasions"], pups["occasions"]) == (3, 2) and "not taken as 0" in pups["note"]
+
+
+@pytest.mark.parametrize("typed", ["2024", "2023/24", "Feb 2024"])
+def test_a_typed_year_and_that_years_survey_are_one_count(typed, tmp_path):
+    (dated := tmp_path / "a.csv").write_text(
+        "date,total,site\n2024-02-01,118,1.0\n2025-02-03,9,1.0"
+    )
+    (past := tmp_path / "b.csv").write_text(f"year,total,site\n2022,100,1\n{typed},118,1")
+    (row,) = api.trend([past, dated]).figures["trends"]
+    assert (row["occasions"], row["section"]) == (3, "1")
+    past.write_text(f"year,total,site\n{typed},150,1")
+    with pytest.raises(UserError, match="If they are one count"):
+        api.trend([past, dated])
+
+
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [
+        ("2020,50 2021,50 2022,50", ": 0.0% per year (95% interval narrower than 0.1%)"),
+        ("2020,5 2021,500 2022,6", "to over +1,000%)"),
+    ],
+)
+def test_extreme_intervals_are_put_in_words(rows, words, tmp_path):
+    (tmp_path / "a.csv").write_text(f"year,total {rows}".replace(" ", "\n"))
+    assert words in api.trend(tmp_path / "a.csv").summary[0]

@@ -10,7 +10,7 @@ from skyfauna.api.results import Result
 from skyfauna.api.site import Past, as_described, past_counts, ratios_left_out
 from skyfauna.errors import UserError
 from skyfauna.estimate.counting import count_of, current
-from skyfauna.estimate.sample import occasion_names, units_of
+from skyfauna.estimate.sample import number_of, occasion_names, units_of
 from skyfauna.estimate.stored import with_estimate
 from skyfauna.events import QUIET, Reporter, track
 from skyfauna.files import Location, several, storable
@@ -23,7 +23,6 @@ from skyfauna.survey.count import DRAFT, Count, Total
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
-from skyfauna.text import folded
 
 _OF_AN_ESTIMATE = "availability availability_se audit separate label occasion study_km2 units"
 
@@ -87,7 +86,7 @@ def _names(survey: Survey) -> tuple[dict[str, str], pd.DataFrame]:
 def _occasions(survey: Survey, settings: EstimateSettings, reporter: Reporter) -> list[Occasion]:
     names, units = _names(survey)
     if asked := settings.occasion:
-        names = {n: name for n, name in names.items() if folded(asked) in (n, folded(name))}
+        names = {n: name for n, name in names.items() if n == number_of(asked, names)}
     if not names:
         return [Occasion.of(asked or "", count_of(survey, settings), set(survey.keys))]
     return [

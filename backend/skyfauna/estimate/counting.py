@@ -17,6 +17,8 @@ from skyfauna.estimate.sample import (
     Sample,
     Surveyed,
     counted_sightings,
+    number_of,
+    occasion_called,
     occasion_names,
     sample_of_counts,
     units_of,
@@ -80,36 +82,59 @@ def count_of(survey: Survey, settings: EstimateSettings = EstimateSettings()) ->
 def count_of_table(table: Counts, settings: EstimateSettings) -> Count:
     """Its counts are taken to be a person's, unless a search of imagery wrote them."""
     source = str(table.table.path)
-    if settings.label or settings.ratio:
-        raise UserError(f"Labels need detections, and {source} holds counts. Give --column.")
+    labels = {folded(name): name for name in sorted(set(table.labels()) - {""})}
+    if (settings.label or settings.ratio) and (not labels or table.has("initial")):
+        raise UserError(
+            f"--label and --ratio need a column species, class or label in {source}, and a sample "
+            "that is not adaptive. If each class has a column of its own, leave them out, and "
+            "estimate each with --column."
+        )
+    cell = Cell(None, _asked(settings, labels, source))
+    shown = {key: name for key, name in labels.items() if key in (cell.labels or labels)}
+    pooled = f"The total adds up {some([*labels.values()])}. --label or --table gives each."
+    cautions = (pooled,) if len(labels) > 1 and not cell.labels else ()
     by_hand = not (table.searched and "image" in table.rows and table.has("counted"))
     if table.has("initial"):
         if settings.study_area or settings.study_km2:
             raise UserError(f"{source} is an adaptive cluster sample, which takes only --units.")
         total = _total(adaptive_clusters(table, settings), settings)
         problem = f"{source} is an adaptive cluster sample, which has one total and no table."
-        return Count(CHECKED, total, problem)
+        return Count(CHECKED, total, problem, cautions=cautions)
     sample = sample_of_counts(table, settings)
     study = _study(settings, sample)
 
+    asked = settings.occasion and occasion_called(settings.occasion, table.days())
+
+    @cache
     def occasion(name: str | None) -> Occasion:
-        totals = Totals(sample, name and folded(name), study, source)
+        totals = Totals(sample, name, study, source)
         return _occasion(name or "1", totals, None, by_hand, settings)
 
     def tables() -> Tables:
-        names = [settings.occasion] if settings.occasion else occasions_of(table)
-        return results_table([*map(occasion, names)], {}, ()), ratios_table([], (), {})
+        each = [*map(occasion, [asked] if asked else occasions_of(table))]
+        return results_table(each, shown, cell.labels), ratios_table(each, settings.ratio, labels)
 
-    own = occasion(settings.occasion)
-    design = replace(own.totals.design(Cell()), estimate=own.visible(Cell()))
-    failed = design.details["failed"]
-    return Count(own.standing, _total(design, settings), failed=failed, tabulate=tables)
+    try:
+        own = occasion(asked)
+    except UserError as error:  # several occasions have no common total, but they have a table
+        return Count(DRAFT, None, str(error), tabulate=tables)
+    design = replace(own.totals.design(cell), estimate=own.visible(cell))
+    total, failed = _total(design, settings), design.details["failed"]
+    return Count(own.standing, total, failed=failed, cautions=cautions, tabulate=tables)
+
+
+def _asked(settings: EstimateSettings, labels: dict[str, str], source: str) -> tuple[str, ...]:
+    """The labels to count. `labels` are those that there are, by folded name."""
+    if odd := [name for name in settings.label if folded(name) not in labels]:
+        known = some(sorted(labels.values())) or "none"
+        raise UserError(f"{source} has no {odd[0]!r}. Its labels are: {known}.")
+    return tuple(sorted(set(map(folded, settings.label))))
 
 
 def occasions_of(source: Survey | Counts) -> list[str]:
     """Their names, in order of time or as a table lists them."""
     if isinstance(source, Counts):
-        return list(source.occasions().unique())
+        return list(source.days())
     return list(occasion_names(source, units_of(source)).values())
 
 
@@ -120,12 +145,15 @@ def sample_of(source: Survey | Counts, settings: EstimateSettings) -> Sample:
             raise UserError(
                 f"{source.table.path} is an adaptive cluster sample: it has no density."
             )
-        return within(sample_of_counts(source, settings), settings.occasion, str(source.table.path))
-    surveyed = Surveyed(survey := current(source))
-    sample, asked = surveyed.sample(), set(map(folded, settings.label))
-    if asked:
+        sample, name = sample_of_counts(source, settings), str(source.table.path)
+        occasion = settings.occasion and occasion_called(settings.occasion, source.days())
+    else:
+        surveyed = Surveyed(survey := current(source))
+        sample, name = surveyed.sample(), survey.name
+        occasion = _numbered(settings.occasion, surveyed)
+    if asked := set(map(folded, settings.label)):
         sample = replace(sample, animals=sample.animals[sample.animals["label"].isin(asked)])
-    return within(sample, _numbered(settings.occasion, surveyed), survey.name)
+    return within(sample, occasion, name)
 
 
 def _animals(survey: Survey) -> GeoDataFrame:
@@ -179,12 +207,10 @@ class _Counter:
         plan = self._evidence.rounds[0].plan if self._evidence.rounds else None
         self.is_under_way = bool(plan and settings.audit and effort_of(survey))
         self._surveyed.check_overlaps_known(settings.separate or bool(plan and plan.separate))
-        rows, self._asked = survey.detections, tuple(sorted(set(map(folded, settings.label))))
+        rows = survey.detections
         names = sorted({*schema.detected_as(rows)}) + sorted({*rows["label"]})
         self._labels = {folded(name): name for name in names}
-        if odd := [name for name in settings.label if folded(name) not in self._labels]:
-            known = some(sorted(set(rows["label"]))) or "none"
-            raise UserError(f"{survey.name} has no {odd[0]!r}. Its labels are: {known}.")
+        self._asked = _asked(settings, self._labels, survey.name)
         self._study = _study(settings, self._surveyed.sample(spread=False))
         if not self._study and (kept := site.sections or (plan and plan.study)):
             self._study = Study.restored(kept, survey.coverage)
@@ -233,7 +259,7 @@ def _numbered(occasion: str | None, surveyed: Surveyed) -> str | None:
     names = occasion_names(surveyed.survey, surveyed.units)
     if not occasion:
         return next(iter(names)) if len(names) == 1 else None
-    return {folded(name): n for n, name in names.items()}.get(folded(occasion), folded(occasion))
+    return number_of(occasion, names)
 
 
 def _study(settings: EstimateSettings, sample: Sample) -> Study | None:

@@ -1,6 +1,8 @@
 """What was counted, where, and with what chance: the form in which every estimator gets it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from pyproj import CRS
 
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array, centres
+from skyfauna.imagery.dates import days_typed
 from skyfauna.imagery.finding import is_photo
 from skyfauna.layers import schema
 from skyfauna.layers.counts import Counts
@@ -18,7 +21,7 @@ from skyfauna.layers.overlap import Overlap, most_apart, own_shares
 from skyfauna.layers.schema import BOX, FAILED, NOT_VISITED, PROCESSED
 from skyfauna.settings import EstimateSettings
 from skyfauna.survey.survey import Survey
-from skyfauna.text import folded
+from skyfauna.text import as_name, folded
 
 _OFF_BORDER_PX = 1e-4  # less than the hundredth of a pixel to which boxes are stored
 
@@ -79,7 +82,7 @@ def sample_of_counts(counts: Counts, settings: EstimateSettings) -> Sample:
         animals, areas_m2 = animals * own, areas_m2 * own
         known = least if least.sum() > np.nansum(animals * seen) else animals
     places = pd.DataFrame({"unit": units.index, "point": shapely.centroid(shapes.to_numpy())})
-    found = places.assign(count=animals, seen=known, label="")[seen]
+    found = places.assign(count=animals, seen=known, label=counts.labels().map(folded))[seen]
     return Sample(units, found, places.assign(area_m2=areas_m2), shapes.crs)
 
 
@@ -226,6 +229,22 @@ def occasion_names(survey: Survey, units: GeoDataFrame) -> dict[str, str]:
     for finer in (starts.dt.strftime("%Y-%m-%d %H:%M"), names + " (" + starts.index + ")"):
         names = names.mask(names.duplicated(keep=False), finer)
     return {number: number if pd.isna(name) else name for number, name in names.items()}
+
+
+def occasion_called(asked: str, days: Mapping[str, set[date]]) -> str:
+    """The one among these names that is `asked` for, however its date is spelt."""
+    if (name := as_name(folded(asked))) in days:
+        return name
+    meant = days_typed(asked)
+    fitting = [name for name, own in days.items() if own & meant]
+    return fitting[0] if len(fitting) == 1 and ":" not in asked else name
+
+
+def number_of(asked: str, names: Mapping[str, str]) -> str:
+    """Of the occasion that is asked for by number, name or date. `names` are by number."""
+    numbers = {folded(name): number for number, name in names.items()}
+    name = occasion_called(asked, {name: days_typed(name) for name in numbers})
+    return numbers.get(name, name)
 
 
 def unit_of(sightings: GeoDataFrame, units: GeoDataFrame, borders: bool = True) -> Array:

@@ -21,7 +21,7 @@ from skyfauna.settings import EstimateSettings
 from skyfauna.survey.count import ALL
 from skyfauna.survey.fitting import as_text, shapes_of
 from skyfauna.tables import MAX_TABLE_MB, is_table, read_table, table_of
-from skyfauna.text import folded, read_text
+from skyfauna.text import as_name, folded, read_text
 
 _COLUMNS = {"stratum": "stratum strata", "units": "units n blocks strips", **AREA_COLUMNS}
 
@@ -74,7 +74,7 @@ def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
     else:
         frame = _named(_polygons(path, crs), settings.section_field, path)
         table, shapes = table_of(path, frame.drop(columns="geometry"), _COLUMNS), frame.geometry
-    given = table.cells.get("stratum", [""] * len(table))
+    given = [*map(as_name, table.cells.get("stratum", [""] * len(table)))]
     names = np.array([*map(folded, given)], object)
     if len(set(names)) > 1 and {"", ALL} & set(names):
         raise UserError(f"{path}: each section needs a name, and {ALL!r} is kept for their sum.")

@@ -33,6 +33,7 @@ class Totals:
         names = sample.units["occasion"]
         self.own = (names == occasion if occasion in set(names) else names.notna()).to_numpy()
         """Which units are of the occasion."""
+        self._anywhere = self.sample.animals
         if study:
             if sample.linked:
                 self.study = designs.as_covered(study, sample.units[self.own], source)
@@ -90,6 +91,11 @@ class Totals:
         links = self._linking(counted)
         estimate = design.estimate * links if links.high > links.low else design.estimate
         details = {"counted": counted, "failed": failed} | design.details
+        if study and cell.section is None:
+            rows = self._anywhere
+            rows = rows[rows["label"].isin(cell.labels)] if cell.labels else rows
+            if outside := round(rows["seen"].sum() - counted):
+                details["outside"] = outside
         return replace(design, estimate=estimate, details=details)
 
     def _linking(self, animals: float) -> Estimate:

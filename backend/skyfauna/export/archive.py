@@ -17,6 +17,7 @@ from skyfauna.export.effort import absences, events, images_seen
 from skyfauna.files import storable
 from skyfauna.outputs import replacing
 from skyfauna.settings import ExportSettings
+from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.tables import write_csv
 
@@ -64,7 +65,7 @@ def write_archive(
     facts = {
         "id": effort["eventID"].iloc[0],
         "title": settings.title or f"Aerial survey of {', '.join(taxa or names) or 'wildlife'}",
-        "organisation": settings.organisation,
+        "organisation": settings.organisation or site_of(survey).organisation,
         "people": [*filter(None, recorded_by(survey, settings).split(" | "))],
         "licence": _LICENCES.get(settings.licence),
         "today": date.today(),
@@ -91,7 +92,7 @@ def write_archive(
             zipped.writestr(
                 name, storable(re.sub(_NOT_XML, " ", _TEMPLATES.get_template(name).render(values)))
             )
-    wanted = {"--licence": facts["licence"], "--organisation": settings.organisation}
+    wanted = {"--licence": facts["licence"], "--organisation": facts["organisation"]}
     if missing := [flag for flag, given in wanted.items() if not given]:
         reporter.warning(f"GBIF needs {' and '.join(missing)}, here or when you publish.")
     summary = (

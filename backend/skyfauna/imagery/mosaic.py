@@ -61,7 +61,7 @@ class Mosaic:
 
     def middles(self, most: int) -> list[tuple[int, int]]:
         """The middle pixels of tiles from all over it."""
-        places = map(self._place, self.tiles[:: len(self.tiles) // most + 1])
+        places = map(self.place, self.tiles[:: len(self.tiles) // most + 1])
         return [((at.x0 + at.x1) // 2, (at.y0 + at.y1) // 2) for at in places]
 
     @contextmanager
@@ -72,19 +72,19 @@ class Mosaic:
             root = self._vrt(stack.enter_context(open_dataset(self.tiles[0].location)), names)
             yield stack.enter_context(rasterio.open(tostring(root, "unicode")))
 
-    def _place(self, tile: Sheet) -> Window:
+    def place(self, tile: Sheet) -> Window:
         return Window(*np.subtract(tile.window, self.window[:2] * 2).tolist())
 
     def _vrt(self, model: DatasetReader, names: list[str]) -> Element:
         first, (width, height) = self.tiles[0], self.window.size
         root = Element("VRTDataset", rasterXSize=str(width), rasterYSize=str(height))
         SubElement(root, "SRS").text = first.crs.to_wkt() if first.crs else ""
-        transform = first.transform @ ~Affine.translation(*self._place(first)[:2])
+        transform = first.transform @ ~Affine.translation(*self.place(first)[:2])
         SubElement(root, "GeoTransform").text = ",".join(map(str, transform.to_gdal()))
 
         def add_sources(band: Element, number: int) -> None:
             for tile, name in zip(self.tiles, names, strict=True):
-                source, at = SubElement(band, "ComplexSource"), self._place(tile)
+                source, at = SubElement(band, "ComplexSource"), self.place(tile)
                 SubElement(source, "SourceFilename").text = name
                 shown = (tile.alpha or f"mask,{number}") if band is mask else number
                 SubElement(source, "SourceBand").text = str(shown)

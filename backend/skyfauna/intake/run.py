@@ -61,6 +61,7 @@ class Run:
                 f"classes: {some(detector.labels)}."
             )
         if asked.fast and not detector.looks_twice:
+            settings["fast"] = False
             reporter.note("--fast changes nothing for this model, which takes no second look.")
         self._record = Record(footprints=placement.record(), detect=settings)
 

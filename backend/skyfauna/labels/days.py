@@ -10,6 +10,7 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.events import some
 from skyfauna.imagery.dates import days_typed
+from skyfauna.text import as_name
 
 _ZONE = timedelta(days=1)  # a date in UTC may be a day before the local one
 
@@ -55,4 +56,4 @@ def of_their_day(
 
 def _meant(text: str) -> tuple[str, ...]:
     """The days that it may mean, in ISO form. A year, or any other text, stands for itself."""
-    return tuple(sorted(map(str, days_typed(text)))) or (text.removesuffix(".0"),)
+    return tuple(sorted(map(str, days_typed(text)))) or (as_name(text),)

@@ -15,6 +15,7 @@ from skyfauna.labels.boxes import Labels, inside, read_json, read_xml, size_of
 from skyfauna.labels.coco import coco_of
 from skyfauna.labels.layer import read_drawn, read_places, with_pixel_boxes
 from skyfauna.labels.table import names_images, read_label_table
+from skyfauna.labels.tiles import on_mosaic
 from skyfauna.labels.tools import is_labelme, read_cvat, read_dotdotgoose, read_labelme
 from skyfauna.labels.voc import read_voc
 from skyfauna.labels.yolo import read_yolo
@@ -51,7 +52,11 @@ def labels_on(source: Surveyish, survey: Survey) -> Labels:
         boxes.loc[drawn.index, BOX] = with_pixel_boxes(
             drawn, Sources(labels.survey or survey).at(image)
         )
-    return replace(labels, boxes=boxes).on(images)
+    tiles = [file for image in images for file in _files(image)]
+    labels = replace(labels, boxes=boxes).on(sorted({*images, *tiles}))
+    for mosaic in filter(None, map(mosaic_at, images)):
+        labels = on_mosaic(labels, mosaic, str(source))
+    return labels
 
 
 def read_labels(

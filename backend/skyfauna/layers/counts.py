@@ -1,7 +1,9 @@
 """Recorded counts, a row for each photo, plot or block, from a table or from any layer."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import partial
 
 import numpy as np
@@ -14,10 +16,11 @@ from pyproj.exceptions import CRSError
 from skyfauna.errors import UserError
 from skyfauna.files import Location
 from skyfauna.geometry import WGS84, Array, centres_lonlat, flatten, true_areas_m2
+from skyfauna.imagery.dates import days_typed
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.layers.tally import COUNT, as_tally, with_count_column
 from skyfauna.tables import Table, column_key, read_table, table_of
-from skyfauna.text import folded
+from skyfauna.text import as_name, folded, one_spelling
 
 AREAS_M2 = {"area_m2": 1.0, "area_ha": 1e4, "area_km2": 1e6}
 AREA_COLUMNS = {
@@ -51,6 +54,7 @@ _COLUMNS = {
     "network_size": "networksize m",
 }
 _PLOTS = "plot", "block", "unit", "segment"
+_LABELS = "label", "class", "ageclass", "species"  # the finest first
 # Spellings of one name that differ by these are the same: T1 and T-01, or 1 and 1.0.
 _PADDING = re.compile(r"(?<=[a-z])[ _-]0*(?=\d)|(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")
 _OCCASIONS_APART_M = 1e8
@@ -75,6 +79,31 @@ class Counts:
         visits = self.groups("visit")
         repeats = not (self.searched or self.has("occasion")) and visits.duplicated().any()
         return visits if repeats else self.groups("occasion")
+
+    def days(self) -> dict[str, set[date]]:
+        """What each occasion's name may mean, in order of time if that is known."""
+        names = self.occasions()
+        days = {name: days_typed(name) for name in names.unique()}
+        if any(len(own) > 1 for own in days.values()):
+            with suppress(UserError):  # the whole column may show whether the day comes first
+                times = zip(names, self.table.times("occasion", ()), strict=True)
+                days |= {name: {time.date()} for name, time in times if time and days[name]}
+        if all(len(own) == 1 for own in days.values()):
+            return dict(sorted(days.items(), key=lambda pair: min(pair[1])))
+        return days
+
+    def labels(self) -> pd.Series:
+        """Each row's species or class, and "" where it has none."""
+        header = [name.strip() for name in self.table.header]
+        keys = [
+            None if name == self.table.headers["count"] else column_key(name) for name in header
+        ]
+        for key in filter(keys.__contains__, _LABELS):
+            cells = one_spelling(pd.Series(self.table.column(keys.index(key)), dtype=str))
+            # A column `label` in which nothing repeats names the plots.
+            if cells.any() and (key != "label" or cells.duplicated().any()):
+                return cells
+        return pd.Series("", range(len(self.rows)), str)
 
     def check_distinct(self) -> None:
         """Two rows for one plot, as for two species, would count its area twice."""
@@ -107,7 +136,7 @@ class Counts:
         """Names without regard to case or padding, and "" for all if there is no such column."""
         if not self.has(column):
             return pd.Series("", range(len(self.rows)), str)
-        names = pd.Series([*map(folded, self.table.cells[column])], dtype=str)
+        names = pd.Series([as_name(folded(cell)) for cell in self.table.cells[column]], dtype=str)
         return names.groupby(names.map(partial(_PADDING.sub, ""))).transform("first")
 
     def own_areas_m2(self, asked: str, needed: bool) -> Array:

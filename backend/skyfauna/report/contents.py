@@ -98,6 +98,8 @@ def _cautions(survey: Survey, results: Results, no_trend: bool) -> list[str]:
     for one in occasions:
         count, which = one.count, f" for {one.title}" if len(occasions) > 1 else ""
         said += [f"No total could be estimated{which}. {count.problem}"] * bool(count.problem)
+        if outside := count.total and count.total.details.get("outside"):
+            said.append(f"Seen outside the study area, and left out{which}: {outside:,}.")
         said += [*count.gaps, *count.cautions, *(count.total.cautions() if count.total else ())]
     if no_trend and (len(results.past) or len(occasions) > 1):
         said.append("There is no trend: it needs totals of the same animals on two known dates.")

@@ -144,7 +144,11 @@ def _totals(results: Results, checks: list[Check]) -> list[str]:
         if total.estimator != "census"
     ]
     if any("study_km2" in total.details for total in totals.values()):
-        said.append("Animals outside the study area were left out.")
+        outside = listed(
+            f"{total.details.get('outside', 0):,}" + (f" ({title})" if len(totals) > 1 else "")
+            for title, total in totals.items()
+        )
+        said.append(f"Animals seen outside the study area, and left out, numbered {outside}.")
     if totals and (available := results.settings.availability):
         said.append(
             f"Totals were divided by an availability of {available:g} "

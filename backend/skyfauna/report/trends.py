@@ -12,8 +12,8 @@ from skyfauna.report.results import Results
 from skyfauna.report.words import NONE, Table
 from skyfauna.survey.count import ALL, DRAFT
 from skyfauna.trend.plot import trend_svg
-from skyfauna.trend.series import joined, series_of
-from skyfauna.trend.table import Trend, trends_of
+from skyfauna.trend.series import falls_in, joined, series_of
+from skyfauna.trend.table import Trend, percent, trends_of
 
 _PANELS = 4  # with their table, these fit on one page
 _OF_DRAFTS = "No uncertainty is given for a trend that rests on a draft."
@@ -35,7 +35,8 @@ def trends_in(results: Results) -> Trends | None:
     own = [series_of(one.table.assign(occasion=day), "") for day, one in days.items()]
     past = results.past
     if len(past):
-        past = past[~past["date"].isin(days)].drop_duplicates(["date", "label", "section"])
+        past = past[[not any(falls_in(day, when) for day in days) for when in past["date"]]]
+        past = past.drop_duplicates(["date", "label", "section"])
         past = past.astype({"se": float, "area_km2": float})
     every = trends_of(joined([*own, *([past] if len(past) else [])]))
     if len({one.label for one in every} - {ALL}) < 2:  # its trend may be that of all animals again
@@ -84,14 +85,14 @@ def _table(trends: list[Trend]) -> Table:
     heads = ["Of", "Counts", "First", "Last", "Change per year", "95% interval"]
     rows = []
     for one in trends:
-        change, low, high = one.change
+        change = one.change[0]
         ends = [f"{row.total:,.0f} ({row.date})" for row in one.counts.iloc[[0, -1]].itertuples()]
         rows.append([
             one.name,
             f"{len(one.counts):,}",
             *ends,
-            NONE if np.isnan(change) else f"{change:+,.1%}",
-            NONE if np.isnan(high) else f"{low:+,.1%} to {high:+,.1%}",
+            NONE if np.isnan(change) else percent(change),
+            one.interval or NONE,
         ])  # fmt: skip
     width = len(heads) - all(row[-1] == NONE for row in rows)
     bold = [one.label == one.section == ALL for one in trends]

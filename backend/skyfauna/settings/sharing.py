@@ -87,7 +87,10 @@ class ExportSettings(PlaceSettings):
         "For Darwin Core: who made the survey. Default: its observers, or its reviewers.",
     )
     organisation: str | None = option(
-        None, "Organisation", "For the archive: its creator and contact.", advanced=False
+        None,
+        "Organisation",
+        "For the archive: its creator and contact. Default: the survey's.",
+        advanced=False,
     )
     licence: str = option(
         "none",

@@ -11,7 +11,7 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.survey.count import ALL
 from skyfauna.tables import THOUSANDS, Table, is_blank, read_table, table_of
-from skyfauna.text import folded, one_spelling
+from skyfauna.text import as_name, folded, one_spelling
 
 _COLUMNS = {
     "date": "date surveydate countdate eventdate year surveyyear season occasion",
@@ -56,7 +56,7 @@ def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
         (rows["year"][rows["dated"]] % 1).quantile(0.5, "lower") if rows["dated"].any() else 0.5
     )
     rows["year"] += np.where(rows["date"].str.fullmatch(r"\d{4}"), season, 0)
-    keys = ["label", "section", "date"]
+    keys, rows = ["label", "section", "date"], _without_repeats(rows)
     rows = rows[~rows.assign(total=rows["total"].round(1)).duplicated([*keys, "total"])]
     for (label, section, day), same in rows[rows.duplicated(keys, keep=False)].groupby(keys):
         raise UserError(
@@ -65,6 +65,31 @@ def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
             "or tell them apart in a column section or label. `estimate --table` gives a survey's."
         )
     return rows.sort_values("year", kind="stable").reset_index(drop=True)
+
+
+def falls_in(day: str, period: str) -> bool:
+    """Whether a date is, or is part of, a year, a month or a season such as 2023/2024."""
+    if season := re.fullmatch(rf"{_YEAR}/{_YEAR}", period):
+        return day == period or ("-" in day and f"{season[1]}-07" <= day < f"{season[2]}-07")
+    return day == period or day.startswith(f"{period}-")
+
+
+def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
+    """A count that was typed under its year alone is not a second one beside that year's survey."""
+    repeats = []
+    for (label, section), own in rows.groupby(["label", "section"]):
+        for row in own[own["date"].str.len() < len("2024-01-14")].itertuples():
+            finer = own[[day != row.date and falls_in(day, row.date) for day in own["date"]]]
+            if ((finer["total"] - row.total).abs() <= 0.5).any():
+                repeats.append(row.Index)
+            elif len(finer):
+                other = finer.iloc[0]
+                raise UserError(
+                    f"{row.source} has {row.total:,.0f} for {row.date}, and {other['source']} has "
+                    f"{other['total']:,.0f} for {other['date']} (label {label}, section "
+                    f"{section}). If they are one count, remove one. If not, give each its date."
+                )
+    return rows.drop(repeats)
 
 
 def _series(table: Table) -> pd.DataFrame:
@@ -99,7 +124,7 @@ def _series(table: Table) -> pd.DataFrame:
         )
     for name in ("label", "section"):
         cells = table.cells.get(name) or [ALL] * len(table)
-        rows[name] = [ALL if folded(cell) in ("", ALL) else cell for cell in cells]
+        rows[name] = [ALL if folded(cell) in ("", ALL) else as_name(cell) for cell in cells]
     rows["standing"] = table.parsed("standing", folded, "text")
     return rows.join(_dates(table)).assign(source=str(table.path))
 

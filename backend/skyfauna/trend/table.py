@@ -17,6 +17,13 @@ _ENOUGH_FOR_RUNS, _CARRIED_OVER = (
     8,
     0.3,
 )  # counts, and the correlation of one residual with the next
+_FINEST, _LARGEST = 0.001, 10  # changes per year, as shares, that are worth printing
+
+
+def percent(change: float) -> str:
+    if change > _LARGEST:
+        return f"over {_LARGEST:+,.0%}"
+    return f"{change:+.1%}" if abs(change) >= _FINEST / 2 else "0.0%"
 
 
 @dataclass(frozen=True)
@@ -42,12 +49,21 @@ class Trend:
         return np.where(np.isfinite(shares), shares, np.nan).tolist()
 
     @property
+    def interval(self) -> str:
+        """In words, and empty if there is none."""
+        _, low, high = self.change
+        if np.isnan(high):
+            return ""
+        if high - low < _FINEST:
+            return f"narrower than {_FINEST:.1%}"
+        return f"{percent(low)} to {percent(high)}"
+
+    @property
     def headline(self) -> str:
-        change, low, high = self.change
-        if np.isnan(change):
+        if np.isnan(change := self.change[0]):
             return "no trend"
-        ends = "no interval" if np.isnan(high) else f"95% interval {low:+,.1%} to {high:+,.1%}"
-        return f"{change:+,.1%} per year ({ends})"
+        ends = f"95% interval {self.interval}" if self.interval else "no interval"
+        return f"{percent(change)} per year ({ends})"
 
     @property
     def cautions(self) -> list[str]:
@@ -80,7 +96,8 @@ class Trend:
         if areas.max() > _SAME_AREA * areas.min():
             said.append(
                 f"The ground that was counted varies from {areas.min():.3g} to {areas.max():.3g} "
-                "km², which may be part of it. Use one study area for all."
+                "km², which may be part of it. Compare them over a study area that every "
+                "survey covers in full."
             )
         if self.uncounted:
             said.append(
