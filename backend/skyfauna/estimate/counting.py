@@ -17,6 +17,7 @@ from skyfauna.estimate.sample import (
     Sample,
     Surveyed,
     counted_sightings,
+    days_of,
     number_of,
     occasion_called,
     occasion_names,
@@ -103,7 +104,7 @@ def count_of_table(table: Counts, settings: EstimateSettings) -> Count:
     sample = sample_of_counts(table, settings)
     study = _study(settings, sample)
 
-    asked = settings.occasion and occasion_called(settings.occasion, table.days())
+    asked = settings.occasion and occasion_called(settings.occasion, days_of(table))
 
     @cache
     def occasion(name: str | None) -> Occasion:
@@ -134,7 +135,7 @@ def _asked(settings: EstimateSettings, labels: dict[str, str], source: str) -> t
 def occasions_of(source: Survey | Counts) -> list[str]:
     """Their names, in order of time or as a table lists them."""
     if isinstance(source, Counts):
-        return list(source.days())
+        return list(days_of(source))
     return list(occasion_names(source, units_of(source)).values())
 
 
@@ -146,7 +147,7 @@ def sample_of(source: Survey | Counts, settings: EstimateSettings) -> Sample:
                 f"{source.table.path} is an adaptive cluster sample: it has no density."
             )
         sample, name = sample_of_counts(source, settings), str(source.table.path)
-        occasion = settings.occasion and occasion_called(settings.occasion, source.days())
+        occasion = settings.occasion and occasion_called(settings.occasion, days_of(source))
     else:
         surveyed = Surveyed(survey := current(source))
         sample, name = surveyed.sample(), survey.name

@@ -1,6 +1,7 @@
 """What was counted, where, and with what chance: the form in which every estimator gets it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -229,6 +230,19 @@ def occasion_names(survey: Survey, units: GeoDataFrame) -> dict[str, str]:
     for finer in (starts.dt.strftime("%Y-%m-%d %H:%M"), names + " (" + starts.index + ")"):
         names = names.mask(names.duplicated(keep=False), finer)
     return {number: number if pd.isna(name) else name for number, name in names.items()}
+
+
+def days_of(counts: Counts) -> dict[str, set[date]]:
+    """What each occasion's name may mean, in order of time if that is known."""
+    names = counts.occasions()
+    days = {name: days_typed(name) for name in names.unique()}
+    if any(len(own) > 1 for own in days.values()):
+        with suppress(UserError):  # the whole column may show whether the day comes first
+            times = zip(names, counts.table.times("occasion", ()), strict=True)
+            days |= {name: {time.date()} for name, time in times if time and days[name]}
+    if all(len(own) == 1 for own in days.values()):
+        return dict(sorted(days.items(), key=lambda pair: min(pair[1])))
+    return days
 
 
 def occasion_called(asked: str, days: Mapping[str, set[date]]) -> str:

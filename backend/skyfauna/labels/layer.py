@@ -114,7 +114,8 @@ def _of_own_image(
         rows[name].iloc[boxes["animal"]].set_axis(boxes.index) for name in ("image", "date")
     )
     kept = named.isna() | (named.map(names) == boxes["image"])
-    free, cautions = named.isna(), []
+    free = named.isna()
+    cautions: list[str] = []
     if said[free].notna().any():
         same_day, cautions = of_their_day(said[free], dates[free], boxes["image"][free], path)
         kept &= same_day.reindex(boxes.index, fill_value=True)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skyfauna.errors import UserError
 from skyfauna.events import some
-from skyfauna.geometry import centres
+from skyfauna.geometry import Array, centres
 from skyfauna.imagery.mosaic import Mosaic
 from skyfauna.labels.boxes import Labels
 from skyfauna.layers.schema import BOX
@@ -33,7 +33,8 @@ def on_mosaic(labels: Labels, mosaic: Mosaic, source: str) -> Labels:
             if (own := by_tile.get(tile)) is not None:
                 xyxy[own] += np.tile(place[:2], 2)
                 middles = centres(xyxy[own])[:, None]
-                kept[own] = ~((middles >= before[:, :2]) & (middles < before[:, 2:])).all(2).any(1)
+                held: Array = (middles >= before[:, :2]) & (middles < before[:, 2:])
+                kept[own] = ~np.any(np.all(held, axis=2), axis=1)
             before = np.vstack([before, place])
         image = rows["image"].mask(rows["image"].isin(places), mosaic.location)
         return rows.assign(image=image, **dict(zip(BOX, xyxy.T, strict=True)))[kept]

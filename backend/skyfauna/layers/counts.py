@@ -1,9 +1,7 @@
 """Recorded counts, a row for each photo, plot or block, from a table or from any layer."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
 from functools import partial
 
 import numpy as np
@@ -16,7 +14,6 @@ from pyproj.exceptions import CRSError
 from skyfauna.errors import UserError
 from skyfauna.files import Location
 from skyfauna.geometry import WGS84, Array, centres_lonlat, flatten, true_areas_m2
-from skyfauna.imagery.dates import days_typed
 from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.layers.tally import COUNT, as_tally, with_count_column
 from skyfauna.tables import Table, column_key, read_table, table_of
@@ -79,18 +76,6 @@ class Counts:
         visits = self.groups("visit")
         repeats = not (self.searched or self.has("occasion")) and visits.duplicated().any()
         return visits if repeats else self.groups("occasion")
-
-    def days(self) -> dict[str, set[date]]:
-        """What each occasion's name may mean, in order of time if that is known."""
-        names = self.occasions()
-        days = {name: days_typed(name) for name in names.unique()}
-        if any(len(own) > 1 for own in days.values()):
-            with suppress(UserError):  # the whole column may show whether the day comes first
-                times = zip(names, self.table.times("occasion", ()), strict=True)
-                days |= {name: {time.date()} for name, time in times if time and days[name]}
-        if all(len(own) == 1 for own in days.values()):
-            return dict(sorted(days.items(), key=lambda pair: min(pair[1])))
-        return days
 
     def labels(self) -> pd.Series:
         """Each row's species or class, and "" where it has none."""
