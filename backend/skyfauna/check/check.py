@@ -49,22 +49,17 @@ class Check:
         self._fill()
 
     def _resume(self) -> None:
-        start = self._start
+        start, people = self._start, set(map(folded, self.plan.reviewers))
         for window, names in start.drawn.items():
             self._tally(window).take(window)
-            owed = (names & set(map(folded, self.plan.reviewers))) - start.checkers.get(
-                window, set()
-            )
+            owed = (names & people) - start.checkers.get(window, set())
             if owed or window not in start.finished:
                 self._pending[window] = owed
         for window, (marks, actions) in start.finished.items():
             self._tally(window).marks[window], self._tally(window).actions[window] = marks, actions
+        begun = start.logged and start.logged.frame == self.plan.frame
         for tally in self._tallies.values():
-            for window in (
-                tally.carried.tolist()
-                if start.logged is None or start.logged.frame != self.plan.frame
-                else ()
-            ):
+            for window in [] if begun else tally.carried.tolist():
                 self._log(said.WINDOW, window, detail=json.dumps({"frame": self.plan.frame}))
             tally.look(anyway=True)
         if self.plan.reviewers and start.shares_anew:
@@ -125,9 +120,8 @@ class Check:
         """The next few windows to show. None are left once the check may stop."""
         if not self._current() and all(one.checked == len(one) for one in self._tallies.values()):
             # A later model's boxes in windows of an earlier round still need their verdicts.
-            return [w for w in self._start.unjudged if w in self._unticked[self._images[w]]][
-                :_AHEAD
-            ]
+            left = [w for w in self._start.unjudged if w in self._unticked[self._images[w]]]
+            return left[:_AHEAD]
         return self._mine()[:_AHEAD]
 
     def accept(

@@ -117,7 +117,6 @@ class Tally:
         self.needed = progress.windows_needed(own.reach, self._precision, self.checked, len(self))
         checked, cost, doubt = np.zeros((3, len(self.taken)))
         checked[kinds], doubt[kinds] = np.bincount(sampled.stratum)[1:], result.doubt[1:]
-        cost[kinds] = sampled.sums(np.array([self.actions.get(row, 1) for row in rows.tolist()]))[
-            1:
-        ]
+        actions = np.array([self.actions.get(row, 1) for row in rows.tolist()])
+        cost[kinds] = sampled.sums(actions)[1:]
         self._gain = order.gain(doubt, checked, (cost + 1) / (checked + 1))

@@ -1,0 +1,77 @@
+"""The models on this computer: listing them, copying one, and importing a checkpoint."""
+
+import re
+import shutil
+from pathlib import Path
+from typing import Any
+
+from skyfauna.detect.openwildlife import OpenWildlife
+from skyfauna.errors import UserError
+from skyfauna.events import Findings, Reporter
+from skyfauna.hub import (
+    MODELS,
+    downloaded,
+    fetch,
+    imported_folder,
+    imported_models,
+    registry,
+)
+from skyfauna.outputs import replacing
+from skyfauna.teach.model_folder import check_model_output, save_model
+
+
+def copied(model: str, folder: Path, reporter: Reporter) -> Findings:
+    source = fetch(model, reporter)
+    for name in registry()[model]["files"]:
+        with replacing(folder / name) as scratch:
+            shutil.copyfile(source / name, scratch)
+    said = f"On a computer with no network, make {folder.parent} the folder of models."
+    return [said], {}
+
+
+def listed() -> Findings:
+    rows: list[dict[str, Any]] = []
+    own = imported_models()
+    for name in dict.fromkeys([*registry(), *own]):
+        entry = registry().get(name, {"about": "An imported model.", "licence": "its maker's"})
+        if "shipped" in entry:
+            folder: Path | None = MODELS / name
+            state = "shipped"
+        elif "repo" in entry:
+            folder = downloaded(name)
+            state = "downloaded" if folder else f"{entry['download_mb']} MB to download"
+        else:
+            folder = own.get(name)
+            state = "imported" if folder else "not imported"
+        rows.append(
+            {"name": name, "state": state, "folder": folder and str(folder)}
+            | {key: entry[key] for key in ("about", "licence")}
+        )
+    lines = ["{name} ({state}): {about} Licence: {licence}.".format(**row) for row in rows]
+    return lines, {"models": rows}
+
+
+def folder_named(name: str) -> Path:
+    taken = {"shipped", "repo"} & set(registry().get(name, ()))
+    if taken or not re.fullmatch(r"\w[\w-]*", name):
+        raise UserError(f"--name {name!r} is taken, or is not one word. Choose another.")
+    if name in imported_models():
+        raise UserError(f"A model named {name} is already imported. Remove it, or give --name.")
+    return imported_folder() / name
+
+
+def imported(checkpoint: Path, folder: Path, reporter: Reporter) -> Findings:
+    check_model_output(folder)
+    tokenizer, sizes = fetch("bert-tokenizer", reporter), {}
+
+    def write(scratch: Path) -> None:
+        from skyfauna.grounding.mmdet_weights import import_checkpoint
+
+        reporter.progress("Importing", 0, 1)
+        sizes["queries"] = import_checkpoint(checkpoint, tokenizer, scratch).num_queries
+
+    history = [f"Imported from {checkpoint.name}, whose licence it keeps."]
+    save_model(folder, OpenWildlife.as_published(), write, history, {})
+    called = folder.name if folder.parent == imported_folder() else folder
+    said = f"Imported a model of {sizes['queries']:,} queries. Use it as --model {called}."
+    return [said], sizes
