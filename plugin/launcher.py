@@ -10,6 +10,7 @@ from typing import Any
 
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
+from .installer.stamp import python_in
 from .locations import SCHEMA, backend_environment, backend_python, installation, own_python
 from .processes import BACKEND, lines_of, started
 
@@ -21,6 +22,8 @@ def command_line(arguments: Sequence[str], python: Path | None = None) -> list[s
     python = python or backend_python()
     if python is None:
         raise QgsProcessingException(f"Skyfauna is not set up yet. {SET_UP}")
+    if python.is_dir():
+        raise QgsProcessingException(f"{python} is a folder. Give its {python_in(python)}.")
     if not python.is_file():
         raise QgsProcessingException(f"Skyfauna's backend is no longer at {python}. {SET_UP}")
     return [str(python), *BACKEND, *arguments]
@@ -66,6 +69,11 @@ def run(
         return run(arguments, feedback, python, [*added, extra])
     if ending and process.returncode != 1:
         raise QgsProcessingException(ending["message"])
+    if "No module named skyfauna" in "".join(chatter) and Path(command[0]) != own_python():
+        raise QgsProcessingException(
+            f"Skyfauna is not installed in {command[0]}. Install it there, or clear that Python "
+            "under the advanced parameters of Set up Skyfauna."
+        )
     raise QgsProcessingException(
         f"Skyfauna's backend stopped with status {process.returncode}. Set up Skyfauna can repair "
         f"it, and Diagnose writes what a bug report needs.\n{''.join(chatter)}"

@@ -68,7 +68,7 @@ def backend_environment() -> dict[str, str]:
 
 
 @contextmanager
-def installation(feedback: QgsProcessingFeedback) -> Iterator[Installation]:
+def installation(feedback: QgsProcessingFeedback, sources: str = "") -> Iterator[Installation]:
     """For one window at a time."""
     own_folder().mkdir(parents=True, exist_ok=True)
     lock = QLockFile(str(own_folder().with_name("installing.lock")))
@@ -76,7 +76,7 @@ def installation(feedback: QgsProcessingFeedback) -> Iterator[Installation]:
     if not lock.tryLock(0):
         raise QgsProcessingException("Skyfauna is being set up in another window, so wait for it.")
     try:
-        sources, trusted = chosen(SOURCE_SETTING), network.authorities()
+        sources, trusted = sources or chosen(SOURCE_SETTING), network.authorities()
         yield Installation(ROOT, own_folder(), backend_environment(), feedback, sources, trusted)
     finally:
         lock.unlock()

@@ -9,6 +9,7 @@ from typing import Any
 from processing.gui.Postprocessing import handleAlgorithmResults
 from processing.tools.dataobjects import createContext
 from qgis.core import Qgis, QgsApplication, QgsProcessingAlgRunnerTask, QgsProcessingFeedback
+from qgis.PyQt.QtCore import QTimer
 
 
 class Sample:
@@ -46,7 +47,10 @@ class Sample:
         self._iface.mapCanvas().zoomToFullExtent()
         self._review(self._folder / "survey.gpkg")
         found, true = results["FOUND"], results["TRUE"]
-        self._say(f"It counted {found} of the {true} simulated cattle.", 0)
+        # After QGIS's own word that the task is complete, which would hide it.
+        QTimer.singleShot(
+            0, lambda: self._say(f"It counted {found} of the {true} simulated cattle.", 0)
+        )
 
     def _say(self, text: str, seconds: int) -> None:
         self._iface.messageBar().pushMessage("Skyfauna", text, Qgis.MessageLevel.Info, seconds)

@@ -16,7 +16,15 @@ from qgis.core import (
 from ..plugin import launcher
 from ..plugin.handover import HANDOVER
 from ..plugin.installer.advice import NVIDIA_GB, SMALL_GB
-from ..plugin.locations import MODELS_SETTING, PYTHON_SETTING, SOURCE_SETTING, choose, installation
+from ..plugin.locations import (
+    MODELS_SETTING,
+    PYTHON_SETTING,
+    SOURCE_SETTING,
+    choose,
+    chosen,
+    installation,
+    own_python,
+)
 from .base import Described, Values
 
 _FIRST_MODEL = "dinov2"  # all that a count of one species downloads
@@ -61,10 +69,12 @@ class SetUp(Described):
             QgsProcessingParameterFile(
                 "PYTHON",
                 "Python of an existing environment",
+                defaultValue=chosen(PYTHON_SETTING) or None,
                 optional=True,
                 fileFilter="Any file (*)",
             ),
-            "One in which this version of Skyfauna is installed. Nothing is then installed.",
+            "One in which this version of Skyfauna is installed. Nothing is then installed. "
+            "It is remembered until you clear it here.",
         )
         folder = QgsProcessingParameterFile.Behavior.Folder
         self.add_advanced(
@@ -74,7 +84,7 @@ class SetUp(Described):
         self.add_advanced(
             QgsProcessingParameterString("SOURCE", "Another package source", optional=True),
             "Indexes to use beside the usual one, with spaces between. torch then comes from them "
-            "or from the usual one. It is remembered, under Settings > Options > Processing.",
+            "or from the usual one. It is remembered under Settings > Options > Processing.",
         )
 
     def processAlgorithm(
@@ -86,15 +96,19 @@ class SetUp(Described):
         )
         if models and not Path(models).is_dir():
             raise QgsProcessingException(f"{models} is not a folder.")
-        if source:
+        if any("://" not in one for one in source.split()):
+            raise QgsProcessingException(f"{source} is not the address of a package index.")
+        if source and not own_python():  # so that a first set-up resumes with it
             choose(SOURCE_SETTING, source)
         if not python:
             QgsSettings().setValue(_TORCH_SETTING, torch)
-            with HANDOVER.backend_idle(), installation(feedback) as backend:
+            with HANDOVER.backend_idle(), installation(feedback, source) as backend:
                 backend.install(self.parameterAsBoolean(values, "REPAIR", context), _NVIDIA[torch])
         elif broken := launcher.run(["diagnose"], feedback, Path(python))["broken"]:
             raise QgsProcessingException(f"In {python}, these do not load: {', '.join(broken)}.")
         choose(PYTHON_SETTING, python)
+        if source:
+            choose(SOURCE_SETTING, source)
         if models:
             choose(MODELS_SETTING, models)
         if self.parameterAsBoolean(values, "DOWNLOAD", context):

@@ -13,10 +13,11 @@ _FILES = (
     "__init__.py",
     "LICENSE",
     "README.md",
+    "CHANGELOG.md",
     "pyproject.toml",
     "constraints.txt",
 )
-_FOLDERS = ("plugin", "processing_algorithms", "backend", "models")
+_FOLDERS = ("plugin", "processing_algorithms", "backend", "models", "docs")
 # The plugin repository refuses a zip without these. Each has the form that it must take.
 _ADDRESSES = {
     "email": r"[^@\s]+@[^@\s]+",

@@ -50,7 +50,7 @@ def downloaded(name: str) -> Path | None:
 
 def fetch(name: str, reporter: Reporter) -> Path:
     """The folder of a registry model. The network is used only for files not yet downloaded."""
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
     from huggingface_hub.utils import disable_progress_bars
 
     if folder := downloaded(name):
@@ -59,6 +59,7 @@ def fetch(name: str, reporter: Reporter) -> Path:
     repo, files = entry["repo"], entry["files"]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     disable_progress_bars()
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # or each request tells of this computer's software
     stage = f"Downloading {repo} ({entry['download_mb']} MB, once)"
     try:
         for file in track(files, len(files), stage, reporter):
@@ -67,7 +68,8 @@ def fetch(name: str, reporter: Reporter) -> Path:
         raise UserError(
             f"The model {repo} could not be downloaded from huggingface.co "
             f"({type(error).__name__}). Its first use needs a network connection and "
-            f"{entry['download_mb']} MB of disk."
+            f"{entry['download_mb']} MB of disk. Check both and try again, or copy it from "
+            "another computer with `models download`."
         ) from error
     return Path(path).parent
 

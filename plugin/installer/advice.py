@@ -25,10 +25,18 @@ _REMEDIES = (
         "add your network's certificate authority under Settings > Options > Authentication",
     ),
     (r"\b407\b|proxy|tunnel", "check the proxy under Settings > Options > Network"),
-    (r"hash mismatch|do not match the hashes", "try another network, as a download was altered"),
+    (
+        r"hash mismatch|do not match the hashes",
+        "check the network, as a download was altered or cut short",
+    ),
+    (
+        r"cpython\S+: HTTP Error 404",
+        "set UV_PYTHON_INSTALL_MIRROR to a mirror that has this Python, or clear it",
+    ),
     (
         r"no version of torch==\S+\+cpu",
-        "add or choose a package source that has the CPU build of torch, or clear that setting",
+        "choose a package source that has the CPU build of torch, or clear it under Settings > "
+        "Options > Processing",
     ),
     (r"no solution found", "check the other package source, or install a newer plugin"),
     (r"denied|used by another process", "close other QGIS windows, check the folder's rights"),

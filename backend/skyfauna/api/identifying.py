@@ -9,7 +9,6 @@ from skyfauna.files import Location
 from skyfauna.identify import catalogue as growing
 from skyfauna.identify.matches import confirmed_in, write_matches
 from skyfauna.identify.portraits import read_portrait
-from skyfauna.identify.queries import matches_of, outcome_of
 from skyfauna.outputs import check_output, replacing
 from skyfauna.report.sheet import write_sheets
 from skyfauna.settings import IdentifySettings
@@ -24,6 +23,8 @@ def identify(
     reporter: Reporter = QUIET,
 ) -> Result:
     """Rank a gallery's individuals for each query picture or detection."""
+    from skyfauna.identify.queries import matches_of, outcome_of  # it loads torch
+
     output = Path(output)
     check_output(output, [path_of(queries), Path(gallery, growing.LOG)], (".csv",))
     rows = matches_of(Path(gallery), queries, output, identifying, reporter)
