@@ -71,7 +71,9 @@ def test_its_verdicts_outlive_a_comment_added_to_each_photo(reviewed, blobs):
 
 
 @pytest.mark.parametrize("name", ["searched.gpkg", "searched.csv"])
-def test_a_searched_table_gives_the_estimate_that_it_gave(old, name):
+def test_a_searched_table_gives_the_estimate_that_it_gave(old, name, monkeypatch):
+    for allowance, released in (("_ONE_MORE_GROUP", 0.45), ("_HERD_ALLOWANCE", 0.17)):
+        monkeypatch.setattr(f"skyfauna.estimate.estimators.{allowance}", released)
     then, now = json.loads((old / "searched.json").read_text()), api.estimate(old / name).figures
     for figure in ("total", "se", "low", "high", "counted"):
         assert now[figure] == pytest.approx(then[figure])

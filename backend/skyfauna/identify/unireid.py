@@ -108,8 +108,9 @@ class UniReid(nn.Module):
         return torch.from_numpy(np.stack(squares)).to(self.generator.vectors.device)
 
     def _fast(self) -> torch.autocast:
-        """bf16 where the processor has it. Unlike fp16, it trains with no scaling of the loss."""
-        return torch.autocast("cpu", torch.bfloat16, runtime("cpu")[1] == torch.bfloat16)
+        """bf16 for training, where the processor has it. A stored model's features stay exact."""
+        wanted = self.training and runtime("cpu")[1] == torch.bfloat16
+        return torch.autocast("cpu", torch.bfloat16, wanted)
 
     def early(self, pictures: Sequence[Array]) -> Tensor:
         """What the layers that take no prompts make of the pictures."""
