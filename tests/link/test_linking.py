@@ -14,7 +14,7 @@ import shapely
 from herds import Plan, fly
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from linking import ALIGNED, colony
+from linking import ALIGNED, COLONIES, DENSE, colony
 from pair_scores import pair_f1
 
 from helpers import NOON, Heard, read
@@ -128,6 +128,22 @@ def test_a_still_colony_is_counted_narrowly_with_half_of_its_sightings_missed():
     found, true = link(sightings, photos)["counts"]["1"], sightings["animal"].nunique()
     assert found["count"] == pytest.approx(true, rel=0.01)
     assert true - 9 <= found["low"] <= true <= found["high"] <= true + 9
+
+
+@pytest.mark.parametrize("seed", [100, 103])  # a narrow vote; two photos turned 7° apart
+def test_no_photo_of_a_packed_colony_is_fitted_a_row_out(seed):
+    sightings, photos = colony(seed, *COLONIES["seals, 30% missed, not aligned"][:-1])
+    found, true = link(sightings, photos)["counts"]["1"], sightings["animal"].nunique()
+    assert found["count"] == pytest.approx(true, rel=0.01)
+    assert found["low"] <= true <= found["high"]
+
+
+def test_neighbours_that_swap_boxes_in_some_of_many_photos_are_not_counted_twice():
+    plan = replace(DENSE, lines=5, length_m=45, yaw_error_deg=2)
+    sightings, photos = colony(0, 250, 1.0, "penguin", plan, None)
+    found = link(sightings, photos)["counts"]["1"]
+    assert found["count"] == pytest.approx(250, abs=2)
+    assert found["low"] <= 250 <= found["high"]
 
 
 def scattered(rng, side_m=25):

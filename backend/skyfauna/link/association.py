@@ -91,7 +91,7 @@ def associate(
     blind = np.bincount(passes[herds.first[between.new]], blind * counts[between.new])
     variance += _BLIND**2 * (blind @ blind)
     links, share = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)]), 1
-    if (whole := mended(flight, tracker, links, unseen, different)) is not None:
+    if (whole := mended(flight, tracker, links, unseen, same, different)) is not None:
         links, share = whole, min(_UNMENDED + between.candidates.unseen.mean(), 1)
         variance += (_CROWD_ERROR * (raised.sum() - raised[links["b"]].sum())) ** 2
     variance += share * within.variance(raised, raised & False)

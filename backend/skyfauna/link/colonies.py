@@ -1,28 +1,38 @@
 """The last step, in a crowd that lies still: the pieces of one animal are put together again.
 
-A chain of links pays twice for one stray box, and so may leave it out. A mean place does not.
+A chain of links pays twice for one stray box, and so may leave it out, or take a neighbour's box
+in its place. A mean place does neither.
 """
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array, chains
 from skyfauna.link.flight import Flight
 from skyfauna.link.frames import in_one_frame, scatter_m2
 from skyfauna.link.groups import among, as_points, means, pair_keys
-from skyfauna.link.motion import STILL, step_density
+from skyfauna.link.motion import STILL, squared, step_density
 from skyfauna.link.tracks import Tracker
 
 _SLOW_M_S = 0.1  # species slower than this may lie still, as may any that are seen packed close
 _SCATTER = 1.6  # they did if their boxes scatter less than this, in steps between two photos
 _SHY = 0.03  # some animals are missed in photo after photo; tuned on simulated uneven misses
 _LEAST_ODDS = 4  # at even odds, simulated colonies with little overlap came out 1% low
+_ROUNDS = 4
+_DRAW = 2  # a piece draws boxes by this power of its size; at 1, simulated penguins were 0.8% high
+_REACH, _LEEWAY = 4, 3  # a sighting may go so many box errors, at so much worse log odds; guesses
 
 
 def mended(
-    flight: Flight, tracker: Tracker, links: pd.DataFrame, unseen: Array, different: Array
+    flight: Flight,
+    tracker: Tracker,
+    links: pd.DataFrame,
+    unseen: Array,
+    same: Array,
+    different: Array,
 ) -> pd.DataFrame | None:
     """None unless it is such a crowd. `unseen` is the chance that all other photos miss each."""
     count, room = len(flight.photo), tracker.room
@@ -33,8 +43,11 @@ def mended(
     box_m2 = np.median(scatter_m2(animal, xy_m)[np.bincount(animal) > 1]) / 1.6 + 1e-4  # an axis
     if box_m2 > (_SCATTER * tracker.step_m) ** 2:
         return None
-    chance = np.ones(count)
-    for _ in range(4):
+    chance, judged = np.ones(count), np.append(same, different)
+    for _ in range(_ROUNDS):
+        free = ~np.isin(animal, animal[judged])
+        animal, sure = _dealt(flight.photo, tracker, xy_m, box_m2, animal, free)
+        chance = np.minimum(chance, sure)
         sizes, first = np.bincount(animal), np.unique(animal, return_index=True)[1]
         points = as_points(means(animal, xy_m), 0 * sizes)
         metres, other = KDTree(points).query(points, [2, 3, 4])
@@ -61,3 +74,37 @@ def mended(
     known = known.reindex(pair_keys(a, b)).to_numpy()
     known = np.where(np.isnan(known), np.minimum(chance[a], chance[b]), known)
     return pd.DataFrame({"a": a, "b": b, "probability": known})
+
+
+def _dealt(
+    photo: Array, tracker: Tracker, xy_m: Array, box_m2: float, animal: Array, free: Array
+) -> tuple[Array, Array]:
+    """Each photo's free sightings, dealt afresh among the animals' mean places, one to each.
+
+    Two pieces of one animal cannot be joined while one holds a neighbour's box from a photo that
+    the other is in. Also gives each one's chance of belonging where it went, or 1 if it stayed.
+    """
+    places, sizes, count = means(animal, xy_m), np.bincount(animal), len(animal)
+    first = np.unique(animal, return_index=True)[1]
+    metres, near = KDTree(as_points(places, 0 * sizes)).query(
+        as_points(xy_m, 0 * animal), 3, distance_upper_bound=_REACH * np.sqrt(box_m2)
+    )
+    row, rank = np.nonzero(np.isfinite(metres) & (near != animal[:, None]) & free[:, None])
+    row, to = (one[free[first[near[row, rank]]]] for one in (row, near[row, rank]))
+    row, to = np.append(np.arange(count), row), np.append(animal, to)
+    # The larger piece draws more, so that the smaller one empties.
+    density = step_density(squared(xy_m[row] - places[to]), box_m2 * (1 + 1 / sizes[to]), STILL)
+    fit = np.log(density * sizes[to] ** _DRAW) + tracker.kinds(row, first[to]).clip(max=0)
+    slot = np.unique(pair_keys(to, photo[row]), return_inverse=True)[1]
+    offers = count + np.flatnonzero(fit[count:] > fit[row[count:]] - _LEEWAY)
+    asked = np.union1d(row[offers], np.flatnonzero(np.isin(slot[:count], slot[offers])))
+    dealt, sure = animal.copy(), np.ones(count)
+    if len(asked):
+        pairs = np.append(asked, offers)
+        i, j = (np.unique(end[pairs], return_inverse=True)[1] for end in (row, slot))
+        costs = sparse.csr_array((np.rint(100 * (fit.max() - fit[pairs])) + 1, (i, j)))
+        won = pairs[min_weight_full_bipartite_matching(costs)[1][i] == j]
+        moved, odds = won[won >= count], np.exp(fit)
+        dealt[row[moved]] = to[moved]
+        sure[row[moved]] = odds[moved] / np.bincount(row, odds)[row[moved]]
+    return np.unique(dealt, return_inverse=True)[1], sure

@@ -14,18 +14,16 @@ from skyfauna.link.trials import FAINT, Batch, Hypotheses, Side, Trial, stranger
 
 REACH = 4.5  # scales of the shift, within which one is looked for
 _SEED, _GROWTH = 64, 3  # a crowd is fitted on so many animals first, then on so many times more
-_CROWD, _TURNS = (
-    12,
-    1j * np.array([0, -0.8, 0.8, -1.6, 1.6, -2.5, 2.5]),
-)  # a crowd's, in standard deviations
+# A packed crowd nearly fits itself a row further on, so more of it votes, at each of some turns.
+# These were tuned on simulated colonies. The turns are in standard deviations.
+_CROWD, _VOTERS = 12, 160  # animals
+_TURNS = 1j * np.array([0, -0.8, 0.8, -1.6, 1.6, -2.5, 2.5])
+_ARM_M = 6  # turns are alike if they agree this far from the pivot
 _HOPELESS, _SLACK = 4, 0.2  # log evidence behind the best, and more for each animal, that ends one
 _SAMPLE = 2000  # rows from which a survey's movement is learnt
 _RARE_LEVEL = 0.4  # against an equal share. A larger survey does without such levels
-_SHIFTS, _CELL, _APART = (
-    3,
-    2.4,
-    2.5,
-)  # a vote's winners; its cells' width and theirs apart, in steps
+_SHIFTS = 3  # a vote's winners
+_CELL, _APART = 2.4, 2.5  # the width of its cells, and the least gap between winners, in steps
 _PRIMES = 73_856_093, 19_349_663, 83_492_791
 _LEAST_ALONE, _PAIRS_AT_ONCE = 1e-7, 60_000
 _SPIRAL = typical_steps(12)
@@ -78,7 +76,11 @@ def sampled(
 def _starts(batch: Batch) -> Hypotheses:
     """At each level, the expected shift, and those that most pairs vote for."""
     new, everyone, parts = batch.new, np.arange(batch.count), []
-    seeds, reach_m = new.of(everyone, _SEED)[1], REACH * np.hypot(batch.step_m, batch.common_m)
+    close = (new.counts > _CROWD)[:, None] & (
+        batch.step_m < np.minimum(batch.common_m / 3, batch.scene.room.radius_m)
+    )
+    seeds = new.of(everyone, np.where(close.any(1), _VOTERS, _SEED))[1]
+    reach_m = REACH * np.hypot(batch.step_m, batch.common_m)
     asking = KDTree(as_points(new.xy_m[seeds], new.meeting[seeds]))
     near = asking.sparse_distance_matrix(batch.tree, reach_m.max(), output_type="ndarray")
     near = near[np.argsort(near["i"], kind="stable")]
@@ -88,15 +90,12 @@ def _starts(batch: Batch) -> Hypotheses:
         parts.append((everyone, 0 * everyone + level, batch.mean_m[:, level], 0j * everyone))
         rows = np.flatnonzero(near["v"] < reach_m[meeting, level])
         # A compass error of two degrees blurs the shape of a crowd that lies close.
-        close = (new.counts > _CROWD) & (
-            step_m < np.minimum(common_m / 3, batch.scene.room.radius_m)
-        )
         for turn in _TURNS[:, None] * batch.turn:
             if len(rows):
                 ballots = offset_m[rows] - turn[meeting[rows]] * arm_m[rows], meeting[rows]
                 shift_m, whose = _winners(*ballots, step_m, common_m)
                 parts.append((whose, 0 * whose + level, shift_m, turn[whose]))
-                rows = rows[close[meeting[rows]]]
+                rows = rows[close[meeting[rows], level]]
     starts = Hypotheses(*map(np.concatenate, zip(*parts, strict=True)))
     return _distinct(batch, starts, -np.arange(len(starts.meeting)))
 
@@ -130,6 +129,7 @@ def _distinct(batch: Batch, found: Hypotheses, merit: Array) -> Hypotheses:
     step_m = batch.step_m[found.meeting, found.level]
     for back in range(1, np.unique_counts(kind).counts.max()):
         near = np.abs(found.shift_m[back:] - found.shift_m[:-back]) < step_m[back:]
+        near &= np.abs(found.turn[back:] - found.turn[:-back]) * _ARM_M < step_m[back:]
         again[back:] |= near & (kind[back:] == kind[:-back])
     return found[~again]
 

@@ -47,7 +47,7 @@ class Side:
         self.rows, self.xy_m, self.exposure = joined[order], xy_m[order], exposure[order]
         self._false, self.matters = scene.false[self.rows], matters[meeting]
 
-    def of(self, meetings: Array, most: int = 2**31) -> tuple[Array, Array]:
+    def of(self, meetings: Array, most: Array | int = 2**31) -> tuple[Array, Array]:
         """A copy of each of these meetings' entries: whose copy it is, and of which entry."""
         return runs(self.starts[meetings], self.counts[meetings].clip(max=most))
 
