@@ -130,7 +130,7 @@ def test_a_still_colony_is_counted_narrowly_with_half_of_its_sightings_missed():
     assert true - 9 <= found["low"] <= true <= found["high"] <= true + 9
 
 
-@pytest.mark.parametrize("seed", [100, 103])  # a narrow vote; two photos turned 7° apart
+@pytest.mark.parametrize("seed", [100, 102])  # a narrow vote; two photos turned 8° apart
 def test_no_photo_of_a_packed_colony_is_fitted_a_row_out(seed):
     sightings, photos = colony(seed, *COLONIES["seals, 30% missed, not aligned"][:-1])
     found, true = link(sightings, photos)["counts"]["1"], sightings["animal"].nunique()

@@ -17,7 +17,7 @@ _SEED, _GROWTH = 64, 3  # a crowd is fitted on so many animals first, then on so
 # A packed crowd nearly fits itself a row further on, so more of it votes, at each of some turns.
 # These were tuned on simulated colonies. The turns are in standard deviations.
 _CROWD, _VOTERS = 12, 160  # animals
-_TURNS = 1j * np.array([0, -0.8, 0.8, -1.6, 1.6, -2.5, 2.5])
+_TURNS = 0.9j * np.array([0, -1, 1, -2, 2, -3, 3, -4, 4])
 _ARM_M = 6  # turns are alike if they agree this far from the pivot
 _HOPELESS, _SLACK = 4, 0.2  # log evidence behind the best, and more for each animal, that ends one
 _SAMPLE = 2000  # rows from which a survey's movement is learnt
