@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from linking import ALIGNED, COLONIES, DENSE, colony
 from pair_scores import pair_f1
 
-from helpers import NOON, Heard, read
+from helpers import NOON, Heard, coco, photo, read
 from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET
@@ -27,7 +27,7 @@ from skyfauna.imagery.photo import Photo
 from skyfauna.layers.reading import as_detections, as_footprints
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
 from skyfauna.link.sightings import Told, link_sightings
-from skyfauna.settings import LinkSettings
+from skyfauna.settings import FootprintSettings, LinkSettings
 from skyfauna.simulate.drawing import animal, paint, pasture
 
 ORIGIN = np.array([500_000, 5_200_000])
@@ -340,3 +340,11 @@ def test_marks_with_no_usable_score_are_all_counted_once(score):
     found, photos = survey(lambda t: herd(6, 15, apart_m=3))
     assert link(found.assign(score=score), photos)["counts"]["1"]["count"] == 6
     assert link(found.drop_duplicates("who"), photos)["individuals"]["counted"].all()
+
+
+def test_evenly_spaced_animals_are_not_one_that_keeps_up_with_the_camera(tmp_path):
+    box = (100, 92, 130, 108)
+    boxes = {photo(tmp_path / f"{n}.jpg", 0, 15 * n, 2 * n, [box]).name: [box] for n in range(10)}
+    labels, as_tagged = coco(tmp_path / "l.json", boxes), FootprintSettings(align=False)
+    found = api.import_labels(labels, placement=as_tagged).survey
+    assert api.link(found, linking=LinkSettings(appearance=False)).figures["individuals"] == 10

@@ -26,6 +26,7 @@ _LONGER = 0.8  # goats' steps grow with this power of the time, over a few secon
 _BOX_ERROR_M = 0.15  # usual; a guess
 _LEAST_GAP_M = 30  # between groups that each get their own shift; a guess
 _OPEN, _SKIPS = 0.01, 12  # an end that is this likely to be open has so many later candidates
+_LONE_REACH = 3.5  # errors. A normal error on the plane goes further twice in a thousand
 _WELL_INSIDE = 0.9  # only photos that so surely cover an animal tell the miss rate
 _BLIND_OVERLAP = 0.6  # of consecutive photos with no footprints; a guess
 
@@ -80,6 +81,11 @@ class Tracker:
         moved = moved_m(flight.seconds[photo] - flight.seconds[own], flight.speed_m_s[sighting])
         return np.hypot(np.hypot(flight.error_m[photo], flight.error_m[own]), moved / 2) + 0.01
 
+    def _errors_apart(self, old: Array, new: Array) -> Array:
+        """The distance on the ground, in units of the photos' error and an animal's step."""
+        usual_m = self._error_m(old, self._flight.photo[new]) + self.step_m * self._longer(old, new)
+        return np.abs(self._flight.xy_m[new] - self._flight.xy_m[old]) / usual_m
+
     def _longer(self, old: Array, new: Array) -> Array:
         """How much longer a step is than between two photos at the usual interval."""
         then, now = (self._flight.seconds[self._flight.photo[end]] for end in (old, new))
@@ -118,6 +124,9 @@ class Tracker:
         found = weighed(scene, meetings, movement, levels, done)
         weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
         weight *= np.sqrt(scene.density[found.old] * scene.density[found.new])
+        # One pair alone has no herd's shape to show that its photos are further out than they say.
+        alone = np.bincount(self.view[found.new], found.probability)[self.view[found.new]] <= 1
+        weight[alone & (self._errors_apart(found.old, found.new) > _LONE_REACH)] = 0
         parts = (found.old, found.new, weight), self._skips(found, levels)
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
@@ -150,7 +159,9 @@ class Tracker:
         )
         row, rank = np.nonzero(np.isfinite(metres))
         old, new, metres = ends[row], starts[nearest[row, rank]], metres[row, rank]
-        old, new, square_m2 = (one[view[new] > view[old] + 1] for one in (old, new, metres**2))
+        # A frame that rests on wrong links can bring together what lay far apart on the ground.
+        kept = (self._errors_apart(old, new) < REACH) & (view[new] > view[old] + 1)
+        old, new, square_m2 = old[kept], new[kept], metres[kept] ** 2
         # Each view's shift is known as well as the links to the view before it allow.
         shared = np.bincount(view[found.new], found.probability**2, view.max() + 1)
         doubt = np.where(shared > 0.8, self.step_m**2 / shared.clip(0.8), 1e4).cumsum()[view]
