@@ -1,16 +1,17 @@
 """The report command."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from skyfauna.api.results import Result
-from skyfauna.api.site import Past, as_described, past_counts, ratios_left_out
+from skyfauna.api.site import Past
 from skyfauna.errors import UserError
 from skyfauna.estimate.counting import count_of, current
-from skyfauna.estimate.sample import number_of, occasion_names, units_of
+from skyfauna.estimate.reported import as_estimated, is_same, named_occasions
+from skyfauna.estimate.sample import number_of
+from skyfauna.estimate.site import as_described, ratios_left_out
 from skyfauna.estimate.stored import with_estimate
 from skyfauna.events import QUIET, Reporter, track
 from skyfauna.files import Location, several, storable
@@ -19,12 +20,11 @@ from skyfauna.report.checks import played_in_words
 from skyfauna.report.contents import report_page
 from skyfauna.report.results import Occasion, Results
 from skyfauna.settings import EstimateSettings, ReportSettings
-from skyfauna.survey.count import DRAFT, Count, Total
+from skyfauna.survey.count import DRAFT, Count
 from skyfauna.survey.opening import Surveyish, open_survey, path_of
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
-
-_OF_AN_ESTIMATE = "availability availability_se audit separate label occasion study_km2 units"
+from skyfauna.trend.sources import past_counts
 
 
 def report(
@@ -47,11 +47,11 @@ def report(
         settings = replace(settings, occasion=reporting.occasion, separate=reporting.separate)
         if estimate:
             given = with_estimate(Count(DRAFT, None, digest=fresh.digest(True)), estimate, path)
-            settings = _as_estimated(fresh, settings, reporting, given, estimate)
+            settings = as_estimated(fresh, settings, reporting, given, estimate)
         occasions = _occasions(fresh, settings, reporter)
         earlier = past_counts(sources, settings) if sources else pd.DataFrame(site_of(fresh).past)
     last, cautions = occasions[-1], [] if reporting.ratio else ratios_left_out(fresh)
-    if given and given.total and not _is_same(given.total, last.count.total):
+    if given and given.total and not is_same(given.total, last.count.total):
         count = replace(last.count, total=given.total, problem=None, standing=given.standing)
         occasions, earlier = [Occasion.of_total(last.name, count, last.images)], earlier[:0]
         reporter.warning(
@@ -74,17 +74,8 @@ def report(
     )
 
 
-def _names(survey: Survey) -> tuple[dict[str, str], pd.DataFrame]:
-    """Each occasion's name by its number, and the images' occasions."""
-    try:
-        units = units_of(survey)
-    except UserError:  # the count says why, as its problem
-        return {}, pd.DataFrame(columns=["image", "occasion"])
-    return occasion_names(survey, units), units
-
-
 def _occasions(survey: Survey, settings: EstimateSettings, reporter: Reporter) -> list[Occasion]:
-    names, units = _names(survey)
+    names, units = named_occasions(survey)
     if asked := settings.occasion:
         names = {n: name for n, name in names.items() if n == number_of(asked, names)}
     if not names:
@@ -97,29 +88,3 @@ def _occasions(survey: Survey, settings: EstimateSettings, reporter: Reporter) -
         )
         for number, name in track(names.items(), len(names), "Counting", reporter)
     ]
-
-
-def _as_estimated(
-    survey: Survey, settings: EstimateSettings, asked: ReportSettings, given: Count, file: Location
-) -> EstimateSettings:
-    """The file names its study area without a folder, so that is taken to be the report's."""
-    made = given.total.details.get("settings", {}) if given.total else {}
-    if asked.availability or asked.occasion or (asked.study_area and not made.get("study_area")):
-        raise UserError(
-            f"{file} has settled the availability, the occasion and the ground. Leave out either "
-            "--estimate or those options."
-        )
-    own = {name: made[name] for name in _OF_AN_ESTIMATE.split() if name in made}
-    if not (area := made.get("study_area") and settings.study_area) and not own.get("study_km2"):
-        own["units"] = None
-    if own.get("occasion") in [*_names(survey)[0].values()][-1:]:
-        own["occasion"] = None  # the table then has the earlier ones too
-    ratios = asked.ratio or made.get("ratio") or settings.ratio
-    return replace(settings, **own, study_area=area or None, ratio=ratios)
-
-
-def _is_same(given: Total, own: Total | None) -> bool:
-    if not own:
-        return False
-    a, b = ((one.total, one.high, one.details.get("study_km2", 0)) for one in (given, own))
-    return all(math.isclose(x, y, rel_tol=1e-5) for x, y in zip(a, b, strict=True))

@@ -3,22 +3,17 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
 from skyfauna.api.results import Result
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of
 from skyfauna.events import QUIET, Reporter, counted, some
-from skyfauna.files import Location, existing, several, storable
-from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_layers
-from skyfauna.layers.writing import layers_at
+from skyfauna.files import Location, several, storable
 from skyfauna.outputs import check_output, replacing
-from skyfauna.settings import EstimateSettings, TrendSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
-from skyfauna.survey.survey import Survey
-from skyfauna.tables import is_table, write_csv
+from skyfauna.settings import TrendSettings
+from skyfauna.survey.opening import Surveyish, path_of
+from skyfauna.tables import write_csv
 from skyfauna.trend.plot import CREATOR, MOST_PANELS, trend_svg
-from skyfauna.trend.series import joined, read_series, series_of
+from skyfauna.trend.series import joined
+from skyfauna.trend.sources import series_from
 from skyfauna.trend.table import trend_table, trends_of
 
 
@@ -39,7 +34,7 @@ def trend(
             )
     if not sources:
         raise UserError("No counts were given.")
-    trends = trends_of(joined([_series(source, trending, reporter) for source in sources]))
+    trends = trends_of(joined([series_from(source, trending, reporter) for source in sources]))
     if all(one.counts["year"].nunique() < 2 for one in trends):
         raise UserError(
             f"{some(sources)}: a trend needs counts of the same label and section on two dates."
@@ -59,20 +54,3 @@ def trend(
     rows = table.astype(object).where(table.notna(), None).to_dict("records")
     figures = {name: rows[0][name] for name in ("change_per_year", "low", "high")}
     return Result(summary, figures | {"trends": rows, "plot": plot and str(plot.absolute())}, path)
-
-
-def _series(source: Surveyish, settings: TrendSettings, reporter: Reporter) -> pd.DataFrame:
-    """Any layer of a survey stands for the survey."""
-    if not isinstance(source, Survey):
-        if is_table(path := Source.of(source).path):
-            return read_series(path)
-        if path.suffix.lower() not in LAYER_SUFFIXES:
-            raise UserError(f"{path} is neither a survey nor a CSV. Save a spreadsheet as CSV.")
-        if "detections" not in layers_at(existing(path)):
-            return series_of(read_layers(source, "counts").frames["counts"], str(path))
-        source = path
-    survey = open_survey(source)
-    count = count_of(survey, EstimateSettings(**vars(settings)))
-    for gap in count.gaps:
-        reporter.warning(f"{survey.name}: {gap}")
-    return series_of(count.table, survey.name)

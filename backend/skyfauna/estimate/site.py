@@ -1,0 +1,69 @@
+"""The sections, ratios and availability that a survey keeps, as settings for a count."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from geopandas import GeoDataFrame
+
+from skyfauna.errors import UserError
+from skyfauna.estimate.study import Study, study_of
+from skyfauna.layers import schema
+from skyfauna.settings import EstimateSettings, TableSettings
+from skyfauna.survey.site import site_of
+from skyfauna.survey.survey import Survey
+from skyfauna.text import folded
+
+
+@contextmanager
+def as_described(survey: Survey, asked: TableSettings) -> Iterator[EstimateSettings]:
+    """What is asked for, and otherwise what the survey keeps."""
+    site, area = site_of(survey), asked.study_area
+    share, error = site.availability or (None, None)
+    with TemporaryDirectory() as folder:
+        if site.sections and not area:
+            study = Study.restored(site.sections, survey.coverage)
+            fields = study.strata[["name", "units"]].rename(columns={"name": "stratum"})
+            area = Path(folder, "sections.gpkg")
+            GeoDataFrame(fields, geometry=study.shapes).to_file(area, index=False)
+        yield EstimateSettings(
+            study_area=area,
+            section_field=asked.section_field,
+            ratio=asked.ratio or tuple(one for one in site.ratios if _has_labels(survey, one)),
+            availability=asked.availability or share,
+            availability_se=asked.availability_se if asked.availability else error,
+        )
+
+
+def ratios_left_out(survey: Survey) -> list[str]:
+    """A ratio may be typed before a review has given the animals their classes."""
+    return [
+        f"The ratio {ratio} cannot be given until the survey has animals with those labels."
+        for ratio in site_of(survey).ratios
+        if not _has_labels(survey, ratio)
+    ]
+
+
+def _has_labels(survey: Survey, ratio: str) -> bool:
+    rows = survey.detections
+    labels = {*map(folded, {*rows["label"].unique(), *schema.detected_as(rows).unique()})}
+    return all(folded(name.strip(" ()")) in labels for name in re.split("[/+]", ratio))
+
+
+def stored_sections(survey: Survey, asked: TableSettings) -> list[dict[str, object]] | None:
+    area, ground = asked.study_area, survey.coverage
+    if not area:
+        return None
+    if not (len(ground) and ground.crs and ground.crs.geodetic_crs):
+        raise UserError(f"{survey.name} has no imagery with a place, so it can have no sections.")
+    study = study_of(
+        EstimateSettings(study_area=area, section_field=asked.section_field), ground.crs
+    )
+    if not study or study.shapes is None:
+        raise UserError(f"{area} must hold polygons.")
+    # Sections that lie elsewhere are better refused now than when the report is due.
+    if not ground.intersects(study.shapes.union_all()).any():
+        raise UserError(f"No image of {survey.name} lies in {area}. Check its place and CRS.")
+    return study.stored()
