@@ -34,7 +34,8 @@ from skyfauna.settings import AuditSettings, DetectSettings
 from skyfauna.survey.survey import Survey
 
 ASKED = AuditSettings(precision=0.05, separate=True)
-SPARSE_SHARE, FLIGHTS = 0.05, 40
+SPARSE_SHARE, SEARCHED, FLIGHTS = 0.05, 0.5, 40
+REDRAWN = "searched", "still", "walking"  # the survey itself is random, and is drawn FLIGHTS times
 DISCOUNT_FIRST, DISCOUNT_FLOOR = 30, 0.5  # draws before it may stop; boxes added to each window
 Part = tuple[Survey, pd.DataFrame]
 """A survey and its true boxes."""
@@ -119,6 +120,17 @@ def halved(survey: Survey, rng: np.random.Generator, by_image: bool = False) -> 
     return with_boxes(replace(survey, weak=weak), found)
 
 
+def searched(survey: Survey, rng: np.random.Generator) -> Survey:
+    """As a random search of half of its images leaves it."""
+    rows = survey.coverage.assign(inclusion=SEARCHED, selected="random")
+    left = rng.permutation(len(rows)) < len(rows) * (1 - SEARCHED)
+    rows.loc[left, ["state", "problem"]] = schema.SKIPPED, schema.NOT_VISITED
+    found, weak = (
+        one[one["image"].isin(rows["image"][~left])] for one in (survey.detections, survey.weak)
+    )
+    return with_boxes(replace(survey, coverage=rows, weak=weak), found)
+
+
 def as_coco(survey: Survey, true: pd.DataFrame, path: Path) -> Path:
     ids = {image: n for n, image in enumerate(survey.coverage["image"])}
     boxes = [
@@ -175,9 +187,12 @@ def replays(
             "windows": len(ticks),
             "actions": sum(one["actions"] for one in ticks),
         })  # fmt: skip
-        if "animal" not in true:
+        if "animal" not in true and not survey.unvisited:
             n, total, half = discount(held, found, np.random.default_rng(seed))
             rows[-1] |= {"DISCount": n, "which holds": abs(total - animals) <= half}
+        if survey.unvisited:
+            seen = true["image"].isin(survey.images(schema.PROCESSED)).sum()
+            rows[-1]["bias of the search alone"] = seen / SEARCHED / animals - 1
         if verify and seed == seeds[0]:
             figures = api.audit(survey, None, replace(ASKED, seed=seed), SILENT, labels).figures
             np.testing.assert_allclose(
@@ -195,7 +210,7 @@ def cases(name: str, keep: Path) -> Iterator[tuple[str, Part]]:
             yield "good", (good(base, true, rng), true)
             yield "half", (good(base, true, rng, 0.5), true)
         return
-    source = "elephant-seals" if name == "sparse" else name
+    source = name if name in SETS else "elephant-seals"
     part = detected(source, keep)
     parts = [(part, -(-(4000 if name == "elephant-seals" else 2000) // len(part[1])))]
     if name == "sparse":
@@ -205,6 +220,9 @@ def cases(name: str, keep: Path) -> Iterator[tuple[str, Part]]:
         ]
         parts.append((empty, round(windows[0] * (1 / SPARSE_SHARE - 1) / windows[1])))
     survey, true = pooled(parts, scratch)
+    if name == "searched":
+        yield from (("shipped", (searched(survey, rng), true)) for _ in range(FLIGHTS))
+        return
     yield "shipped", (survey, true)
     yield "half", (halved(survey, rng), true)
     if name in ("elephants", "penguins"):
@@ -216,7 +234,7 @@ def cases(name: str, keep: Path) -> Iterator[tuple[str, Part]]:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     parser = argparse.ArgumentParser(description=__doc__)
-    names = [*(name for name in SETS if name != "empty-ground"), "sparse", "still", "walking"]
+    names = [*(name for name in SETS if name != "empty-ground"), "sparse", *REDRAWN]
     parser.add_argument("sets", nargs="*", default=names)
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--keep", type=Path, required=True, help="a folder for the detections")
@@ -228,7 +246,7 @@ if __name__ == "__main__":
         for detector, part in cases(name, options.keep.resolve()):
             done, each = (
                 runs.setdefault(detector, []),
-                options.seeds // (FLIGHTS if "animal" in part[1] else 1),
+                options.seeds // (FLIGHTS if name in REDRAWN else 1),
             )
             seeds = range(each * len(done), each * (len(done) + 1))
             done.append(replays(*part, seeds, options.keep, not done and detector != "half"))
