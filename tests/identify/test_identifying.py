@@ -192,6 +192,14 @@ def test_a_doubtful_confirmation_adds_nothing(said, cause, herd, tmp_path):
     assert not (tmp_path / "known").exists()
 
 
+def test_a_picture_that_cannot_be_read_never_enters_the_catalogue(tmp_path):
+    (tmp_path / "q.jpg").write_bytes(b"cut short")
+    (tmp_path / "m.csv").write_text("query,individual,confirmed,picture\nq,,new,q.jpg\n")
+    with pytest.raises(UserError, match=r"q\.jpg"):
+        api.catalogue(tmp_path / "m.csv", tmp_path / "known")
+    assert not (tmp_path / "known").exists()
+
+
 def test_detections_start_a_catalogue_that_knows_them_in_the_next_photo(simulated, tmp_path):
     (known := tmp_path / "known").mkdir()
     truth = json.loads((simulated / "truth.json").read_text())["annotations"]

@@ -42,6 +42,8 @@ def catalogue(matches: Location, gallery: Location, reporter: Reporter = QUIET) 
     if confirmed.empty:
         raise UserError(f"{source} confirms nothing. Under confirmed, write yes, new or a name.")
     plan = growing.planned(confirmed, folder, source)
+    if not folder.exists():
+        reporter.warning(f"{folder} did not exist, so this begins a new catalogue.")
     new = [name for name in plan["individual"].unique() if not (folder / name).exists()]
     if len(plan):
         growing.add(plan, folder, source)

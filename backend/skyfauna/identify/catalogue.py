@@ -13,7 +13,7 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.files import within_limit
 from skyfauna.identify.matches import NEW, UNSURE
-from skyfauna.identify.portraits import read_gallery
+from skyfauna.identify.portraits import read_gallery, read_portrait
 from skyfauna.outputs import replacing
 from skyfauna.tables import write_csv
 
@@ -39,6 +39,7 @@ def planned(confirmed: pd.DataFrame, folder: Path, source: Path) -> pd.DataFrame
         if owners.get(digest, name) != name:
             raise UserError(f"{where}: {row.query} is also given as {owners[digest]}. Keep one.")
         if digest not in owners:
+            read_portrait(str(picture))  # an individual with no readable picture stops identify
             file = folder / name / f"{picture.stem[:80]}-{digest[:8]}{picture.suffix}"
             rows.append({"individual": name, "file": file, "query": row.query, "from": picture})
         owners[digest] = name

@@ -33,6 +33,8 @@ from skyfauna.survey.pictures import Sources, around
 
 _MARGIN = 0.05
 
+_FEW = 10  # individuals, among whom a stranger's best match can stand out by chance. A guess
+
 
 @dataclass(frozen=True)
 class _Known:
@@ -144,6 +146,11 @@ def _known(herd: Herd, folder: Path, profiles: Profiles, reporter: Reporter) -> 
     if not features:
         return None
     who, individuals = pd.factorize(herd.names[kept])
+    if len(individuals) < _FEW or len(who) == len(individuals):
+        reporter.warning(
+            "In a catalogue this small, a new animal is often given a known one's name. Look at "
+            "each match before you confirm it."
+        )
     return _Known(*adapted([*features.values()], who, folder, reporter), individuals, [*features])
 
 
