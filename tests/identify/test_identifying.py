@@ -95,7 +95,7 @@ def test_what_is_learnt_stays_with_the_catalogue_until_it_changes(herd, tmp_path
     (moved / "000" / "1.jpg").rename(moved / "001" / "!.jpg")  # the same order, with another owner
     kept.rename(tmp_path / "old")
     kept.mkdir()
-    assert scores(moved, heard := Heard()) != first and "adapt" in heard.warnings[0]
+    assert scores(moved, heard := Heard()) != first and "adapt" in heard and "this small" in heard
     kept.rmdir()
     (tmp_path / "old").rename(kept)
     assert scores(moved) != first and len(runs) == 4
