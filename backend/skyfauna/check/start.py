@@ -98,8 +98,9 @@ class Start:
             asked = Study.restored(plan.study, survey.coverage) if plan.study else None
             if covers(last.plan, asked, survey):
                 frame = Frame(survey, last.start, plan)
-                if frame.ordered(plan)[0].frame == last.plan.frame:
-                    return frame.ordered(plan)[0], frame
+                resumed = frame.ordered(plan)[0]
+                if resumed.frame == last.plan.frame:
+                    return resumed, frame
         focus = sorted(map(folded, plan.label))
         plan = replace(
             plan, round=last.plan.round + 1 if last else 1, focus=focus, ground=plan.study

@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import pandas as pd
 from geopandas import GeoDataFrame
+from pyproj import CRS
 
 from skyfauna.errors import UserError
 from skyfauna.estimate.clusters import adaptive_clusters
@@ -102,7 +103,7 @@ def count_of_table(table: Counts, settings: EstimateSettings) -> Count:
         problem = f"{source} is an adaptive cluster sample, which has one total and no table."
         return Count(CHECKED, total, problem, cautions=cautions)
     sample = sample_of_counts(table, settings)
-    study = _study(settings, sample)
+    study = _study(settings, sample.crs)
 
     asked = settings.occasion and occasion_called(settings.occasion, days_of(table))
 
@@ -152,9 +153,8 @@ def sample_of(source: Survey | Counts, settings: EstimateSettings) -> Sample:
         surveyed = Surveyed(survey := current(source))
         sample, name = surveyed.sample(), survey.name
         occasion = _numbered(settings.occasion, surveyed)
-    if asked := set(map(folded, settings.label)):
-        sample = replace(sample, animals=sample.animals[sample.animals["label"].isin(asked)])
-    return within(sample, occasion, name)
+    cell = Cell(None, tuple(map(folded, settings.label)))
+    return within(replace(sample, animals=cell.labelled(sample.animals)), occasion, name)
 
 
 def _animals(survey: Survey) -> GeoDataFrame:
@@ -206,13 +206,14 @@ class _Counter:
         self._surveyed, self._settings = Surveyed(survey), settings
         self._evidence = Evidence(self._surveyed)
         plan = self._evidence.rounds[0].plan if self._evidence.rounds else None
-        self.is_under_way = bool(plan and settings.audit and effort_of(survey))
+        self._effort = effort_of(survey)
+        self.is_under_way = bool(plan and settings.audit and self._effort)
         self._surveyed.check_overlaps_known(settings.separate or bool(plan and plan.separate))
         rows = survey.detections
         names = sorted({*schema.detected_as(rows)}) + sorted({*rows["label"]})
         self._labels = {folded(name): name for name in names}
         self._asked = _asked(settings, self._labels, survey.name)
-        self._study = _study(settings, self._surveyed.sample(spread=False))
+        self._study = _study(settings, self._surveyed.crs)
         if not self._study and (kept := site.sections or (plan and plan.study)):
             self._study = Study.restored(kept, survey.coverage)
         self._correction = cache(partial(self._evidence.correction, study=self._study))
@@ -236,8 +237,8 @@ class _Counter:
         if correction:
             before = correction.draft.totals.design(cell).estimate.total
             details["audit"] = correction.figures | {"uncorrected_total": before}
-        if effort := effort_of(self._surveyed.survey):
-            details["effort"] = effort
+        if self._effort:
+            details["effort"] = self._effort
         design = replace(design, estimate=own.visible(cell), details=details)
         return _total(design, self._settings), own.standing
 
@@ -263,8 +264,8 @@ def _numbered(occasion: str | None, surveyed: Surveyed) -> str | None:
     return number_of(occasion, names)
 
 
-def _study(settings: EstimateSettings, sample: Sample) -> Study | None:
-    if not (study := study_of(settings, sample.crs)) and settings.units:
+def _study(settings: EstimateSettings, crs: CRS | None) -> Study | None:
+    if not (study := study_of(settings, crs)) and settings.units:
         raise UserError("--units needs the study area too. Give --study-area or --study-km2.")
     return study
 

@@ -118,6 +118,7 @@ class Surveyed:
         self.survey, self.units = survey, units_of(survey)
         self.overlap = Overlap(self.units, ~self.units["failed"].to_numpy())
         self.on_earth = bool(survey.coverage.crs and survey.coverage.crs.geodetic_crs)
+        self.crs = self.units.crs if self.on_earth else None
         rows = counted_sightings(survey)
         unit = unit_of(rows, self.units[self.units["seen"]])
         # One that a person drew on ground that was not processed is seen, and stands for no more.
@@ -174,7 +175,7 @@ class Surveyed:
         animals = rows[["unit", "count", "seen", "confirmed"]].assign(
             point=places.to_numpy(), label=rows["label"].map(folded)
         )
-        return Sample(self.units, animals, ground, self.units.crs if self.on_earth else None, True)
+        return Sample(self.units, animals, ground, self.crs, True)
 
 
 def units_of(survey: Survey) -> GeoDataFrame:

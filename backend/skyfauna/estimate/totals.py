@@ -22,6 +22,9 @@ class Cell:
     section: str | None = None
     labels: tuple[str, ...] = ()
 
+    def labelled(self, animals: pd.DataFrame) -> pd.DataFrame:
+        return animals[animals["label"].isin(self.labels)] if self.labels else animals
+
 
 class Totals:
     """Of one occasion, or of all of them as one survey."""
@@ -74,8 +77,7 @@ class Totals:
             self.design.cache_clear()
 
     def animals(self, cell: Cell) -> pd.DataFrame:
-        rows = self.sample.animals
-        rows = rows[rows["label"].isin(cell.labels)] if cell.labels else rows
+        rows = cell.labelled(self.sample.animals)
         return rows if cell.section is None else rows[rows["stratum"] == cell.section]
 
     def _design(self, cell: Cell) -> Design:
@@ -92,9 +94,8 @@ class Totals:
         estimate = design.estimate * links if links.high > links.low else design.estimate
         details = {"counted": counted, "failed": failed} | design.details
         if study and cell.section is None:
-            rows = self._anywhere
-            rows = rows[rows["label"].isin(cell.labels)] if cell.labels else rows
-            if outside := round(rows["seen"].sum() - counted):
+            anywhere = cell.labelled(self._anywhere)["seen"].sum()
+            if outside := round(anywhere - counted):
                 details["outside"] = outside
         return replace(design, estimate=estimate, details=details)
 
