@@ -17,7 +17,7 @@ from thermal import thermal_scene
 
 from skyfauna.detect.calibration import Evidence, best_boxes, evidence, log_odds
 from skyfauna.detect.owlvit import OwlVit
-from skyfauna.evaluate.matching import hits
+from skyfauna.evaluate.matches import hits
 from skyfauna.evaluate.metrics import average_precision, best_f1
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array

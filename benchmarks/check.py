@@ -27,7 +27,7 @@ from skyfauna.check.start import Start, plan_for
 from skyfauna.estimate.sample import unit_of
 from skyfauna.events import SILENT
 from skyfauna.geometry import Array
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reader import read_labels
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, conform
 from skyfauna.settings import AuditSettings, DetectSettings

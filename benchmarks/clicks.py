@@ -16,8 +16,8 @@ from species import BY_CENTRE, measured
 from skyfauna import api
 from skyfauna.evaluate.metrics import hits_in_images
 from skyfauna.labels.coco import read_coco
-from skyfauna.layers.reading import read_detections
-from skyfauna.layers.writing import write_layers
+from skyfauna.layers.reader import read_detections
+from skyfauna.layers.writer import write_layers
 from skyfauna.settings import DetectSettings, TeachSettings
 
 VERDICTS = 160

@@ -8,9 +8,9 @@ from common import data
 from pyproj import CRS
 
 from skyfauna.events import QUIET
-from skyfauna.footprints.placing import place_photos
+from skyfauna.footprints.stage import place_photos
 from skyfauna.geometry import on_map
-from skyfauna.imagery.finding import image_files
+from skyfauna.imagery.folders import image_files
 from skyfauna.settings import FootprintSettings
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from common import machine
 from skyfauna import api
 from skyfauna.geometry import Array, travel
 from skyfauna.settings import FootprintSettings
-from skyfauna.simulate.drawing import pasture
-from skyfauna.simulate.tagging import save_photo
+from skyfauna.simulate.pictures import pasture
+from skyfauna.simulate.tags import save_photo
 
 GSD_M, STEP_M, SPACING_M = 0.1, 8, 18
 WIDTH, HEIGHT = 300, 200  # at 30 m and 36 mm equivalent

@@ -21,9 +21,9 @@ from skyfauna.identify.comparison import Comparison
 from skyfauna.identify.embedding import Dino
 from skyfauna.identify.index import Profiles
 from skyfauna.identify.keypoints import Keypoints
+from skyfauna.identify.probabilities import Weights
 from skyfauna.identify.profile import Profile, profile_of
 from skyfauna.identify.queries import unireid_for
-from skyfauna.identify.ranking import Weights
 from skyfauna.settings import IdentifySettings
 
 NEW_SHARE = 1 / 3

@@ -18,7 +18,7 @@ from pair_scores import pair_f1
 
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array, flatten
-from skyfauna.layers.reading import as_detections, as_footprints
+from skyfauna.layers.reader import as_detections, as_footprints
 from skyfauna.link.sightings import link_sightings
 from skyfauna.settings import LinkSettings
 

@@ -23,7 +23,7 @@ from skyfauna.identify.gallery import Features
 from skyfauna.identify.portraits import read_gallery
 from skyfauna.imagery.pixels import Pixels, Window, resized
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
-from skyfauna.simulate.drawing import pasture
+from skyfauna.simulate.pictures import pasture
 
 FLIGHTS = range(8)
 

@@ -9,7 +9,7 @@ from common import data, machine
 from matplotlib.figure import Figure
 
 from skyfauna import api
-from skyfauna.layers.reading import read_detections
+from skyfauna.layers.reader import read_detections
 from skyfauna.settings import DetectSettings
 
 ACROSS_S, LIKELY = 20, 0.8

@@ -15,7 +15,7 @@ import PIL.Image
 import rasterio
 from common import machine, timed
 
-from skyfauna.simulate.drawing import pasture
+from skyfauna.simulate.pictures import pasture
 
 PATCH_PX = 1000
 GRID = "EPSG:32632", rasterio.Affine(0.01, 0, 500_000, 0, -0.01, 5_200_000)

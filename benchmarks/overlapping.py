@@ -16,7 +16,7 @@ from skyfauna import api
 from skyfauna.events import SILENT
 from skyfauna.geometry import flatten, travel
 from skyfauna.settings import FootprintSettings
-from skyfauna.simulate.tagging import save_photo
+from skyfauna.simulate.tags import save_photo
 from skyfauna.survey.survey import Survey
 
 LINES, PHOTOS, LINE_M, STEP_M, INTERVAL_S, TURN_S = 14, 26, 40, 20, 2.5, 10

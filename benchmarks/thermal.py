@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from skyfauna.geometry import Array
-from skyfauna.simulate.drawing import animal, paint, warm
+from skyfauna.simulate.pictures import animal, paint, warm
 
 
 def thermal_scene(

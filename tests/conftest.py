@@ -56,6 +56,6 @@ def blobs(monkeypatch, tmp_path):
         detector.cache_key = repr(detector.species)
         return detector
 
-    monkeypatch.setattr("skyfauna.api.looking.load_detector", load)
+    monkeypatch.setattr("skyfauna.api.detection.load_detector", load)
     monkeypatch.setenv("SKYFAUNA_CACHE", str(tmp_path / "cache"))
     return detector

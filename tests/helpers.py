@@ -20,8 +20,8 @@ from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.events import Reporter
 from skyfauna.hub import fetch
 from skyfauna.settings import DetectSettings, FootprintSettings
-from skyfauna.simulate.drawing import animal, paint, pasture
-from skyfauna.simulate.tagging import save_photo
+from skyfauna.simulate.pictures import animal, paint, pasture
+from skyfauna.simulate.tags import save_photo
 
 ROOT = Path(__file__).parents[1]
 GEOD = Geod(ellps="WGS84")

@@ -14,7 +14,7 @@ from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET
 from skyfauna.footprints.flightlog import read_log
-from skyfauna.footprints.placing import place_photos
+from skyfauna.footprints.stage import place_photos
 from skyfauna.footprints.xmp import properties
 from skyfauna.labels.coco import read_coco
 from skyfauna.layers.schema import BOX

@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 from corpus import DATA
 
-from skyfauna.detect.tiling import Tiling
+from skyfauna.detect.tiles import Tiling
 from skyfauna.geometry import Array
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Window, resized

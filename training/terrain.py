@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from skyfauna.geometry import Array
-from skyfauna.simulate.drawing import noise
+from skyfauna.simulate.pictures import noise
 
 _WATERS = np.array(
     [(25, 35, 45), (45, 75, 95), (55, 85, 70), (110, 100, 75), (105, 115, 125), (60, 130, 140)]

@@ -25,7 +25,7 @@ from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
-from skyfauna.evaluate.matching import hits
+from skyfauna.evaluate.matches import hits
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array, centres, shared_areas
 from skyfauna.settings import EvaluateSettings

@@ -8,9 +8,9 @@ import pytest
 from helpers import Heard, detect, field, photo, raster, read
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.labels.reviewed import read_labels
-from skyfauna.layers.reading import read_detections
-from skyfauna.layers.writing import write_layers
+from skyfauna.labels.reader import read_labels
+from skyfauna.layers.reader import read_detections
+from skyfauna.layers.writer import write_layers
 from skyfauna.settings import AuditSettings, EstimateSettings, LabelSettings
 from skyfauna.teach.examples import lesson_of
 

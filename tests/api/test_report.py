@@ -15,7 +15,7 @@ import shapely
 from helpers import UTM, Heard, field, raster, read
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.report.used import settings_used
+from skyfauna.report.settings_used import settings_used
 from skyfauna.settings import (
     AuditSettings,
     DetectSettings,

@@ -11,7 +11,7 @@ import pytest
 from helpers import HOME, Heard, metres_from, photo, read
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reader import read_labels
 from skyfauna.settings import DetectSettings, EstimateSettings, ExportSettings, ReportSettings
 
 LABEL = '=seal <b>"x"'

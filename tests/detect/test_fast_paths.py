@@ -14,7 +14,7 @@ from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.int8 import Int8Conv, Int8Linear, weight_levels
 from skyfauna.detect.outcomes import Outcome
 from skyfauna.detect.spotter_network import SpotterNetwork
-from skyfauna.detect.tiling import Tiling
+from skyfauna.detect.tiles import Tiling
 from skyfauna.errors import UserError
 from skyfauna.geometry import iou
 from skyfauna.hub import MODELS

@@ -10,9 +10,9 @@ from rasterio import Affine
 from helpers import Heard, detect, pixel_boxes, raster, seal_mosaic
 from skyfauna import api
 from skyfauna.detect.verifier import Encoder
-from skyfauna.evaluate.matching import hits
+from skyfauna.evaluate.matches import hits
 from skyfauna.settings import EvaluateSettings
-from skyfauna.simulate.drawing import animal, paint, pasture
+from skyfauna.simulate.pictures import animal, paint, pasture
 
 GRID = Affine(0.025, 0, 5e5, 0, -0.025, 5e6)
 

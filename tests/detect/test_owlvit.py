@@ -22,7 +22,7 @@ from skyfauna.geometry import iou
 from skyfauna.hub import fetch
 from skyfauna.imagery.pixels import resized
 from skyfauna.settings import DetectSettings
-from skyfauna.simulate.drawing import animal, paint, pasture
+from skyfauna.simulate.pictures import animal, paint, pasture
 from skyfauna.species import look_up
 
 GRID = Affine(0.025, 0, 5e5, 0, -0.025, 5e6)

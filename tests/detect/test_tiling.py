@@ -9,7 +9,7 @@ from rasterio import Affine
 from helpers import detect, field, pixel_boxes, raster
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.seams import merge
-from skyfauna.detect.tiling import Tiling
+from skyfauna.detect.tiles import Tiling
 from skyfauna.geometry import areas
 
 sides = st.integers(1, 700)

@@ -7,7 +7,7 @@ import pytest
 
 from helpers import HOME, NADIR, Heard, centres, coco, footprints, metres_from, photo, read
 from skyfauna import api
-from skyfauna.simulate.drawing import pasture
+from skyfauna.simulate.pictures import pasture
 
 STATIONS = [(east, north) for east in (0, 15) for north in (0, 8, 16, 24)[:: -1 if east else 1]]
 

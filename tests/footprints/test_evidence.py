@@ -13,7 +13,7 @@ from pyproj import Transformer
 from helpers import HOME, NADIR, NOON, Heard, field, footprints, metres_from, photo, place
 from skyfauna.errors import UserError
 from skyfauna.footprints.clock import correction_s
-from skyfauna.simulate.drawing import pasture
+from skyfauna.simulate.pictures import pasture
 
 SECONDS = (0, 2, 4, 6)  # northwards at 4 m/s
 TAGS = NADIR | {"AbsoluteAltitude": 82, "FlightYawDegree": 0}

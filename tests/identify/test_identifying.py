@@ -17,7 +17,7 @@ from skyfauna.identify.heading import Heading
 from skyfauna.identify.index import Profiles
 from skyfauna.identify.patterns import best_matches
 from skyfauna.identify.portraits import Herd, read_gallery, read_portrait
-from skyfauna.identify.ranking import Weights
+from skyfauna.identify.probabilities import Weights
 from skyfauna.identify.texture import GRAINS, Textures, descriptors_of
 from skyfauna.settings import IdentifySettings
 

@@ -11,9 +11,9 @@ from safetensors.torch import load_file, save_file
 
 from helpers import Stopping, portraits
 from skyfauna import api
-from skyfauna.describing import clues_of
+from skyfauna.descriptions import clues_of
 from skyfauna.errors import UserError
-from skyfauna.evaluate.ranking import ranking_figures
+from skyfauna.evaluate.retrieval import ranking_figures
 from skyfauna.events import QUIET
 from skyfauna.hub import fetch
 from skyfauna.identify.adaptation import KEPT

@@ -14,7 +14,7 @@ from skyfauna import api
 from skyfauna.errors import ImageError, UserError
 from skyfauna.imagery.raster import Raster
 from skyfauna.intake.imagery import gather
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reader import read_labels
 from skyfauna.settings import DetectSettings, ExportSettings, FootprintSettings
 
 # The first lies where four tiles meet, the next two on a seam, and the last within a tile.

@@ -12,7 +12,7 @@ from helpers import Heard, append, coco, detect, field, photo, place, raster, re
 from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.imagery.raster import Raster
-from skyfauna.labels.reviewed import labels_on, read_labels
+from skyfauna.labels.reader import labels_on, read_labels
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import (
     AuditSettings,

@@ -8,7 +8,7 @@ import pytest
 from helpers import Heard, coco, field, photo, read
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reader import read_labels
 from skyfauna.layers.schema import BOX as SIDES
 from skyfauna.settings import LabelSettings
 from skyfauna.teach.examples import lesson_of

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from helpers import Heard, detect, field, photo, raster
 from skyfauna import api
 from skyfauna.errors import UserError
-from skyfauna.imagery.finding import image_files
+from skyfauna.imagery.folders import image_files
 from skyfauna.imagery.raster import Raster
-from skyfauna.layers.reading import Layers, read_layers
-from skyfauna.layers.writing import write_layers
+from skyfauna.layers.reader import Layers, read_layers
+from skyfauna.layers.writer import write_layers
 from skyfauna.settings import DetectSettings, ExportSettings
 
 SEAL, BOX = DetectSettings(find=("seal",)), (100, 100, 130, 116)

@@ -24,11 +24,11 @@ from skyfauna.events import QUIET
 from skyfauna.identify.embedding import Dino
 from skyfauna.identify.unireid import Guided
 from skyfauna.imagery.photo import Photo
-from skyfauna.layers.reading import as_detections, as_footprints
+from skyfauna.layers.reader import as_detections, as_footprints
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
 from skyfauna.link.sightings import Told, link_sightings
 from skyfauna.settings import FootprintSettings, LinkSettings
-from skyfauna.simulate.drawing import animal, paint, pasture
+from skyfauna.simulate.pictures import animal, paint, pasture
 
 ORIGIN = np.array([500_000, 5_200_000])
 

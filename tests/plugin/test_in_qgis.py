@@ -12,7 +12,7 @@ import shapely
 
 from helpers import ROOT, field, raster, read
 from skyfauna import api
-from skyfauna.simulate.drawing import animal, paint, pasture
+from skyfauna.simulate.pictures import animal, paint, pasture
 
 
 def launch(*words, **environment):

@@ -48,7 +48,7 @@ def survey(folder):
     detector.species, detector.labels = species_to_find(["seal"], []), ["seal"]
     detector.cache_key = "fixture"
     wanted, as_tagged = DetectSettings(find=("seal",), tile=600), FootprintSettings(align=False)
-    with patch("skyfauna.api.looking.load_detector", return_value=detector):
+    with patch("skyfauna.api.detection.load_detector", return_value=detector):
         first = api.detect([folder / "photos"], folder / "a.gpkg", wanted, as_tagged).output
     edit(first, "UPDATE detections SET status = 'accepted'")
     edit(first, "UPDATE detections SET status = 'rejected' WHERE x0 < 150")

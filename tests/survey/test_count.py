@@ -149,7 +149,7 @@ def test_classes_that_were_not_asked_for_are_reported_with_their_number(
     boxes = np.array([(x, 100, x + 30, 116) for x in (50, 150, 250, 350)], float)
     found = Boxes(boxes, np.full(4, 0.9), np.array([0, 1, 2, 2]))
     monkeypatch.setattr(blobs, "detect", lambda tiles: [found] * len(tiles))
-    monkeypatch.setattr("skyfauna.api.looking.load_detector", lambda *_: blobs)
+    monkeypatch.setattr("skyfauna.api.detection.load_detector", lambda *_: blobs)
     blobs.tile_px = 600
     wanted = DetectSettings(find="pup;cow", tile=600)
     result = api.survey(photo(tmp_path / "a.jpg"), None, wanted, reporter=Heard())

@@ -16,7 +16,7 @@ from skyfauna.errors import UserError
 from skyfauna.events import QUIET
 from skyfauna.grounding.weights import authors_config, load_network, new_network, save_network
 from skyfauna.hub import fetch
-from skyfauna.layers.reading import read_detections
+from skyfauna.layers.reader import read_detections
 from skyfauna.settings import EvaluateSettings, LabelSettings, TrainSettings
 from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.openwildlife.loss import Truth, noised_queries

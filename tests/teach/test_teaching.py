@@ -14,11 +14,11 @@ from skyfauna.errors import UserError
 from skyfauna.geometry import longer_sides
 from skyfauna.hub import MODELS
 from skyfauna.labels.coco import read_coco
-from skyfauna.layers.reading import read_detections
+from skyfauna.layers.reader import read_detections
 from skyfauna.layers.schema import BOX
-from skyfauna.layers.writing import write_layers
+from skyfauna.layers.writer import write_layers
 from skyfauna.settings import EvaluateSettings, LabelSettings, TeachSettings, TrainSettings
-from skyfauna.simulate.drawing import animal, paint, pasture
+from skyfauna.simulate.pictures import animal, paint, pasture
 
 
 @pytest.fixture

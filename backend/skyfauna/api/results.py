@@ -8,11 +8,11 @@ from typing import Any
 from skyfauna.events import Findings, Reporter
 from skyfauna.files import Location
 from skyfauna.layers import schema
-from skyfauna.layers.writing import FORMATS, check_layers_output
-from skyfauna.survey import saving
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
-from skyfauna.survey.saving import conflicts_in_words, strays_in_words, survey_at
+from skyfauna.layers.writer import FORMATS, check_layers_output
+from skyfauna.survey import writer
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.writer import conflicts_in_words, strays_in_words, survey_at
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,13 @@ def destination(
 
 def save_survey(survey: Survey, output: Location) -> Survey:
     """Write a survey, with any edits to its layers as verdicts."""
-    return saving.save_survey(open_survey(survey), output)
+    return writer.save_survey(open_survey(survey), output)
 
 
 def saved(
     survey: Survey, output: Path | None, found: Findings, reporter: Reporter, imported: bool = False
 ) -> Result:
-    survey = saving.save_survey(survey, output, imported) if output else survey
+    survey = writer.save_survey(survey, output, imported) if output else survey
     for caution in (*strays_in_words(survey), *conflicts_in_words(survey)):
         reporter.warning(caution)
     layers = survey.layers

@@ -9,11 +9,11 @@ from skyfauna.estimate.site import as_described, ratios_left_out, stored_section
 from skyfauna.events import QUIET, Reporter, counted, some
 from skyfauna.files import Location, several
 from skyfauna.settings import SiteSettings, TableSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.record import Site
 from skyfauna.survey.review import now
-from skyfauna.survey.saving import taking_over
 from skyfauna.survey.site import site_of
+from skyfauna.survey.writer import taking_over
 from skyfauna.trend.sources import past_counts
 
 Past = Surveyish | Sequence[Surveyish] | None

@@ -9,7 +9,7 @@ from skyfauna.events import QUIET, Reporter, counted, some
 from skyfauna.files import Location, several, storable
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import TrendSettings
-from skyfauna.survey.opening import Surveyish, path_of
+from skyfauna.survey.reader import Surveyish, path_of
 from skyfauna.tables import write_csv
 from skyfauna.trend.plot import CREATOR, MOST_PANELS, trend_svg
 from skyfauna.trend.series import joined

@@ -18,9 +18,9 @@ from skyfauna.labels.layer import with_pixel_boxes
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.survey import review as said
-from skyfauna.survey.fitting import as_text
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import as_text
 from skyfauna.text import folded
 
 Row = dict[str, Any]

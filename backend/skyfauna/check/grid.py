@@ -9,7 +9,7 @@ from geopandas import GeoDataFrame
 
 from skyfauna.footprints.layer import views_of
 from skyfauna.geometry import Array, centres, corners, longer_sides, on_map, site_unit_m
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.imagery.pixels import Georeference
 from skyfauna.imagery.raster import Raster
 from skyfauna.layers import schema

@@ -12,12 +12,12 @@ from skyfauna.check.progress import CHECKING
 from skyfauna.check.start import Start, plan_for
 from skyfauna.errors import UserError
 from skyfauna.estimate import plans
-from skyfauna.estimate.counting import count_of, occasions_of
 from skyfauna.estimate.interval import Estimate
+from skyfauna.estimate.stage import count_of, occasions_of
 from skyfauna.files import relative
 from skyfauna.settings import AuditSettings, EstimateSettings
 from skyfauna.survey.count import DRAFT
-from skyfauna.survey.opening import open_survey
+from skyfauna.survey.reader import open_survey
 from skyfauna.survey.review import now
 from skyfauna.survey.views import viewed
 

@@ -11,11 +11,11 @@ from skyfauna.check.replay import Player
 from skyfauna.check.start import Start, plan_for
 from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter, some
-from skyfauna.labels.reviewed import labels_on
+from skyfauna.labels.reader import labels_on
 from skyfauna.layers import schema
 from skyfauna.settings import AuditSettings
 from skyfauna.survey import review as said
-from skyfauna.survey.opening import Surveyish
+from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import viewed
 from skyfauna.text import folded

@@ -13,8 +13,8 @@ from skyfauna.check.frame import Frame
 from skyfauna.check.grid import animal_px, window_size
 from skyfauna.errors import UserError
 from skyfauna.estimate import plans
+from skyfauna.estimate.checked_windows import covers, marks_in
 from skyfauna.estimate.draft import Marks
-from skyfauna.estimate.evidence import covers, marks_in
 from skyfauna.estimate.plans import KEY, Plan
 from skyfauna.estimate.sample import occasion_names, unit_of, units_of
 from skyfauna.estimate.study import Study, study_of
@@ -23,9 +23,9 @@ from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import AuditSettings, EstimateSettings
 from skyfauna.survey import review as said
-from skyfauna.survey.fitting import as_text
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import as_text
 from skyfauna.text import folded
 
 USUAL_PRECISION = 0.05

@@ -9,7 +9,7 @@ from pyproj import CRS
 
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array, centres_lonlat, middle, on_map
-from skyfauna.layers.reading import read_layers
+from skyfauna.layers.reader import read_layers
 
 
 class Area:

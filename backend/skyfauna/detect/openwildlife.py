@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from skyfauna.describing import descriptions_of
+from skyfauna.descriptions import descriptions_of
 from skyfauna.detect.calibration import calibrated
 from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.folder import DESCRIPTION, Description, Model

@@ -11,7 +11,7 @@ from torchvision.ops import box_convert
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.seams import merge
 from skyfauna.detect.suppression import suppress
-from skyfauna.detect.tiling import Tiling
+from skyfauna.detect.tiles import Tiling
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.grounding.captions import Caption

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import shapely
 
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.tiling import Tile
+from skyfauna.detect.tiles import Tile
 from skyfauna.imagery.pixels import Image, Window
 
 NO_BOXES = Boxes()

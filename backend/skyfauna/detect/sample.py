@@ -13,7 +13,7 @@ from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.detect.outcomes import Job
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.sizes import Evidence, Size
-from skyfauna.detect.tiling import length_of, size_groups, tiling_for
+from skyfauna.detect.tiles import length_of, size_groups, tiling_for
 from skyfauna.events import Reporter
 from skyfauna.geometry import longer_sides
 from skyfauna.imagery.pixels import Image

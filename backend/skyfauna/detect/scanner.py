@@ -10,7 +10,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.outcomes import NO_BOXES, Job, Outcome, Part, Work
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.seams import clear_of, merge
-from skyfauna.detect.tiling import NOT_MEASURED, Scale, Tile, Tiling, tilings
+from skyfauna.detect.tiles import NOT_MEASURED, Scale, Tile, Tiling, tilings
 from skyfauna.geometry import centres, shared_areas
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image

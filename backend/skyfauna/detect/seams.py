@@ -7,7 +7,7 @@ import numpy as np
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.suppression import SAME_ANIMAL_IOU, overlaps, survivors, touching_pairs
-from skyfauna.detect.tiling import Tile
+from skyfauna.detect.tiles import Tile
 from skyfauna.geometry import Array, areas, centres, chains, iou, shared_areas
 
 _CUT_WITHIN = 0.006  # of a tile's side

@@ -10,7 +10,7 @@ import numpy as np
 
 from skyfauna.detect.calibration import as_log_odds
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.tiling import SIZES_PER_PASS
+from skyfauna.detect.tiles import SIZES_PER_PASS
 from skyfauna.geometry import Array, longer_sides
 
 # These were set on the development splits of benchmarks/species.py.

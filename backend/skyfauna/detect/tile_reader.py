@@ -10,7 +10,7 @@ from rasterio import Affine, features
 
 from skyfauna.detect.area import Area
 from skyfauna.detect.outcomes import Job, Outcome, Part
-from skyfauna.detect.tiling import Tile
+from skyfauna.detect.tiles import Tile
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array, areas, corners
 from skyfauna.imagery.pixels import Image, Pixels, Reader, box_sums

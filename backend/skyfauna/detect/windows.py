@@ -8,7 +8,7 @@ import shapely
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.outcomes import Job, Part
 from skyfauna.detect.scanner import Scan, Scanner, TileDone
-from skyfauna.detect.tiling import Tile
+from skyfauna.detect.tiles import Tile
 from skyfauna.geometry import centred_in, centres
 from skyfauna.imagery.pixels import Image
 from skyfauna.layers.schema import FAILED, NOT_VISITED, SKIPPED

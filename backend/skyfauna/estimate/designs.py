@@ -14,7 +14,7 @@ from skyfauna.estimate.sample import Sample
 from skyfauna.estimate.study import Study
 from skyfauna.events import some
 from skyfauna.geometry import Array
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.text import folded
 
 _ALL_OF_IT = 0.99

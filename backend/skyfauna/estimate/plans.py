@@ -14,9 +14,9 @@ from skyfauna.estimate.sample import unit_of
 from skyfauna.geometry import Array
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
-from skyfauna.survey.fitting import shapes_of
 from skyfauna.survey.review import COMPLETE, PLAN, WINDOW
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import shapes_of
 
 KEY = ["image_hash", *BOX]
 

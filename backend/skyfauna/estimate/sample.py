@@ -15,7 +15,7 @@ from pyproj import CRS
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array, centres
 from skyfauna.imagery.dates import days_typed
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.layers import schema
 from skyfauna.layers.counts import Counts
 from skyfauna.layers.overlap import Overlap, most_apart, own_shares

@@ -16,10 +16,10 @@ from skyfauna.errors import UserError
 from skyfauna.events import some
 from skyfauna.geometry import Array, true_areas_m2
 from skyfauna.layers.counts import AREA_COLUMNS, areas_in
-from skyfauna.layers.reading import read_layers
+from skyfauna.layers.reader import read_layers
 from skyfauna.settings import EstimateSettings
 from skyfauna.survey.count import ALL
-from skyfauna.survey.fitting import as_text, shapes_of
+from skyfauna.survey.verdict_matches import as_text, shapes_of
 from skyfauna.tables import MAX_TABLE_MB, is_table, read_table, table_of
 from skyfauna.text import as_name, folded, read_text
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skyfauna.evaluate.matching import hits, is_point
+from skyfauna.evaluate.matches import hits, is_point
 from skyfauna.geometry import Array, centred_in
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings

@@ -15,11 +15,11 @@ from skyfauna.export.darwin import occurrences
 from skyfauna.export.effort import flights
 from skyfauna.geometry import WGS84, centres, centres_lonlat
 from skyfauna.layers import schema
-from skyfauna.layers.coarse import cells_of
-from skyfauna.layers.reading import Layers
+from skyfauna.layers.coarse_places import cells_of
+from skyfauna.layers.reader import Layers
 from skyfauna.layers.schema import BOX
 from skyfauna.layers.side_files import replacing_with_sides
-from skyfauna.layers.writing import write_layers
+from skyfauna.layers.writer import write_layers
 from skyfauna.settings import ExportSettings
 from skyfauna.survey.count import Count
 from skyfauna.survey.survey import Survey

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
-from skyfauna.describing import by_name
+from skyfauna.descriptions import by_name
 from skyfauna.text import folded
 
 # Each word's lifeStage and sex, in GBIF's vocabularies.

@@ -20,7 +20,7 @@ from skyfauna.export.darwin import (
 )
 from skyfauna.geometry import WGS84, centres, centres_lonlat, offsets_m, true_areas_m2
 from skyfauna.layers import schema
-from skyfauna.layers.coarse import cells_of
+from skyfauna.layers.coarse_places import cells_of
 from skyfauna.settings import ExportSettings
 from skyfauna.survey.survey import Survey
 

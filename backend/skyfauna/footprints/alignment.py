@@ -14,8 +14,8 @@ from skyfauna.events import Reporter, track
 from skyfauna.footprints import adjustment
 from skyfauna.footprints.adjustment import Priors, Solution, Ties
 from skyfauna.footprints.camera import Pose
-from skyfauna.footprints.matching import Features, features_of, ties
 from skyfauna.footprints.shot import Shot
+from skyfauna.footprints.tie_points import Features, features_of, ties
 from skyfauna.footprints.view import View
 from skyfauna.geometry import Array, chains, flatten, offsets_m, travel
 

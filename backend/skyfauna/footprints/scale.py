@@ -10,9 +10,9 @@ import numpy as np
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
 from skyfauna.footprints.alignment import Matcher
-from skyfauna.footprints.evidence import CHOOSE
 from skyfauna.footprints.flightlog import FlightLog
 from skyfauna.footprints.heights import SOURCES, Height, tagged_height
+from skyfauna.footprints.log_checks import CHOOSE
 from skyfauna.footprints.shot import Shot
 from skyfauna.footprints.terrain import Terrain
 from skyfauna.geometry import offsets_m

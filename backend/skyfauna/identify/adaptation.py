@@ -15,8 +15,8 @@ from skyfauna.events import Reporter
 from skyfauna.files import within_limit
 from skyfauna.geometry import Array
 from skyfauna.identify.comparison import KEYPOINTS, TEXTURES, Comparison
+from skyfauna.identify.probabilities import Weights
 from skyfauna.identify.profile import Profile
-from skyfauna.identify.ranking import Weights
 from skyfauna.outputs import replacing
 
 KEPT = ".adaptation.safetensors"

@@ -11,7 +11,7 @@ import numpy as np
 from skyfauna.errors import UserError
 from skyfauna.files import Location, existing, files_under
 from skyfauna.geometry import Array
-from skyfauna.imagery.finding import image_files, images_among
+from skyfauna.imagery.folders import image_files, images_among
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import resized
 

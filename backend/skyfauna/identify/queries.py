@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import PIL.Image
 
-from skyfauna.describing import clues_of
+from skyfauna.descriptions import clues_of
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Findings, Reporter, some, track
 from skyfauna.files import Location, existing, relative
@@ -18,18 +18,18 @@ from skyfauna.geometry import Array
 from skyfauna.identify.adaptation import adapted
 from skyfauna.identify.comparison import Comparison
 from skyfauna.identify.embedding import Embed
-from skyfauna.identify.guiding import guided
 from skyfauna.identify.index import MOST_PICTURES, Profiles
 from skyfauna.identify.matches import NEW, UNSURE, confirmed_in, with_confirmed
 from skyfauna.identify.portraits import PORTRAIT_PX, Herd, read_gallery, read_portrait
-from skyfauna.identify.ranking import Weights
-from skyfauna.imagery.finding import image_files
+from skyfauna.identify.probabilities import Weights
+from skyfauna.identify.unireid_embedding import guided
+from skyfauna.imagery.folders import image_files
 from skyfauna.layers import schema
-from skyfauna.layers.reading import LAYER_SUFFIXES, Source
+from skyfauna.layers.reader import LAYER_SUFFIXES, Source
 from skyfauna.outputs import replacing
 from skyfauna.settings import IdentifySettings
-from skyfauna.survey.opening import open_survey
 from skyfauna.survey.pictures import Sources, around
+from skyfauna.survey.reader import open_survey
 
 _MARGIN = 0.05
 

@@ -26,7 +26,7 @@ from skyfauna.errors import ImageError
 from skyfauna.files import gdal_path, is_visible
 from skyfauna.geometry import areas
 from skyfauna.imagery.datasets import open_dataset
-from skyfauna.imagery.finding import images_among, is_photo
+from skyfauna.imagery.folders import images_among, is_photo
 from skyfauna.imagery.pixels import Window
 from skyfauna.imagery.sheets import Sheet, agree, grids_of, neighbours, overlap, repeats
 

@@ -14,7 +14,7 @@ from PIL import ExifTags
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array
 from skyfauna.imagery.bands import band_kind
-from skyfauna.imagery.decoded import Decoded
+from skyfauna.imagery.bitmap import Decoded
 from skyfauna.imagery.keys import pixel_key
 from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
 

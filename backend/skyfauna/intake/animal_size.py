@@ -10,7 +10,7 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.sample import measure
 from skyfauna.detect.sizes import Size
-from skyfauna.detect.tiling import SMALLEST_ANIMAL_PX, Scale, tilings
+from skyfauna.detect.tiles import SMALLEST_ANIMAL_PX, Scale, tilings
 from skyfauna.events import Reporter, some
 from skyfauna.imagery.pixels import Image
 

@@ -13,9 +13,9 @@ from geopandas import GeoDataFrame
 from skyfauna.errors import UserError
 from skyfauna.files import match_images
 from skyfauna.footprints.tags import read_shot
-from skyfauna.layers.reading import read_footprints
+from skyfauna.layers.reader import read_footprints
 from skyfauna.settings import FootprintSettings
-from skyfauna.survey.opening import Surveyish
+from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.survey import Survey
 
 _SAME_MOMENT = pd.Timedelta(1, "s")  # tags give whole seconds

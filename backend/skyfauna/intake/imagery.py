@@ -16,9 +16,9 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Reporter, some
 from skyfauna.files import Location, absolute, is_url
 from skyfauna.footprints.layer import footprints_layer, views_of
-from skyfauna.footprints.placing import place_photos
+from skyfauna.footprints.stage import place_photos
 from skyfauna.geometry import site_unit_m
-from skyfauna.imagery.finding import image_files, images_among, is_photo
+from skyfauna.imagery.folders import image_files, images_among, is_photo
 from skyfauna.imagery.mosaic import is_mosaic, joined
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
@@ -27,10 +27,10 @@ from skyfauna.intake.dates import set_dates
 from skyfauna.intake.overview import say_what_was_read
 from skyfauna.labels.coco import Coco, read_coco
 from skyfauna.layers import schema
-from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_footprints
-from skyfauna.layers.writing import layers_at
+from skyfauna.layers.reader import LAYER_SUFFIXES, Source, read_footprints
+from skyfauna.layers.writer import layers_at
 from skyfauna.settings import DetectSettings, FootprintSettings
-from skyfauna.survey.opening import Surveyish, path_of
+from skyfauna.survey.reader import Surveyish, path_of
 from skyfauna.survey.survey import Survey
 
 # As mapping programs name the elevation models that they save beside an orthomosaic.

@@ -14,15 +14,15 @@ from skyfauna.detect.layer import boxes_on_map, coverage_layer, detections_layer
 from skyfauna.detect.outcomes import Job, Part
 from skyfauna.detect.scanner import Scan
 from skyfauna.detect.tile_reader import TileReader
-from skyfauna.detect.tiling import Tiling
+from skyfauna.detect.tiles import Tiling
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Reporter, some, track
 from skyfauna.files import Location
 from skyfauna.footprints.layer import footprints_layer, views_of
-from skyfauna.footprints.placing import place_photos
+from skyfauna.footprints.stage import place_photos
 from skyfauna.footprints.view import View
 from skyfauna.geometry import areas
-from skyfauna.imagery.finding import image_files, is_photo
+from skyfauna.imagery.folders import image_files, is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
@@ -30,15 +30,15 @@ from skyfauna.intake.dates import set_dates
 from skyfauna.intake.footprints import matched_footprints
 from skyfauna.intake.imagery import Imagery, gather, tiles_joined
 from skyfauna.labels.boxes import Labels, inside
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reader import read_labels
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Source, read_footprints
+from skyfauna.layers.reader import Source, read_footprints
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import DetectSettings, FootprintSettings, ImportSettings
-from skyfauna.survey.fitting import as_text
-from skyfauna.survey.opening import Surveyish, open_survey
+from skyfauna.survey.reader import Surveyish, open_survey
 from skyfauna.survey.review import ADD, COMPLETE, END, FROM_LABELS, SAME, Review, now
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import as_text
 
 _WINDOW_PX, _SHOWN_PX = 2048, 512  # a side, in which a raster's edge is traced, and as it is read
 

@@ -9,7 +9,7 @@ from skyfauna.events import Findings, Reporter, counted, some
 from skyfauna.files import Location
 from skyfauna.footprints.extent import extent_of
 from skyfauna.footprints.layer import footprints_layer
-from skyfauna.footprints.placing import place_photos
+from skyfauna.footprints.stage import place_photos
 from skyfauna.intake.imagery import nothing_usable, photo_files
 from skyfauna.intake.overview import say_how_photos_were_placed, warn_of_problems
 from skyfauna.settings import FootprintSettings

@@ -18,7 +18,7 @@ from skyfauna.detect.review_order import review_order
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.scanner import Scan, Scanner
 from skyfauna.detect.threshold import FAINTEST, LEAST_VERDICTS, threshold_from
-from skyfauna.detect.tiling import Scale
+from skyfauna.detect.tiles import Scale
 from skyfauna.detect.windows import Windows
 from skyfauna.errors import ImageError, UserError
 from skyfauna.events import Findings, Reporter, by_label, counted, some, track

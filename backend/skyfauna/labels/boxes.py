@@ -17,7 +17,7 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.events import counted
 from skyfauna.files import match_images, within_limit
 from skyfauna.geometry import Array, centres
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.raster import Raster
 from skyfauna.layers.schema import BOX

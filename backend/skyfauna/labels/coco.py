@@ -23,7 +23,7 @@ from skyfauna.labels.boxes import (
     to_upright,
     transformed,
 )
-from skyfauna.labels.locating import Locator
+from skyfauna.labels.image_paths import Locator
 from skyfauna.outputs import replacing
 
 

@@ -13,13 +13,13 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.events import counted, some
 from skyfauna.files import match_images
 from skyfauna.geometry import SITE_DEGREES, WGS84, Array, centres, offsets_m, site_unit_m
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.imagery.pixels import Image
 from skyfauna.labels.boxes import Labels, as_table
 from skyfauna.labels.days import of_their_day
 from skyfauna.labels.table import DETAILS, has_columns, refuse_groups
 from skyfauna.layers import schema
-from skyfauna.layers.reading import statuses
+from skyfauna.layers.reader import statuses
 from skyfauna.layers.schema import BOX
 from skyfauna.tables import Table, read_table, table_of
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from skyfauna.errors import UserError
 from skyfauna.labels.boxes import Labels, Rows, around, size_of, stated_size, upright
-from skyfauna.labels.locating import Locator
+from skyfauna.labels.image_paths import Locator
 from skyfauna.tables import Table, column_key, read_table
 
 _CENTRES = "cx xc xcenter xcentre centerx centrex"

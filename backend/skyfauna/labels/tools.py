@@ -12,7 +12,7 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.events import some
 from skyfauna.imagery.photo import open_picture
 from skyfauna.labels.boxes import MALFORMED, Labels, Rows, around, read_json, stated_size, upright
-from skyfauna.labels.locating import Locator
+from skyfauna.labels.image_paths import Locator
 from skyfauna.layers.schema import UNNAMED
 
 

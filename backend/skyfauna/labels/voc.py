@@ -9,7 +9,7 @@ import numpy as np
 from skyfauna.errors import UserError
 from skyfauna.files import absolute, folded_parts
 from skyfauna.labels.boxes import Labels, Rows, around, read_xml, stated_size, upright
-from skyfauna.labels.locating import Locator
+from skyfauna.labels.image_paths import Locator
 
 _SIDES = ("xmin", "ymin", "xmax", "ymax")
 

@@ -10,7 +10,7 @@ import yaml
 
 from skyfauna.errors import ImageError, UserError
 from skyfauna.files import absolute, match_images, within_limit
-from skyfauna.imagery.finding import images_among
+from skyfauna.imagery.folders import images_among
 from skyfauna.labels.boxes import MAX_LABEL_MB, WHOLE_SHARE, Labels, Rows, around, as_table, size_of
 from skyfauna.text import read_text
 

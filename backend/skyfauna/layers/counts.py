@@ -14,7 +14,7 @@ from pyproj.exceptions import CRSError
 from skyfauna.errors import UserError
 from skyfauna.files import Location
 from skyfauna.geometry import WGS84, Array, centres_lonlat, flatten, true_areas_m2
-from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
+from skyfauna.layers.reader import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.layers.tally import COUNT, as_tally, with_count_column
 from skyfauna.tables import Table, column_key, read_table, table_of
 from skyfauna.text import as_name, folded, one_spelling

@@ -14,7 +14,7 @@ from scipy.stats import t as student
 from skyfauna.geometry import Array
 from skyfauna.identify.gallery import Features, Gallery
 from skyfauna.link.groups import pair_keys
-from skyfauna.link.meetings import Likeness
+from skyfauna.link.view_pairs import Likeness
 
 _SURE, _EXAMPLES, _LEAST_EXAMPLES, _STRANGERS = 0.995, 24, 4, 6
 _MOST_COMPARED = 1000  # doubtful sightings within passes, and as many between; it bounds the time

@@ -13,9 +13,9 @@ from skyfauna.link.flight import Flight
 from skyfauna.link.groups import among, pair_keys
 from skyfauna.link.herds import Herds
 from skyfauna.link.hypotheses import Pairs
-from skyfauna.link.meetings import Likeness
 from skyfauna.link.successors import TESTED, VERDICT_LOG_ODDS, Successors
 from skyfauna.link.tracks import Tracker
+from skyfauna.link.view_pairs import Likeness
 
 # The motion model errs the same way for every link. This is the count's standard error for each
 # link between passes that is expected to be wrong, as found on the first half of the goats' hour.

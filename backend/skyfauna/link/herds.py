@@ -16,11 +16,11 @@ from skyfauna.link.exposure import Absences, Grounds
 from skyfauna.link.flight import Flight
 from skyfauna.link.groups import as_points, clusters, means, members, pair_keys
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
-from skyfauna.link.meetings import Levels, Likeness, Meeting, Movement, Scene
 from skyfauna.link.motion import MOVING, STILL, moved_m
 from skyfauna.link.successors import Candidates, Successors
 from skyfauna.link.tracks import Tracker
 from skyfauna.link.velocities import Velocities
+from skyfauna.link.view_pairs import Levels, Likeness, Meeting, Movement, Scene
 
 # fmt: off
 _LEVELS = np.array([

@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
 from skyfauna.link.groups import as_points
-from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
+from skyfauna.link.likelihood import FAINT, Batch, Hypotheses, Side, Trial, strangers
 from skyfauna.link.motion import squared, typical_steps
-from skyfauna.link.trials import FAINT, Batch, Hypotheses, Side, Trial, strangers
+from skyfauna.link.view_pairs import Levels, Meeting, Movement, Scene
 
 REACH = 4.5  # scales of the shift, within which one is looked for
 _SEED, _GROWTH = 64, 3  # a crowd is fitted on so many animals first, then on so many times more

@@ -6,7 +6,7 @@ import shapely
 from geopandas import GeoDataFrame
 
 from skyfauna.geometry import site_unit_m
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.layers import schema
 from skyfauna.survey.survey import Survey
 

@@ -14,9 +14,9 @@ from skyfauna.geometry import Array
 from skyfauna.hub import registry
 from skyfauna.identify.embedding import Dino, Embed
 from skyfauna.identify.gallery import Features
-from skyfauna.identify.guiding import guided
 from skyfauna.identify.index import Index
 from skyfauna.identify.keypoints import Scale, keypoints_of
+from skyfauna.identify.unireid_embedding import guided
 from skyfauna.imagery.pixels import Image, Reader, Window
 from skyfauna.link.appearance import Looks
 from skyfauna.species import clues_in_table

@@ -11,7 +11,7 @@ from skyfauna.errors import UserError
 from skyfauna.events import SILENT, Reporter
 from skyfauna.files import absolute
 from skyfauna.layers import schema
-from skyfauna.layers.reading import as_footprints
+from skyfauna.layers.reader import as_footprints
 from skyfauna.link.occasions import raster_outlines
 from skyfauna.link.pictures import Pictures
 from skyfauna.link.sightings import Told, link_sightings

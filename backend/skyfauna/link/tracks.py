@@ -13,11 +13,11 @@ from skyfauna.link.flight import Flight
 from skyfauna.link.frames import in_one_frame
 from skyfauna.link.groups import as_points, clusters, members, pair_keys
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
-from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
 from skyfauna.link.motion import moved_m, step_density
 from skyfauna.link.rates import Rates
 from skyfauna.link.spacing import ElbowRoom, density_around
 from skyfauna.link.successors import TESTED, Candidates, Successors
+from skyfauna.link.view_pairs import Levels, Meeting, Movement, Scene
 
 # The scales of a step between photos that are tried, against the usual one and then the best one.
 _COARSE, _FINE = 2.0 ** np.arange(-3, 4), 1.35 ** np.arange(-2, 3)

@@ -19,8 +19,8 @@ from skyfauna.report.flight import Flight, flight_of, ground_of, times_of
 from skyfauna.report.methods import methods, model_in_words
 from skyfauna.report.pages import embedded, page, thumbnail
 from skyfauna.report.results import Occasion, Results, ratios_table, results_table
+from skyfauna.report.settings_used import settings_used
 from skyfauna.report.trends import trends_in
-from skyfauna.report.used import settings_used
 from skyfauna.report.words import Rows, area, listed
 from skyfauna.settings import ReportSettings
 from skyfauna.survey.count import DRAFT

@@ -16,7 +16,7 @@ from pyproj import CRS
 
 from skyfauna.geometry import WGS84, centres_lonlat, map_crs
 from skyfauna.layers import schema
-from skyfauna.layers.coarse import cells_of
+from skyfauna.layers.coarse_places import cells_of
 from skyfauna.report.pages import embedded
 from skyfauna.report.results import Occasion
 from skyfauna.survey.count import ALL

@@ -17,9 +17,9 @@ from skyfauna.geometry import Array, site_unit_m
 from skyfauna.imagery.photo import as_jpeg
 from skyfauna.imagery.pixels import Image, Reader, Window, resized
 from skyfauna.layers import schema
-from skyfauna.survey.fitting import as_text
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import as_text
 
 _KEPT_OPEN, _MOST_PX = 4, 4096
 _LOOK_PX = 32

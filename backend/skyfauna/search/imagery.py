@@ -9,7 +9,7 @@ from geopandas import GeoDataFrame
 
 from skyfauna.detect.layer import Unused, boxes_on_map
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import sample_of
+from skyfauna.estimate.stage import sample_of
 from skyfauna.footprints.view import View
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image

@@ -14,7 +14,7 @@ from skyfauna.imagery.datasets import open_dataset
 from skyfauna.imagery.grid import crs_of
 from skyfauna.layers import schema
 from skyfauna.layers.counts import read_counts
-from skyfauna.layers.reading import LAYER_SUFFIXES, Source, layer_names, read_layers
+from skyfauna.layers.reader import LAYER_SUFFIXES, Source, layer_names, read_layers
 from skyfauna.search.scales import scales_of, spacing_m
 from skyfauna.settings import SearchSettings
 from skyfauna.tables import is_table

@@ -2,19 +2,19 @@
 
 from skyfauna.settings.base import Settings, flag, options_of
 from skyfauna.settings.captions import CaptionSettings, ClueSettings, EndpointSettings
-from skyfauna.settings.counting import (
+from skyfauna.settings.detection import (
     DetectSettings,
     EvaluateSettings,
     LinkSettings,
     SearchSettings,
     SimulateSettings,
 )
-from skyfauna.settings.estimating import AuditSettings, EstimateSettings
-from skyfauna.settings.identifying import IdentifySettings
-from skyfauna.settings.learning import ImportSettings, LabelSettings, TeachSettings, TrainSettings
-from skyfauna.settings.placing import FootprintSettings
-from skyfauna.settings.reporting import ReportSettings, SiteSettings, TableSettings
-from skyfauna.settings.sharing import ExportSettings, TrendSettings
+from skyfauna.settings.estimates import AuditSettings, EstimateSettings
+from skyfauna.settings.exports import ExportSettings, TrendSettings
+from skyfauna.settings.identities import IdentifySettings
+from skyfauna.settings.models import ImportSettings, LabelSettings, TeachSettings, TrainSettings
+from skyfauna.settings.placement import FootprintSettings
+from skyfauna.settings.reports import ReportSettings, SiteSettings, TableSettings
 
 __all__ = [
     "AuditSettings",

@@ -15,8 +15,8 @@ from skyfauna.events import Reporter, track
 from skyfauna.files import gdal_path
 from skyfauna.geometry import Array
 from skyfauna.settings import SimulateSettings
-from skyfauna.simulate.drawing import Sprite, animal, paint, pasture
-from skyfauna.simulate.tagging import save_photo
+from skyfauna.simulate.pictures import Sprite, animal, paint, pasture
+from skyfauna.simulate.tags import save_photo
 
 SPECIES = "cattle"
 PHOTOS, ORTHOMOSAIC, TRUTH = "photos", "orthomosaic.tif", "truth.json"

@@ -8,8 +8,8 @@ from geopandas import GeoDataFrame
 from skyfauna.geometry import Array, centres
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
-from skyfauna.survey.fitting import shapes_of
 from skyfauna.survey.history import History
+from skyfauna.survey.verdict_matches import shapes_of
 from skyfauna.text import folded
 
 CONFLICT = "conflict"

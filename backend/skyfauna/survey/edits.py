@@ -16,9 +16,9 @@ from geopandas import GeoDataFrame, GeoSeries
 from skyfauna.layers import schema
 from skyfauna.survey import review as said
 from skyfauna.survey.conflicts import CONFLICT, DECIDES
-from skyfauna.survey.fitting import as_text, fitting
 from skyfauna.survey.review import END, Review
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import as_text, fitting
 from skyfauna.survey.views import missed
 from skyfauna.text import folded
 

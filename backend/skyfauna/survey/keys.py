@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from skyfauna.errors import ImageError
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.imagery.keys import file_key, is_of_pixels, picture_of
 from skyfauna.imagery.photo import Photo
 

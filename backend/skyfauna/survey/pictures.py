@@ -10,7 +10,7 @@ from skyfauna.errors import ImageError
 from skyfauna.events import Reporter, track
 from skyfauna.footprints.layer import views_of
 from skyfauna.geometry import Array
-from skyfauna.imagery.finding import is_photo
+from skyfauna.imagery.folders import is_photo
 from skyfauna.imagery.keys import file_key, is_of_pixels, picture_of
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Image, Reader, Window

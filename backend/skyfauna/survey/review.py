@@ -18,8 +18,8 @@ from skyfauna.geometry import Array
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, REVIEWS, conform
 from skyfauna.survey.conflicts import settled, twins, unmarked
-from skyfauna.survey.fitting import as_text, fitting, shapes_of
 from skyfauna.survey.history import History
+from skyfauna.survey.verdict_matches import as_text, fitting, shapes_of
 
 ACCEPT, RELABEL, ADD, REJECT, RENAME, UNDO = "accept", "relabel", "add", "reject", "rename", "undo"
 SAME, DIFFERENT, COMPLETE, INCOMPLETE, AUDIT = (

@@ -9,9 +9,9 @@ from geopandas import GeoDataFrame
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX, conform
 from skyfauna.survey.conflicts import CONFLICT
-from skyfauna.survey.fitting import shapes_of
 from skyfauna.survey.review import REJECT, UNDO
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import shapes_of
 from skyfauna.text import one_spelling
 
 

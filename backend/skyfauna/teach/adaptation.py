@@ -22,7 +22,7 @@ from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.suppression import covered_shares
-from skyfauna.detect.tiling import zoom_for
+from skyfauna.detect.tiles import zoom_for
 from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array

@@ -9,7 +9,7 @@ import numpy as np
 from skyfauna.detect.calibration import calibrated, fit_calibration
 from skyfauna.detect.folder import Model
 from skyfauna.detect.interface import Boxes
-from skyfauna.evaluate.matching import hits
+from skyfauna.evaluate.matches import hits
 from skyfauna.evaluate.metrics import average_precision
 from skyfauna.geometry import Array, centred_in
 from skyfauna.settings import EvaluateSettings

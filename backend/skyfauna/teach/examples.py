@@ -12,17 +12,17 @@ from skyfauna.errors import ImageError, UserError
 from skyfauna.events import SILENT, Reporter
 from skyfauna.files import Location, several
 from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
-from skyfauna.imagery.finding import image_files
+from skyfauna.imagery.folders import image_files
 from skyfauna.imagery.pixels import Image, Window
 from skyfauna.intake.imagery import Imagery, add_photos, gather, tiles_joined
 from skyfauna.labels.boxes import Labels
 from skyfauna.labels.layer import with_pixel_boxes
-from skyfauna.labels.reviewed import read_labels
+from skyfauna.labels.reader import read_labels
 from skyfauna.layers.schema import BOX, PROCESSED
 from skyfauna.settings import DetectSettings, FootprintSettings, LabelSettings
 from skyfauna.species import look_up
-from skyfauna.survey.opening import Surveyish
 from skyfauna.survey.pictures import Sources
+from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.survey import Survey
 from skyfauna.teach.cutout import Cutout
 from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, typical_length_px

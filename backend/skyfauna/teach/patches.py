@@ -12,7 +12,7 @@ from scipy.stats import poisson
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter import SPOTTER_ANIMAL_PX
-from skyfauna.detect.tiling import Tile, Tiling
+from skyfauna.detect.tiles import Tile, Tiling
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
 from skyfauna.imagery.pixels import Image, Pixels, Reader, resized

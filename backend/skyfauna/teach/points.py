@@ -7,7 +7,7 @@ import numpy as np
 from skyfauna.detect.general import General
 from skyfauna.detect.sample import SIZES_PX
 from skyfauna.detect.spotter import SPOTTER_WEIGHTS
-from skyfauna.detect.tiling import zoom_for
+from skyfauna.detect.tiles import zoom_for
 from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.hub import MODELS
 from skyfauna.imagery.pixels import Image, Window

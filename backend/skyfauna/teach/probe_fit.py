@@ -10,8 +10,8 @@ from skyfauna.detect.calibration import fit_logistic
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.probe import Probe, probe_inputs
 from skyfauna.detect.runner import Runner
-from skyfauna.detect.tiling import tilings
-from skyfauna.evaluate.matching import hits
+from skyfauna.detect.tiles import tilings
+from skyfauna.evaluate.matches import hits
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centres, iou
 from skyfauna.imagery.pixels import Pixels, Window

@@ -11,8 +11,8 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter import SPOTTER_CALIBRATION, SPOTTER_WEIGHTS, starting_weights
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.patches import Patch, cut_patches, shares_of
+from skyfauna.teach.train_loop import Course, DetectorLearner
 from skyfauna.teach.trainer import Trainer
-from skyfauna.teach.training import Course, DetectorLearner
 
 _VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15, clutter=0.4)
 _MINED_PATCHES, _MISTAKES_A_PATCH, _FALSE_SCORE = 60, 30, 0.03

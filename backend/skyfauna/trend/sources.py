@@ -7,13 +7,13 @@ from pathlib import Path
 import pandas as pd
 
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of
+from skyfauna.estimate.stage import count_of
 from skyfauna.events import Reporter
 from skyfauna.files import existing
-from skyfauna.layers.reading import LAYER_SUFFIXES, Source, read_layers
-from skyfauna.layers.writing import layers_at
+from skyfauna.layers.reader import LAYER_SUFFIXES, Source, read_layers
+from skyfauna.layers.writer import layers_at
 from skyfauna.settings import EstimateSettings, TrendSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.survey import Survey
 from skyfauna.tables import is_table
 from skyfauna.trend.series import joined, read_series, series_of

@@ -1,4 +1,4 @@
-"""For benchmarks/dock.py: how soon the workspace opens, and shows the next window or sheet.
+"""For benchmarks/workspace.py: how soon the workspace opens, and shows the next window or sheet.
 
 Each time is given by the clock and as this process's CPU time, which other programs cannot spoil.
 """

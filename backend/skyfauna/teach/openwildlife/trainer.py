@@ -14,7 +14,7 @@ from accelerate.utils import broadcast_object_list
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from skyfauna.describing import descriptions_of
+from skyfauna.descriptions import descriptions_of
 from skyfauna.detect.folder import is_download, model_folder
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.kinds import kind_of
@@ -30,7 +30,7 @@ from skyfauna.teach.openwildlife.loss import Truth, losses, noised_queries
 from skyfauna.teach.openwildlife.recipe import SMALL, SWIN, recipe_for
 from skyfauna.teach.openwildlife.start import freeze, starting_network
 from skyfauna.teach.patches import Patch, cut_patches
-from skyfauna.teach.training import Course, DetectorLearner
+from skyfauna.teach.train_loop import Course, DetectorLearner
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from pytorch_metric_learning import losses, miners
 from torch import Tensor
 from torchvision.transforms import v2
 
-from skyfauna.evaluate.ranking import ranking_figures
+from skyfauna.evaluate.retrieval import ranking_figures
 from skyfauna.geometry import Array
 from skyfauna.identify.portraits import Herd, read_portrait
 from skyfauna.identify.unireid import UniReid, joined
-from skyfauna.teach.training import Learner
+from skyfauna.teach.train_loop import Learner
 
 _MARGIN, _SLOWER_FROM, _AT_ONCE = 0.3, 15 / 20, 16
 _CACHE_BYTES = 3e9

@@ -12,8 +12,8 @@ from geopandas import GeoDataFrame
 
 from skyfauna.errors import UserError
 from skyfauna.estimate import plans
-from skyfauna.estimate.auditing import audited, taught
 from skyfauna.estimate.draft import Checked, Draft, Marks, as_it_stood
+from skyfauna.estimate.image_audit import audited, taught
 from skyfauna.estimate.interval import Estimate
 from skyfauna.estimate.regression import Drawn
 from skyfauna.estimate.sample import Surveyed, unit_of

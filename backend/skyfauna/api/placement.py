@@ -7,7 +7,7 @@ from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, several
 from skyfauna.intake.photos import placed
 from skyfauna.settings import FootprintSettings
-from skyfauna.survey.saving import taking_over
+from skyfauna.survey.writer import taking_over
 
 
 def footprints(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from skyfauna.describing import clues_of
+from skyfauna.descriptions import clues_of
 from skyfauna.detect.folder import CARD
 from skyfauna.errors import UserError
 from skyfauna.events import Findings, Reporter, counted, track
@@ -18,7 +18,7 @@ from skyfauna.identify.unireid import DESIGN, Design, UniReid
 from skyfauna.imagery.photo import Photo
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import LabelSettings, TrainSettings
-from skyfauna.teach import training as long_run
+from skyfauna.teach import train_loop
 from skyfauna.teach.model_folder import write_card
 from skyfauna.teach.unireid.trainer import Recipe, UniReidLearner
 
@@ -60,7 +60,7 @@ def train_unireid(
     job = repr(
         (design, recipe, clues, labelling.seed, [(h.species, len(h.files)) for h in fitting])
     )
-    long_run.train(learner, validate, folder, job, training.patience, reporter)
+    train_loop.train(learner, validate, folder, job, training.patience, reporter)
     expected = {herd.species: learner.figures(herd) for herd in checking}
     individuals = sum(len(herd.pictures) for herd in fitting)
     facts = [
@@ -75,7 +75,7 @@ def train_unireid(
     with replacing(folder / DESIGN) as scratch:
         learner.write(scratch.parent)
         write_card(scratch.parent, "unireid", "--unireid", facts)
-    long_run.remove_checkpoint(folder)
+    train_loop.remove_checkpoint(folder)
     return facts, {"steps": learner.steps, "expected": expected}
 
 

@@ -9,11 +9,11 @@ from skyfauna.evaluate.metrics import outside_crowds, score
 from skyfauna.events import Findings, Reporter, counted, some
 from skyfauna.files import existing, match_images
 from skyfauna.labels.coco import read_coco, read_results
-from skyfauna.labels.reviewed import labels_on, read_labels
+from skyfauna.labels.reader import labels_on, read_labels
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.survey import Survey
 
 

@@ -4,15 +4,15 @@ from pathlib import Path
 
 from skyfauna.api.results import Result
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of, current
+from skyfauna.estimate.stage import count_of, current
 from skyfauna.events import QUIET, Reporter
 from skyfauna.export.animals import write_animals
 from skyfauna.export.pictures import write_data_set
 from skyfauna.files import Location
-from skyfauna.layers.writing import check_layers_output
+from skyfauna.layers.writer import check_layers_output
 from skyfauna.outputs import check_output
 from skyfauna.settings import ExportSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 
 _SUFFIXES = {
     "csv": ".csv",

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from helpers import Heard
-from skyfauna.describing import clues_of, descriptions_of
+from skyfauna.descriptions import clues_of, descriptions_of
 from skyfauna.errors import UserError
 from skyfauna.settings import CaptionSettings, ClueSettings
 

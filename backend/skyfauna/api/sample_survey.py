@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
-from skyfauna.api.labelling import evaluate
+from skyfauna.api.labels import evaluate
 from skyfauna.api.results import Result
-from skyfauna.api.surveying import detect, survey
+from skyfauna.api.surveys import detect, survey
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of
+from skyfauna.estimate.stage import count_of
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.layers.project import write_project
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import DetectSettings, SimulateSettings
 from skyfauna.simulate import flight
-from skyfauna.survey.opening import open_survey
+from skyfauna.survey.reader import open_survey
 
 
 def simulate(

@@ -12,7 +12,7 @@ from skyfauna.events import QUIET, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.outputs import check_output, replacing
 from skyfauna.report.viewer import Viewer
-from skyfauna.survey.opening import open_context, open_survey, path_of
+from skyfauna.survey.reader import open_context, open_survey, path_of
 from skyfauna.teach.new_scores import ranked
 
 

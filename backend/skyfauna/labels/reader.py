@@ -20,10 +20,10 @@ from skyfauna.labels.tools import is_labelme, read_cvat, read_dotdotgoose, read_
 from skyfauna.labels.voc import read_voc
 from skyfauna.labels.yolo import read_yolo
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Source, read_layers
+from skyfauna.layers.reader import Source, read_layers
 from skyfauna.layers.schema import BOX
-from skyfauna.survey.opening import Surveyish, open_survey
 from skyfauna.survey.pictures import Sources
+from skyfauna.survey.reader import Surveyish, open_survey
 from skyfauna.survey.review import COMPLETE
 from skyfauna.survey.survey import Survey
 from skyfauna.tables import is_table

@@ -15,7 +15,7 @@ from skyfauna.intake.animal_size import sampled
 from skyfauna.intake.imagery import gather, tiles_joined
 from skyfauna.intake.run import Run, check_georeference, following
 from skyfauna.settings import DetectSettings, FootprintSettings
-from skyfauna.survey.opening import Surveyish
+from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.review import Review
 
 

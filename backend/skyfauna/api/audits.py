@@ -4,23 +4,23 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from skyfauna.api.looking import looking
+from skyfauna.api.detection import looking
 from skyfauna.api.results import Result, destination, saved
-from skyfauna.api.reviewing import served
+from skyfauna.api.workspace import served
 from skyfauna.check.server import Server
 from skyfauna.check.stage import audit_played, checked
 from skyfauna.errors import UserError
-from skyfauna.estimate.auditing import with_audit
-from skyfauna.estimate.counting import count_of, current, occasions_of
+from skyfauna.estimate.image_audit import with_audit
 from skyfauna.estimate.plans import effort_of
 from skyfauna.estimate.sample import unit_of
+from skyfauna.estimate.stage import count_of, current, occasions_of
 from skyfauna.events import QUIET, Findings, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.intake.run import looked_at
 from skyfauna.settings import AuditSettings, EstimateSettings, FootprintSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
-from skyfauna.survey.saving import taking_over
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.writer import taking_over
 from skyfauna.text import folded
 
 

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from skyfauna.errors import UserError
 from skyfauna.files import absolute, files_under, folded_parts, is_url, shared_tail
-from skyfauna.imagery.finding import images_among
+from skyfauna.imagery.folders import images_among
 
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 _LABEL_FOLDER = re.compile(r"annotations?|labels?", re.IGNORECASE)

@@ -46,10 +46,10 @@ def train_detector(
         Example(image, nothing, np.empty(0, int), nothing, True, len(sources))
         for image in images_of(background)
     ]
-    from skyfauna.teach import training as long_run
+    from skyfauna.teach import train_loop
 
-    course = long_run.Course(lesson, fitting, checking, bare, training, labelling, reporter)
-    learner: long_run.DetectorLearner = resolve_name(LEARNERS[training.kind])(course)
+    course = train_loop.Course(lesson, fitting, checking, bare, training, labelling, reporter)
+    learner: train_loop.DetectorLearner = resolve_name(LEARNERS[training.kind])(course)
     names = ["/".join(Path(source).resolve().parts[-2:]) for source in sources]
     # Patience and the device may change between the parts of one run.
     settings = replace(training, start=learner.start, patience=1), replace(labelling, device="auto")
@@ -59,7 +59,7 @@ def train_detector(
         scored = learner.outcomes(lesson.match).items()
         return {f"AP50 of {names[n]}": one.average_precision for n, one in scored if one.animals}
 
-    long_run.train(learner, validate, folder, job, training.patience, reporter)
+    train_loop.train(learner, validate, folder, job, training.patience, reporter)
     if not learner.leads:
         return None
 
@@ -84,7 +84,7 @@ def train_detector(
     ]
     learnt_from = taught_on(learner.start) | lesson.taught_on()
     save_model(folder, description, learner.write, history, learnt_from)
-    long_run.remove_checkpoint(folder)
+    train_loop.remove_checkpoint(folder)
     figures = {"steps": learner.steps, "threshold": threshold, "expected": expected}
     return history, figures
 

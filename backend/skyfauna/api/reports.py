@@ -8,11 +8,11 @@ import pandas as pd
 from skyfauna.api.results import Result
 from skyfauna.api.site import Past
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of, current
-from skyfauna.estimate.reported import as_estimated, is_same, named_occasions
+from skyfauna.estimate.estimate_file import with_estimate
+from skyfauna.estimate.report_count import as_estimated, is_same, named_occasions
 from skyfauna.estimate.sample import number_of
 from skyfauna.estimate.site import as_described, ratios_left_out
-from skyfauna.estimate.stored import with_estimate
+from skyfauna.estimate.stage import count_of, current
 from skyfauna.events import QUIET, Reporter, track
 from skyfauna.files import Location, several, storable
 from skyfauna.outputs import check_output, replacing
@@ -21,7 +21,7 @@ from skyfauna.report.contents import report_page
 from skyfauna.report.results import Occasion, Results
 from skyfauna.settings import EstimateSettings, ReportSettings
 from skyfauna.survey.count import DRAFT, Count
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.trend.sources import past_counts

@@ -12,8 +12,8 @@ from scipy.spatial import KDTree
 from skyfauna.geometry import Array
 from skyfauna.link.groups import Rows, as_points, runs, sums
 from skyfauna.link.marginals import marginals
-from skyfauna.link.meetings import Levels, Meeting, Movement, Scene
 from skyfauna.link.motion import TURN, squared, step_density, step_weight
+from skyfauna.link.view_pairs import Levels, Meeting, Movement, Scene
 
 FAINT = 1e-3  # a pair with odds this far behind its best rival's is dropped
 _EDGE = 0.4  # the error of a ground's edge once the shift is known, as a share of the shift's

@@ -10,15 +10,15 @@ from skyfauna.events import counted, some
 from skyfauna.files import Location
 from skyfauna.imagery.keys import is_of_pixels
 from skyfauna.layers import schema
-from skyfauna.layers.reading import Layers
+from skyfauna.layers.reader import Layers
 from skyfauna.layers.side_files import is_ours, side_file
-from skyfauna.layers.writing import check_layers_output, layers_at, write_layers
-from skyfauna.survey.fitting import fitting
+from skyfauna.layers.writer import check_layers_output, layers_at, write_layers
 from skyfauna.survey.keys import Keys
-from skyfauna.survey.opening import open_review, open_survey
+from skyfauna.survey.reader import open_review, open_survey
 from skyfauna.survey.review import AUDIT, FROM_LABELS, FROM_REPLAY, PLAN, WINDOW, now
 from skyfauna.survey.site import with_site_of
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.verdict_matches import fitting
 from skyfauna.survey.views import mark_of, viewed
 
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from skyfauna.api.results import Result, destination, saved
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of
+from skyfauna.estimate.stage import count_of
 from skyfauna.events import QUIET, Reporter, counted
 from skyfauna.files import Location, several
-from skyfauna.layers.reading import Source
+from skyfauna.layers.reader import Source
 from skyfauna.link.stage import is_fresh, linked_again
 from skyfauna.survey.agreement import agreement_of
 from skyfauna.survey.copies import merged
-from skyfauna.survey.opening import open_copies
-from skyfauna.survey.saving import taking_over
+from skyfauna.survey.reader import open_copies
+from skyfauna.survey.writer import taking_over
 
 
 def merge(

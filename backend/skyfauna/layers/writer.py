@@ -17,7 +17,7 @@ from skyfauna.errors import UserError
 from skyfauna.files import Location, gdal_path, relative, storable
 from skyfauna.geometry import WGS84, centres_lonlat
 from skyfauna.layers import schema
-from skyfauna.layers.reading import (
+from skyfauna.layers.reader import (
     RECORD_TABLE,
     STYLES_TABLE,
     Layers,

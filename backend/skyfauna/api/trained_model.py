@@ -8,7 +8,7 @@ from skyfauna.errors import UserError
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, several
 from skyfauna.settings import LabelSettings, TrainSettings
-from skyfauna.teach.course import LEARNERS, train_detector
+from skyfauna.teach.full_training import LEARNERS, train_detector
 
 
 def train(
@@ -27,6 +27,6 @@ def train(
         return Result(*done, folder) if done else Result([])
     if bare:
         raise UserError("--background is for detectors, not for --kind unireid.")
-    from skyfauna.teach.unireid.course import train_unireid
+    from skyfauna.teach.unireid.stage import train_unireid
 
     return Result(*train_unireid(sets, folder, held_out, training, labelling, reporter), folder)

@@ -6,16 +6,16 @@ from typing import Any
 
 from skyfauna.api.results import Result, saved
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of, count_of_table, current, occasions_of, sample_of
 from skyfauna.estimate.density import density_layer
-from skyfauna.estimate.stored import write_estimate, write_tables
+from skyfauna.estimate.estimate_file import write_estimate, write_tables
+from skyfauna.estimate.stage import count_of, count_of_table, current, occasions_of, sample_of
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location
 from skyfauna.layers.counts import Counts, read_counts
-from skyfauna.layers.writing import check_layers_output, layers_at
+from skyfauna.layers.writer import check_layers_output, layers_at
 from skyfauna.outputs import check_output
 from skyfauna.settings import EstimateSettings
-from skyfauna.survey.opening import Surveyish, open_survey, path_of
+from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.survey import Survey
 
 

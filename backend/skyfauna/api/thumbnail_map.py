@@ -5,9 +5,9 @@ from pathlib import Path
 from skyfauna.api.results import Result
 from skyfauna.events import QUIET, Reporter, counted
 from skyfauna.files import Location
-from skyfauna.layers.reading import Source
+from skyfauna.layers.reader import Source
 from skyfauna.outputs import check_output
-from skyfauna.survey.opening import open_context
+from skyfauna.survey.reader import open_context
 from skyfauna.survey.thumbnails import SUFFIX, write_thumbnails
 
 

@@ -8,9 +8,9 @@ from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.errors import UserError
+from skyfauna.estimate.checked_windows import Correction, Evidence
 from skyfauna.estimate.clusters import adaptive_clusters
 from skyfauna.estimate.designs import Design, within
-from skyfauna.estimate.evidence import Correction, Evidence
 from skyfauna.estimate.interval import Estimate, log_normal, of_occasions
 from skyfauna.estimate.plans import effort_of
 from skyfauna.estimate.results import Occasion, ratios_table, results_table
@@ -35,9 +35,9 @@ from skyfauna.settings import EstimateSettings
 from skyfauna.survey.count import ALL, CHECKED, COMPLETE, DRAFT, Count, Total
 from skyfauna.survey.record import sweep_in_words
 from skyfauna.survey.review import FROM_REPLAY
-from skyfauna.survey.saving import strays_in_words
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
+from skyfauna.survey.writer import strays_in_words
 from skyfauna.text import folded
 
 _UNFINISHED = (

@@ -14,7 +14,9 @@ from skyfauna.errors import UserError
 from skyfauna.events import Reporter, some
 from skyfauna.files import absolute, folded_parts, shared_tail
 from skyfauna.footprints.clock import correction_s, covered
-from skyfauna.footprints.evidence import (
+from skyfauna.footprints.flightlog import ZONE_STEP_S, FlightLog
+from skyfauna.footprints.lenses import lens_of
+from skyfauna.footprints.log_checks import (
     HEIGHTS,
     SAME_HEIGHT_M,
     checked,
@@ -22,8 +24,6 @@ from skyfauna.footprints.evidence import (
     same_yaw,
     tagged_places,
 )
-from skyfauna.footprints.flightlog import ZONE_STEP_S, FlightLog
-from skyfauna.footprints.lenses import lens_of
 from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
 from skyfauna.geometry import Array, offsets_m
 from skyfauna.settings import FootprintSettings

@@ -12,7 +12,7 @@ from skyfauna.identify.portraits import read_portrait
 from skyfauna.outputs import check_output, replacing
 from skyfauna.report.sheet import write_sheets
 from skyfauna.settings import IdentifySettings
-from skyfauna.survey.opening import path_of
+from skyfauna.survey.reader import path_of
 
 
 def identify(

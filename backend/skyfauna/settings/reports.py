@@ -5,7 +5,7 @@ from pathlib import Path
 
 from skyfauna.errors import UserError
 from skyfauna.settings.base import Settings, option
-from skyfauna.settings.sharing import PlaceSettings
+from skyfauna.settings.exports import PlaceSettings
 
 
 @dataclass(frozen=True, kw_only=True)

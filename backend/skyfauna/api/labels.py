@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from skyfauna.api.results import Result, destination, saved
-from skyfauna.evaluate.scoring import scored
+from skyfauna.evaluate.stage import scored
 from skyfauna.events import QUIET, Reporter, by_label, counted
 from skyfauna.files import Location, several
 from skyfauna.intake.labels import survey_of_labels
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import EvaluateSettings, FootprintSettings, ImportSettings
-from skyfauna.survey.opening import Surveyish, path_of
-from skyfauna.survey.saving import taking_over
+from skyfauna.survey.reader import Surveyish, path_of
+from skyfauna.survey.writer import taking_over
 
 
 def import_labels(

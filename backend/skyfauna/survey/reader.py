@@ -10,7 +10,7 @@ import shapely
 from skyfauna.errors import UserError
 from skyfauna.files import Location
 from skyfauna.layers import schema
-from skyfauna.layers.reading import (
+from skyfauna.layers.reader import (
     RECORD_TABLE,
     Layers,
     Source,

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from skyfauna.api.looking import looking
+from skyfauna.api.detection import looking
 from skyfauna.api.results import Result, destination, saved
 from skyfauna.errors import UserError
-from skyfauna.estimate.counting import count_of
+from skyfauna.estimate.stage import count_of
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, several
 from skyfauna.footprints.extent import extent_of
@@ -16,13 +16,13 @@ from skyfauna.intake.footprints import with_footprints
 from skyfauna.intake.run import looked_at
 from skyfauna.labels.coco import write_results
 from skyfauna.layers import schema
-from skyfauna.layers.writing import FORMATS
+from skyfauna.layers.writer import FORMATS
 from skyfauna.link.stage import check_linkable, linked
 from skyfauna.search.imagery import searched, shared_out
 from skyfauna.search.replay import replayed
 from skyfauna.settings import DetectSettings, FootprintSettings, LinkSettings, SearchSettings
-from skyfauna.survey.opening import Surveyish, open_survey
-from skyfauna.survey.saving import taking_over
+from skyfauna.survey.reader import Surveyish, open_survey
+from skyfauna.survey.writer import taking_over
 from skyfauna.tables import is_table
 
 Inputs = Surveyish | Sequence[Surveyish]
