@@ -11,6 +11,7 @@ from PIL.ExifTags import GPS, IFD, Base
 from skyfauna.geometry import Array
 from skyfauna.imagery.photo import as_jpeg
 
+_JPEG_QUALITY = 92  # out of 100. A guess at what drones use
 _XMP = (
     '<x:xmpmeta xmlns:x="adobe:ns:meta/">'
     '<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">'
@@ -28,8 +29,21 @@ def save_photo(
     dji: Mapping[str, object],
     orientation: int = 1,
 ) -> None:
+    exif, xmp = drone_tags(time, lonlat, focal_35mm, dji)
+    exif[Base.Orientation] = orientation
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(as_jpeg(rgb, quality=_JPEG_QUALITY, exif=exif, xmp=xmp))
+
+
+def drone_tags(
+    time: datetime | None,
+    lonlat: tuple[float, float] | None,
+    focal_35mm: int | None,
+    dji: Mapping[str, object],
+) -> tuple[PIL.Image.Exif, bytes]:
+    """The EXIF, and an XMP packet that holds the `dji` properties."""
     exif = PIL.Image.Exif()
-    exif.update({Base.Make: "Skyfauna", Base.Model: "Simulated", Base.Orientation: orientation})
+    exif.update({Base.Make: "Skyfauna", Base.Model: "Simulated"})
     details = {
         Base.DateTimeOriginal: time and f"{time:%Y:%m:%d %H:%M:%S}",
         Base.FocalLengthIn35mmFilm: focal_35mm,
@@ -46,8 +60,7 @@ def save_photo(
     properties = " ".join(
         f"drone-dji:{name}={quoteattr(str(value))}" for name, value in dji.items()
     )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(as_jpeg(rgb, quality=92, exif=exif, xmp=_XMP.format(properties).encode()))
+    return exif, _XMP.format(properties).encode()
 
 
 def _sexagesimal(degrees: float) -> tuple[float, float, float]:
