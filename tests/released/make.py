@@ -1,6 +1,7 @@
 """Write a fixture, as `make.py NAME`, with the backend and tests of its commit on PYTHONPATH.
 
-format-1 and unireid-1 are by commit f3544d6, and format-2 by 5e81550.
+format-1 and unireid-1 are by commit f3544d6, format-2 by 5e81550, and format-3 by f802144. So the
+modules named here are those of these commits. Do not rename them along with today's code.
 
 Everything in them is simulated. The models' folders are written by that release, around small
 random probes. Their large weights are left out, and the tests put the shipped spotter's in.
@@ -17,12 +18,9 @@ from unittest.mock import patch
 
 import numpy as np
 import PIL.Image
-from skyfauna.teach.saving import save_model
 
-from helpers import Heard, RedBlobs, edit, field, photo, read
+from helpers import Heard, RedBlobs, edit, field, photo, raster, read
 from skyfauna import api
-from skyfauna.detect.folder import PROBE_WEIGHTS, Description, read_description
-from skyfauna.detect.probe import Probe
 from skyfauna.hub import MODELS
 from skyfauna.imagery.photo import Photo
 from skyfauna.settings import (
@@ -37,6 +35,15 @@ from skyfauna.species import species_to_find
 BY_PLACE = LinkSettings(appearance=False)
 
 
+def detected(imagery, output):
+    detector = RedBlobs()
+    detector.species, detector.labels = species_to_find(["seal"], []), ["seal"]
+    detector.cache_key = "fixture"
+    wanted, as_tagged = DetectSettings(find=("seal",), tile=600), FootprintSettings(align=False)
+    with patch("skyfauna.api.looking.load_detector", return_value=detector):
+        return api.detect([imagery], output, wanted, as_tagged).output
+
+
 def survey(folder):
     """Six photos 10 m apart. Four things each show in two of them, and one is a rock."""
     for n in range(6):
@@ -44,12 +51,7 @@ def survey(folder):
         rows = [(x, 200 - 20 * (north - 10 * n)) for x, north in places]
         boxes = [(x, y - 8, x + 30, y + 8) for x, y in rows if 0 < y < 400]
         photo(folder / "photos" / f"{n}.jpg", 0, 10 * n, 2 * n, boxes)
-    detector = RedBlobs()
-    detector.species, detector.labels = species_to_find(["seal"], []), ["seal"]
-    detector.cache_key = "fixture"
-    wanted, as_tagged = DetectSettings(find=("seal",), tile=600), FootprintSettings(align=False)
-    with patch("skyfauna.api.detection.load_detector", return_value=detector):
-        first = api.detect([folder / "photos"], folder / "a.gpkg", wanted, as_tagged).output
+    first = detected(folder / "photos", folder / "a.gpkg")
     edit(first, "UPDATE detections SET status = 'accepted'")
     edit(first, "UPDATE detections SET status = 'rejected' WHERE x0 < 150")
     edit(first, "UPDATE detections SET label = 'pup' WHERE x0 > 450")
@@ -66,6 +68,38 @@ def survey(folder):
         step.unlink()
 
 
+def check_begun(folder):
+    """A mosaic of 600 seals with site details. Ann has checked 30 windows, and has more to do.
+
+    In every third window she removes a mark, and in every eighth she adds a pup. next.json has
+    what the workspace was then shown, and the estimate.
+    """
+    from skyfauna.check.board import Mark
+    from skyfauna.check.check import Check
+    from skyfauna.check.server import Server
+    from skyfauna.check.stage import with_rows
+    from skyfauna.check.start import Start, plan_for
+    from skyfauna.settings import SiteSettings
+
+    cells = np.random.default_rng(0).choice(80 * 80, 600, replace=False)
+    boxes = [(x, y, x + 30, y + 16) for x, y in 60 * np.column_stack(divmod(cells, 80)) + 15]
+    mosaic = raster(folder / "beach-2026-02-02.tif", field(4800, 4800, boxes), compress="deflate")
+    first = detected(mosaic, folder / "d.gpkg")
+    site = SiteSettings(site="Gull Rock", observer=("Ann",), ratio=("pup/seal",))
+    found = api.describe(first, None, site, reporter=Heard()).survey
+    start = Start(found, plan_for(found, AuditSettings(precision=0.02)))
+    check = Check(start, "Ann")
+    for n in range(30):
+        window = check.upcoming()[0]
+        marks, (x, y) = check.board.shown(window)[n % 3 == 0 :], check.board.boxes[window][:2]
+        marks += [Mark((x + 1, y + 1, x + 7, y + 7), "pup", None)] * (n % 8 == 0)
+        check.accept(window, marks, 1 + (n % 3 == 0) + (n % 8 == 0), 3.0)
+    api.save_survey(with_rows(start, check.rows, False), path := folder / "checking.gpkg")
+    shown = Server(path).answer({"do": "start", "reviewer": "Ann"})
+    (folder / "next.json").write_text(json.dumps(shown | {"estimate": api.estimate(path).figures}))
+    first.unlink()
+
+
 def searched(folder):
     rows = [f"{n},{100 * (n % 6)},{100 * (n // 6)},{3 * (n % 7 == 0)}" for n in range(36)]
     (folder / "plots.csv").write_text("\n".join(["plot,x,y,seals", *rows]))
@@ -77,6 +111,11 @@ def searched(folder):
 
 
 def models(folder):
+    from skyfauna.teach.saving import save_model
+
+    from skyfauna.detect.folder import PROBE_WEIGHTS, Description, read_description
+    from skyfauna.detect.probe import Probe
+
     rng, shipped = np.random.default_rng(0), read_description(MODELS / "spotter")
     species = [asdict(one) for one in species_to_find(["seal"], [])]
     base = {"species": species, "pixel_scale": 1.5, "knows_size": True}
@@ -142,6 +181,7 @@ def unireid(folder):
 FIXTURES = {
     "format-1": (survey, searched, models, catalogue),
     "format-2": (survey,),
+    "format-3": (survey, check_begun),
     "unireid-1": (unireid,),
 }
 

@@ -31,7 +31,7 @@ def old(tmp_path):
     return unpacked("format-1", tmp_path)
 
 
-@pytest.fixture(params=[1, 2])
+@pytest.fixture(params=[1, 2, 3])
 def reviewed(request, tmp_path):
     """The same survey in each format."""
     unpacked(f"format-{request.param}", tmp_path)
@@ -68,6 +68,30 @@ def test_its_verdicts_outlive_a_comment_added_to_each_photo(reviewed, blobs):
         file.write_bytes(b"\xff\xd8\xff\xfe\x00\x06note" + file.read_bytes()[2:])
     again = api.survey([reviewed / "photos"], reviewed, SEAL, linking=BY_PLACE, placement=AS_TAGGED)
     assert is_whole(again.output)
+
+
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_a_check_that_was_begun_goes_on_where_it_stopped(rewritten, tmp_path, capsys):
+    survey = unpacked("format-3", tmp_path) / "checking.gpkg"
+    if rewritten:
+        survey = api.link(survey, tmp_path / "new.gpkg", linking=BY_PLACE).output
+    judged = {("seal", "accepted"): 316, ("seal", "rejected"): 10, ("pup", "accepted"): 4}
+    boxes = read(survey, "detections").value_counts(["label", "status"]).to_dict()
+    assert boxes == judged | {("seal", "unreviewed"): 274}
+    by_ann = read(survey, "reviews").query("reviewer == 'Ann'")["verdict"].value_counts()
+    assert by_ann.to_dict() == {"plan": 1, "accept": 316, "reject": 10, "add": 4, "complete": 30}
+
+    then = json.loads((tmp_path / "next.json").read_text())
+    api.check(survey, requests=[json.dumps({"do": "start", "reviewer": "Ann"})])
+    now = json.loads(capsys.readouterr().out)
+    assert now["rows"] == [], "A new round was begun, or other windows were drawn."
+    assert [one["box"] for one in now["windows"]] == [one["box"] for one in then["windows"]]
+    assert (now["progress"]["state"], now["progress"]["precision"]) == ("checking", 0.02)
+    figures = api.estimate(survey).figures
+    for name in ("total", "low", "high", "counted", "standing", "effort"):
+        assert figures[name] == pytest.approx(then["estimate"][name])
+    page = api.report(survey, tmp_path / "r.html", reporter=Heard()).output.read_text("utf-8")
+    assert all(words in page for words in ("Gull Rock", "Ann", "2026"))
 
 
 @pytest.mark.parametrize("name", ["searched.gpkg", "searched.csv"])
