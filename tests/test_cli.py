@@ -1,13 +1,17 @@
+import ast
 import json
 import os
 import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from helpers import photo
+from skyfauna import api
+from skyfauna.cli.commands import COMMANDS
 from skyfauna.cli.main import run
 
 
@@ -117,10 +121,42 @@ def test_no_network_for_the_first_download_is_one_clear_line(tmp_path):
     assert not (tmp_path / "a.gpkg").exists()
 
 
-@pytest.mark.parametrize("command", ["--help", "footprints"])
-def test_light_commands_import_neither_torch_nor_dask(command, simulated, tmp_path):
-    words = [command, simulated / "photos" / "SIM_0001.JPG", "-o", tmp_path / "a.gpkg"]
-    done = program("-X", "importtime", "-m", "skyfauna", *words)
+MODELS = {"torch", "transformers", "dask", "distributed", "huggingface_hub.file_download"}
+PLOTS = {"matplotlib"}
+LINKING = {"skyfauna.link.stage", "scipy.stats", "scipy.optimize"}
+TABLES = {"numpy", "pandas", "geopandas", "scipy", "rasterio", "cv2"}
+
+
+@pytest.mark.parametrize(
+    ("words", "unwanted"),
+    [
+        ("--help", MODELS | PLOTS | TABLES),
+        ("cache", MODELS | PLOTS | TABLES),
+        ("models list", MODELS | PLOTS | TABLES),
+        ("estimate {out}/plots.csv", MODELS | PLOTS | LINKING),
+        ("footprints {sim}/photos/SIM_0001.JPG -o {out}/a.gpkg", MODELS | PLOTS | LINKING),
+    ],
+)
+def test_quick_commands_import_only_the_libraries_that_they_need(
+    words, unwanted, simulated, tmp_path
+):
+    (tmp_path / "plots.csv").write_text("plot,count\nA,3\nB,5\nC,9\n")
+    arguments = [word.format(sim=simulated, out=tmp_path) for word in words.split()]
+    done = program("-X", "importtime", "-m", "skyfauna", *arguments)
+    imported = set(re.findall(r"^import time:.* (\S+)$", done.stderr, re.MULTILINE))
     assert done.returncode == 0
-    assert "typer" in done.stderr
-    assert not re.search(r" (torch|dask|distributed)$", done.stderr, re.MULTILINE)
+    assert "typer" in imported
+    assert imported & unwanted == set()
+
+
+def test_the_api_gives_type_checkers_and_programs_the_same_names():
+    imports = ast.walk(ast.parse(Path(api.__file__).read_text()))
+    declared = {
+        name.name: node.module
+        for node in imports
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("skyfauna")
+        for name in node.names
+    }
+    assert {name: getattr(api, name).__module__ for name in api.__all__} == declared
+    assert {one.name.replace("-", "_") for one in COMMANDS} <= set(dir(api))
+    assert not hasattr(api, "no_such_command")

@@ -36,25 +36,25 @@ def registry() -> dict[str, dict[str, Any]]:
 
 
 def downloaded(name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+    """The folder that holds all of a model's files, if there is one."""
+    from huggingface_hub import constants  # the rest of the library is slow to import
 
-    entry, own = registry()[name], imported_folder() / name
-    if all((own / file).is_file() for file in entry["files"]):
-        return own
-    paths = [
-        try_to_load_from_cache(entry["repo"], file, revision=entry["revision"])
-        for file in entry["files"]
-    ]
-    return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+    entry = registry()[name]
+    repo = "models--" + entry["repo"].replace("/", "--")
+    snapshot = Path(constants.HF_HUB_CACHE, repo, "snapshots", entry["revision"])
+    for folder in (imported_folder() / name, snapshot):
+        if all((folder / file).is_file() for file in entry["files"]):
+            return folder
+    return None
 
 
 def fetch(name: str, reporter: Reporter) -> Path:
     """The folder of a registry model. The network is used only for files not yet downloaded."""
+    if folder := downloaded(name):
+        return folder
     from huggingface_hub import constants, hf_hub_download
     from huggingface_hub.utils import disable_progress_bars
 
-    if folder := downloaded(name):
-        return folder
     entry = registry()[name]
     repo, files = entry["repo"], entry["files"]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)

@@ -5,13 +5,15 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import numpy as np
-import safetensors.numpy
+from safetensors import SafetensorError
 
 from skyfauna.events import Reporter
 from skyfauna.files import cache_folder
-from skyfauna.geometry import Array
+
+if TYPE_CHECKING:  # `skyfauna cache` starts without NumPy
+    from skyfauna.geometry import Array
 
 RESULTS, PORTRAITS, ANSWERS = "results.sqlite", "portraits.sqlite", "descriptions"
 _WAIT_S = 30
@@ -63,7 +65,9 @@ class Store:
     def in_use(self) -> bool:
         return self._database is not None
 
-    def read(self, key: bytes, part: str) -> dict[str, Array] | None:
+    def read(self, key: bytes, part: str) -> "dict[str, Array] | None":
+        import safetensors.numpy
+
         if self._database:
             with self._guard():
                 query = "UPDATE parts SET used = ? WHERE key = ? AND part = ? RETURNING arrays"
@@ -71,7 +75,10 @@ class Store:
                     return safetensors.numpy.load(stored)
         return None
 
-    def write(self, key: bytes, part: str, arrays: Mapping[str, Array]) -> None:
+    def write(self, key: bytes, part: str, arrays: "Mapping[str, Array]") -> None:
+        import numpy as np
+        import safetensors.numpy
+
         if not (database := self._database):
             return
         stored = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
@@ -91,7 +98,7 @@ class Store:
     def _guard(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, safetensors.SafetensorError) as error:
+        except (sqlite3.Error, OSError, SafetensorError) as error:
             self.close()
             self._reporter.warning(
                 f"The result cache {self._file} is not in use ({error}), so this run cannot be "

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from skyfauna.api.destination import destination, saved
 from skyfauna.api.detection import looking
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.results import Result
 from skyfauna.api.workspace import served
 from skyfauna.check.server import Server
 from skyfauna.check.stage import audit_played, checked

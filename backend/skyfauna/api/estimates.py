@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from skyfauna.api.results import Result, saved
+from skyfauna.api.destination import saved
+from skyfauna.api.results import Result
 from skyfauna.errors import UserError
 from skyfauna.estimate.density import density_layer
 from skyfauna.estimate.estimate_file import write_estimate, write_tables

@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.destination import destination, saved
+from skyfauna.api.results import Result
 from skyfauna.evaluate.stage import scored
 from skyfauna.events import QUIET, Reporter, by_label, counted
 from skyfauna.files import Location, several

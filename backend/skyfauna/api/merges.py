@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.destination import destination, saved
+from skyfauna.api.results import Result
 from skyfauna.errors import UserError
 from skyfauna.estimate.stage import count_of
 from skyfauna.events import QUIET, Reporter, counted

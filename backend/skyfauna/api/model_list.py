@@ -2,14 +2,13 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 from skyfauna.api.results import Result
-from skyfauna.detect.openwildlife import OpenWildlife
 from skyfauna.errors import UserError
-from skyfauna.events import QUIET, Reporter
+from skyfauna.events import QUIET, Findings, Reporter
 from skyfauna.files import Location, existing
-from skyfauna.hub import downloaded, fetch, forget, imported_models, registry
-from skyfauna.teach.model_store import copied, folder_named, imported, listed
+from skyfauna.hub import MODELS, downloaded, fetch, forget, imported_models, registry
 
 ACTIONS = "list", "download", "import", "remove"
 
@@ -18,18 +17,23 @@ def models(
     action: str = "list",
     model: str | None = None,
     output: Location | None = None,
-    name: str = OpenWildlife.kind,
+    name: str | None = None,
     reporter: Reporter = QUIET,
 ) -> Result:
     """List, download, import or remove models."""
     if action not in ACTIONS:
         raise UserError(f"The action must be one of {', '.join(ACTIONS)}, not {action!r}.")
     if action == "list":
-        return Result(*listed())
+        return Result(*_listed())
+    # Listing needs none of the libraries that these load.
+    from skyfauna.detect.openwildlife import OpenWildlife
+    from skyfauna.teach.model_store import copied, folder_named, imported
+
     if not model:
         raise UserError(f"Say which {'file' if action == 'import' else 'model'} to {action}.")
     if action == "import":
-        checkpoint, folder = existing(model), Path(output) if output else folder_named(name)
+        checkpoint, name = existing(model), OpenWildlife.kind if name is None else name
+        folder = Path(output) if output else folder_named(name)
         return Result(*imported(checkpoint, folder, reporter), folder)
     if action == "remove" and model in imported_models():
         shutil.rmtree(imported_models()[model])
@@ -44,3 +48,25 @@ def models(
     if model == "bert-tokenizer" and downloaded("bert"):
         raise UserError("bert-tokenizer is part of bert. Remove that instead.")
     return Result([f"Removed {model}." if forget(model) else f"{model} was not downloaded."])
+
+
+def _listed() -> Findings:
+    rows: list[dict[str, Any]] = []
+    own = imported_models()
+    for name in dict.fromkeys([*registry(), *own]):
+        entry = registry().get(name, {"about": "An imported model.", "licence": "its maker's"})
+        if "shipped" in entry:
+            folder: Path | None = MODELS / name
+            state = "shipped"
+        elif "repo" in entry:
+            folder = downloaded(name)
+            state = "downloaded" if folder else f"{entry['download_mb']} MB to download"
+        else:
+            folder = own.get(name)
+            state = "imported" if folder else "not imported"
+        rows.append(
+            {"name": name, "state": state, "folder": folder and str(folder)}
+            | {key: entry[key] for key in ("about", "licence")}
+        )
+    lines = ["{name} ({state}): {about} Licence: {licence}.".format(**row) for row in rows]
+    return lines, {"models": rows}

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.destination import destination, saved
+from skyfauna.api.results import Result
 from skyfauna.events import QUIET, Reporter
 from skyfauna.files import Location, several
 from skyfauna.intake.photos import placed

@@ -1,18 +1,11 @@
-"""What every command returns, and the first and last steps of those that make a survey."""
+"""What every command returns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from skyfauna.events import Findings, Reporter
-from skyfauna.files import Location
-from skyfauna.layers import schema
-from skyfauna.layers.writer import FORMATS, check_layers_output
-from skyfauna.survey import writer
-from skyfauna.survey.reader import Surveyish, open_survey, path_of
-from skyfauna.survey.survey import Survey
-from skyfauna.survey.writer import conflicts_in_words, strays_in_words, survey_at
+if TYPE_CHECKING:
+    from skyfauna.survey.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -24,31 +17,4 @@ class Result:
     output: Path | None = None
     layers: list[str] = field(default_factory=list)
     """The output's layers that are worth putting on a map, the topmost first."""
-    survey: Survey | None = None
-
-
-def destination(
-    output: Location | None, inputs: Iterable[Surveyish | None], formats: tuple[str, ...] = FORMATS
-) -> tuple[Path | None, Survey]:
-    """The output, checked before any work is done, and the survey that it would replace."""
-    path = None if output is None else Path(output)
-    if path:
-        check_layers_output(path, map(path_of, inputs), formats)
-    return path, survey_at(path)
-
-
-def save_survey(survey: Survey, output: Location) -> Survey:
-    """Write a survey, with any edits to its layers as verdicts."""
-    return writer.save_survey(open_survey(survey), output)
-
-
-def saved(
-    survey: Survey, output: Path | None, found: Findings, reporter: Reporter, imported: bool = False
-) -> Result:
-    survey = writer.save_survey(survey, output, imported) if output else survey
-    for caution in (*strays_in_words(survey), *conflicts_in_words(survey)):
-        reporter.warning(caution)
-    layers = survey.layers
-    drawn = [name for name, kind in schema.GEOMETRY_TYPES.items() if kind and name != "weak"]
-    shown = [name for name in drawn if name == survey.main or len(layers.get(name, ()))]
-    return Result(*found, output, shown, survey)
+    survey: "Survey | None" = None

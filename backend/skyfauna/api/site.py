@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.destination import destination, saved
+from skyfauna.api.results import Result
 from skyfauna.estimate.site import as_described, ratios_left_out, stored_sections
 from skyfauna.events import QUIET, Reporter, counted, some
 from skyfauna.files import Location, several

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from skyfauna.api.destination import destination, saved
 from skyfauna.api.detection import looking
-from skyfauna.api.results import Result, destination, saved
+from skyfauna.api.results import Result
 from skyfauna.errors import UserError
 from skyfauna.estimate.stage import count_of
 from skyfauna.events import QUIET, Reporter

@@ -6,13 +6,13 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import Field, fields
 from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from skyfauna import __version__
+from skyfauna import __version__, api
 from skyfauna.cli.commands import COMMANDS, Command, Parameter
 from skyfauna.cli.output import JsonLines, Output, Terminal
 from skyfauna.errors import UserError
@@ -40,10 +40,11 @@ def run(arguments: Sequence[str]) -> int:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback(help="Count wildlife in aerial photos and orthomosaics.")(_program)
-    for command in COMMANDS:
+    words = [word for word in arguments if word != "--json"] or ["--help"]
+    # Building every command's options is slow, so a command that is named is built alone.
+    for command in [one for one in COMMANDS if one.name == words[0]] or COMMANDS:
         app.command(command.name, help=command.help)(_function(command, output))
     try:
-        words = [word for word in arguments if word != "--json"] or ["--help"]
         status = typer.main.get_command(app).main(words, "skyfauna", standalone_mode=False)
     except (UserError, typer.TyperException) as error:
         message = error.format_message() if isinstance(error, typer.TyperException) else str(error)
@@ -92,12 +93,7 @@ def _function(command: Command, output: Output) -> Callable[..., None]:
         for name, kind in command.settings.items():
             given = {option.name: values[option.name] for option in fields(kind)}
             arguments[name] = kind(**{k: v for k, v in given.items() if v is not None})
-        from skyfauna import api
-        from skyfauna.outputs import claimed
-
-        # Of the processes that train together, only the first writes.
-        writes = arguments.get("output") and os.environ.get("RANK", "0") == "0"
-        with claimed(arguments["output"]) if writes else nullcontext():
+        with _claim(arguments.get("output")):
             function = getattr(api, command.name.replace("-", "_"))
             output.result(function(**arguments, reporter=output))
 
@@ -105,6 +101,15 @@ def _function(command: Command, output: Output) -> Callable[..., None]:
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return call
+
+
+def _claim(output: str | None) -> AbstractContextManager[None]:
+    """Lock the output. Of the processes of a distributed training run, only the first writes."""
+    if not output or os.environ.get("RANK", "0") != "0":
+        return nullcontext()
+    from skyfauna.outputs import claimed
+
+    return claimed(output)
 
 
 def _keyword(name: str, annotation: Any, default: Any) -> inspect.Parameter:

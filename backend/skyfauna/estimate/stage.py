@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import pandas as pd
 from geopandas import GeoDataFrame
 from pyproj import CRS
 
 from skyfauna.errors import UserError
-from skyfauna.estimate.checked_windows import Correction, Evidence
 from skyfauna.estimate.clusters import adaptive_clusters
 from skyfauna.estimate.designs import Design, within
 from skyfauna.estimate.interval import Estimate, log_normal, of_occasions
@@ -30,7 +30,6 @@ from skyfauna.estimate.totals import Cell, Totals
 from skyfauna.events import some
 from skyfauna.layers import schema
 from skyfauna.layers.counts import Counts
-from skyfauna.link.stage import is_fresh, linked_again
 from skyfauna.settings import EstimateSettings
 from skyfauna.survey.count import ALL, CHECKED, COMPLETE, DRAFT, Count, Total
 from skyfauna.survey.record import sweep_in_words
@@ -39,6 +38,9 @@ from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.writer import strays_in_words
 from skyfauna.text import folded
+
+if TYPE_CHECKING:
+    from skyfauna.estimate.checked_windows import Correction
 
 _UNFINISHED = (
     "The check does not correct this count yet: it has too few windows, or was of other ground. "
@@ -49,7 +51,9 @@ Tables = tuple[pd.DataFrame, pd.DataFrame]
 
 
 def current(survey: Survey) -> Survey:
-    """With individuals that follow from its review."""
+    """The survey, linked again if its review has changed since it was linked."""
+    from skyfauna.link.stage import is_fresh, linked_again  # slow to import; tables need none of it
+
     return survey if is_fresh(survey) else linked_again(survey)
 
 
@@ -200,6 +204,8 @@ class _Counter:
     """
 
     def __init__(self, survey: Survey, settings: EstimateSettings) -> None:
+        from skyfauna.estimate.checked_windows import Evidence  # it imports the linker
+
         if (site := site_of(survey)).availability and not settings.availability:
             share, error = site.availability
             settings = replace(settings, availability=share, availability_se=error)
@@ -218,7 +224,7 @@ class _Counter:
             self._study = Study.restored(kept, survey.coverage)
         self._correction = cache(partial(self._evidence.correction, study=self._study))
 
-    def _occasion(self, number: str | None, spread: bool) -> tuple[Occasion, Correction | None]:
+    def _occasion(self, number: str | None, spread: bool) -> "tuple[Occasion, Correction | None]":
         surveyed, settings = self._surveyed, self._settings
         totals = Totals.of(surveyed, number, self._study, spread)
         by_hand = _is_checked(surveyed.survey, surveyed.units["image"][totals.own])
@@ -273,7 +279,7 @@ def _study(settings: EstimateSettings, crs: CRS | None) -> Study | None:
 def _occasion(
     name: str,
     totals: Totals,
-    correction: Correction | None,
+    correction: "Correction | None",
     by_hand: bool,
     settings: EstimateSettings,
 ) -> Occasion:

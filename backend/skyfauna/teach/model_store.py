@@ -3,14 +3,11 @@
 import re
 import shutil
 from pathlib import Path
-from typing import Any
 
 from skyfauna.detect.openwildlife import OpenWildlife
 from skyfauna.errors import UserError
 from skyfauna.events import Findings, Reporter
 from skyfauna.hub import (
-    MODELS,
-    downloaded,
     fetch,
     imported_folder,
     imported_models,
@@ -27,28 +24,6 @@ def copied(model: str, folder: Path, reporter: Reporter) -> Findings:
             shutil.copyfile(source / name, scratch)
     said = f"On a computer with no network, make {folder.parent} the folder of models."
     return [said], {}
-
-
-def listed() -> Findings:
-    rows: list[dict[str, Any]] = []
-    own = imported_models()
-    for name in dict.fromkeys([*registry(), *own]):
-        entry = registry().get(name, {"about": "An imported model.", "licence": "its maker's"})
-        if "shipped" in entry:
-            folder: Path | None = MODELS / name
-            state = "shipped"
-        elif "repo" in entry:
-            folder = downloaded(name)
-            state = "downloaded" if folder else f"{entry['download_mb']} MB to download"
-        else:
-            folder = own.get(name)
-            state = "imported" if folder else "not imported"
-        rows.append(
-            {"name": name, "state": state, "folder": folder and str(folder)}
-            | {key: entry[key] for key in ("about", "licence")}
-        )
-    lines = ["{name} ({state}): {about} Licence: {licence}.".format(**row) for row in rows]
-    return lines, {"models": rows}
 
 
 def folder_named(name: str) -> Path:
