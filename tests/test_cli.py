@@ -37,6 +37,7 @@ def program(*arguments, **environment):
             "--threshold must be between 0 and 1",
         ),
         ("detect a.jpg --find seal --gsd nan -o out.gpkg", "--gsd must be between"),
+        ("detect a.jpg --find seal --cache-mb 0 -o out.gpkg", "--cache-mb must be at least 1,"),
         ("detect a.jpg --find seal --model bare -o out.gpkg", "bare is neither"),
         ("detect a.jpg --find seal -o out.docx", "must end in .gpkg"),
         ("detect a.jpg --find seal -o a.jpg/out.gpkg", "not a writable folder"),

@@ -8,13 +8,14 @@ from typing import Any, get_args, get_origin
 
 from skyfauna.errors import UserError
 
-MAX_TEXT, MAX_VALUES = 4000, 1000
-_NAMES = "find", "label", "ratio", "reviewer"  # may also be written "pup;cow", as in QGIS
+MAX_TEXT = 4000  # characters in one value. A guess, far above any real use
+MAX_VALUES = 1000  # values of one setting. A guess, likewise
+_SEMICOLON_LISTS = "find", "label", "ratio", "reviewer"  # may be written "pup;cow", as in QGIS
 
 
 @dataclass(frozen=True)
 class Option:
-    """What a front end needs to offer one setting."""
+    """A setting's label, help and limits, as the command line and QGIS show them."""
 
     label: str
     help: str
@@ -32,28 +33,41 @@ class Option:
             low = -math.inf if self.low is None else self.low
             high = math.inf if self.high is None else self.high
             if not (math.isfinite(value) and low <= value <= high):
-                raise UserError(f"{flag} must be between {low:g} and {high:g}, not {value:g}.")
+                limits = (
+                    f"at least {low:g}" if self.high is None else f"between {low:g} and {high:g}"
+                )
+                raise UserError(f"{flag} must be {limits}, not {value:g}.")
 
 
 def option(default: Any, label: str, help: str, **details: Any) -> Any:
     return field(default=default, metadata={"option": Option(label, help, **details)})
 
 
+def option_like(kind: "type[Settings]", name: str, **changes: Any) -> Any:
+    """A copy of another class's setting, with any changes to its `Option`."""
+    original = kind.__dataclass_fields__[name]
+    return option(original.default, **asdict(original.metadata["option"]) | changes)
+
+
 def device_option() -> Any:
-    help = "Where models run. auto prefers an NVIDIA or Apple GPU."
+    help = (
+        "The processor that runs the models. auto uses an NVIDIA (cuda) or Apple (mps) GPU if "
+        "there is one."
+    )
     return option("auto", "Device", help, choices=("auto", "cpu", "cuda", "mps"))
 
 
 def date_option() -> Any:
     help = (
-        "The day of the flight, as 2026-06-14. With several rasters, begin each with its file's "
-        "name and a colon. Default: a raster's tags or name, and a photo's time."
+        "The date of the flight, such as 2026-06-14. For several rasters, give one per file, as "
+        "in 'north.tif: 2026-06-14'. Default: from a raster's tags or file name, or a photo's "
+        "time."
     )
     return option((), "Date", help)
 
 
 def options_of(kind: "type[Settings]") -> list[Field[Any]]:
-    """In the order in which they are shown: a class's own before those that it inherits."""
+    """A class's settings in the order shown: its own first, then the inherited ones."""
     return sorted(fields(kind), key=lambda one: one.name not in kind.__annotations__)
 
 
@@ -61,14 +75,14 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _as_declared(value: Any, setting: Field[Any]) -> Any:
-    """One value where several may be given, and text where a path is meant, are what they seem."""
+def _converted(value: Any, setting: Field[Any]) -> Any:
+    """Convert a value to its declared type: a single value to a tuple, and text to a Path."""
     if get_origin(setting.type) is not tuple:
         is_path = value and Path in get_args(setting.type) and "://" not in str(value)
         return Path(value) if is_path else value
     several = isinstance(value, Iterable) and not isinstance(value, str)
     values = tuple(value) if several else () if value is None else (value,)
-    if setting.name in _NAMES:
+    if setting.name in _SEMICOLON_LISTS:
         return tuple(name.strip() for one in values for name in one.split(";") if name.strip())
     return values
 
@@ -77,7 +91,7 @@ def _as_declared(value: Any, setting: Field[Any]) -> Any:
 class Settings:
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value = _as_declared(getattr(self, setting.name), setting)
+            value = _converted(getattr(self, setting.name), setting)
             object.__setattr__(self, setting.name, value)
             items = value if isinstance(value, tuple | list) else [value]
             if len(items) > MAX_VALUES:
@@ -87,6 +101,8 @@ class Settings:
                     setting.metadata["option"].check(flag(setting.name), item)
 
     def record(self) -> dict[str, Any]:
-        """The values as stored in an output. Files are named without their folders."""
+        """The values to store in an output. Paths are cut to file names, to hide the user's
+        folders.
+        """
         values = asdict(self).items()
         return {name: value.name if isinstance(value, Path) else value for name, value in values}

@@ -9,16 +9,17 @@ from skyfauna.settings.base import Settings, option
 
 @dataclass(frozen=True, kw_only=True)
 class EndpointSettings(Settings):
-    """The user's own language model."""
+    """The user's own language model, which writes descriptions or clues."""
 
     describe_with: str | None = option(
         None,
         "Language model endpoint",
-        "An OpenAI-compatible URL, such as http://localhost:11434/v1, that writes the "
-        "descriptions or clues. It is sent the species' names, and any key in SKYFAUNA_API_KEY.",
+        "The URL of an OpenAI-compatible language model that writes the species descriptions or "
+        "clues, such as http://localhost:11434/v1. It is sent the species names, and the key in "
+        "SKYFAUNA_API_KEY if that is set.",
     )
     language_model: str = option(
-        "gpt-4o-mini", "Language model", "The model's name at that endpoint."
+        "gpt-4o-mini", "Language model", "The name of the model to use at that endpoint."
     )
 
     def __post_init__(self) -> None:
@@ -33,31 +34,32 @@ class EndpointSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class ClueSettings(EndpointSettings):
-    """Only UniReID models read these."""
+    """The text prompts of a UniReID model."""
 
     clue: tuple[str, ...] = option(
         (),
         "Clues",
-        "For UniReID: four short phrases that tell individuals apart, such as 'stripes on the "
-        "flank'. With several species, begin each with its name and a colon. Default: from the "
-        "species table.",
+        "For UniReID: four short phrases for features that tell individuals apart, such as "
+        "'stripes on the flank'. With several species, start each phrase with the species name "
+        "and a colon. Default: from the species table.",
     )
 
 
 @dataclass(frozen=True, kw_only=True)
 class CaptionSettings(EndpointSettings):
-    """Only openwildlife models read these."""
+    """The text prompts of an OpenWildlife model."""
 
     captions: str = option(
         "auto",
         "Captions",
-        "For openwildlife models. keyword lists the species, and sentence also describes them. "
-        "auto is the kind that the model was trained on, or sentence if descriptions are given.",
+        "For openwildlife models: the form of the text prompt. keyword gives only the species "
+        "names, and sentence adds a description of each. auto uses the form that the model was "
+        "trained on, or sentence if you give descriptions.",
         choices=("auto", "keyword", "sentence"),
     )
     describe: tuple[str, ...] = option(
         (),
         "Descriptions",
-        "What a species looks like from above, as in 'gull: grey wings, white head'. Default: "
-        "from the species table.",
+        "For openwildlife models: what each species looks like from above, such as 'gull: grey "
+        "wings, white head'. Default: from the species table.",
     )

@@ -15,126 +15,142 @@ class DetectSettings(CaptionSettings):
     find: tuple[str, ...] = option(
         (),
         "Species",
-        "What to look for, in English, such as 'harbor seal'. Several may be given.",
+        "The species to count, by its English name, such as 'harbor seal'. You can give several.",
         advanced=False,
     )
     model: str = option(
         "general",
         "Model",
-        "general finds any animal. owlvit is a slow text model. spotter knows seals by age class. "
-        "Or another name that the models command lists, or a folder from teach or train, which "
-        "needs no species.",
+        "general finds any animal, and suits most surveys. spotter knows elephant seals by age "
+        "class. owlvit is slow, and also finds things that are not animals. You can also give "
+        "another installed model, or the folder of a model that you taught or trained, which "
+        "needs no species name.",
         advanced=False,
     )
     fast: bool = option(
         False,
         "Fast mode",
-        "For the general model: skip the second look at each candidate. It is quicker on crowded "
-        "ground, and keeps more clutter.",
+        "For the general model: skip the second stage, which rejects false detections. Quicker "
+        "where animals are dense, but more rocks and bushes are counted.",
     )
     threshold: float | None = option(
         None,
         "Score threshold",
-        "Keep boxes that score at least this. Default: the model's own. The general model's "
-        "follows any verdicts already in the output.",
+        "Keep detections with at least this score, from 0 to 1. A lower value misses fewer "
+        "animals, and adds false detections. Default: the model's own. The general model adjusts "
+        "it to any verdicts already in the output file.",
         low=0,
         high=1,
     )
     length: tuple[float, ...] = option(
         (),
         "Body length (m)",
-        "Typical body length, one for all species or one each, in place of the measured size and "
-        "the species table.",
+        "Typical body length: one value for all species, or one per species. Default: measured in "
+        "the imagery, or from the species table.",
         low=0.02,
         high=50,
     )
     size: float | None = option(
         None,
         "Animal size (pixels)",
-        "How long an animal is in the imagery. Default: the general model measures it on a sample.",
+        "The length of a typical animal in the imagery. Default: the general model measures it on "
+        "a sample of tiles.",
         low=3,
         high=2000,
     )
     gsd: float | None = option(
         None,
         "Ground resolution (m)",
-        "Metres a pixel, in place of the imagery's own figure. It sets the zoom, not positions.",
+        "Metres per pixel (ground sample distance). It sets the scale at which the model looks, "
+        "and does not change positions on the map. Default: from the imagery.",
         low=0.0001,
         high=100,
     )
     tile: int | None = option(
         None,
         "Tile size (pixels)",
-        "Source pixels a side for one pass of the model. Default: from the animals' size.",
+        "Images are cut into square tiles for the model. This is a tile's side, in the image's "
+        "own pixels. Default: from the animals' size.",
         low=32,
         high=16384,
     )
     overlap: float | None = option(
         None,
         "Tile overlap",
-        "Share of a tile that its neighbour repeats. Default: a little over one body length.",
+        "The fraction of a tile's width that it shares with the next tile, such as 0.2. Default: "
+        "a little over one body length.",
         low=0,
         high=0.75,
     )
     bands: str | None = option(
         None,
         "Raster bands",
-        "Band numbers to read as red, green and blue, such as 3,2,1, or one band. Default: as "
-        "the file declares.",
+        "The band numbers to read as red, green and blue, such as 3,2,1, or a single band. "
+        "Default: the colours that the file gives its bands.",
     )
     sensor: str = option(
         "auto",
         "Kind of imagery",
-        "auto takes one-band rasters, and photos tagged as infrared, to be thermal.",
+        "auto treats single-band rasters, and photos tagged as infrared, as thermal, and the rest "
+        "as colour.",
         choices=("auto", "colour", "thermal"),
     )
     area: Path | None = option(
         None, "Area of interest", "A polygon layer. Only animals inside it are reported."
     )
     date: tuple[str, ...] = date_option()
-    points: bool = option(False, "Points, not boxes", "Give each detection as its centre point.")
+    points: bool = option(
+        False, "Points, not boxes", "Write each detection as a point at the centre of its box."
+    )
     device: str = device_option()
     scheduler: str | None = option(
         None,
         "Dask scheduler",
-        "The address of your own cluster, such as tcp://server:8786. It needs Skyfauna too, "
-        "and the imagery at the same path or by URL.",
+        "To run on your own Dask cluster: its address, such as tcp://server:8786. Every worker "
+        "needs Skyfauna, and must reach the imagery at the same path or URL.",
     )
     cache: bool = option(
         True,
         "Use the result cache",
-        "Reuse the model's results for tiles it has seen, so that a stopped run resumes.",
+        "Reuse the model's results for tiles that it has already processed, so that a stopped run "
+        "resumes.",
     )
+    # The default is a guess at what a laptop can spare.
     cache_mb: int = option(
-        1000, "Cache limit (MB)", "The results used longest ago are dropped past this size.", low=1
+        1000,
+        "Cache limit (MB)",
+        "Above this size, the results that were least recently used are deleted.",
+        low=1,
     )
 
     @property
     def thermal(self) -> bool | None:
-        """None leaves it to each image."""
+        """Whether the imagery is thermal, or None to decide for each image."""
         return None if self.sensor == "auto" else self.sensor == "thermal"
 
     def record(self) -> dict[str, Any]:
-        """Without the cluster: it changes no result, and its address is nobody else's business."""
+        """Leave out the cluster's address, which is private and does not affect the result."""
         return {name: value for name, value in super().record().items() if name != "scheduler"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings(Settings):
-    """Which images are looked at, and in what order."""
+    """Which images are processed, and in what order."""
 
     strategy: str = option(
         "adaptive",
         "Strategy",
-        "adaptive goes where a model of the finds so far expects most. sts is the paper's Social "
-        "Target Search: sample at random, then spread out from each hit.",
+        "The order in which images are processed. adaptive goes first where the detections so far "
+        "predict most animals. sts is Social Target Search, from the OpenWildlife paper: it "
+        "samples at random, then spreads out from each image with animals. random is a simple "
+        "random sample.",
         choices=("adaptive", "sts", "random"),
     )
     budget: float = option(
         1.0,
         "Budget",
-        "Share of the images to look at. Below 1 the count is partial, and half of the "
-        "visits are random so that a total can be estimated.",
+        "The fraction of the images to process, such as 0.3. Below 1 the count is partial, and "
+        "half of those images are a random sample, from which the total can be estimated.",
         low=0.0001,
         high=1,
         advanced=False,
@@ -142,31 +158,49 @@ class SearchSettings(Settings):
     target: float | None = option(
         None,
         "Share to find",
-        "Stop aiming once about this share of the animals is found, and draw the random part.",
+        "Stop searching when about this fraction of the animals has been found, such as 0.95. A "
+        "random sample of the other images follows, for estimating the total.",
         low=0.05,
         high=0.999,
     )
     prior: Path | None = option(
         None,
         "Prior",
-        "Where animals are expected: a raster or polygons of habitat, or an earlier survey.",
+        "Where you expect animals: a habitat raster, habitat polygons or an earlier survey. The "
+        "adaptive search starts there.",
     )
     prior_field: str | None = option(
-        None, "Field of the prior", "Its weights. Default: each feature counts as 1."
+        None,
+        "Field of the prior",
+        "The field that holds each feature's weight. Default: every feature has weight 1.",
     )
+    # The default is from the OpenWildlife paper.
     neighbours: int = option(
-        10, "Neighbours (k)", "For sts: images sampled at once, and visited around each hit.", low=1
+        10,
+        "Neighbours (k)",
+        "For sts: the number of images per random sample, and the number of neighbours "
+        "processed around each hit.",
+        low=1,
     )
     distance: float | None = option(
         None,
         "Neighbour distance (m)",
-        "For sts: how far a neighbour may be. Default: three times the usual distance to the "
-        "k-th nearest image.",
+        "For sts: the greatest distance from a hit to a neighbouring image. Default: three times "
+        "the median distance to the k-th nearest image.",
         low=0,
     )
-    hit: int = option(1, "Detections for a hit", "For sts: how many make an image a hit.", low=1)
+    hit: int = option(
+        1,
+        "Detections for a hit",
+        "For sts: an image with at least this many detections is a hit.",
+        low=1,
+    )
     restarts: int | None = option(
-        None, "Restarts", "For sts: how often to sample again. Default: without limit.", low=0
+        None,
+        "Restarts",
+        "For sts: how many times to return to random sampling when the hits run out. Default: "
+        "no limit.",
+        low=0,
     )
     seed: int = option(0, "Random seed", "The same seed gives the same order.", low=0)
 
@@ -178,20 +212,21 @@ class LinkSettings(Settings):
     speed: float | None = option(
         None,
         "Typical speed (m/s)",
-        "How fast the animals usually move while surveyed. Default: from the species table.",
+        "How fast the animals usually move during the survey. Default: from the species table.",
         low=0,
         high=30,
     )
     appearance: bool = option(
         True,
         "Compare appearance",
-        "Also compare the animals' pictures, where the photos are at hand. The first use "
-        "downloads a model of 89 MB.",
+        "Compare the animals' pictures as well as their positions, if the photos are available. "
+        "The first use downloads an 89 MB model.",
     )
     unireid: Path | None = option(
         None,
         "UniReID model",
-        "A folder from train --kind unireid, in place of the usual embedding.",
+        "The folder of a UniReID model that you trained, to compare appearance with. Default: "
+        "DINOv2.",
     )
 
 
@@ -202,7 +237,8 @@ class EvaluateSettings(Settings):
     threshold: float | None = option(
         None,
         "Score threshold",
-        "For precision, recall, F1 and counts. Default: every detection given.",
+        "Only detections with at least this score count towards precision, recall, F1 and count "
+        "error. Default: all detections.",
         low=0,
         high=1,
         advanced=False,
@@ -210,18 +246,18 @@ class EvaluateSettings(Settings):
     match: str = option(
         "auto",
         "Match by",
-        "auto: boxes by iou, and points by distance. iou: boxes overlap by half. centre: the "
-        "detection's centre is in the true box. distance: the centres are within the matching "
-        "distance.",
+        "When a detection counts as correct. iou: its box overlaps the true box by at least half "
+        "(intersection over union). centre: its centre is inside the true box. distance: the two "
+        "centres are within the matching distance. auto uses iou for boxes and distance for "
+        "points.",
         choices=("auto", "iou", "centre", "distance"),
-        advanced=False,
     )
     distance: float | None = option(
         None,
         "Matching distance (pixels)",
-        "Default: 20, or for auto, half the diagonal of the box that a point is matched to.",
+        "The greatest distance between a detection and its true label. Default: 20, or with auto, "
+        "half the diagonal of the box that a point is matched to.",
         low=0,
-        advanced=False,
     )
 
 
@@ -229,5 +265,12 @@ class EvaluateSettings(Settings):
 class SimulateSettings(Settings):
     """The simulated survey."""
 
-    animals: int = option(12, "Animals", "Size of the herd.", low=0, high=40, advanced=False)
+    animals: int = option(
+        12,
+        "Animals",
+        "The number of animals in the simulated herd.",
+        low=0,
+        high=40,
+        advanced=False,
+    )
     seed: int = option(0, "Random seed", "The same seed gives the same survey.", low=0)

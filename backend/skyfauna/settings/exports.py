@@ -1,20 +1,23 @@
-"""Settings for handing a survey on."""
+"""Settings for exports and trends."""
 
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from skyfauna.errors import UserError
-from skyfauna.settings.base import Settings, option
+from skyfauna.settings.base import Settings, option, option_like
+from skyfauna.settings.estimates import EstimateSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlaceSettings(Settings):
+class CoarsenSettings(Settings):
+    """How exact locations are hidden, in exports and reports."""
+
     coarsen: float | None = option(
         None,
         "Coarsen locations to (m)",
-        "Exact places can guide poachers. With this, only cells of that size are given, such as "
-        "10000.",
+        "Give locations only as grid cells of this size, such as 10000 for 10 km. Exact locations "
+        "can guide poachers. Default: exact locations.",
         low=10,
         high=1_000_000,
         advanced=False,
@@ -23,84 +26,97 @@ class PlaceSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class TrendSettings(Settings):
-    """What the surveys in a trend are counted over."""
+    """The area over which the surveys of a trend are counted."""
 
     study_area: Path | None = option(
         None,
         "Study area",
-        "For surveys: polygons, which keep the ground the same from year to year. "
-        "Default: whatever each survey covers.",
+        "Polygons. Every survey is counted inside them, so that the years can be compared. They "
+        "do not apply to tables. Default: the area that each survey covers.",
         advanced=False,
     )
-    section_field: str | None = option(
-        None,
-        "Field that names the sections",
-        "Of the study area. Default: stratum.",
-        advanced=False,
-    )
+    section_field: str | None = option_like(EstimateSettings, "section_field")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportSettings(PlaceSettings):
+class ExportSettings(CoarsenSettings):
     """What is exported, and how."""
 
     format: str = option(
         "auto",
         "Format",
-        "csv, geojson and darwin-core have a row for each animal counted. darwin-core-archive is "
-        "a .zip for GBIF, with effort and absences too. coco and yolo are folders of pictures and "
-        "labels. auto goes by the output's name.",
+        "csv, geojson and darwin-core have one row per animal counted. darwin-core-archive is a "
+        ".zip for GBIF, which adds effort and absences. coco and yolo are folders of pictures and "
+        "labels, for training a detector. auto chooses by the output's file extension.",
         choices=("auto", "csv", "geojson", "darwin-core", "coco", "yolo", "darwin-core-archive"),
         advanced=False,
     )
     accepted: bool = option(
         False,
         "Only what was accepted",
-        "Leave out unreviewed detections, and any picture that holds one.",
+        "Leave out unreviewed detections. For coco and yolo, also leave out any picture that "
+        "contains one.",
         advanced=False,
     )
     pictures: str = option(
         "tiles",
         "Pictures",
-        "For coco and yolo: tiles of a grid, or a crop around each animal.",
+        "For coco and yolo: cut the imagery into a grid of tiles, or make one crop per animal.",
         choices=("tiles", "crops"),
     )
-    tile: int = option(640, "Tile size (pixels)", "For coco and yolo.", low=32, high=16384)
+    # The default is the usual input size of YOLO detectors.
+    tile: int = option(
+        640,
+        "Tile size (pixels)",
+        "For coco and yolo: the side of each tile.",
+        low=32,
+        high=16384,
+    )
     box_size: float | None = option(
         None,
         "Box size for points (pixels)",
-        "For coco and yolo: an animal's length, where it is marked by a point. Default: that of "
-        "the survey's boxes.",
+        "For coco and yolo: the side of the box drawn around an animal that is marked by a point. "
+        "Default: the size of the survey's other boxes.",
         low=4,
         high=2000,
     )
     scientific_name: tuple[str, ...] = option(
         (),
         "Scientific names",
-        "For Darwin Core, as in 'Ovis aries'. With several species, begin each with its label and "
-        "a colon.",
+        "For Darwin Core, such as 'Ovis aries'. With several species, start each with its label "
+        "and a colon, as in 'sheep: Ovis aries'.",
         advanced=False,
     )
     recorded_by: tuple[str, ...] = option(
         (),
         "Recorded by",
-        "For Darwin Core: who made the survey. Default: its observers, or its reviewers.",
+        "For Darwin Core: the people who did the survey. Default: its observers, or else its "
+        "reviewers.",
     )
     organisation: str | None = option(
         None,
         "Organisation",
-        "For the archive: its creator and contact. Default: the survey's.",
+        "For a Darwin Core archive: the creator and contact of the data set. Default: the "
+        "organisation saved with the survey.",
         advanced=False,
     )
     licence: str = option(
         "none",
         "Licence",
-        "For the archive. GBIF takes only data that have one.",
+        "For a Darwin Core archive. GBIF accepts only data with a licence.",
         choices=("none", "CC0", "CC-BY", "CC-BY-NC"),
         advanced=False,
     )
-    title: str | None = option(None, "Title", "For the archive. Default: from the species.")
-    date: str | None = option(None, "Date", "Such as 2026-06-14, for imagery that records none.")
+    title: str | None = option(
+        None,
+        "Title",
+        "For a Darwin Core archive: the title of the data set. Default: from the species.",
+    )
+    date: str | None = option(
+        None,
+        "Date",
+        "The date of the survey, such as 2026-06-14, if the imagery does not record it.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

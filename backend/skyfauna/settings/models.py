@@ -7,6 +7,7 @@ from skyfauna.errors import UserError
 from skyfauna.settings.base import Settings, date_option, device_option, flag, option
 from skyfauna.settings.captions import CaptionSettings, ClueSettings
 
+# Settings of `train` that apply only to these kinds of model.
 _ONLY_FOR = {
     **dict.fromkeys(("epochs", "tile", "describe_with"), ("openwildlife", "unireid")),
     **dict.fromkeys(("freeze", "describe"), ("openwildlife",)),
@@ -16,12 +17,13 @@ _ONLY_FOR = {
 
 @dataclass(frozen=True, kw_only=True)
 class ImportSettings(Settings):
-    """Whose labels they are, and of what day."""
+    """Who made the labels, and the date of the imagery."""
 
     reviewer: str | None = option(
         None,
         "Counted by",
-        "The person whose verdicts these are. Default: whoever the file names.",
+        "The name of the person who made these labels. Default: the name in the file, if it has "
+        "one.",
         advanced=False,
     )
     date: tuple[str, ...] = date_option()
@@ -34,27 +36,28 @@ class LabelSettings(Settings):
     imagery: Path | None = option(
         None,
         "Imagery",
-        "The raster or folder that a layer of points or polygons counts in full, or where the "
-        "images are that the labels name.",
+        "For a layer of points or polygons: the raster or folder of photos in which it marks "
+        "every animal. For a label file: where its images are, if they are not beside it.",
         advanced=False,
     )
     gsd: float | None = option(
         None,
         "Ground resolution (m)",
-        "Metres a pixel of the labelled images, if they do not record it. With it, the model "
-        "adapts its zoom to imagery of other resolutions.",
+        "Metres per pixel of the labelled images, if they do not record it. It lets the model "
+        "work on imagery of other resolutions.",
         low=0.0001,
         high=100,
     )
     box_size: float | None = option(
         None,
         "Box size for points (pixels)",
-        "An animal's length, for labels that are points. Default: measured at the points.",
+        "For labels that are points: the length of a typical animal. Default: measured in the "
+        "images.",
         low=4,
         high=2000,
     )
     device: str = device_option()
-    seed: int = option(0, "Random seed", "Decides which crops are drawn.", low=0)
+    seed: int = option(0, "Random seed", "It sets the random choice of training crops.", low=0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,24 +67,30 @@ class TeachSettings(Settings):
     method: str = option(
         "auto",
         "Method",
-        "auto adapts the general model. spotter fine-tunes its fast network alone. probe re-scores "
-        "owlvit's cached boxes, in seconds. combined averages those two.",
+        "auto adapts the whole general model, and suits most surveys. spotter fine-tunes only its "
+        "fast first stage. probe learns new scores for the boxes of an earlier owlvit run, in "
+        "seconds. combined averages spotter and probe.",
         choices=("auto", "probe", "spotter", "combined"),
-        advanced=False,
     )
     find: str | None = option(
         None,
         "Species",
-        "The text prompt whose boxes the probe re-scores. Default: the reviewed survey's, or else "
-        "the commonest label.",
+        "For probe and combined: the species name that owlvit looks for. Default: the species of "
+        "the reviewed survey, or else the commonest label.",
     )
     start: str = option(
         "general",
         "Starting weights",
-        "general, spotter (trained on seals), imagenet (no aerial imagery), or a model folder.",
+        "The model to start from: general, spotter (trained on seals), imagenet (not trained on "
+        "aerial imagery), or a model folder.",
     )
+    # The default is a tenth under the two minutes that the command promises.
     seconds: float = option(
-        108.0, "Time allowed (s)", "Work is sampled and stopped to fit, downloads aside.", low=5
+        108.0,
+        "Time allowed (s)",
+        "Training stops in about this time, not counting downloads. Large images are sampled "
+        "to fit.",
+        low=5,
     )
 
 
@@ -92,31 +101,41 @@ class TrainSettings(CaptionSettings, ClueSettings):
     kind: str = option(
         "spotter",
         "Kind of model",
-        "spotter is small and fast. openwildlife is the paper's detector, which reads text. "
-        "unireid recognises individuals, for identify and link.",
+        "spotter is a small, fast detector. openwildlife is the detector of the OpenWildlife "
+        "paper, which takes text prompts. unireid recognises individuals, for identifying and "
+        "linking.",
         choices=("spotter", "openwildlife", "unireid"),
+        advanced=False,
     )
     start: str | None = option(
         None,
         "Starting weights",
-        "A model's name or folder. A spotter may also start from imagenet, and openwildlife from "
-        "small (ResNet-18, reduced) or swin (Swin-T, full size). Default: general; or small, and "
-        "with a GPU openwildlife if it is imported, else mm-grounding-dino. For unireid, the "
-        "backbone: clip (the default), siglip, dinov2 or an open_clip folder.",
+        "The name or folder of the model to start from. For spotter: general (the default) or "
+        "imagenet. For openwildlife: small (ResNet-18, the default without a GPU) or swin "
+        "(Swin-T, full size); with a GPU the default is openwildlife if you have imported it, or "
+        "else mm-grounding-dino. For unireid: clip (the default), siglip, dinov2 or an open_clip "
+        "folder.",
     )
     steps: int | None = option(
-        None, "Steps", "Batches to train on. Default: from the kind and the start.", low=1
+        None,
+        "Steps",
+        "The number of batches to train on. Default: it depends on the kind of model and the "
+        "starting weights.",
+        low=1,
     )
     epochs: float | None = option(
         None,
         "Epochs",
-        "For openwildlife and unireid: passes over the pictures, in place of steps.",
+        "For openwildlife and unireid: the number of passes over the training pictures, in place "
+        "of steps.",
         low=0.001,
     )
     batch: int | None = option(
-        None, "Batch size", "Crops a step, over all GPUs together.", low=1, high=4096
+        None, "Batch size", "Crops per step, summed over all GPUs.", low=1, high=4096
     )
-    rate: float | None = option(None, "Learning rate", "After warming up.", low=1e-8, high=0.1)
+    rate: float | None = option(
+        None, "Learning rate", "The learning rate at the end of the warm-up.", low=1e-8, high=0.1
+    )
     tile: int | None = option(
         None,
         "Tile size (pixels)",
@@ -127,21 +146,24 @@ class TrainSettings(CaptionSettings, ClueSettings):
     layers: int | None = option(
         None,
         "Layers that learn",
-        "For unireid: only the last so many take prompts, and the others' activations are cached. "
-        "2, with dinov2 and a tile of 154, suits a CPU. Default: all.",
+        "For unireid: train prompts in only this many of the last layers, and cache the output of "
+        "the others. Without a GPU, try 2, with dinov2 and a tile size of 154. Default: all.",
         low=1,
     )
     freeze: tuple[str, ...] = option(
         (),
         "Frozen parts",
-        "For openwildlife: parts left as they are, which saves memory and time. stem is the "
-        "backbone's first stage. none undoes the small model's defaults.",
+        "For openwildlife: parts of the network that are not trained, which saves memory and "
+        "time. stem is the backbone's first stage. none trains every part, even those that the "
+        "small model freezes by default.",
         choices=("none", "text", "stem", "backbone", "encoder"),
     )
+    # The default is a guess.
     patience: int = option(
         4,
         "Patience",
-        "Stop after so many validations, of ten in all, without a better result.",
+        "Stop early after this many validations in a row with no improvement. A full run "
+        "validates ten times.",
         low=1,
     )
 
@@ -149,4 +171,4 @@ class TrainSettings(CaptionSettings, ClueSettings):
         super().__post_init__()
         for name, kinds in _ONLY_FOR.items():
             if self.kind not in kinds and getattr(self, name):
-                raise UserError(f"{flag(name)} is for --kind {' or '.join(kinds)}.")
+                raise UserError(f"{flag(name)} works only with --kind {' or '.join(kinds)}.")

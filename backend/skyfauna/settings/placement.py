@@ -13,60 +13,65 @@ class FootprintSettings(Settings):
     log: Path | None = option(
         None,
         "Flight log",
-        "CSV, GPX or geo.txt of camera positions, joined to the photos by name, or else by time. "
-        "Its values replace the photos' tags, once they have been checked against them.",
+        "A CSV, GPX or geo.txt file of camera positions. Rows are matched to photos by file name, "
+        "or else by time. The log is checked against the photos' tags, and then used in their "
+        "place.",
     )
     trust: str = option(
         "auto",
         "Where log and tags disagree, trust",
-        "auto takes what the images support, or else stops and names both. log lets the log "
-        "replace the tags unchecked. tags uses the log only for what the tags lack.",
+        "auto uses whichever agrees with the images, and stops with both values if it cannot "
+        "tell. log always uses the log. tags uses the log only for values that the photos' tags "
+        "lack.",
         choices=("auto", "log", "tags"),
     )
     time_offset: float = option(
         0.0,
         "Clock offset (s)",
-        "Seconds to add to the camera's clock to get the log's time. For geotagged photos it is "
-        "found from their positions.",
+        "Seconds to add to the camera's clock to get the flight log's time. For geotagged photos "
+        "it is found automatically.",
         low=-1e10,
         high=1e10,
     )
     dem: Path | None = option(
-        None, "Elevation model", "Raster of ground elevations. Without one the ground is flat."
+        None, "Elevation model", "A raster of ground elevations (DEM). Default: flat ground."
     )
     height: float | None = option(
         None,
         "Height above ground (m)",
-        "The camera's height above the ground, for every photo, in place of tags and log.",
+        "The camera's height above the ground, the same for every photo. Default: from the "
+        "photos' tags or the flight log.",
         low=1,
         high=10_000,
     )
     ground_elevation: float | None = option(
         None,
         "Elevation of flat ground (m)",
-        "Elevation of the ground (0 for the sea), which turns an altitude into a height.",
+        "The elevation of the surveyed ground, or 0 for the sea. It is subtracted from the "
+        "aircraft's altitude to get the height above ground.",
         low=-500,
         high=9000,
     )
     takeoff_elevation: float | None = option(
         None,
         "Take-off elevation (m)",
-        "Elevation of the take-off point, which relates a drone's heights to the elevation model "
-        "or to the elevation of flat ground.",
+        "Drones record their height above the take-off point. Give its elevation to use those "
+        "heights with an elevation model, or with the elevation of flat ground.",
         low=-500,
         high=9000,
     )
     altitude_datum: str = option(
         "auto",
         "Altitudes are above",
-        "What the altitudes in tags or log are measured from. auto follows the tags and the "
-        "log's column names, and otherwise takes sea level.",
+        "The vertical datum of the altitudes in the photos' tags or the flight log. auto reads it "
+        "from the tags or the log's column names, and otherwise assumes sea level.",
         choices=("auto", "sea-level", "ellipsoid"),
     )
     ground_datum: str = option(
         "sea-level",
         "Elevations are above",
-        "What the elevation model and the two elevation settings are measured from.",
+        "The vertical datum of the elevation model, the elevation of flat ground and the take-off "
+        "elevation.",
         choices=("sea-level", "ellipsoid"),
     )
     geoid_height: float | None = option(
@@ -78,54 +83,65 @@ class FootprintSettings(Settings):
         high=120,
     )
     focal_mm: float | None = option(
-        None, "Focal length (mm)", "True focal length, in place of the tags.", low=0.5, high=2000
+        None,
+        "Focal length (mm)",
+        "The true focal length, not the 35 mm equivalent. Default: from the photos' tags.",
+        low=0.5,
+        high=2000,
     )
     sensor_width_mm: float | None = option(
         None,
         "Sensor width (mm)",
-        "The sensor's longer side, in place of the tags.",
+        "The longer side of the camera's sensor. Default: from the photos' tags.",
         low=1,
         high=300,
     )
     photo_size: str | None = option(
-        None, "Photo size (pixels)", "Such as 6000x4000. Only for a flight log without its photos."
+        None,
+        "Photo size (pixels)",
+        "Width and height, such as 6000x4000. Needed only to map a flight log without its photos.",
     )
     pitch: float = option(
         -90.0,
         "Camera pitch (°)",
-        "For photos whose pitch is not recorded: -90 looks straight down.",
+        "For photos that do not record their pitch. -90 is straight down, and 0 would be the "
+        "horizon.",
         low=-90,
         high=-10,
     )
     mount_yaw: float = option(
         0.0,
         "Camera rotation (°)",
-        "For photos with no gimbal yaw: the angle from the aircraft's nose, clockwise, to the top "
-        "of the sensor.",
+        "For photos that do not record the gimbal's yaw: the angle clockwise from the aircraft's "
+        "nose to the top of the photo.",
         low=-360,
         high=360,
     )
     max_range: float | None = option(
         None,
         "Greatest range (m)",
-        "Oblique views end this far from the point below the camera. Default: four times the "
-        "height.",
+        "The footprint of an oblique photo is cut off at this distance from the point below the "
+        "camera. Default: four times the height above ground.",
         low=1,
     )
+    # The default is a guess: longer than a change of batteries.
     occasion_gap: float = option(
         120.0,
         "Gap between occasions (min)",
-        "A longer pause between photos starts a new occasion. Animals are never linked across "
-        "occasions.",
+        "A longer pause between photos starts a new survey occasion. Each occasion is counted "
+        "separately.",
         low=1,
     )
     pair: str = option(
         "auto",
         "Of paired photos, use",
-        "Which of a thermal and a colour photo taken together is used. auto takes the colour one "
-        "unless it is dark.",
+        "For cameras that take a thermal and a colour photo together: which to use. auto uses the "
+        "colour photo unless it is dark.",
         choices=("auto", "colour", "thermal"),
     )
     align: bool = option(
-        True, "Align overlapping photos", "Correct each photo's pose by matching its neighbours."
+        True,
+        "Align overlapping photos",
+        "Correct each photo's position, height and angles by matching it to the photos that it "
+        "overlaps.",
     )
