@@ -22,7 +22,7 @@ from species import SETS, labels_of
 from skyfauna import api
 from skyfauna.check.check import Check
 from skyfauna.check.grid import Places
-from skyfauna.check.stage import player_of
+from skyfauna.check.stage import simulated_reviewer
 from skyfauna.check.start import Start, plan_for
 from skyfauna.estimate.sample import unit_of
 from skyfauna.events import SILENT
@@ -162,7 +162,8 @@ def replays(
         as_coco(survey, true, keep / "labels.json"),
         Start(survey, plan_for(survey, ASKED)),
     )
-    player, windows, rows = player_of(start, labels, False), start.frame.windows, []
+    reviewer = simulated_reviewer(survey, labels, start.plan.label)
+    windows, rows = start.frame.windows, []
     animals = ANIMALS if "animal" in true else len(true)
     held, found = (
         np.bincount(
@@ -171,7 +172,7 @@ def replays(
         for one in (true, survey.detections)
     )
     for seed in seeds:
-        player.through(check := Check(start, seed=seed))
+        reviewer.complete(check := Check(start, seed=seed))
         got, ticks = (
             check.progress.estimate,
             [

@@ -23,7 +23,7 @@ from search_surveys import (
 )
 
 from skyfauna.estimate.interval import log_normal
-from skyfauna.search.intensity import Temper
+from skyfauna.search.intensity import Tuning
 from skyfauna.search.order import Places
 
 SEEDS = range(1000, 1020)  # the settings were chosen on lower ones, and on lower simulated surveys
@@ -37,7 +37,7 @@ def chosen(part: str, case: Case) -> list[float] | dict[str, float]:
 
 
 def shares(case: Case, seed: int) -> dict[str, float]:
-    temper, kernel = Temper(**chosen("eager", case)), chosen("kernel", case)
+    tuning, kernel = Tuning(**chosen("eager", case)), chosen("kernel", case)
     rng, counts = np.random.default_rng(seed), case.counts
     noisy = rng.binomial(counts, RECALL) + rng.poisson(FALSE_AN_IMAGE, len(counts))
     return {
@@ -45,12 +45,12 @@ def shares(case: Case, seed: int) -> dict[str, float]:
         "sts at 66 km": needed(case, seed, strategy="sts", distance=PAPER_DISTANCE_M),
         "sts": needed(case, seed, strategy="sts"),
         "kernel": needed_by_kernel(case, seed, *kernel),
-        "adaptive": needed(case, seed, temper),
-        "unblended": needed(case, seed, replace(temper, plain_share=0)),
+        "adaptive": needed(case, seed, tuning),
+        "unblended": needed(case, seed, replace(tuning, kernel_weight=0)),
         "oracle": share_for(np.sort(counts)[::-1], counts.sum(), len(counts)),
         "noisy sts": needed(case, seed, seen=noisy, strategy="sts"),
         "noisy kernel": needed_by_kernel(case, seed, *kernel, noisy),
-        "noisy adaptive": needed(case, seed, temper, noisy),
+        "noisy adaptive": needed(case, seed, tuning, noisy),
     }
 
 
@@ -68,7 +68,7 @@ def order() -> None:
 
 def target() -> None:
     for case in real():
-        runs = [replay(case, seed, Temper(**chosen("eager", case)), target=0.9) for seed in SEEDS]
+        runs = [replay(case, seed, Tuning(**chosen("eager", case)), target=0.9) for seed in SEEDS]
         found = [run.found.sum() / case.counts.sum() for run in runs]
         visited = np.mean([len(run.units) for run in runs]) / len(case.counts)
         print(f"{case.name}: found {np.mean(found):.0%} (least {min(found):.0%}) in {visited:.0%}")
@@ -78,7 +78,7 @@ def estimate() -> None:
     for case in real():
         true, units, rng, rows = case.counts.sum(), len(case.counts), np.random.default_rng(0), []
         allowances = chosen("allowances", case)
-        for sample in samples(case, Temper(**chosen("wary", case)), SEARCHES, DRAWS):
+        for sample in samples(case, Tuning(**chosen("wary", case)), SEARCHES, DRAWS):
             ours, n = interval(sample, *allowances), len(sample[0])
             drawn = rng.choice(case.counts, n, replace=False)
             plain = log_normal(units * drawn.mean(), units * (units - n) / n * drawn.var(ddof=1))

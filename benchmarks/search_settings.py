@@ -29,25 +29,25 @@ from search_surveys import (
 from skyfauna.estimate import estimators
 from skyfauna.estimate.interval import Estimate
 from skyfauna.geometry import Array
-from skyfauna.search.intensity import Temper
+from skyfauna.search.intensity import Tuning
 from skyfauna.search.order import SAMPLE, drawn
 
 FILE, SHIPPED = Path(__file__).with_suffix(".json"), "shipped"
 FOLDS = (*SITES, SHIPPED)
 RANGES = {
     "group_weight": (0.1, 3),
-    "doubt": (0.2, 4),
-    "doubt_growth": (0.6, 1.6),
+    "prior_finds": (0.2, 4),
+    "prior_growth": (0.6, 1.6),
     "unseen_as_empty": (0.03, 1),
     "unseen_power": (0.15, 1.5),
-    "wide_trust": (0.3, 1.1),
-    "fine_trust": (0.2, 1),
-    "curiosity": (0.1, 10),
-    "trust_power": (0.2, 5),
+    "wide_coefficient": (0.3, 1.1),
+    "fine_coefficient": (0.2, 1),
+    "exploration": (0.1, 10),
+    "coefficient_power": (0.2, 5),
     "size_power": (0.1, 1),
     "seen_power": (0.7, 3.5),
-    "plain_share": (0.15, 1),
-    "plain_prior": (0.1, 4),
+    "kernel_weight": (0.15, 1),
+    "kernel_prior": (0.1, 4),
 }
 RANDOM_PART = {"even_share": (0.1, 0.8), "rate_power": (0.35, 1.2)}
 KERNELS = list(product((0.1, 0.5, 2, 6), (0, 0.3, 1)))
@@ -70,16 +70,16 @@ def by_site(scores: Array, cases: Sequence[Case], left_out: str) -> Array:
     )
 
 
-def tempers(ranges: dict[str, tuple[float, float]], cost: Callable[..., float]) -> dict[str, Any]:
+def tunings(ranges: dict[str, tuple[float, float]], cost: Callable[..., float]) -> dict[str, Any]:
     """By the cross-entropy method. Only its last round sees real surveys."""
     rng, (low, high) = np.random.default_rng(0), np.log(list(ranges.values())).T
 
-    def temper(point: Array) -> Temper:
+    def tuning(point: Array) -> Tuning:
         values = np.exp(low + point.clip(0, 1) * (high - low))
-        return Temper(**{name: float(f"{v:.2g}") for name, v in zip(ranges, values, strict=True)})
+        return Tuning(**{name: float(f"{v:.2g}") for name, v in zip(ranges, values, strict=True)})
 
     def costs(points: Array, cases: Sequence[Case]) -> Array:
-        each = [temper(point) for point in points]
+        each = [tuning(point) for point in points]
         seeds = rng.integers(1000, size=(len(cases), len(each))).tolist()
         rows = zip(cases, seeds, strict=True)
         return np.log([list(map(cost, [case] * len(each), own, each)) for case, own in rows])
@@ -91,13 +91,13 @@ def tempers(ranges: dict[str, tuple[float, float]], cost: Callable[..., float]) 
         points = rng.normal(best.mean(0), best.std(0), (more, len(ranges))).clip(0, 1)
     scores = costs(points, cases := trials(32))
     return {
-        fold: asdict(temper(points[by_site(scores, cases, fold).mean(0).argsort()[:15]].mean(0)))
+        fold: asdict(tuning(points[by_site(scores, cases, fold).mean(0).argsort()[:15]].mean(0)))
         for fold in FOLDS
     }
 
 
 def eager() -> dict[str, Any]:
-    return tempers(RANGES, needed)
+    return tunings(RANGES, needed)
 
 
 def kernel() -> dict[str, Any]:
@@ -109,19 +109,19 @@ def kernel() -> dict[str, Any]:
 
 
 def wary() -> dict[str, Any]:
-    def spread(case: Case, seed: int, temper: Temper) -> float:
+    def spread(case: Case, seed: int, tuning: Tuning) -> float:
         """The total's standard deviation over every random part, by Hájek's (1964) formula."""
-        chances = replay(case, seed, temper, budget=BUDGET).inclusion
+        chances = replay(case, seed, tuning, budget=BUDGET).inclusion
         slack, weighted = chances * (1 - chances), case.counts / chances
         return float(slack @ (weighted - slack @ weighted / slack.sum()) ** 2 + 1) ** 0.5
 
-    return tempers(RANGES | RANDOM_PART, spread)
+    return tunings(RANGES | RANDOM_PART, spread)
 
 
-def samples(case: Case, temper: Temper, seeds: range, each: int) -> Iterator[tuple[Array, Array]]:
+def samples(case: Case, tuning: Tuning, seeds: range, each: int) -> Iterator[tuple[Array, Array]]:
     """Counts and chances. Each search's random part is drawn several times, which is cheap."""
     for seed in seeds:
-        run, rng = replay(case, seed, temper, budget=BUDGET), np.random.default_rng(seed)
+        run, rng = replay(case, seed, tuning, budget=BUDGET), np.random.default_rng(seed)
         aimed = run.units[np.array(run.phases) != SAMPLE]
         left = np.setdiff1d(np.arange(len(case.counts)), aimed)
         for _ in range(each):
@@ -138,11 +138,11 @@ def allowances() -> dict[str, Any]:
     """The narrowest that reach COVERAGE at every other site."""
     chosen, cases = {}, trials(32)
     for fold in FOLDS:
-        temper, covers, widths = Temper(**settings()["wary"][fold]), [], []
+        tuning, covers, widths = Tuning(**settings()["wary"][fold]), [], []
         own = [case for case in cases if case.site != fold]
         for n, case in enumerate(own):
             true, lows, highs = case.counts.sum(), [], []
-            for sample in samples(case, temper, range(25 * n, 25 * n + 25), 3):
+            for sample in samples(case, tuning, range(25 * n, 25 * n + 25), 3):
                 # The top is the greater of what each allowance gives, so each is tried alone.
                 by_group = [interval(sample, group, 0) for group in GROUPS]
                 by_herd = [interval(sample, 0, herd).high for herd in HERDS]

@@ -9,7 +9,7 @@ from common import data
 
 from skyfauna.geometry import Array
 from skyfauna.layers.counts import read_counts
-from skyfauna.search.intensity import Temper
+from skyfauna.search.intensity import Tuning
 from skyfauna.search.order import Places, Search, search
 from skyfauna.settings import SearchSettings
 
@@ -62,9 +62,9 @@ def simulated(seed: int) -> Case:
     return Case(SIMULATED, f"lines {gap} photos apart", Places(centres_m), counts.astype(int))
 
 
-def replay(case: Case, seed: int, temper: Temper | None = None, **settings: Any) -> Search:
+def replay(case: Case, seed: int, tuning: Tuning | None = None, **settings: Any) -> Search:
     chosen = SearchSettings(seed=seed, **settings)
-    return search(case.places, lambda units: case.counts[units].tolist(), chosen, temper)
+    return search(case.places, lambda units: case.counts[units].tolist(), chosen, tuning)
 
 
 def share_for(counts: Array, total: int, units: int) -> float:
@@ -73,7 +73,7 @@ def share_for(counts: Array, total: int, units: int) -> float:
 
 
 def needed(
-    case: Case, seed: int, temper: Temper | None = None, seen: Array | None = None, **settings: Any
+    case: Case, seed: int, tuning: Tuning | None = None, seen: Array | None = None, **settings: Any
 ) -> float:
     """That share for a search, which goes by what is `seen` if that is not the truth."""
     visited: list[int] = []
@@ -86,7 +86,7 @@ def needed(
         return list(seen[units].tolist())
 
     with suppress(StopIteration):
-        search(case.places, look, SearchSettings(seed=seed, **settings), temper)
+        search(case.places, look, SearchSettings(seed=seed, **settings), tuning)
     return share_for(case.counts[visited], total, len(seen))
 
 

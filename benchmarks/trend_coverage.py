@@ -28,7 +28,7 @@ def coverage(case: tuple, occasions: int, series: int = SERIES) -> float:
         totals = true * rng.lognormal(-spread / 2, np.sqrt(spread))
         totals = rng.poisson(totals) if kind == "poisson" else totals
         line = fit_trend(years, totals, cv * totals if given else np.full(occasions, np.nan))
-        if line and not np.isnan(line.reach):
+        if line and not np.isnan(line.critical_value):
             held.append(line.change[1] <= np.expm1(SLOPE) <= line.change[2])
     return float(np.mean(held)) if held else np.nan
 

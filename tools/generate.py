@@ -1,4 +1,4 @@
-"""Write the files that follow from the backend's settings. A test fails if they are stale."""
+"""Write the files that are generated from the backend's settings. A test fails if one is stale."""
 
 import inspect
 import json

@@ -1,4 +1,4 @@
-"""Build the plugin's zip, which carries the backend's source and models/ once."""
+"""Build the plugin's zip, which also holds the backend's source and models/."""
 
 import argparse
 import re
@@ -18,7 +18,7 @@ _FILES = (
     "constraints.txt",
 )
 _FOLDERS = ("plugin", "processing_algorithms", "backend", "models", "docs")
-# The plugin repository refuses a zip without these. Each has the form that it must take.
+# The QGIS plugin repository refuses a zip without these fields. Each has a pattern to match.
 _ADDRESSES = {
     "email": r"[^@\s]+@[^@\s]+",
     **dict.fromkeys(("repository", "tracker", "homepage"), r"https?://\S+"),

@@ -1,4 +1,4 @@
-"""Write the Processing models. Run it with ./run qgis-python, in the oldest QGIS."""
+"""Write the Processing models. Run it with ./run qgis-python, in the oldest supported QGIS."""
 
 import sys
 from pathlib import Path
@@ -17,7 +17,7 @@ from qgis.core import (  # noqa: E402
 from qgis.core import QgsProcessingModelChildParameterSource as Source  # noqa: E402
 from qgis.PyQt.QtCore import QPointF  # noqa: E402
 
-# A step's parameters are the model's own inputs, or "step.OUTPUT".
+# A parameter is "" if it is an input of the model, or "step.OUTPUT" if an earlier step gives it.
 _TABLE = {"STUDY_AREA": "", "SECTION_FIELD": "", "RATIO": ""}
 MODELS = {
     "Orthomosaic census": {
@@ -39,6 +39,7 @@ MODELS = {
     },
 }
 _RENAMED = {("Orthomosaic census", "INPUT"): "Orthomosaic"}
+_SEARCH_BUDGET = 0.3  # share of the images, as in the estimates of benchmarks/search.py
 
 
 def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelAlgorithm:
@@ -59,7 +60,8 @@ def model_of(name: str, steps: dict[str, dict[str, str]]) -> QgsProcessingModelA
             if not given and key not in helps:
                 definition = algorithm.parameterDefinition(key).clone()
                 definition.setDescription(_RENAMED.get((name, key), definition.description()))
-                definition.setDefaultValue(0.3 if key == "BUDGET" else definition.defaultValue())
+                default = _SEARCH_BUDGET if key == "BUDGET" else definition.defaultValue()
+                definition.setDefaultValue(default)
                 helps[key] = definition.help()
                 component = QgsProcessingModelParameter(key)
                 component.setPosition(QPointF(150, 50 + 60 * len(model.parameterComponents())))

@@ -22,9 +22,11 @@ import shapely
 DATA = Path(os.environ.get("SKYFAUNA_DATA", Path(__file__).parents[2] / "shared" / "data"))
 DAYS = "2025-02-03", "2026-02-02"
 BEACHES = "West Beach", "The Cove", "Long Point"
-TILE_PX, ACROSS, DOWN = 500, 6, 6  # the tiles of one beach
-# 2.5 cm per pixel, as judged from the seals' lengths, and in the open Pacific.
-CRS, TRANSFORM = "EPSG:32610", rasterio.Affine(0.025, 0, 400_000, 0, -0.025, 4_000_000)
+TILE_PX = 500  # the side of the data set's tiles
+ACROSS = DOWN = 6  # tiles per beach, each way
+CRS = "EPSG:32610"
+# 2.5 cm per pixel, judged from the seals' lengths. The made-up position is in the open Pacific.
+TRANSFORM = rasterio.Affine(0.025, 0, 400_000, 0, -0.025, 4_000_000)
 PAST = "year,total\n2021,1130\n2022,1020\n2023,1090\n2024,960\n"
 
 

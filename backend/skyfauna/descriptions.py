@@ -1,4 +1,7 @@
-"""Words about a species: its look from far away, and the clues that tell individuals apart."""
+"""Text about a species: how it looks from the air, and the clues that tell individuals apart.
+
+It comes from the user, from the species table, or from a language model if the user names one.
+"""
 
 import hashlib
 import json
@@ -18,13 +21,15 @@ from skyfauna.species import clues_in_table, description_of
 from skyfauna.store import ANSWERS
 
 KEY_VARIABLE = "SKYFAUNA_API_KEY"
-_WAIT_S, _MOST_BYTES, _MOST_LETTERS = 120, 1_000_000, 600
-_BRIEF = (
+_TIMEOUT_S = 120  # per request to the language model. A guess
+_MAX_BYTES = 1_000_000  # read from one reply. A guess
+_MAX_CHARACTERS = 600  # in a usable answer. A guess
+_DESCRIPTION_PROMPT = (
     "The user names an animal. In one plain sentence of under 30 words, say what it looks like "
     "from an aircraft: colour and body shape, and nothing that is too small to see from far above."
 )
-_CLUES = 4
-_CLUE_BRIEF = (
+_CLUES = 4  # phrases per species, as in UniReID (section 3.4)
+_CLUE_PROMPT = (
     "The user names an animal. Give four short phrases, one to a line and nothing else, that name "
     "what can be seen to differ between individuals of that kind."
 )
@@ -33,9 +38,9 @@ _CLUE_BRIEF = (
 def descriptions_of(
     names: Sequence[str], settings: CaptionSettings, learnt: Mapping[str, str], reporter: Reporter
 ) -> list[str] | None:
-    """For OpenWildlife's sentence captions (section 6.2), and None for keyword captions.
+    """A description per name for OpenWildlife's sentence captions (section 6.2).
 
-    `learnt` are the descriptions that the model was trained on.
+    Returns None for keyword captions. `learnt` has the descriptions that the model was trained on.
     """
     offered = settings.describe or settings.describe_with
     if settings.captions == "keyword" and offered:
@@ -45,10 +50,12 @@ def descriptions_of(
     given = by_name(settings.describe, names, "--describe")
     for name in track(names, len(names), "Describing species", reporter):
         if name not in given and settings.describe_with:
-            given[name] = " ".join(_asked(_BRIEF, name, settings, _is_short, "--describe").split())
+            given[name] = " ".join(
+                _ask(_DESCRIPTION_PROMPT, name, settings, _is_short, "--describe").split()
+            )
         given.setdefault(name, learnt.get(name, description_of(name)))
-    if bare := [name for name in names if not given[name]]:
-        reporter.warning(f"There is no description of {some(bare)}. Give one with --describe.")
+    if missing := [name for name in names if not given[name]]:
+        reporter.warning(f"There is no description of {some(missing)}. Give one with --describe.")
     return [given[name] for name in names]
 
 
@@ -62,26 +69,28 @@ def clues_of(names: Sequence[str], settings: ClueSettings) -> dict[str, list[str
         if given and (len(given) != _CLUES or not all(given)):
             raise UserError(f"Give --clue {_CLUES} times for {name}, or not at all.")
         if not given and settings.describe_with:
-            answer = _asked(_CLUE_BRIEF, name, settings, _holds_clues, "--clue")
+            answer = _ask(_CLUE_PROMPT, name, settings, _holds_clues, "--clue")
             given += _phrases(answer)[-_CLUES:]
     return {name: given or clues_in_table(name) for name, given in clues.items()}
 
 
 def _phrases(answer: str) -> list[str]:
-    """Language models number their lists, and may say something first."""
+    """The answer's lines, without the numbers and bullets that language models add."""
     lines = (re.sub(r"^\W*(\d+[.)])?\W*|\W+$", "", line) for line in answer.splitlines())
     return [line for line in lines if line]
 
 
 def _holds_clues(answer: str) -> bool:
+    """Whether it has the phrases, after at most one line of introduction."""
     return _is_short(answer) and len(_phrases(answer)) in (_CLUES, _CLUES + 1)
 
 
 def _is_short(answer: str) -> bool:
-    return 0 < len(answer) <= _MOST_LETTERS
+    return 0 < len(answer) <= _MAX_CHARACTERS
 
 
 def by_name(texts: Sequence[str], names: Sequence[str], flag: str) -> dict[str, str]:
+    """Parse an option's `name: text` values. With one species, `name:` is optional."""
     known, given = {name.casefold(): name for name in names}, {}
     for text in texts:
         start, _, rest = text.partition(":")
@@ -97,26 +106,26 @@ def by_name(texts: Sequence[str], names: Sequence[str], flag: str) -> dict[str, 
     return given
 
 
-def _asked(
-    brief: str, name: str, settings: EndpointSettings, usable: Callable[[str], bool], instead: str
+def _ask(
+    prompt: str, name: str, settings: EndpointSettings, usable: Callable[[str], bool], instead: str
 ) -> str:
-    """Answers are kept, so that a rerun has the same caption and can resume."""
+    """Ask the language model. Answers are cached, so a resumed run has the same caption."""
     url = str(settings.describe_with).rstrip("/").removesuffix("/chat/completions")
-    messages = [{"role": "system", "content": brief}, {"role": "user", "content": name}]
+    messages = [{"role": "system", "content": prompt}, {"role": "user", "content": name}]
     body = json.dumps({"model": settings.language_model, "messages": messages}).encode()
-    kept = cache_folder() / ANSWERS / hashlib.sha256(url.encode() + body).hexdigest()
-    if kept.exists():
-        return kept.read_text(encoding="utf-8")
+    cached = cache_folder() / ANSWERS / hashlib.sha256(url.encode() + body).hexdigest()
+    if cached.exists():
+        return cached.read_text(encoding="utf-8")
     headers = {"Content-Type": "application/json"}
     request = urllib.request.Request(f"{url}/chat/completions", body, headers)  # noqa: S310
     if key := os.environ.get(KEY_VARIABLE, "").strip():
         request.add_unredirected_header("Authorization", f"Bearer {key}")
     try:
-        with urllib.request.urlopen(request, timeout=_WAIT_S) as reply:  # noqa: S310  # nosec B310
-            answer = json.loads(reply.read(_MOST_BYTES))["choices"][0]["message"]["content"]
+        with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as reply:  # noqa: S310  # nosec B310
+            answer = json.loads(reply.read(_MAX_BYTES))["choices"][0]["message"]["content"]
         text = answer.rpartition("</think>")[2].strip()
     except OSError as error:
-        # The server's own words are left out: some repeat the key.
+        # Leave out the server's own message, since some servers repeat the API key in it.
         cause = f"status {error.code}" if hasattr(error, "code") else "no connection"
         raise UserError(
             f"{urlsplit(url).netloc} gave no description ({cause}). Check --describe-with, "
@@ -126,6 +135,6 @@ def _asked(
         raise UserError(f"{url} did not answer as an OpenAI-compatible endpoint does.") from None
     if not usable(text):
         raise UserError(f"{url} gave no short description of {name!r}. Give yours with {instead}.")
-    with replacing(kept) as scratch:
+    with replacing(cached) as scratch:
         scratch.write_text(text, encoding="utf-8")
     return text

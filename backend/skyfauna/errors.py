@@ -1,4 +1,4 @@
-"""The errors that a user can mend. Any other exception is a fault of ours."""
+"""Errors that a user can fix. Any other exception is a bug in Skyfauna."""
 
 from os import PathLike
 
@@ -8,7 +8,7 @@ class UserError(Exception):
 
 
 class ImageError(UserError):
-    """One image cannot be used. A survey lists it with its `cause` and goes on."""
+    """One image cannot be used. A survey lists it with its `cause` and carries on."""
 
     def __init__(self, location: str | PathLike[str], cause: str) -> None:
         super().__init__(f"{location}: {cause}")

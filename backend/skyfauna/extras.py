@@ -1,4 +1,4 @@
-"""The libraries that only some commands need, and which pip's extras install."""
+"""Optional libraries, and the pip extra that installs each."""
 
 EXTRAS = {
     "accelerate": "train",
@@ -7,9 +7,9 @@ EXTRAS = {
     "pytorch_metric_learning": "unireid",
     "timm": "unireid",
 }
-"""By the name that is imported."""
+"""The extra, by the library's import name."""
 
 
 def lacking(error: Exception) -> str | None:
-    """The extra whose absence caused the error, if that is the cause."""
+    """The extra to install, if the error is a failed import of an optional library."""
     return EXTRAS.get(error.name or "") if isinstance(error, ModuleNotFoundError) else None

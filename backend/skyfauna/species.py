@@ -1,7 +1,7 @@
-"""What a user's words say about an animal's size, pace and look from above.
+"""Look up a species' body length, speed and appearance from the name that a user typed.
 
 The figures and descriptions in models/species.csv are model-written. The figures need only be good
-enough to choose a zoom and to doubt a box of the wrong size.
+enough to choose a zoom and to lower the score of a box of the wrong size.
 """
 
 import csv
@@ -13,10 +13,13 @@ from functools import cache
 from skyfauna.errors import UserError
 from skyfauna.hub import MODELS
 
-MAX_SPECIES, MAX_NAME_LENGTH = 100, 200
-_SPREAD_OF_A_GIVEN_LENGTH = 1.28
-_SAME_SPECIES = {"a", "an", "the", "adult", "adults", "male", "female", "feral", "domestic"}
-_THINGS = {
+MAX_SPECIES = 100  # per run. A guess, far above any real survey
+MAX_NAME_LENGTH = 200  # characters. Likewise
+_LENGTH_SPREAD = 1.28  # animals are taken to be within this factor of a given --length. A guess
+# Words that do not change which species is meant.
+_IGNORED_WORDS = {"a", "an", "the", "adult", "adults", "male", "female", "feral", "domestic"}
+# Things other than animals that people look for from the air.
+_NOT_ANIMALS = {
     *("nest", "burrow", "den", "mound", "lodge", "dam", "carcass", "track", "egg", "buoy", "trap"),
     *("boat", "ship", "canoe", "kayak", "car", "truck", "vehicle", "tractor", "airplane", "plane"),
     *("tent", "hut", "house", "building", "tree", "palm", "bush", "rock", "log", "bale", "litter"),
@@ -34,9 +37,9 @@ class Species:
     looks_like: tuple[str, ...]
     """Words that a model trained on everyday photos matches to this animal seen from above."""
     sized: bool = True
-    """False if the lengths are only those of an animal in general."""
+    """False if the species is not in the table, so that the lengths are those of any animal."""
     borrowed: bool = False
-    """Whether they are another name's, as a dog's would be for a prairie dog."""
+    """Whether the lengths come from a partial match, as a dog's would for a prairie dog."""
 
     @property
     def has_own_length(self) -> bool:
@@ -44,6 +47,7 @@ class Species:
 
     @property
     def length_m(self) -> float:
+        """The geometric mean of the shortest and longest."""
         return float((self.shortest_m * self.longest_m) ** 0.5)
 
 
@@ -58,24 +62,25 @@ def _table() -> dict[str, dict[str, str]]:
 
 
 def _subject(label: str) -> str:
-    """`harbor seals` of `An aerial photo of adult harbor seals on ice`."""
+    """The species in a phrase: `harbor seals` in `An aerial photo of adult harbor seals on ice`."""
     words = " ".join(re.findall(r"\w+", label.lower())).rpartition(" of ")[2]
     words = re.split(r" (?:on|in|at|with|near|among|under|from) ", words)[0]
-    return " ".join(word for word in words.split() if word not in _SAME_SPECIES)
+    return " ".join(word for word in words.split() if word not in _IGNORED_WORDS)
 
 
-def _own_row(label: str) -> dict[str, str] | None:
+def _exact_row(label: str) -> dict[str, str] | None:
+    """The table's row for exactly this species."""
     subject = _subject(label)
     return _table().get(subject) or _table().get(subject.removesuffix("s"))
 
 
 def is_animal(label: str) -> bool:
-    """False for other things that people look for from the air. An unknown word is an animal."""
-    return _subject(label).rpartition(" ")[2].removesuffix("s") not in _THINGS
+    """False for things such as nests and boats. An unknown word is taken to be an animal."""
+    return _subject(label).rpartition(" ")[2].removesuffix("s") not in _NOT_ANIMALS
 
 
-def _row(label: str) -> dict[str, str] | None:
-    """The entry named last in the text, since English puts the noun there: an elephant seal."""
+def _closest_row(label: str) -> dict[str, str] | None:
+    """The row whose name ends last in the label, as English puts the noun last: elephant seal."""
     words = _subject(label)
     found = [
         (match.end(), len(name), name)
@@ -86,27 +91,28 @@ def _row(label: str) -> dict[str, str] | None:
 
 
 def look_up(label: str) -> Species:
-    row = _row(label)
+    row = _closest_row(label)
     figures = (
         float((row or _table()["animal"])[n]) for n in ("shortest_m", "longest_m", "speed_m_s")
     )
     shortest, longest, speed = figures
     looks_like = tuple(row["looks_like"].split(";")) if row else ()
-    borrowed = bool(row) and row is not _own_row(label)
+    borrowed = bool(row) and row is not _exact_row(label)
     return Species(label, shortest, longest, speed, looks_like, bool(row), borrowed)
 
 
 def description_of(label: str) -> str:
-    """How it looks from above, or nothing if the table lacks it."""
-    return row["description"] if (row := _own_row(label)) else ""
+    """How the species looks from above, or "" if it is not in the table."""
+    return row["description"] if (row := _exact_row(label)) else ""
 
 
 def clues_in_table(label: str) -> list[str]:
-    """What tells its individuals apart, or those of any animal if the table lacks it."""
-    return (_row(label) or _table()["animal"])["clues"].split(";")
+    """The features that tell its individuals apart, or generic ones if it is not in the table."""
+    return (_closest_row(label) or _table()["animal"])["clues"].split(";")
 
 
 def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> list[Species]:
+    """The species for `--find`, with the lengths of `--length` if those are given."""
     labels = list(dict.fromkeys(label for text in find for label in _listed(text)))
     if not labels or not all(re.search(r"\w", label) for label in labels):
         raise UserError("The species to find is empty. Give one, as in --find 'harbor seal'.")
@@ -117,7 +123,7 @@ def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> lis
         return species
     if len(lengths_m) not in (1, len(species)):
         raise UserError(f"Give one --length, or one for each of the {len(species)} species.")
-    spread = _SPREAD_OF_A_GIVEN_LENGTH
+    spread = _LENGTH_SPREAD
     return [
         replace(
             one, shortest_m=length / spread, longest_m=length * spread, sized=True, borrowed=False
@@ -127,6 +133,6 @@ def species_to_find(find: Sequence[str], lengths_m: Sequence[float] = ()) -> lis
 
 
 def _listed(text: str) -> list[str]:
-    """Two species for `zebra, wildebeest`, but one label for `seal, adult`."""
+    """Split a list: `zebra, wildebeest` is two species, but `seal, adult` is one label."""
     parts = [part.strip() for part in re.split(r"[,;]| and ", text)]
     return parts if all(look_up(part).sized for part in parts) else [text.strip()]

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 
 from helpers import UTM, Heard, append, coco, edit, field, photo, raster, read
 from skyfauna import api
-from skyfauna.check.board import Mark
 from skyfauna.check.check import Check
+from skyfauna.check.marks import Mark
 from skyfauna.check.order import Order
 from skyfauna.check.server import Server
-from skyfauna.check.stage import player_of, with_rows
+from skyfauna.check.stage import simulated_reviewer, with_rows
 from skyfauna.check.start import Start, plan_for
 from skyfauna.errors import UserError
 from skyfauna.estimate.plans import sample_of
@@ -71,7 +71,7 @@ def test_it_stops_at_the_precision_and_estimate_gives_the_same(colony, tmp_path)
         opened := api.open_survey(survey), plan_for(opened, AuditSettings(precision=0.05))
     )
     check = Check(start)
-    player_of(start, labels, False).through(check)
+    simulated_reviewer(start.survey, labels, start.plan.label).complete(check)
     live = check.progress
     output = replayed(survey, labels, tmp_path / "c.gpkg").output
     api.estimate(output, tmp_path / "e.json")
@@ -246,7 +246,10 @@ def test_an_animal_that_one_photo_missed_is_not_counted_twice(tmp_path, blobs):
     asked = DetectSettings(find="seal", tile=600)
     found = api.detect(tmp_path / "p", None, asked, FootprintSettings(align=False)).survey
     start = Start(found, plan_for(found, AuditSettings(precision=0)))
-    player_of(start, coco(tmp_path / "true.json", true), False).through(check := Check(start))
+    reviewer = simulated_reviewer(
+        start.survey, coco(tmp_path / "true.json", true), start.plan.label
+    )
+    reviewer.complete(check := Check(start))
     assert estimate(found)["total"] < 168
     assert check.progress.estimate.total == pytest.approx(180, abs=3)
 
@@ -282,9 +285,9 @@ def test_marks_added_on_top_of_others_stay_animals_of_their_own(colony):
     survey = api.open_survey(colony[0])
     check = Check(start := Start(survey, plan_for(survey, AuditSettings(precision=0.05))))
     window = check.upcoming()[0]
-    marks = check.board.shown(window)
+    marks = check.window_marks.shown(window)
     check.accept(window, [*marks, *[Mark(marks[0].box, "seal")] * 2], 3)
-    rows = with_rows(start, check.rows, False).detections
+    rows = with_rows(start.survey, start.frame.places, check.rows, False).detections
     assert (rows["status"] == "accepted").sum() == len(marks) + 2
     with pytest.raises(UserError, match="outside the window"):
         check.accept(window, [Mark((-9, -9, -1, -1), "seal")], 2)

@@ -75,6 +75,7 @@ def check_begun(folder):
     what the workspace was then shown, and the estimate.
     """
     from skyfauna.check.board import Mark
+
     from skyfauna.check.check import Check
     from skyfauna.check.server import Server
     from skyfauna.check.stage import with_rows

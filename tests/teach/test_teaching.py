@@ -39,7 +39,7 @@ def ap(model, labels, tmp_path):
 
 @pytest.mark.parametrize("method", ["spotter", "combined"])
 def test_a_taught_model_moves_and_finds_the_species(method, split, tmp_path, monkeypatch):
-    monkeypatch.setattr("skyfauna.teach.comparison._MOST_STEPS", 50)
+    monkeypatch.setattr("skyfauna.teach.comparison._MAX_STEPS", 50)
     monkeypatch.setattr("skyfauna.teach.methods._MIRROR_IMAGES", 1)
     result = api.teach([split[0]], tmp_path / "model", TeachSettings(method=method, seconds=3600))
     moved = shutil.move(tmp_path / "model", tmp_path / "a colleague's")

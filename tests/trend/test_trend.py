@@ -123,7 +123,7 @@ def test_a_table_that_could_give_a_wrong_trend_is_refused(text, cause, tmp_path)
 @pytest.mark.parametrize(
     ("text", "caution"),
     [
-        ("date,total\n2020-01-05,10\n2020-01-25,30", "the season's"),
+        ("date,total\n2020-01-05,10\n2020-01-25,30", "seasonal"),
         ("date,total\n2020-01-05,10\n2021-07-25,30", "different times of year"),
         ("date,total,area_km2\n2020,10,1\n2021,30,3", "varies from 1 to 3"),
         ("date,total,standing\n2020,10,draft\n2021,30,checked", "drafts"),

@@ -1,1 +1,1 @@
-"""The sequential check: random windows, until the count is as precise as was asked."""
+"""The sequential check: a person corrects random windows until the count is precise enough."""

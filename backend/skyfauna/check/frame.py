@@ -1,4 +1,4 @@
-"""The sampling frame of a check: every window that may be drawn, with its stratum and size."""
+"""The sampling frame of a check: every window that may be drawn, its stratum and size measure."""
 
 import hashlib
 from dataclasses import replace
@@ -24,23 +24,27 @@ from skyfauna.link.stage import linked_again
 from skyfauna.survey.survey import Survey
 from skyfauna.text import folded
 
-_OTHER_LABEL = 0.2  # what a box of a label that was not asked for adds to a window's size. A guess
-_BEND = 0.02  # the share of its width by which a lens may bend a window's edge on the ground
+_OTHER_LABEL_WEIGHT = 0.2  # of a box whose label was not asked for, in the size measure. A guess
+_EDGE_TOLERANCE = 0.02  # share of a window's side by which lens distortion may move it. A guess
 
 
 class Frame:
-    """Of a survey as it stood when the round began."""
+    """The windows of a survey as it stood when the round began, at row `start` of the review.
+
+    In `windows`, `kind` is the stratum, `size` is the size measure for sampling with unequal
+    probabilities, and `carried` marks those that were already checked in an earlier round.
+    """
 
     def __init__(self, survey: Survey, start: int, plan: Plan) -> None:
-        stood = as_it_stood(survey, start)
-        self.places, self.surveyed = Places(survey), Surveyed(linked_again(stood))
+        at_start = as_it_stood(survey, start)
+        self.places, self.surveyed = Places(survey), Surveyed(linked_again(at_start))
         self.study = Study.restored(plan.study, survey.coverage) if plan.study else None
         windows = survey.keyed(self.places.mapped(windows_over(survey, plan.window_px)))
-        self.cut: set[str] = set()
-        """The images that have windows outside the study area, and so are never complete."""
+        self.partly_outside: set[str] = set()
+        """Images with windows outside the study area. They can never be marked complete."""
         if plan.ground:
             near = _touching(windows, Study.restored(plan.ground, survey.coverage))
-            self.cut = set(windows["image"][near]) & set(windows["image"][~near])
+            self.partly_outside = set(windows["image"][near]) & set(windows["image"][~near])
             windows = windows[near].reset_index(drop=True)
             if windows.empty:
                 raise UserError(f"No image of {survey.name} lies in the study area.")
@@ -51,48 +55,56 @@ class Frame:
             for image, own in units.groupby("image").indices.items()
         }
         first = units.drop_duplicates("image").set_index("image")
-        whole = windows["image"].isin(stood.complete_images)
+        whole = windows["image"].isin(at_start.complete_images)
         self.windows = windows.assign(
             occasion=windows["image"].map(first["occasion"]),
-            carried=stood.review.complete(windows) | whole,
-            **self._sizes(stood, windows, plan.focus),
+            carried=at_start.review.complete(windows) | whole,
+            **self._sizes(at_start, windows, plan.focus),
         )
         self._drafts: dict[str, Draft] = {}
 
     def draft(self, occasion: str) -> Draft:
+        """The occasion's count from the detections alone, which checked windows then correct."""
         if occasion not in self._drafts:
             totals = Totals.of(self.surveyed, occasion, self.study)
             self._drafts[occasion] = Draft(self.surveyed, totals, self.windows)
         return self._drafts[occasion]
 
     def units_at(self, image: str, boxes: Array) -> Array:
-        """The processed unit that holds each box's centre, or -1."""
+        """For each box, the processed sampling unit that holds its centre, or -1."""
         (index, units), middles = self.units[image], centres(boxes)[:, None]
         holds = ((middles >= units[:, :2]) & (middles <= units[:, 2:])).all(-1)
         return np.where(holds.any(1), index[holds.argmax(1)], -1)
 
-    def _sizes(self, stood: Survey, windows: GeoDataFrame, focus: list[str]) -> dict[str, Array]:
-        """From the boxes alone, since a verdict on a pair may change the links at any time."""
-        rows = stood.with_more(stood.weak)
+    def _sizes(self, at_start: Survey, windows: GeoDataFrame, focus: list[str]) -> dict[str, Array]:
+        """Each window's stratum and size measure.
+
+        They use the boxes and not the links, which a verdict on a pair may change at any time.
+        """
+        rows = at_start.with_more(at_start.weak)
         rows = rows[rows["status"] != schema.REJECTED]
-        window, weak = unit_of(rows, windows, borders=False), rows.index >= len(stood.detections)
-        wanted = np.where(rows["label"].map(folded).isin(focus) | (not focus), 1, _OTHER_LABEL)
+        window, weak = unit_of(rows, windows, borders=False), rows.index >= len(at_start.detections)
+        wanted = np.where(
+            rows["label"].map(folded).isin(focus) | (not focus), 1, _OTHER_LABEL_WEIGHT
+        )
         boxes, scores = (
             np.bincount(window + 1, values, len(windows) + 1)[1:]
             for values in (wanted * ~weak, weak * rows["score"].fillna(0).to_numpy())
         )
         cells = pd.MultiIndex.from_frame(windows[["image", "row", "column"]])
-        held = windows[boxes > 0]
+        occupied = windows[boxes > 0]
         beside = np.any(
             [
                 cells.isin(
-                    pd.MultiIndex.from_arrays([held["image"], held["row"] + y, held["column"] + x])
+                    pd.MultiIndex.from_arrays(
+                        [occupied["image"], occupied["row"] + y, occupied["column"] + x]
+                    )
                 )
                 for y, x in ((0, 1), (0, -1), (1, 0), (-1, 0))
             ],
             0,
         )
-        # An animal counts for less where images overlap, and for more after a partial search.
+        # An animal has less weight where images overlap, and more after a partial search.
         unit, units = (
             unit_of(windows, self.surveyed.units[self.surveyed.units["seen"]]),
             self.surveyed.units,
@@ -109,7 +121,7 @@ class Frame:
         return hashlib.sha256(rows.to_csv(index=False, float_format="%.5g").encode()).digest()
 
     def ordered(self, plan: Plan) -> tuple[Plan, dict[str, tuple[Array, Order]]]:
-        """The plan with this frame; and by occasion, the windows to draw from and their order."""
+        """The plan for this frame and, per occasion, the windows to draw from and their order."""
         rng, orders = np.random.default_rng([plan.seed, plan.round]), {}
         digest = hashlib.sha256(self._digest + rng.bytes(8)).hexdigest()[:16]
         occasions, open_ = self.windows["occasion"].to_numpy(), ~self.windows["carried"].to_numpy()
@@ -138,4 +150,4 @@ class Frame:
 def _touching(windows: GeoDataFrame, study: Study) -> Array:
     shapes, area = windows.geometry.to_numpy(), shapely.union_all(study.shapes)
     shapely.prepare(area)
-    return np.asarray(shapely.dwithin(area, shapes, _BEND * shapely.length(shapes) / 4))
+    return np.asarray(shapely.dwithin(area, shapes, _EDGE_TOLERANCE * shapely.length(shapes) / 4))

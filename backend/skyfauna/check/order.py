@@ -1,8 +1,9 @@
 """The order in which windows are drawn: priority sampling (Duffield, Lund and Thorup 2007).
 
-Each window gets a random key, which is smaller if its size is larger, and each stratum is checked
-in the order of its keys. Wherever the check stops, a window's inclusion probability is its size
-times the first key that was not reached. So a check can stop, and later go on, with nothing lost.
+Each window's key is a uniform random number divided by its size measure, and each stratum is
+checked in the order of its keys. Wherever the check stops, a window's inclusion probability is its
+size measure times the first key that was not reached, up to 1. So a check can stop and later
+resume.
 """
 
 import numpy as np
@@ -10,12 +11,15 @@ import numpy as np
 from skyfauna.geometry import Array
 
 DETECTED, NEAR, EMPTY = range(3)
-"""Windows with detections; with weak boxes or beside detections; and the rest."""
+"""The strata: windows with detections; with weak boxes or next to detections; and the rest."""
 
 # These were set on the simulated populations of benchmarks/check_tuning.py.
-_POWER = 0.65  # errors grow as the boxes to this power: 0.5 if independent, 1 if all alike
-_UNSEEN = 0.5  # the boxes that a window with none is taken to be worth
-_FIRST = np.array([24, 6, 8])  # windows of each stratum before any interval is trusted
+_ERROR_POWER = 0.65  # error grows as boxes to this power: 0.5 if independent, 1 if fully correlated
+_BASE_BOXES = 0.5  # boxes added to every window, so that an empty one can be drawn
+_WEAK_WEIGHT = 2  # boxes per unit of summed weak score
+_MIN_WINDOWS = np.array([24, 6, 8])  # windows per stratum before an interval is given
+
+_MIN_UNSAMPLED = 0.02  # floor of the finite population correction, to avoid dividing by zero
 
 
 def strata_of(boxes: Array, weak: Array, beside: Array) -> Array:
@@ -23,12 +27,12 @@ def strata_of(boxes: Array, weak: Array, beside: Array) -> Array:
 
 
 def sizes_of(boxes: Array, weak: Array) -> Array:
-    """In proportion to the error that is expected. `weak` is the sum of the weak boxes' scores."""
-    return (boxes + 2 * weak + _UNSEEN) ** _POWER
+    """The size measure, proportional to the expected error. `weak` sums the weak boxes' scores."""
+    return (boxes + _WEAK_WEIGHT * weak + _BASE_BOXES) ** _ERROR_POWER
 
 
 class Order:
-    """Of one occasion."""
+    """The drawing order of one occasion's windows, as a queue per stratum."""
 
     def __init__(self, strata: Array, sizes: Array, rng: np.random.Generator) -> None:
         self.strata = strata
@@ -38,22 +42,24 @@ class Order:
         self.queues = [ranked[strata[ranked] == one] for one in (DETECTED, NEAR, EMPTY)]
         self.lengths = np.array([len(one) for one in self.queues])
         self.cutoffs = np.full(len(sizes), np.inf)
-        """For each window, the key that follows its own."""
+        """For each window, the next key in its stratum."""
         for queue in self.queues:
             self.cutoffs[queue[:-1]] = keys[queue[1:]]
-        self.first = np.minimum(_FIRST, self.lengths)
+        self.first = np.minimum(_MIN_WINDOWS, self.lengths)
+        """The least number of windows to check in each stratum."""
 
     def next_stratum(self, taken: Array, gain: Array | None) -> int:
-        """The one in which a further window narrows the interval most, for its cost.
+        """The stratum in which one more window narrows the interval most per action.
 
-        A stratum's part in the squared width is about `gain` over the windows taken from it.
+        A stratum's contribution to the variance is about `gain` divided by the windows `taken`.
         """
         if gain is None or (taken < self.first).any():
-            merit = self.first / (taken + 1.0)
+            benefit = self.first / (taken + 1.0)
         else:
-            merit = gain / (taken + 1.0) ** 2
-        return int(np.where(taken < self.lengths, merit, -1).argmax())
+            benefit = gain / (taken + 1.0) ** 2
+        return int(np.where(taken < self.lengths, benefit, -1).argmax())
 
-    def gain(self, doubt: Array, checked: Array, cost: Array) -> Array:
-        """From each stratum's `doubt` at so many `checked` windows, each of `cost` actions."""
-        return doubt * checked / (1 - checked / self.lengths.clip(1)).clip(0.02) / cost
+    def gain(self, variance: Array, checked: Array, cost: Array) -> Array:
+        """Per stratum: variance per window, divided by the `cost` of a window in actions."""
+        unsampled = (1 - checked / self.lengths.clip(1)).clip(_MIN_UNSAMPLED)
+        return variance * checked / unsampled / cost

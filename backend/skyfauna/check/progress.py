@@ -1,4 +1,4 @@
-"""How far a check has come, whether it may stop, and the words for that."""
+"""A check's stopping rule, its forecast of the work left, and its messages to the reviewer."""
 
 import math
 from dataclasses import dataclass
@@ -10,37 +10,44 @@ from skyfauna.events import counted
 CHECKING, STOP, COMPLETE = "checking", "stop", "complete"
 
 # All are guesses.
-_LEAST_SHARE = 0.4  # of the precision: checking further is lost beside the doubt of the links
-_FEW_ANIMALS = 5  # an interval as narrow as this many animals takes most of the windows
-_FEW_WINDOWS = 50  # hardly more than an interval needs in any case
-_NEARLY_ALL = 0.9  # of the windows
-_NARROWING = 1.6  # the sample grows as the interval narrows, to this power. It is 2 if it is large
-_POOR, _ENOUGH_ANIMALS, _WORTH_WINDOWS = 0.3, 40, 150  # corrections per animal; animals; windows
+_NEGLIGIBLE_SHARE = 0.4  # of the precision. Below it, the uncertainty of linking dominates
+_FEW_ANIMALS = 5  # animals. A half-width under this takes most of the windows
+_FEW_WINDOWS = 50  # windows. An interval needs nearly this many in any case
+_NEARLY_ALL = 0.9  # share of the windows
+_SAMPLE_SIZE_POWER = 1.6  # sample size grows as 1 / half-width to this power. 2 in large samples
+_POOR_ERROR_RATE = 0.3  # corrections per animal, above which learning again is offered
+_MIN_ANIMALS_TO_LEARN = 40  # animals in the checked windows
+_MIN_WINDOWS_LEFT = 150  # windows. With fewer left, learning again saves too little
 
 
 def is_precise(check: Estimate, whole: Estimate, other: float, precision: float) -> bool:
-    """`other` is the reach that linking and sampling the ground leave, which no window narrows."""
-    own = precision if other >= precision else _LEAST_SHARE * precision
+    """The stopping rule. `check` has the check's uncertainty alone, and `whole` has all of it.
+
+    `other` is the relative half-width from linking and from sampling the ground. No window can
+    narrow that part.
+    """
+    own = precision if other >= precision else _NEGLIGIBLE_SHARE * precision
     return whole.reach <= precision or check.reach <= own
 
 
 def windows_needed(reach: float, precision: float, checked: int, windows: int) -> int:
-    """In all, about."""
+    """A forecast of the total windows needed, from the relative half-width so far, `reach`."""
     if not precision or not math.isfinite(reach) or not 0 < checked < windows:
         return windows
-    slack = (1 / checked - 1 / windows) * (precision / max(reach, 1e-9)) ** _NARROWING
+    slack = (1 / checked - 1 / windows) * (precision / max(reach, 1e-9)) ** _SAMPLE_SIZE_POWER
     return max(round(1 / (slack + 1 / windows)), checked + 1)
 
 
 def everything_is_quicker(total: float, precision: float, needed: int, windows: int) -> bool:
+    """Whether to ask for every window, as the precision would take nearly all of them."""
     few = total * precision < _FEW_ANIMALS or windows <= _FEW_WINDOWS
     return few or needed >= _NEARLY_ALL * windows
 
 
 def relearning_would_help(corrections: int, animals: int, checked: int, left: int) -> bool:
-    """A new model begins a new sample, so what is left must be well more than what is done."""
-    poor = animals >= _ENOUGH_ANIMALS and corrections > _POOR * animals
-    return poor and left > max(2 * checked, _WORTH_WINDOWS)
+    """A new model starts a new sample, so far more windows must be left than are done."""
+    poor = animals >= _MIN_ANIMALS_TO_LEARN and corrections > _POOR_ERROR_RATE * animals
+    return poor and left > max(2 * checked, _MIN_WINDOWS_LEFT)
 
 
 @dataclass(frozen=True)
@@ -48,38 +55,41 @@ class Progress:
     state: str
     precision: float
     windows: int
-    """That have been checked."""
+    """How many have been checked."""
     windows_left: int = 0
     minutes_left: float | None = None
     estimate: Estimate | None = None
     everything: bool = False
+    """Whether every window is to be checked."""
     relearn: bool = False
+    """Whether to offer to learn from the checked windows and detect again."""
     occasion: str | None = None
-    """Its name, if the survey has several."""
+    """The name of the occasion being checked, if the survey has several."""
     waiting_for: tuple[str, ...] = ()
-    """The reviewers whose shares are not in this copy yet."""
+    """Reviewers whose windows have not been merged into this copy yet."""
     draft: float | None = None
+    """The total from the detections alone."""
 
     def words(self) -> list[str]:
         target, got = f"±{100 * self.precision:.3g}%", self.estimate
-        said = [f"Occasion {self.occasion}."] if self.occasion else []
+        lines = [f"Occasion {self.occasion}."] if self.occasion else []
         if self.waiting_for:
             others = " and ".join(self.waiting_for)
             return [f"You can stop: your share is done. Merge it with the work of {others}."]
         if self.state == COMPLETE:
-            return [*said, "You can stop: every window has been checked."]
+            return [*lines, "You can stop: every window has been checked."]
         if self.state == STOP and got:
-            said.append(f"You can stop: the count is within ±{got.reach:.1%}.")
+            lines.append(f"You can stop: the count is within ±{got.reach:.1%}.")
             if got.reach > self.precision:
-                said.append(
-                    f"More windows would not bring it to {target}. The rest of the doubt is in "
-                    "which sightings are one animal, or in ground that was not surveyed."
+                lines.append(
+                    f"More windows would not bring it to {target}. The remaining uncertainty is in "
+                    "which sightings are the same animal, or in ground that was not surveyed."
                 )
-            return said
+            return lines
         if self.everything and self.precision:
-            said.append(f"{target} would take nearly every window, so check them all.")
+            lines.append(f"{target} would take nearly every window, so check them all.")
         elif not self.everything:
-            said.append(
+            lines.append(
                 f"Now ±{got.reach:.1%}, and {target} is wanted."
                 if got and got.total
                 else f"{target} is wanted."
@@ -87,16 +97,14 @@ class Progress:
         left = f"{'' if self.everything else 'About '}{counted(self.windows_left, 'window')} left"
         if self.minutes_left is not None:
             left += f": about {counted(math.ceil(self.minutes_left), 'minute')} at your pace"
-        said.append(f"{left}.")
+        lines.append(f"{left}.")
         if self.relearn:
-            said.append("The detector makes many mistakes here. Learning would shorten the rest.")
-        return said
+            lines.append("The detector makes many mistakes here. Learning would shorten the rest.")
+        return lines
 
     def figures(self) -> dict[str, Any]:
-        got, names = (
-            self.estimate,
-            "state precision windows windows_left minutes_left everything relearn draft",
-        )
+        got = self.estimate
+        names = "state precision windows windows_left minutes_left everything relearn draft"
         figures = dict.fromkeys(("total", "low", "high")) | (got.figures() if got else {})
         figures["reached"] = got.reach if got and math.isfinite(got.reach) else None
         return figures | {name: getattr(self, name) for name in names.split()}

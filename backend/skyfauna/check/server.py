@@ -1,4 +1,4 @@
-"""The review workspace's side of a check: a JSON answer to each request."""
+"""Serves a check to the review workspace, with one JSON answer per request."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from skyfauna.check.board import Mark
 from skyfauna.check.check import Check
+from skyfauna.check.marks import Mark
 from skyfauna.check.progress import CHECKING
+from skyfauna.check.rows import review_rows
 from skyfauna.check.start import Start, plan_for
 from skyfauna.errors import UserError
 from skyfauna.estimate import plans
@@ -25,19 +26,20 @@ _SETTINGS = "precision", "label", "separate", "study_area", "section_field"
 
 
 class Server:
-    """It never writes the file. The workspace appends the rows of each answer to the review.
+    """It never writes to the survey. The workspace appends each answer's rows to the review.
 
-    A setting that `start` leaves out stays as it was. An empty `study_area` is all the ground.
+    A setting that a `start` request leaves out keeps its last value. An empty `study_area` means
+    all the ground.
     """
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._check: Check | None = None
-        self._said: list[pd.DataFrame] = []
+        self._new_rows: list[pd.DataFrame] = []
 
     def answer(self, request: dict[str, Any]) -> dict[str, Any]:
         if request["do"] == "start":
-            self._check = self._begun(request)
+            self._check = self._new_check(request)
         elif not self._check:
             raise UserError("The check has not been started.")
         elif request["do"] == "accept":
@@ -47,7 +49,7 @@ class Server:
             self._check.reopen(request["window"])
         return self._state(self._check)
 
-    def _begun(self, request: dict[str, Any]) -> Check:
+    def _new_check(self, request: dict[str, Any]) -> Check:
         survey = open_survey(self._path)
         given = {name: request[name] for name in _SETTINGS if request.get(name) is not None}
         for last in plans.rounds_of(survey)[:1]:
@@ -56,23 +58,24 @@ class Server:
         plan = plan_for(survey, AuditSettings(**given))
         plan = replace(plan, separate=given.get("separate", plan.separate))
         self._start = Start(survey, replace(plan, study=None) if everywhere else plan)
-        self._said = []
+        self._new_rows = []
         self._time = max(survey.review.rows["time"].dropna(), default=pd.Timestamp(0))
         return Check(self._start, request.get("reviewer"))
 
     def _state(self, check: Check) -> dict[str, Any]:
-        check.bring_up_to_date()
+        check.refresh_estimate()
         start, folder, progress = self._start, self._path.resolve().parent, check.progress
         self._time = max(now(), self._time + pd.Timedelta(1, "ms"))
-        rows, check.rows = start.logged_as(check.rows).assign(time=self._time), []
-        self._said.append(rows)
+        rows = review_rows(check.rows, start.survey, start.frame.places).assign(time=self._time)
+        check.rows = []
+        self._new_rows.append(rows)
         if progress.state != CHECKING and not progress.waiting_for:
-            progress = replace(progress, estimate=self._counted(check) or progress.estimate)
+            progress = replace(progress, estimate=self._final_estimate(check) or progress.estimate)
         rows = rows.assign(
             image=[relative(image, folder) for image in rows["image"]],
             time=self._time.isoformat("T", "milliseconds") + "Z",
         )
-        windows = [start.shown(window, check.board) for window in check.upcoming()]
+        windows = [start.shown(window, check.window_marks) for window in check.upcoming()]
         plan = check.plan
         return {
             "rows": [
@@ -89,15 +92,15 @@ class Server:
             },
         }
 
-    def _counted(self, check: Check) -> Estimate | None:
-        """The figure at the end is the survey's Count, with the new verdicts linked."""
+    def _final_estimate(self, check: Check) -> Estimate | None:
+        """The final estimate: the survey's own Count, once the new verdicts have been linked."""
         survey = self._start.survey
-        said = pd.concat(self._said, ignore_index=True)
-        # They are all given one time here, so of two that are alike only the last may stay.
-        said = said.drop_duplicates(
+        rows = pd.concat(self._new_rows, ignore_index=True)
+        # All rows get the same time here, so keep only the last of any identical ones.
+        rows = rows.drop_duplicates(
             ["verdict", "label", "detail", "reviewer", "shape", *plans.KEY], keep="last"
         )
-        survey = viewed(replace(survey, review=survey.review.then(said, now())))
+        survey = viewed(replace(survey, review=survey.review.then(rows, now())))
         settings = EstimateSettings(
             label=tuple(check.plan.label), occasion=occasions_of(survey)[-1]
         )

@@ -1,4 +1,4 @@
-"""Where a check begins, or goes on from: its plan, its frame, and what the review already holds."""
+"""The state from which a check starts or resumes: its plan, its frame and the work so far."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
-from geopandas import GeoSeries
 
-from skyfauna.check.board import Board, Mark, Row
 from skyfauna.check.frame import Frame
 from skyfauna.check.grid import animal_px, window_size
+from skyfauna.check.marks import Mark, WindowMarks
 from skyfauna.errors import UserError
 from skyfauna.estimate import plans
 from skyfauna.estimate.checked_windows import covers, marks_in
@@ -20,22 +19,21 @@ from skyfauna.estimate.sample import occasion_names, unit_of, units_of
 from skyfauna.estimate.study import Study, study_of
 from skyfauna.geometry import Array, centred_in, centres
 from skyfauna.layers import schema
-from skyfauna.layers.schema import BOX
 from skyfauna.settings import AuditSettings, EstimateSettings
-from skyfauna.survey import review as said
+from skyfauna.survey import review
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
-from skyfauna.survey.verdict_matches import as_text
 from skyfauna.text import folded
 
-USUAL_PRECISION = 0.05
+_DEFAULT_PRECISION = 0.05  # half-width of the 95% interval, as a share of the total. A convention
+_CONTEXT_LENGTHS = 4  # animal lengths around a window in which other marks are shown. A guess
 
 
 def plan_for(survey: Survey, settings: AuditSettings) -> Plan:
-    """What is left unsaid stays as the survey's last check had it, but for labels and reviewers."""
-    units_of(survey)  # it refuses a survey that cannot be sampled
+    """Settings that are not given keep the last check's values, except labels and reviewers."""
+    units_of(survey)  # raises if the survey cannot be sampled
     rounds = plans.rounds_of(survey)
-    last = rounds[0].plan if rounds else Plan(USUAL_PRECISION, window_px=window_size(survey))
+    last = rounds[0].plan if rounds else Plan(_DEFAULT_PRECISION, window_px=window_size(survey))
     area = EstimateSettings(study_area=settings.study_area, section_field=settings.section_field)
     study = study_of(area, survey.coverage.crs)
     if study and (study.shapes is None or not survey.coverage.crs.geodetic_crs):
@@ -54,16 +52,16 @@ def plan_for(survey: Survey, settings: AuditSettings) -> Plan:
 
 
 class Start:
-    def __init__(self, survey: Survey, plan: Plan, shares_anew: bool = False) -> None:
-        """With `shares_anew`, further windows are dealt out to the plan's reviewers."""
-        self.survey, self.shares_anew, self.animal_px = survey, shares_anew, animal_px(survey)
+    def __init__(self, survey: Survey, plan: Plan, assign_more: bool = False) -> None:
+        """With `assign_more`, further windows are assigned to the plan's reviewers."""
+        self.survey, self.assign_more, self.animal_px = survey, assign_more, animal_px(survey)
         rounds = plans.rounds_of(survey)
-        self.logged = rounds[0].plan if rounds else None
-        self.plan, self.frame = self._framed(plan, rounds[0] if rounds else None)
+        self.logged_plan = rounds[0].plan if rounds else None
+        self.plan, self.frame = self._plan_and_frame(plan, rounds[0] if rounds else None)
         self.frame.surveyed.check_overlaps_known(self.plan.separate)
         windows = self.frame.windows
-        self.board, self.names = (
-            Board(survey, windows),
+        self.window_marks, self.names = (
+            WindowMarks(survey, windows),
             occasion_names(survey, self.frame.surveyed.units),
         )
         self.images, self.occasions = (windows[name].tolist() for name in ("image", "occasion"))
@@ -73,26 +71,32 @@ class Start:
         numbered = windows[KEY].reset_index(names="window")
         drawn = plans.windows_of(survey, self.plan).query("stratum != ''").merge(numbered)
         self.drawn = _names_by_window(drawn)
-        """The reviewers to whom each drawn window was given."""
+        """For each drawn window, the reviewers to whom it was assigned."""
         log = survey.review.rows
-        self._ticks = log[log["verdict"] == said.COMPLETE].merge(numbered)
-        self._ticks[["actions", "seconds"]] = pd.DataFrame(
-            plans.details_of(self._ticks, survey.name), columns=["actions", "seconds"], dtype=float
+        self._completions = log[log["verdict"] == review.COMPLETE].merge(numbered)
+        self._completions[["actions", "seconds"]] = pd.DataFrame(
+            plans.details_of(self._completions, survey.name),
+            columns=["actions", "seconds"],
+            dtype=float,
         )
-        self.checkers = _names_by_window(self._ticks)
+        self.checkers = _names_by_window(self._completions)
+        """For each finished window, the reviewers who checked it."""
         waiting = plans.unjudged(survey, windows)
         done = plans.ticked(survey, windows) & ~waiting
         self.unjudged = np.flatnonzero(windows["carried"] & waiting).tolist()
+        """Windows of an earlier round that now hold boxes with no verdict."""
         self.finished = self._finished(windows["carried"] | (done & windows.index.isin(self.drawn)))
-        """The marks in each, and the actions that it took."""
-        self.unticked = {
+        """For each finished window, its marks and the number of actions that it took."""
+        self.unfinished = {
             image: {*own[~done[own]].tolist()}
             for image, own in windows.groupby("image").indices.items()
         }
-        for image in self.frame.cut:
-            self.unticked[image].add(-1)
+        for image in self.frame.partly_outside:
+            # No window is -1, so this image never becomes complete.
+            self.unfinished[image].add(-1)
 
-    def _framed(self, plan: Plan, last: plans.Round | None) -> tuple[Plan, Frame]:
+    def _plan_and_frame(self, plan: Plan, last: plans.Round | None) -> tuple[Plan, Frame]:
+        """Resume the last round if its sampling frame is unchanged, or else start a new round."""
         survey = self.survey
         if last and last.plan.extent == plans.extent_of(survey):
             asked = Study.restored(plan.study, survey.coverage) if plan.study else None
@@ -112,7 +116,7 @@ class Start:
         windows, rows = self.frame.windows[which], self.survey.detections
         rows = rows[rows["status"] == schema.ACCEPTED]
         rows = rows.assign(window=unit_of(rows, windows, borders=False))
-        actions = self._ticks.groupby("window")["actions"].last().fillna(1)
+        actions = self._completions.groupby("window")["actions"].last().fillna(1)
         return {
             window: (marks, int(actions.get(window, 1)))
             for occasion, own in windows.groupby("occasion")
@@ -129,17 +133,18 @@ class Start:
         return np.flatnonzero(windows["carried"] & (windows["occasion"] == occasion))
 
     def seconds(self, reviewer: str | None) -> list[float]:
-        """What each window has taken this person."""
-        ticks = self._ticks[
-            self._ticks["reviewer"].fillna("").map(folded) == folded(reviewer or "")
+        """The seconds that this reviewer spent on each window."""
+        completions = self._completions[
+            self._completions["reviewer"].fillna("").map(folded) == folded(reviewer or "")
         ]
-        return list(ticks["seconds"].dropna())
+        return list(completions["seconds"].dropna())
 
-    def parts(self, image: str) -> list[tuple[float, ...]]:
-        """The pixel boxes of an image's processed rows in the coverage."""
+    def processed_boxes(self, image: str) -> list[tuple[float, ...]]:
+        """The pixel boxes of the image's processed parts, from the coverage layer."""
         return [*map(tuple, self.frame.units[image][1].tolist())]
 
-    def weighed(self, window: int, marks: list[Mark]) -> Marks:
+    def weighted_marks(self, window: int, marks: list[Mark]) -> Marks:
+        """The marks with their weights in the total, which allow for overlap and for sampling."""
         image, frame = self.images[window], self.frame
         draft = frame.draft(self.occasions[window])
         boxes = np.array([mark.box for mark in marks], float).reshape(-1, 4)
@@ -149,45 +154,21 @@ class Start:
         labels = [mark.label for mark in marks]
         return draft.marks(image, boxes, labels, frame.units_at(image, boxes), points)
 
-    def logged_as(self, rows: list[Row]) -> pd.DataFrame:
-        """With the review's fields. A row on a detection also has its `id` and `status`."""
-        table = pd.DataFrame(
-            rows, columns=["verdict", "image", "box", "label", "id", "detail", "reviewer", "shape"]
-        )
-        boxes = np.array([row["box"] or [np.nan] * 4 for row in rows], float).reshape(-1, 4)
-        shapes = np.full(len(rows), None)
-        placed = table["verdict"].isin([*said.STATUS_OF, said.WINDOW]) & np.isfinite(boxes[:, 0])
-        for image, own in table[placed].groupby("image").groups.items():
-            shapes[own] = self.frame.places.shapes(image, boxes[own])
-        if set(self.survey.detections.geom_type[:1]) == {"Point"}:
-            shapes = np.where(table["verdict"] == said.WINDOW, shapes, shapely.centroid(shapes))
-        known = table["id"].astype(float) >= 0
-        return table.drop(columns="box").assign(
-            **dict(zip(BOX, boxes.T, strict=True)),
-            image_hash=table["image"].map(self.survey.keys),
-            shape=np.where(
-                table["shape"].isna(),
-                as_text(GeoSeries(shapes, crs=self.frame.places.crs)),
-                table["shape"],
-            ),
-            id=table["id"].where(known).astype("Int64"),
-            status=table["verdict"].map(said.STATUS_OF).where(known),
-        )
-
-    def shown(self, window: int, board: Board) -> dict[str, Any]:
-        """A window, for the review workspace."""
-        image, box = self.images[window], board.boxes[window]
-        place, margin = self.frame.places.of(image), 4 * self.animal_px * np.array([-1, -1, 1, 1])
+    def shown(self, window: int, window_marks: WindowMarks) -> dict[str, Any]:
+        """A window as JSON for the review workspace, with the marks just outside it as context."""
+        image, box = self.images[window], window_marks.boxes[window]
+        place = self.frame.places.of(image)
+        margin = _CONTEXT_LENGTHS * self.animal_px * np.array([-1, -1, 1, 1])
         context = [
             one
-            for one in board.around(window)
+            for one in window_marks.neighbours(window)
             if one.shown and centred_in(np.array([one.box]), box + margin)[0]
         ]
         return {
             "window": window,
             "image": image,
             "box": box.tolist(),
-            "marks": [_as_json(one) for one in board.shown(window)],
+            "marks": [_as_json(one) for one in window_marks.shown(window)],
             "context": [_as_json(one) for one in context],
             "animal_px": self.animal_px,
             "metres_per_px": float(place.gsd_m(centres(box))) if place else None,

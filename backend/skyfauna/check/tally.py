@@ -1,4 +1,4 @@
-"""One occasion's part of a check: which window comes next, and what the finished ones say."""
+"""One occasion's part of a check: which window to draw next, and the estimate so far."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from skyfauna.estimate.plans import sample_of
 from skyfauna.estimate.totals import Cell
 from skyfauna.geometry import Array
 
-_LOOK_EVERY = 25  # whether to stop is asked anew once the sample has grown by one part in this
+_UPDATE_EVERY = 25  # test for stopping each time the sample grows by 1 part in this many. A guess
 
 
 class Tally:
@@ -24,20 +24,21 @@ class Tally:
         cell: Cell,
         precision: float,
     ) -> None:
-        """`rows` are the frame's windows that the `order` is of. Those `carried` are done."""
+        """`rows` are the frame's windows that `order` ranks. `carried` were checked earlier."""
         self.name, self.draft, self._cell, self._precision = name, draft, cell, precision
         self._rows, self._order, self.carried = rows, order, carried
         self._place = {row: n for n, row in enumerate(rows.tolist())}
         self.taken = np.zeros(len(order.queues), int)
+        """Windows drawn per stratum."""
         self._gain: Array | None = None
         self.marks: dict[int, Marks] = {}
         self.actions: dict[int, int] = {}
-        """Both are by finished window."""
+        """`marks` and `actions` have an entry per finished window."""
         self.estimate: Estimate | None = None
-        self.precise, self._looked_at = False, 0
-        self.drafted = draft.totals.design(cell).estimate.total
+        self.precise, self._updated_at = False, 0
+        self.draft_total = draft.totals.design(cell).estimate.total
         self.needed = min(2 * int(order.first.sum()), len(rows))
-        """About how many windows the precision takes in all."""
+        """A forecast of the total windows that the precision needs."""
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -48,7 +49,8 @@ class Tally:
 
     @property
     def everything(self) -> bool:
-        total = self.estimate.total if self.estimate else self.drafted or np.inf
+        """Whether every window is to be checked."""
+        total = self.estimate.total if self.estimate else self.draft_total or np.inf
         return (
             progress.everything_is_quicker(total, self._precision, self.needed, len(self))
             or not self._precision
@@ -63,8 +65,8 @@ class Tally:
         wanted = len(self) if self.everything else max(self.needed, self.checked + 1)
         return 0 if self.done else wanted - self.checked
 
-    def take(self, window: int) -> None:
-        """One that the review shows to have been drawn."""
+    def note_drawn(self, window: int) -> None:
+        """Count a window that the review shows was already drawn."""
         self.taken[self._order.strata[self._place[window]]] += 1
 
     def draw(self) -> int | None:
@@ -75,7 +77,7 @@ class Tally:
         return int(self._rows[self._order.queues[stratum][self.taken[stratum] - 1]])
 
     def detail(self, window: int) -> dict[str, str | float | None]:
-        """What gives a drawn window its inclusion probability."""
+        """The stratum, size measure and cutoff, which give the window's inclusion probability."""
         order, place = self._order, self._place[window]
         cutoff = float(order.cutoffs[place])
         return {
@@ -84,24 +86,24 @@ class Tally:
             "cutoff": cutoff if np.isfinite(cutoff) else None,
         }
 
-    def look(self, anyway: bool = False, only_show: bool = False) -> None:
-        """Work out the interval, and from it whether to stop and where to draw."""
-        grown = self.checked - self._looked_at > self._looked_at // _LOOK_EVERY
-        if not (anyway or only_show or grown or self.precise or self.checked == len(self)):
+    def update(self, force: bool = False, display_only: bool = False) -> None:
+        """Update the estimate and from it the stopping decision and the allocation to strata."""
+        grown = self.checked - self._updated_at > self._updated_at // _UPDATE_EVERY
+        if not (force or display_only or grown or self.precise or self.checked == len(self)):
             return
         order = self._order
-        self._looked_at = self._looked_at if only_show else self.checked
+        self._updated_at = self._updated_at if display_only else self.checked
         drawn = np.concatenate(
             [queue[:n] for queue, n in zip(order.queues, self.taken, strict=True)]
         )
         windows, extra = np.concatenate([self._rows[drawn], self.carried]), len(self.carried)
-        kinds = np.flatnonzero(order.first)
+        strata = np.flatnonzero(order.first)
         sample = sample_of(
             np.append(order.strata[drawn].astype(str), [""] * extra),
             np.append(order.sizes[drawn], np.ones(extra)),
             np.append(order.cutoffs[drawn], np.ones(extra)),
             np.array([window in self.marks for window in windows.tolist()], bool),
-            {str(kind): order.first[kind] for kind in kinds},
+            {str(stratum): order.first[stratum] for stratum in strata},
         )
         if sample is None:
             self.estimate, self.precise = None, False
@@ -111,12 +113,12 @@ class Tally:
         result = self.draft.corrected(Checked.of(rows, sampled, marks), self._cell)
         own, other = result.estimate, self.draft.totals.doubt(self._cell).reach
         self.estimate = self.draft.with_doubt(own, self._cell)
-        if only_show:
+        if display_only:
             return
         self.precise = progress.is_precise(own, self.estimate, other, self._precision)
         self.needed = progress.windows_needed(own.reach, self._precision, self.checked, len(self))
-        checked, cost, doubt = np.zeros((3, len(self.taken)))
-        checked[kinds], doubt[kinds] = np.bincount(sampled.stratum)[1:], result.doubt[1:]
+        checked, cost, variance = np.zeros((3, len(self.taken)))
+        checked[strata], variance[strata] = np.bincount(sampled.stratum)[1:], result.doubt[1:]
         actions = np.array([self.actions.get(row, 1) for row in rows.tolist()])
-        cost[kinds] = sampled.sums(actions)[1:]
-        self._gain = order.gain(doubt, checked, (cost + 1) / (checked + 1))
+        cost[strata] = sampled.sums(actions)[1:]
+        self._gain = order.gain(variance, checked, (cost + 1) / (checked + 1))

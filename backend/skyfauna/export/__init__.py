@@ -1,1 +1,1 @@
-"""A survey for others: its animals as a table, or its boxes as a data set."""
+"""Exports of a survey: its animals as a table or archive, or its boxes as a training data set."""

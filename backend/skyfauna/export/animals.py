@@ -1,4 +1,4 @@
-"""The counted animals as a table."""
+"""The counted animals as a table: a GIS layer, a CSV, or Darwin Core."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ from skyfauna.survey.survey import Survey
 from skyfauna.tables import write_csv
 from skyfauna.text import folded
 
-_SHARED = [
+_FIELDS = [
     "individual",
     "occasion",
     "id",
@@ -47,7 +47,7 @@ def write_animals(
     settings: ExportSettings,
     reporter: Reporter,
 ) -> Findings:
-    """`survey` is linked as it was for the count."""
+    """`survey` must have the same links as were used for `count`."""
     animals, about = _placed(survey, count.animals, settings), " ".join([count.trust, *count.gaps])
     found: Findings = [f"Exported {counted(len(animals), 'animal')}."], {"rows": len(animals)}
     crs = survey.detections.crs
@@ -58,33 +58,34 @@ def write_animals(
             f"{survey.name} has animals with no place on the Earth, which an occurrence needs."
         )
     if kind == "darwin-core-archive":
-        names = _scientific(survey, _sought(survey), settings, reporter)
+        names = _scientific_names(survey, _target_labels(survey), settings, reporter)
         found = write_archive(survey, animals, names, about, output, settings, reporter)
     elif kind == "darwin-core":
-        names = _scientific(survey, animals["label"].unique().tolist(), settings, reporter)
+        names = _scientific_names(survey, animals["label"].unique().tolist(), settings, reporter)
         rows = occurrences(survey, animals, names, settings)
         with replacing_with_sides(output, ()) as scratch:
             write_csv(rows.assign(occurrenceRemarks=about), scratch)
     else:
-        kept = [*_SHARED, "time", *([] if settings.coarsen else ["image", *BOX]), "geometry"]
+        kept = [*_FIELDS, "time", *([] if settings.coarsen else ["image", *BOX]), "geometry"]
         rows = animals[kept].assign(standing=count.standing, partial=count.partial)
         write_layers(Layers({"detections": rows}), output)
     if settings.coarsen:
-        _warn_of_namesakes(output, reporter)
+        _warn_of_same_stem(output, reporter)
     return found
 
 
-def _warn_of_namesakes(output: Path, reporter: Reporter) -> None:
-    """They look like parts of the coarse export, and would be sent along with it."""
+def _warn_of_same_stem(output: Path, reporter: Reporter) -> None:
+    """Warn of files with the export's stem, which may be shared with it by mistake."""
     beside = sorted(file.name for file in output.parent.iterdir() if file.name != output.name)
-    if namesakes := [name for name in beside if name.startswith(f"{output.stem}.")]:
+    if same_stem := [name for name in beside if name.startswith(f"{output.stem}.")]:
         reporter.warning(
             f"Share {output.name} alone. These files beside it may hold exact places: "
-            f"{some(namesakes)}."
+            f"{some(same_stem)}."
         )
 
 
 def _placed(survey: Survey, animals: GeoDataFrame, settings: ExportSettings) -> GeoDataFrame:
+    """The animals as WGS 84 points, coarsened if asked, with their time and position error."""
     animals = animals[animals["status"] == schema.ACCEPTED] if settings.accepted else animals
     own = survey.footprints.set_index("image").reindex(animals["image"]).set_axis(animals.index)
     shapes = animals.geometry
@@ -102,24 +103,24 @@ def _placed(survey: Survey, animals: GeoDataFrame, settings: ExportSettings) -> 
     return GeoDataFrame(rows, geometry="geometry", crs=WGS84)
 
 
-def _sought(survey: Survey) -> list[str]:
-    """The labels that stand. If there are none, the species that a detector was asked for."""
+def _target_labels(survey: Survey) -> list[str]:
+    """The labels of the detections that are not rejected, or else the species searched for."""
     rows = survey.detections
     found = rows["label"][rows["status"] != schema.REJECTED].unique().tolist()
     return found or list((survey.record.detect or {}).get("find") or [schema.UNNAMED])
 
 
-def _scientific(
+def _scientific_names(
     survey: Survey, labels: list[str], settings: ExportSettings, reporter: Reporter
 ) -> dict[str, str]:
-    """By label, and empty where none was given. A species may be named that was never found."""
+    """The scientific name per label, or "". It includes named species that were never found."""
     asked = (survey.record.detect or {}).get("find") or ()
     named = {folded(text.partition(":")[0]) for text in settings.scientific_name}
     unseen = [one for one in asked if folded(one) in named - set(map(folded, labels))]
     names = scientific_names(settings.scientific_name, [*labels, *unseen])
-    if bare := [label for label in labels if label not in names]:
+    if unnamed := [label for label in labels if label not in names]:
         reporter.warning(
-            f"Archives need a scientific name for {some(bare)}. Give --scientific-name."
+            f"Archives need a scientific name for {some(unnamed)}. Give --scientific-name."
         )
     times = flights(survey)["time"].drop(list(survey.images(schema.FAILED)))
     if not settings.date and (times == "").any():

@@ -1,4 +1,4 @@
-"""A Darwin Core Archive: events as its core, occurrences as an extension, and GBIF's metadata."""
+"""A Darwin Core Archive, with an event core, an occurrence extension and EML metadata for GBIF."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def write_archive(
     settings: ExportSettings,
     reporter: Reporter,
 ) -> Findings:
-    """`names` has every label that was looked for, with its scientific name or an empty one."""
+    """`names` maps every label that was searched for to its scientific name, or to ""."""
     seen = images_seen(survey, settings)
     effort = events(seen, about, settings)
     present = occurrences(survey, animals, names, settings)

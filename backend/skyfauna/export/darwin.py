@@ -1,4 +1,4 @@
-"""Animals as Darwin Core occurrences (dwc.tdwg.org), as GBIF and OBIS take them."""
+"""Animals as Darwin Core occurrences (dwc.tdwg.org), for GBIF and OBIS."""
 
 import hashlib
 from collections.abc import Mapping
@@ -14,8 +14,8 @@ from skyfauna.survey.survey import Survey
 
 PROTOCOL, DATUM, BASIS = "aerial imagery survey", "EPSG:4326", "MachineObservation"
 VERIFICATION = {True: "verified", False: "unverified"}
-_RADIUS_IN_SD = 2.45  # of the circle that holds 95% of a normal error in two dimensions
-RADIUS_OF_CELL = 0.71  # of its side
+_RADIUS_IN_SD = 2.45  # standard deviations. √(-2 ln 0.05): the 95% circle of a 2-D normal error
+RADIUS_OF_CELL = 0.71  # half a square cell's diagonal, in sides: √2 / 2
 
 
 def identifier(*key: str) -> str:
@@ -30,7 +30,7 @@ def recorded_by(survey: Survey, settings: ExportSettings) -> str:
 
 
 def coarsened(side_m: float | None) -> dict[str, object]:
-    """The terms that say how a place was made vague, if it was."""
+    """The Darwin Core terms that say how coordinates were generalised, if they were."""
     if not side_m:
         return {"dataGeneralizations": None}
     return {
@@ -42,7 +42,7 @@ def coarsened(side_m: float | None) -> dict[str, object]:
 def occurrences(
     survey: Survey, animals: pd.DataFrame, names: Mapping[str, str], settings: ExportSettings
 ) -> pd.DataFrame:
-    """`animals` have `lon`, `lat`, `time` and `error_m`. `names` are scientific, by label."""
+    """`animals` needs `lon`, `lat`, `time` and `error_m`. `names` are scientific, per label."""
     labels = survey.detections["label"].unique().tolist()
     classes = {label: stage_and_sex(label, labels) for label in animals["label"].unique()}
     checked = animals["status"] == schema.ACCEPTED
@@ -71,7 +71,7 @@ def occurrences(
 
 
 def _identifiers(survey: Survey, animals: pd.DataFrame) -> pd.Series:
-    """From the pixels and box of the sighting with the best score, which no verdict changes."""
+    """Stable ids, from the image hash and box of the best sighting, which no verdict changes."""
     rows = survey.keyed(survey.detections)
     rows = rows[rows["individual"].isin(animals["individual"])]
     rows = rows.sort_values("score", ascending=False, kind="stable").drop_duplicates("individual")

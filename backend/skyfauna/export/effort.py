@@ -1,4 +1,4 @@
-"""The ground that was looked at, as Darwin Core events, and what was not found on it."""
+"""Survey effort as Darwin Core events, and absences as occurrences."""
 
 from collections.abc import Mapping
 
@@ -24,16 +24,16 @@ from skyfauna.layers.coarse_places import cells_of
 from skyfauna.settings import ExportSettings
 from skyfauna.survey.survey import Survey
 
-_OUTLINE_ERROR = 0.002  # of the side of a square of its area, by which an outline is simplified
-_LONGEST_CELL = 32_767  # characters, in a spreadsheet
-_OF_IMAGE = (
+_OUTLINE_TOLERANCE = 0.002  # for simplifying an outline, as a share of √area. A guess
+_MAX_CELL_CHARACTERS = 32_767  # Excel's limit for one cell
+_IMAGE_REMARKS = (
     "Images may overlap, and an animal is recorded in one of them only. For a density, use the "
     "area of the parent event."
 )
 
 
 def flights(survey: Survey) -> pd.DataFrame:
-    """Each image's `time` as ISO text, which may be only a date or empty, and its `occasion`."""
+    """Per image, its `occasion` and its `time` as ISO text, which may be a date alone or empty."""
     images = pd.Index(list(survey.keys), dtype="str")
     photos = survey.footprints.set_index("image").reindex(images)
     rows = survey.coverage.reindex(columns=["image", "date", "occasion"])
@@ -44,9 +44,9 @@ def flights(survey: Survey) -> pd.DataFrame:
 
 
 def images_seen(survey: Survey, settings: ExportSettings) -> GeoDataFrame:
-    """By image, with the `flight` that it belongs to, and the `event` that holds its animals.
+    """A row per processed image, with the id of its `flight` and of the `event` for its animals.
 
-    An image that failed or was not visited is no effort, and is left out.
+    An image that failed or was not visited is not survey effort, and is left out.
     """
     rows = survey.coverage[survey.coverage["state"] == schema.PROCESSED]
     ground = rows[["image", "geometry"]].dissolve("image").geometry.dropna()
@@ -61,11 +61,11 @@ def images_seen(survey: Survey, settings: ExportSettings) -> GeoDataFrame:
 
 
 def events(seen: GeoDataFrame, about: str, settings: ExportSettings) -> pd.DataFrame:
-    """One for each flight and, unless places are to be vague, one for each of its images."""
+    """An event per flight and, unless coordinates are coarsened, a child event per image."""
     by_flight = seen.groupby("flight")
     first, last = by_flight["time"].min(), by_flight["time"].max()
     ground = seen[["flight", "geometry"]].dissolve("flight").geometry
-    parents = _of_ground(ground, settings.coarsen).assign(
+    parents = _location_terms(ground, settings.coarsen).assign(
         eventID=ground.index,
         eventType="survey",
         eventDate=first.where(first == last, first + "/" + last),
@@ -77,7 +77,7 @@ def events(seen: GeoDataFrame, about: str, settings: ExportSettings) -> pd.DataF
     )
     parts = [parents.sort_values("eventDate")]
     if not settings.coarsen:
-        children = _of_ground(seen.geometry, None).assign(
+        children = _location_terms(seen.geometry, None).assign(
             eventID=seen["event"],
             parentEventID=seen["flight"],
             eventType="image",
@@ -87,7 +87,7 @@ def events(seen: GeoDataFrame, about: str, settings: ExportSettings) -> pd.DataF
             ),
             footprintWKT=_outlines(seen.geometry),
             footprintSRS=DATUM,
-            eventRemarks=_OF_IMAGE,
+            eventRemarks=_IMAGE_REMARKS,
         )
         parts.append(children)
     rows = pd.concat(parts, ignore_index=True).assign(samplingProtocol=PROTOCOL)
@@ -101,16 +101,20 @@ def absences(
     names: Mapping[str, str],
     settings: ExportSettings,
 ) -> pd.DataFrame:
-    """Of each species, in each event that has no sighting of it that stands, counted or not.
+    """An absence per species and event, where the event has no sighting that is not rejected.
 
-    `names` has every label that was looked for, with its scientific name or else an empty one.
+    `names` maps every label that was searched for to its scientific name, or to "".
     """
-    standing = survey.detections[survey.detections["status"] != schema.REJECTED]
+    not_rejected = survey.detections[survey.detections["status"] != schema.REJECTED]
     species = {label: name or label for label, name in names.items()}
     found = set(
-        zip(standing["image"].map(seen["event"]), standing["label"].map(species), strict=True)
+        zip(
+            not_rejected["image"].map(seen["event"]),
+            not_rejected["label"].map(species),
+            strict=True,
+        )
     )
-    # Where only some detections were selected, the others' images are not empty.
+    # If only some detections were selected, an image with none of them is not an absence.
     looked = seen[seen.geometry.notna() & (not survey.record.selection)]
     checked = looked.groupby("event")["complete"].all()
     checked = checked[checked] if settings.accepted else checked
@@ -135,17 +139,17 @@ def absences(
     )
 
 
-def _of_ground(ground: GeoSeries, coarse_m: float | None) -> pd.DataFrame:
-    """Its area, and its place as a point with the radius that takes in all of it."""
+def _location_terms(ground: GeoSeries, coarse_m: float | None) -> pd.DataFrame:
+    """Each shape's area, and its location as a point with a radius that encloses it."""
     places = centres(cells_of(ground, coarse_m)) if coarse_m else centres_lonlat(ground)
     corners, owner = shapely.get_coordinates(
         ground.convex_hull.to_crs(WGS84).to_numpy(), return_index=True
     )
-    reach_m = (
+    farthest_m = (
         pd.Series(np.linalg.norm(offsets_m(places[owner], corners), axis=1)).groupby(owner).max()
     )
-    radius_m = np.ceil(reach_m.reindex(range(len(ground))).to_numpy())
-    if coarse_m:  # the true reach from a cell's middle would tell where in it the ground lies
+    radius_m = np.ceil(farthest_m.reindex(range(len(ground))).to_numpy())
+    if coarse_m:  # round up, as the exact radius would reveal where in the cell the ground lies
         radius_m = np.ceil(radius_m / (step_m := RADIUS_OF_CELL * coarse_m)) * step_m
     area_m2 = pd.Series(true_areas_m2(ground), ground.index).where(lambda area: area > 0)
     terms = {
@@ -162,9 +166,13 @@ def _of_ground(ground: GeoSeries, coarse_m: float | None) -> pd.DataFrame:
 
 def _outlines(ground: GeoSeries) -> pd.Series:
     shapes = ground.to_numpy()
-    plain = shapely.simplify(shapes, _OUTLINE_ERROR * np.sqrt(np.nan_to_num(shapely.area(shapes))))
-    lonlat = GeoSeries(plain, ground.index, ground.crs).to_crs(WGS84)
+    simplified = shapely.simplify(
+        shapes, _OUTLINE_TOLERANCE * np.sqrt(np.nan_to_num(shapely.area(shapes)))
+    )
+    lonlat = GeoSeries(simplified, ground.index, ground.crs).to_crs(WGS84)
     text = lonlat.orient_polygons().to_wkt(rounding_precision=7).astype("str")
-    # One across the antimeridian would be read as the rest of the world.
+    # Leave out an outline that crosses the antimeridian, which would be read as circling the world.
     bounds = lonlat.bounds
-    return text.where((text.str.len() < _LONGEST_CELL) & (bounds["maxx"] - bounds["minx"] < 180))
+    return text.where(
+        (text.str.len() < _MAX_CELL_CHARACTERS) & (bounds["maxx"] - bounds["minx"] < 180)
+    )

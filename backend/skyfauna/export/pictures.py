@@ -1,4 +1,4 @@
-"""A survey's boxes with their pictures, as a data set."""
+"""A survey's boxes and images as a COCO or YOLO data set."""
 
 from pathlib import Path
 
@@ -21,7 +21,8 @@ from skyfauna.settings import ExportSettings
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 
-_APART_PX = 1e7  # more than the side of any image
+_APART_PX = 1e7  # offset between images with no georeference. Any value above an image's side
+_JPEG_QUALITY = 95  # of 100, so that small animals keep their detail. A guess
 
 
 def write_data_set(
@@ -32,7 +33,7 @@ def write_data_set(
     settings: ExportSettings,
     reporter: Reporter,
 ) -> Findings:
-    """`about` goes into its listing."""
+    """`about` is the description that goes into the data set's index file."""
     rows, imagery = survey.detections, Sources(survey)
     rows = rows[rows["status"] != schema.REJECTED]
     if (drawn := rows["image"][rows["x0"].isna()]).size:
@@ -49,7 +50,7 @@ def write_data_set(
         ):
             own, image = rows.iloc[of_image.get(location, [])], imagery.at(location)
             boxes, size = own[BOX].to_numpy(float), image.whole.size
-            unsure = (own["status"] != schema.ACCEPTED).to_numpy() & settings.accepted
+            unaccepted = (own["status"] != schema.ACCEPTED).to_numpy() & settings.accepted
             if settings.pictures == "tiles":
                 windows = sets.tiles(size, settings.tile, boxes, location in whole)
             else:
@@ -59,12 +60,14 @@ def write_data_set(
             with image.opened() as read:
                 for window in dict.fromkeys(windows):
                     local, shown = sets.within(window, boxes)
-                    if unsure[shown].any():
-                        continue  # it would teach that an animal is background
+                    if unaccepted[shown].any():
+                        continue  # an unlabelled animal would be learnt as background
                     if not (pixels := read(window, window.size)).valid.any():
                         continue
                     name = "{:05}_{}_{}_{}_{}_{}.jpg".format(number, Path(location).stem, *window)
-                    (scratch / "images" / name).write_bytes(as_jpeg(pixels.rgb, quality=95))
+                    (scratch / "images" / name).write_bytes(
+                        as_jpeg(pixels.rgb, quality=_JPEG_QUALITY)
+                    )
                     kinds = np.searchsorted(classes, own["label"].to_numpy(str)[shown])
                     animals = frozenset(own["individual"][shown].dropna())
                     ground = _ground(image, window, number)
@@ -76,14 +79,14 @@ def write_data_set(
         if kind == "coco":
             sets.write_coco(pictures, classes, about, scratch)
         else:
-            sets.write_yolo(pictures, _parts(pictures, reporter), classes, about, scratch)
+            sets.write_yolo(pictures, _splits(pictures, reporter), classes, about, scratch)
     total = sum(len(one.boxes) for one in pictures)
     summary = f"Exported {counted(len(pictures), 'picture')} with {total:,} labels."
     return [summary], {"rows": total}
 
 
 def _with_sizes(rows: pd.DataFrame, side_px: float | None, source: str) -> pd.DataFrame:
-    """A point becomes a square. With no size it would be dropped, and its animal be background."""
+    """Turn points into squares. A box of no size would be dropped, and its animal with it."""
     boxes = rows[BOX].to_numpy(float, copy=True)
     sides = longer_sides(boxes)
     if sides.all():
@@ -95,7 +98,7 @@ def _with_sizes(rows: pd.DataFrame, side_px: float | None, source: str) -> pd.Da
 
 
 def _ground(image: Image, window: Window, number: int) -> shapely.Geometry:
-    """Images with no georeference lie apart, far from any longitude."""
+    """The window's outline in degrees. With no georeference, in pixels, offset per image."""
     ring = corners(np.array([window], float))[0]
     place = image.georeference
     return shapely.multipoints(
@@ -103,14 +106,17 @@ def _ground(image: Image, window: Window, number: int) -> shapely.Geometry:
     ).convex_hull
 
 
-def _parts(pictures: list[sets.Picture], reporter: Reporter) -> list[str]:
+def _splits(pictures: list[sets.Picture], reporter: Reporter) -> list[str]:
+    """Each picture's split, with a note or warning on how independent `val` is."""
     parts = split(pictures).tolist()
     held = {one.flight for one, part in zip(pictures, parts, strict=True) if part == VAL}
     shared = any(
         one.flight in held and part != VAL for one, part in zip(pictures, parts, strict=True)
     )
     if not held:
-        reporter.warning("val is empty: no labelled pictures lie apart from the rest.")
+        reporter.warning(
+            "val is empty: the labelled pictures share ground or animals, so none can be held out."
+        )
     elif shared:
         reporter.warning(
             "The animals are all in one flight, so val is its last part. A model will do less well "

@@ -1,4 +1,4 @@
-"""Which pictures of a data set are for validation. They share no animal with those for training."""
+"""Split a data set into training and validation pictures that share no animal."""
 
 from collections.abc import Sequence
 
@@ -10,11 +10,14 @@ from skyfauna.geometry import Array
 from skyfauna.labels.sets import Picture
 
 TRAIN, VAL, BETWEEN = "train", "val", "between"
-_HELD_OUT = 0.2  # of the labels, as is usual
+_HELD_OUT = 0.2  # share of the labels, for validation. The conventional 80:20 split
 
 
 def split(pictures: Sequence[Picture]) -> Array:
-    """Whole flights if two or more hold animals. Otherwise the end of the only one."""
+    """Hold out whole flights if two or more have animals, or else the end of the only one.
+
+    In that case, pictures that share ground or an animal with the held-out part are `BETWEEN`.
+    """
     rows = pd.DataFrame(
         [(one.flight, len(one.boxes)) for one in pictures], columns=["flight", "labels"]
     )

@@ -1,4 +1,4 @@
-"""The text that the network reads, and which of its tokens stand for each species."""
+"""The captions that prompt the network, and which of their tokens name each species."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _OPENING = "Species that may be present: "
 class Caption:
     text: str
     species: list[int]
-    """Places in the caller's list of names."""
+    """Indices into the Captioner's `names`."""
     tokens: Array
     """(species, token): whether the token is part of that species' name."""
 
@@ -32,6 +32,7 @@ class Captioner:
     descriptions: Sequence[str] | None = None
 
     def of(self, species: Sequence[int]) -> Caption:
+        """One caption for these species, however long it is."""
         text, spans = "" if self.descriptions is None else _OPENING, []
         for number in species:
             # A full stop or a question mark would split a name into two phrases.
@@ -39,17 +40,21 @@ class Captioner:
             spans.append((len(text), len(text) + len(name)))
             text += name + (". " if self.descriptions is None or number == species[-1] else ", ")
         if self.descriptions is not None:
-            said = (re.sub(r"[\[\]]", " ", self.descriptions[n]).strip(" .\n") for n in species)
-            text += "".join(f"{sentence}. " for sentence in dict.fromkeys(said) if sentence)
+            sentences = (
+                re.sub(r"[\[\]]", " ", self.descriptions[n]).strip(" .\n") for n in species
+            )
+            text += "".join(f"{sentence}. " for sentence in dict.fromkeys(sentences) if sentence)
         offsets = self.tokenizer(text, return_offsets_mapping=True, verbose=False)["offset_mapping"]
         (starts, ends), within = np.array(offsets).T, np.array(spans)
         tokens = (starts >= within[:, :1]) & (ends <= within[:, 1:]) & (ends > starts)
         if not tokens.any(1).all():
-            raise UserError(f"{self.names[species[tokens.any(1).argmin()]]!r} holds no word.")
+            raise UserError(
+                f"The name {self.names[species[tokens.any(1).argmin()]]!r} holds no word."
+            )
         return Caption(text, list(species), tokens)
 
     def split(self, species: Sequence[int]) -> list[Caption]:
-        """As few captions as hold every species whole."""
+        """The fewest captions that hold every species, in order, within the token limit."""
         captions: list[Caption] = []
         for number in species:
             if captions and self._fits(longer := self.of([*captions[-1].species, number])):

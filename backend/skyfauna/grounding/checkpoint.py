@@ -1,4 +1,4 @@
-"""The tensors of an mmengine checkpoint, read without running anything that it names."""
+"""Read the tensors of an mmengine checkpoint without running any code that its pickle names."""
 
 from collections import OrderedDict
 from pathlib import Path
@@ -9,11 +9,11 @@ from torch import Tensor
 from skyfauna.errors import UserError
 from skyfauna.files import within_limit
 
-MAX_CHECKPOINT_MB = 20_000
+MAX_CHECKPOINT_MB = 20_000  # a guess, far above 172 million weights with their optimiser's state
 
 
 class _Inert:
-    """Stands in for every class and function in the metadata, and keeps nothing."""
+    """Replaces every class and function in the checkpoint's metadata, and stores nothing."""
 
     def __new__(cls, *_: object) -> "_Inert":
         return super().__new__(cls)
@@ -23,7 +23,7 @@ class _Inert:
 
 
 class _InertMapping:
-    """The restricted reader adds items only to a plain mapping."""
+    """Replaces dict subclasses, since torch's restricted unpickler fills only plain mappings."""
 
     def __new__(cls, *_: object) -> OrderedDict[object, object]:  # type: ignore[misc]
         return OrderedDict()

@@ -1,4 +1,4 @@
-"""Large linear layers, the quick way for the device."""
+"""Large linear layers, computed in the fastest way for the device."""
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ def infers_on_cpu(values: Tensor) -> bool:
 
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """As a 1 x 1 convolution it goes to oneDNN, which is a quarter faster than MKL on a CPU."""
+    """For CPU inference, run it as a 1 x 1 convolution: oneDNN is a quarter faster than MKL."""
     if not infers_on_cpu(values):
         return functional.linear(values, weight, bias)
     picture = values.reshape(1, -1, 1, values.shape[-1]).permute(0, 3, 1, 2)
@@ -18,5 +18,5 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return answer.permute(0, 2, 3, 1).reshape(*values.shape[:-1], -1)
 
 
-def through(layer: torch.nn.Linear, values: Tensor) -> Tensor:
+def apply_linear(layer: torch.nn.Linear, values: Tensor) -> Tensor:
     return linear(values, layer.weight, layer.bias)

@@ -1,4 +1,4 @@
-"""From mmdet's names and layouts for MM-Grounding-DINO's weights to transformers'."""
+"""Convert MM-Grounding-DINO's weights from mmdet's names and layouts to transformers'."""
 
 import math
 import re
@@ -15,15 +15,17 @@ from skyfauna.events import some
 from skyfauna.grounding.checkpoint import read_tensors
 from skyfauna.grounding.weights import DENOISING, authors_config, new_network, save_network
 
-_POINTS, _BERT_HEAD = 4, 64  # no shape shows these
+# No tensor's shape shows these two.
+_POINTS = 4  # sampling points per head and level, as in MM-Grounding-DINO's configuration
+_BERT_HEAD = 64  # channels per attention head, as in bert-base-uncased
 _BERT = "language_model.language_backbone.body.model."
 _LABELS = "dn_query_generator.label_embedding.weight"
 _DERIVED = ("relative_position_index", "embeddings.position_ids")
 _SWIN = "model.backbone.conv_encoder.model."
 _FEED_FORWARD = {"ffn.layers.0.0": "fc1", "ffn.layers.1": "fc2"}
 
-# For each part of the network: its name here, and what is renamed within it. A * stands for
-# query, key and value, which mmdet keeps in one tensor.
+# Each key matches an mmdet prefix. Its value is transformers' prefix, and the renames within that
+# part. A * stands for query, key and value, which mmdet keeps in one tensor.
 _PARTS: dict[str, tuple[str, dict[str, str]]] = {
     r"backbone\.patch_embed\.": (
         _SWIN + "swin.embeddings.",
@@ -37,7 +39,7 @@ _PARTS: dict[str, tuple[str, dict[str, str]]] = {
             "attn.w_msa.qkv": "attention.*_proj",
             "attn.w_msa.proj": "attention.o_proj",
             "attn.w_msa.relative": "attention.relative_position_bias.relative",
-            **{theirs: f"mlp.{ours}" for theirs, ours in _FEED_FORWARD.items()},
+            **{mmdet_name: f"mlp.{hf_name}" for mmdet_name, hf_name in _FEED_FORWARD.items()},
         },
     ),
     r"backbone\.(?=norm)": (
@@ -63,9 +65,9 @@ _PARTS: dict[str, tuple[str, dict[str, str]]] = {
     r"encoder\.fusion_layers\.(\d+)\.": (
         r"model.encoder.layers.\1.fusion_layer.",
         {
-            theirs.format(letter): ours.format(word)
+            mmdet_name.format(letter): hf_name.format(word)
             for letter, word in (("v", "vision"), ("l", "text"))
-            for theirs, ours in (
+            for mmdet_name, hf_name in (
                 ("gamma_{}", "{}_param"),
                 *((same, same) for same in ("layer_norm_{}", "attn.{}_proj")),
                 *((same, same) for same in ("attn.values_{}_proj", "attn.out_{}_proj")),
@@ -117,23 +119,25 @@ def import_checkpoint(path: Path, tokenizer_folder: Path, folder: Path) -> Any:
         ) from error
     network = new_network(config, tokenizer_folder)
     if config.text_config.vocab_size != len(network.tokenizer):
-        raise UserError(f"{path} has another vocabulary than bert-base-uncased.")
-    places = dict(network.detector.named_parameters())
-    del places[_SWIN + "swin.layernorm.weight"], places[_SWIN + "swin.layernorm.bias"]  # unused
+        raise UserError(f"{path} does not use the vocabulary of bert-base-uncased.")
+    unfilled = dict(network.detector.named_parameters())
+    del unfilled[_SWIN + "swin.layernorm.weight"], unfilled[_SWIN + "swin.layernorm.bias"]  # unused
     # transformers lists each decoder head under two names.
-    places = {re.sub(r"model\.decoder\.(?=\w+_embed)", "", name): v for name, v in places.items()}
-    for theirs, tensor in tensors.items():
-        if theirs == _LABELS or theirs.endswith(_DERIVED):
+    unfilled = {
+        re.sub(r"model\.decoder\.(?=\w+_embed)", "", name): v for name, v in unfilled.items()
+    }
+    for mmdet_name, tensor in tensors.items():
+        if mmdet_name == _LABELS or mmdet_name.endswith(_DERIVED):
             continue
-        for ours, value in _converted(theirs, tensor, config):
-            if ours not in places or places[ours].shape != value.shape:
+        for hf_name, value in _converted(mmdet_name, tensor, config):
+            if hf_name not in unfilled or unfilled[hf_name].shape != value.shape:
                 raise UserError(
-                    f"{path} holds {theirs} {tuple(tensor.shape)}, which has no place in "
+                    f"{path} holds {mmdet_name} {tuple(tensor.shape)}, which has no place in "
                     "MM-Grounding-DINO. It was not imported."
                 )
-            places.pop(ours).data.copy_(value)
-    if places:
-        raise UserError(f"{path} has no weights for {some(list(places))}. It was not imported.")
+            unfilled.pop(hf_name).data.copy_(value)
+    if unfilled:
+        raise UserError(f"{path} has no weights for {some(list(unfilled))}. It was not imported.")
     save_network(network, folder)
     if _LABELS in tensors:
         save_file({"labels": tensors[_LABELS].contiguous()}, folder / DENOISING)
@@ -141,6 +145,8 @@ def import_checkpoint(path: Path, tokenizer_folder: Path, folder: Path) -> Any:
 
 
 def _config_of(tensors: Mapping[str, Tensor]) -> Any:
+    """The configuration, with layer counts and widths read from the tensors' names and shapes."""
+
     def count(prefix: str) -> int:
         pattern = re.compile(re.escape(prefix) + r"\.(\d+)\.")
         return len({match[1] for name in tensors if (match := pattern.match(name))})
@@ -190,17 +196,19 @@ def _config_of(tensors: Mapping[str, Tensor]) -> Any:
 
 
 def _converted(name: str, tensor: Tensor, config: Any) -> Iterator[tuple[str, Tensor]]:
+    """One mmdet tensor as transformers' name and value, or three for a fused projection."""
     if extra := re.match(r"neck\.extra_convs\.(\d)", name):
         level = int(extra[1]) + len(config.backbone_config.out_indices)
         name = name.replace(extra[0], f"neck.convs.{level}")
     match, (part, renames) = next((m, v) for k, v in _PARTS.items() if (m := re.match(k, name)))
     rest = name[match.end() :]
-    theirs = next((start for start in renames if rest.startswith(start)), "")
-    name = match.expand(part) + renames.get(theirs, "") + rest.removeprefix(theirs)
-    # The head after the last decoder layer's is the encoder's.
+    mmdet_name = next((start for start in renames if rest.startswith(start)), "")
+    name = match.expand(part) + renames.get(mmdet_name, "") + rest.removeprefix(mmdet_name)
+    # In mmdet, the head that follows the last decoder layer's head belongs to the encoder.
     name = re.sub(rf"^(\w+_embed)\.{config.decoder_layers}\b", r"model.encoder_output_\1", name)
     if ".downsample." in name and tensor.ndim and tensor.shape[-1] % 4 == 0:
-        # mmdet unfolds 2 x 2 cells channel by channel and row first. Swin stacks them by column.
+        # Patch merging: mmdet orders a 2 x 2 block by channel, then row. transformers by column
+        # first.
         tensor = tensor.unflatten(-1, (-1, 2, 2)).transpose(-1, -3).flatten(-3)
     if "*" in name and tensor.ndim:
         thirds = "qkv" if "*_proj" in name else ("query", "key", "value")

@@ -1,4 +1,4 @@
-"""Multi-scale deformable sampling: each query reads a few points of every feature map."""
+"""Multi-scale deformable sampling: each query reads a few points of each feature map."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,10 @@ Shapes = Sequence[tuple[int, int]]
 
 
 class PlainSampler:
-    """The definition, and the quick way on a GPU."""
+    """The reference implementation with `grid_sample`, which is also the fast one on a GPU."""
 
     def __init__(self, values: Tensor, shapes: Shapes) -> None:
-        """`values` is (picture, place, head, channel), the levels one after another."""
+        """`values` is (image, position, head, channel), with the levels one after another."""
         levels = values.float().permute(0, 2, 3, 1).split([h * w for h, w in shapes], -1)
         self._maps = [
             level.flatten(0, 1).unflatten(-1, shape)
@@ -23,7 +23,7 @@ class PlainSampler:
         self._sizes = values.new_tensor(shapes, dtype=torch.float32).flip(1)[:, None]
 
     def __call__(self, x: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-        """All are (picture, query, head, level, point). Positions are in each level's cells."""
+        """All are (image, query, head, level, point). `x` and `y` are in each level's cells."""
         grids = (2 * torch.stack([x, y], -1) / self._sizes - 1).transpose(1, 2).flatten(0, 1)
         weights = weights.transpose(1, 2).flatten(0, 1)[:, None]
         total = sum(
@@ -34,10 +34,10 @@ class PlainSampler:
 
 
 class GatherSampler:
-    """The same as four weighted gathers, which a CPU does several times faster.
+    """The same bilinear sampling as four weighted gathers, several times faster on a CPU.
 
-    Every level lies in one table with a border of zeros and rows of one length. A point's four
-    neighbours are then the same index into four shifted views, and none needs a bounds check.
+    All levels lie in one table, with a border of zeros and rows of equal length. A point's four
+    neighbours are then one index into four shifted views, and none needs a bounds check.
     """
 
     def __init__(self, values: Tensor, shapes: Shapes) -> None:

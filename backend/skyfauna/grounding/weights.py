@@ -1,4 +1,4 @@
-"""The network to and from a folder that stock transformers can also load."""
+"""Load and save the network, in a folder that stock transformers can also load."""
 
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ from skyfauna.grounding.network import Network
 from skyfauna.hub import load_pretrained
 
 DENOISING = "denoising.safetensors"
-"""The label embeddings of training's denoising queries, for which transformers has no place."""
+"""The file for the denoising queries' label embeddings, which transformers' model lacks."""
 
 
 def authors_config(**sizes: Any) -> Any:
-    """transformers' defaults differ from mmdet's in each of these."""
+    """A configuration with mmdet's values wherever transformers' defaults differ."""
     return transformers.MMGroundingDinoConfig(
         decoder_bbox_embed_share=False,
         decoder_cls_embed_share=False,
@@ -31,8 +31,8 @@ def load_network(folder: Path) -> Network:
         folder, transformers.MMGroundingDinoForObjectDetection, transformers.BertTokenizer
     )
     config = detector.config
-    usual = config.two_stage and config.embedding_init_target
-    if not usual or config.activation_function != "relu":
+    standard = config.two_stage and config.embedding_init_target
+    if not standard or config.activation_function != "relu":
         raise UserError(f"{folder} holds a variant of MM-Grounding-DINO that is not supported.")
     return Network(detector, tokenizer).eval()
 

@@ -64,7 +64,7 @@ def _without_draft_errors(trend: Trend) -> Trend:
     if not (trend.line and _is_draft(trend)):
         return trend
     counts = trend.counts.assign(se=trend.counts["se"].mask(trend.counts["standing"] == DRAFT))
-    return replace(trend, counts=counts, line=replace(trend.line, reach=np.nan))
+    return replace(trend, counts=counts, line=replace(trend.line, critical_value=np.nan))
 
 
 def _notes(trends: list[Trend]) -> list[str]:

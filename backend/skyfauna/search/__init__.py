@@ -1,1 +1,1 @@
-"""Choosing which images to look at next."""
+"""Adaptive search: choosing which images to process next, so as to find the animals early."""

@@ -25,18 +25,18 @@ from skyfauna.survey.survey import Survey
 
 
 def searched(run: Run, settings: SearchSettings, always: bool = False) -> Survey:
-    """Search the placed photos if there are any, or else the rasters' windows.
+    """Search the georeferenced photos if there are any, or else the windows of the rasters.
 
-    Unless `always`, imagery with no placed photo that is all to be seen is simply read through.
+    With no such photo, no budget and no target, everything is processed in order, unless `always`.
     """
     images = run.imagery.images
     if any(isinstance(image.georeference, View) for image in images):
         survey = _photos_searched(run, settings)
     elif not (always or settings.budget < 1 or settings.target):
         return run.through()
-    elif loose := [image for image in images if isinstance(image, Photo)]:
+    elif unplaced := [image for image in images if isinstance(image, Photo)]:
         raise UserError(
-            f"{loose[0].location}: a search needs photos that can be placed on the ground."
+            f"{unplaced[0].location}: a search needs photos that can be placed on the ground."
         )
     else:
         survey = _windows_searched(run, settings)
@@ -64,7 +64,7 @@ def _photos_searched(run: Run, settings: SearchSettings) -> Survey:
     survey = run.survey(
         [_left_out(image, by_image) for image in images if _unseen(image, by_image)]
     )
-    _record_choice(survey.coverage, by_image.reindex(survey.coverage["image"]))
+    _record_selection(survey.coverage, by_image.reindex(survey.coverage["image"]))
     return replace(survey, footprints=footprints, **search_layers(footprints, rows, done))
 
 
@@ -75,7 +75,7 @@ def _unseen(image: Image, footprints: pd.DataFrame) -> bool:
 def _left_out(image: Image, footprints: pd.DataFrame) -> Unused:
     if image.georeference:
         return Unused(image.location, schema.SKIPPED, schema.NOT_VISITED, image)
-    # Animals in a photo with no place could not be told from those in its neighbours.
+    # Without a position, its animals could not be told from those of overlapping photos.
     return Unused(image.location, schema.FAILED, footprints["problem"][image.location])
 
 
@@ -92,35 +92,40 @@ def _windows_searched(run: Run, settings: SearchSettings) -> Survey:
     units = GeoDataFrame(
         pd.concat(outlines, ignore_index=True)[["image", *schema.BOX, "geometry"]], crs=crs
     )
-    if (loose := units["image"][units.geometry.isna()]).size:
+    if (unplaced := units["image"][units.geometry.isna()]).size:
         raise UserError(
-            f"{loose.iloc[0]} has no georeference, and cannot be searched with the others."
+            f"{unplaced.iloc[0]} has no georeference, and cannot be searched with the others."
         )
     run.expect(run.imagery.images, settings.budget)
 
-    def look(some: list[int]) -> list[int | None]:
+    def count_in(some: list[int]) -> list[int | None]:
         runs = groupby(some, lambda unit: places[unit][0])
         return [
             n for raster, own in runs for n in raster.at([places[u][1] for u in own], run.tile_done)
         ]
 
     centres = centres_apart(units.geometry, pd.Series(0, units.index))
-    done = order.search(order.Places(centres, prior_of(units.geometry, settings)), look, settings)
+    done = order.search(
+        order.Places(centres, prior_of(units.geometry, settings)), count_in, settings
+    )
     survey, rows = run.survey(scans=[raster.scan() for raster in rasters]), units.index.to_numpy()
     units, keys, coverage = (
         with_visits(units, rows, done),
         ["image", *schema.BOX],
         survey.coverage,
     )
-    _record_choice(coverage, coverage[keys].merge(units, "left", on=keys))
-    # Seams are mended only once every visit is made.
-    mended = units[keys].merge(coverage, "left", on=keys)["found"]
-    units["found"] = mended.fillna(units["found"])
+    _record_selection(coverage, coverage[keys].merge(units, "left", on=keys))
+    # Boxes on tile seams are merged only after the last visit, which can change the counts.
+    merged = units[keys].merge(coverage, "left", on=keys)["found"]
+    units["found"] = merged.fillna(units["found"])
     return replace(survey, units=units, **search_layers(units, rows, done))
 
 
 def shared_out(survey: Survey) -> Survey:
-    """So that the searched rows alone, as a CSV, still give a total that counts an animal once."""
+    """Add each unit's share of the animals and ground that overlapping units have in common.
+
+    The searched rows alone, saved as a CSV, then still give a total that counts each animal once.
+    """
     if survey.discovery is None:
         return survey
     name, keys = ("footprints", ["image"]) if survey.units is None else ("units", ["image", *BOX])
@@ -137,8 +142,8 @@ def shared_out(survey: Survey) -> Survey:
     )
 
 
-def _record_choice(coverage: pd.DataFrame, visits: pd.DataFrame) -> None:
-    """`visits` has a row for each row of the coverage."""
+def _record_selection(coverage: pd.DataFrame, visits: pd.DataFrame) -> None:
+    """Copy each unit's inclusion probability and phase from `visits`, row for row."""
     visits = visits.set_axis(coverage.index)
     coverage["inclusion"] = visits["inclusion"]
     coverage["selected"] = visits["phase"].where(visits["inclusion"].notna(), coverage["selected"])

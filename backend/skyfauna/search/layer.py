@@ -1,4 +1,4 @@
-"""A search as layers: each unit's visit, the route, the discovery curve, and what remains."""
+"""A search's output layers: the visits, the route, the discovery curve and what remains."""
 
 import numpy as np
 import pandas as pd
@@ -10,11 +10,11 @@ from skyfauna.layers.schema import SEARCH
 from skyfauna.search.order import Search
 from skyfauna.search.sts import NEIGHBOUR
 
-_CURVE_POINTS = 500
+_CURVE_POINTS = 500  # rows of the discovery curve, at most. A guess at enough for a smooth plot
 
 
 def with_visits(units: GeoDataFrame, rows: Array, search: Search) -> GeoDataFrame:
-    """`rows` are the index of the units that took part, in the search's own order."""
+    """The units with `visit`, `found`, `phase` and `inclusion`. `rows` index those searched."""
     visits = {
         "visit": 1 + np.arange(len(search.units)),
         "found": search.found,
@@ -27,7 +27,7 @@ def with_visits(units: GeoDataFrame, rows: Array, search: Search) -> GeoDataFram
         name for name in units if name.lower() in (*SEARCH, "counted", "own_animals", "own_area_m2")
     ]
     if set(SEARCH) <= set(taken):
-        units = units.drop(columns=taken)  # they are an earlier search's
+        units = units.drop(columns=taken)  # left by an earlier search
     return (
         units.rename(columns={name: f"{name}_given" for name in taken}).join(order).astype(SEARCH)
     )
@@ -38,7 +38,7 @@ def search_layers(searched: GeoDataFrame, rows: Array, search: Search) -> dict[s
     ends, left = middles[search.units], np.setdiff1d(np.arange(len(rows)), search.units)
     steps = searched.loc[rows[search.units[1:]], ["visit", "found", "phase"]]
     lines = shapely.shortest_line(ends[:-1], ends[1:])
-    # Only a search that spreads from hit to hit has a route. Others would scribble over the map.
+    # Only steps from a hit to its neighbour are drawn. Other steps would criss-cross the map.
     route = GeoDataFrame(steps, geometry=lines, crs=searched.crs)[steps["phase"] == NEIGHBOUR]
     remaining = {"expected": search.expected[left].round(4)}
     return {
@@ -49,7 +49,7 @@ def search_layers(searched: GeoDataFrame, rows: Array, search: Search) -> dict[s
 
 
 def discovery(search: Search) -> pd.DataFrame:
-    """Animals found by each visit, and how many a random order would be expected to have found."""
+    """Cumulative animals found at each visit, beside the number expected in a random order."""
     found, units = np.nan_to_num(search.found), len(search.inclusion)
     total = (found / search.inclusion[search.units]).sum()
     visits = np.unique(np.linspace(1, len(found), _CURVE_POINTS).round().astype(int))

@@ -1,4 +1,4 @@
-"""A search from start to end: aimed visits, and then a random part that makes a total possible."""
+"""A search from start to end: targeted visits, then a random sample for an unbiased total."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,22 +9,28 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
-from skyfauna.search.intensity import EAGER, WARY, Intensity, Temper
+from skyfauna.search.intensity import EAGER, WARY, Intensity, Tuning
 from skyfauna.search.scales import Scale, scales_of
 from skyfauna.search.sts import RANDOM, SocialTargetSearch
 from skyfauna.settings import SearchSettings
 
 ADAPTIVE, SAMPLE = "adaptive", "sample"
-_RANDOM_PART, _RANDOM_PART_AFTER_STOPPING, _LEAST_RANDOM_PART = 0.5, 0.25, 2
-_LEAST_BATCH, _BATCH_GROWTH, _MOST_BATCHES = 4, 0.07, 1000
-_FINDS_BEFORE_STOPPING, _SHARE_BEFORE_STOPPING = 10, 0.1
+# These were not fitted, but were chosen with the surveys of benchmarks/search.py in view.
+_SAMPLE_SHARE = 0.5  # of a budget, kept for the random sample
+_SAMPLE_SHARE_AFTER_STOP = 0.25  # of the targeted visits, if those stop before the budget is spent
+_MIN_SAMPLE = 2  # units, the fewest that give a variance
+_MIN_BATCH = 4  # units visited between two refits
+_BATCH_GROWTH = 0.07  # a batch is at least this share of the visits so far
+_MAX_BATCHES = 1000  # per search
+_MIN_FINDS_TO_STOP = 10  # units with animals, before `--target` may stop the search
+_MIN_SHARE_TO_STOP = 0.1  # of the units, likewise
 
-Look = Callable[[list[int]], Sequence[int | None]]
-"""Counts the animals in some units. None is a unit that could not be processed."""
+CountIn = Callable[[list[int]], Sequence[int | None]]
+"""Counts the animals in the given units, with None for a unit that could not be processed."""
 
 
 class Places:
-    """The units' centres, with what is worth working out only once for several searches."""
+    """The units' centres and prior weights. The kernels are cached for repeated searches."""
 
     def __init__(self, centres_m: Array, prior: Array | None = None) -> None:
         self.centres_m, self.prior = centres_m, prior
@@ -37,14 +43,14 @@ class Places:
 @dataclass(frozen=True)
 class Search:
     units: Array
-    """In the order of their visits."""
+    """The visited units, in order."""
     found: Array
-    """At each visit. NaN where the unit could not be processed."""
+    """The count at each visit. NaN where the unit could not be processed."""
     phases: list[str]
     inclusion: Array
-    """Every unit's chance of a visit, once the aimed part was over."""
+    """Every unit's inclusion probability, given the targeted visits, for which it is 1."""
     expected: Array
-    """The animals that probably remain in each unit."""
+    """The expected number of animals not yet found in each unit."""
 
 
 def budget_of(units: int, settings: SearchSettings) -> int:
@@ -52,44 +58,49 @@ def budget_of(units: int, settings: SearchSettings) -> int:
 
 
 def search(
-    places: Places, look: Look, settings: SearchSettings, temper: Temper | None = None
+    places: Places, count_in: CountIn, settings: SearchSettings, tuning: Tuning | None = None
 ) -> Search:
-    temper = temper or (WARY if settings.budget < 1 else EAGER)
-    run, size = _Run(places, look, settings, temper), len(places.centres_m)
+    tuning = tuning or (WARY if settings.budget < 1 else EAGER)
+    run, size = _Run(places, count_in, settings, tuning), len(places.centres_m)
     budget, inclusion = budget_of(size, settings), np.ones(size)
     if settings.strategy == RANDOM and not settings.target:
-        run.aim(budget)
+        run.visit_targeted(budget)
         inclusion[:] = budget / size
     else:
-        planned = budget if budget == size else budget - _random_part(_RANDOM_PART * budget)
-        run.aim(planned)
-        aimed, left = len(run.units), np.flatnonzero(run.free)
-        count = budget - aimed
-        if aimed < planned:
-            count = min(count, _random_part(_RANDOM_PART_AFTER_STOPPING * aimed))
+        planned = budget if budget == size else budget - _sample_size(_SAMPLE_SHARE * budget)
+        run.visit_targeted(planned)
+        targeted, left = len(run.units), np.flatnonzero(run.unvisited)
+        count = budget - targeted
+        if targeted < planned:
+            count = min(count, _sample_size(_SAMPLE_SHARE_AFTER_STOP * targeted))
         if len(left):
-            inclusion[left] = _chances(run.expected()[left], count, temper)
+            inclusion[left] = _inclusion_probabilities(run.expected()[left], count, tuning)
             run.visit(
                 SAMPLE, left[drawn(inclusion[left], places.centres_m[left], run.rng)].tolist()
             )
     units, found = np.array(run.units), np.array(run.found, float)
-    expected = run.expected() if run.free.any() else np.zeros(size)
-    # The random part knows better than the model how many remain, though not where.
+    expected = run.expected() if run.unvisited.any() else np.zeros(size)
+    # Scale the model's map to the random sample's estimate of how many remain, which is better.
     if remaining := np.nansum(found * (1 / inclusion[units] - 1)):
         expected = expected * remaining / expected.sum()
     return Search(units, found, run.phases, inclusion, expected)
 
 
-def _random_part(visits: float) -> int:
-    return max(round(visits), min(_LEAST_RANDOM_PART, math.ceil(visits)))
+def _sample_size(visits: float) -> int:
+    return max(round(visits), min(_MIN_SAMPLE, math.ceil(visits)))
 
 
 class _Run:
     def __init__(
-        self, places: Places, look: Look, settings: SearchSettings, temper: Temper
+        self, places: Places, count_in: CountIn, settings: SearchSettings, tuning: Tuning
     ) -> None:
-        self._places, self._look, self._settings, self._temper = places, look, settings, temper
-        self.rng, self.free = (
+        self._places, self._count_in, self._settings, self._tuning = (
+            places,
+            count_in,
+            settings,
+            tuning,
+        )
+        self.rng, self.unvisited = (
             np.random.default_rng([settings.seed, 1]),
             np.ones(len(places.centres_m), bool),
         )
@@ -98,52 +109,53 @@ class _Run:
         self.phases: list[str] = []
         self._learnt = self._checked = 0
 
-    def aim(self, most: int) -> None:
+    def visit_targeted(self, most: int) -> None:
+        """Make up to `most` visits by the chosen strategy."""
         adaptive = self._settings.strategy == ADAPTIVE
-        paper = None if adaptive else SocialTargetSearch(self._places.centres_m, self._settings)
+        sts = None if adaptive else SocialTargetSearch(self._places.centres_m, self._settings)
         while (left := most - len(self.units)) > 0 and not self._on_target():
-            phase, units = paper.next(left) if paper else (ADAPTIVE, self._best(left))
+            phase, units = sts.next(left) if sts else (ADAPTIVE, self._best(left))
             if not units:
                 return
             found = self.visit(phase, units)
-            if paper:
-                paper.saw(units, found)
+            if sts:
+                sts.record(units, found)
 
     def visit(self, phase: str, units: list[int]) -> Sequence[int | None]:
-        found = self._look(units) if units else []
-        self.free[units] = False
+        found = self._count_in(units) if units else []
+        self.unvisited[units] = False
         self.units += units
         self.found += found
         self.phases += [phase] * len(units)
         return found
 
     def expected(self) -> Array:
-        return self._model().expected() * self.free
+        return self._model().expected() * self.unvisited
 
     def _batch(self, done: int) -> int:
-        """Batches grow, so that planning costs the same for each visit at any size."""
-        return max(_LEAST_BATCH, int(_BATCH_GROWTH * done), len(self.free) // _MOST_BATCHES)
+        """Batches grow, so that the cost of planning per visit is the same for any survey size."""
+        return max(_MIN_BATCH, int(_BATCH_GROWTH * done), len(self.unvisited) // _MAX_BATCHES)
 
     def _best(self, most: int) -> list[int]:
         count = min(self._batch(len(self.units)), most)
-        ranks = np.where(self.free, -self._model().priorities(), np.inf)
+        ranks = np.where(self.unvisited, -self._model().priorities(), np.inf)
         best = ranks.argpartition(count - 1)[:count]
         return list(best[ranks[best].argsort()].tolist())
 
     def _on_target(self) -> bool:
+        """Whether the share of the animals found so far is estimated to have reached `--target`."""
         target, done = self._settings.target, len(self.units)
         if not target or done < self._checked + self._batch(self._checked):
             return False
         self._checked, found = done, np.array(self.found, float)
-        if (found > 0).sum() < _FINDS_BEFORE_STOPPING or done < _SHARE_BEFORE_STOPPING * len(
-            self.free
-        ):
+        enough_visits = done >= _MIN_SHARE_TO_STOP * len(self.unvisited)
+        if (found > 0).sum() < _MIN_FINDS_TO_STOP or not enough_visits:
             return False
         return bool(np.nansum(found) * (1 - target) >= target * self.expected().sum())
 
     @cached_property
     def _intensity(self) -> Intensity:
-        return Intensity(self._places.scales, self._places.prior, self._temper, self.rng)
+        return Intensity(self._places.scales, self._places.prior, self._tuning, self.rng)
 
     def _model(self) -> Intensity:
         while self._learnt < len(self.units):
@@ -154,24 +166,25 @@ class _Run:
         return self._intensity
 
 
-def _chances(expected: Array, count: int, temper: Temper) -> Array:
-    """Summing to `count`."""
-    sizes = expected.astype(float) ** temper.rate_power + 1e-12
-    sizes = (1 - temper.even_share) * sizes / sizes.mean() + temper.even_share
+def _inclusion_probabilities(expected: Array, count: int, tuning: Tuning) -> Array:
+    """Inclusion probabilities that rise with the expected animals and sum to `count`."""
+    sizes = expected.astype(float) ** tuning.rate_power + 1e-12
+    sizes = (1 - tuning.even_share) * sizes / sizes.mean() + tuning.even_share
     certain = np.full(len(sizes), count >= len(sizes))
     while not certain.all():
-        chances = np.where(certain, 1, sizes * (count - certain.sum()) / sizes[~certain].sum())
-        if chances.max() <= 1:
-            return chances
-        certain |= chances > 1
+        inclusion = np.where(certain, 1, sizes * (count - certain.sum()) / sizes[~certain].sum())
+        if inclusion.max() <= 1:
+            return inclusion
+        certain |= inclusion > 1
     return np.ones(len(sizes))
 
 
-def drawn(chances: Array, centres_m: Array, rng: np.random.Generator) -> Array:
-    """Systematic sampling, which gives each unit exactly its chance.
+def drawn(inclusion: Array, centres_m: Array, rng: np.random.Generator) -> Array:
+    """Systematic sampling, which gives each unit exactly its inclusion probability.
 
-    The list is a k-d tree's, so the sample spreads evenly and is less likely to miss a whole herd.
+    Units are taken in k-d tree order, so the sample is spatially balanced and is less likely to
+    miss a whole herd.
     """
     order = KDTree(centres_m, leafsize=1).indices
-    marks = np.arange(round(chances.sum())) + rng.random()
-    return order[np.unique(chances[order].cumsum().searchsorted(marks).clip(max=len(order) - 1))]
+    marks = np.arange(round(inclusion.sum())) + rng.random()
+    return order[np.unique(inclusion[order].cumsum().searchsorted(marks).clip(max=len(order) - 1))]

@@ -1,4 +1,4 @@
-"""What a habitat map or an earlier survey says of each unit, before any is seen."""
+"""Prior weights for the search's units, from a habitat map or an earlier survey."""
 
 from pathlib import Path
 
@@ -19,20 +19,21 @@ from skyfauna.search.scales import scales_of, spacing_m
 from skyfauna.settings import SearchSettings
 from skyfauna.tables import is_table
 
-_SMOOTHED_BY = slice(-4, -1)  # of the scales: animals move between surveys
-_NEAR = 5  # spacings. A feature farther from every unit is outside the survey
+# The three above the finest, as animals move between surveys. A guess.
+_SMOOTHING_SCALES = slice(-4, -1)
+_MAX_GAP = 5  # in unit spacings. A feature farther from every unit is outside the survey. A guess
 
 
 def prior_at(shapes: GeoSeries, source: Path, field: str | None) -> Array:
-    """A weight for each shape, of which only the proportions matter."""
-    middles = GeoSeries(shapely.centroid(shapes.to_numpy()), crs=shapes.crs)
+    """A relative weight for each shape. One that the source does not cover gets the mean."""
+    centres = GeoSeries(shapely.centroid(shapes.to_numpy()), crs=shapes.crs)
     if is_table(source):
         counts = read_counts(source, field)
-        values = _of_features(middles, counts.rows.geometry, counts.numbers("count"), source)
+        values = _of_features(centres, counts.rows.geometry, counts.numbers("count"), source)
     elif Source.of(source).path.suffix.lower() in LAYER_SUFFIXES:
-        values = _of_features(middles, *_features(source, field), source)
+        values = _of_features(centres, *_features(source, field), source)
     else:
-        values = _of_raster(middles, source)
+        values = _of_raster(centres, source)
     values[np.isinf(values)] = np.nan
     if not (values > 0).any() or (values < 0).any():
         raise UserError(f"{source} must have values above 0 within the survey, and none below.")
@@ -52,34 +53,35 @@ def _features(source: Path, field: str | None) -> tuple[GeoSeries, Array]:
     return frame.geometry, np.asarray(values, float)
 
 
-def _of_features(middles: GeoSeries, shapes: GeoSeries, values: Array, source: Path) -> Array:
-    if bool(middles.crs) != bool(shapes.crs):
+def _of_features(centres: GeoSeries, shapes: GeoSeries, values: Array, source: Path) -> Array:
+    """Polygons larger than a unit give it their value. Smaller features are kernel-smoothed."""
+    if bool(centres.crs) != bool(shapes.crs):
         raise UserError(f"{source} and the survey must both have a CRS, or neither.")
     known = (shapes.notna() & ~shapes.is_empty).to_numpy() & np.isfinite(values)
     shapes, values = shapes[known], values[known]
-    if middles.crs:
-        middles = (
-            middles if middles.crs.is_projected else middles.to_crs(middles.estimate_utm_crs())
+    if centres.crs:
+        centres = (
+            centres if centres.crs.is_projected else centres.to_crs(centres.estimate_utm_crs())
         )
-        shapes = shapes.to_crs(middles.crs)
-    places, weights = middles.get_coordinates().to_numpy(), np.zeros(len(middles))
+        shapes = shapes.to_crs(centres.crs)
+    places, weights = centres.get_coordinates().to_numpy(), np.zeros(len(centres))
     spacing = spacing_m(places)
     if len(shapes) and shapes.area.max() > spacing**2:
-        unit, shape = shapely.STRtree(shapes.to_numpy()).query(middles.to_numpy(), "intersects")
+        unit, shape = shapely.STRtree(shapes.to_numpy()).query(centres.to_numpy(), "intersects")
         weights[unit] = values[shape]
         return weights
     gaps, nearest = KDTree(places).query(shapes.centroid.get_coordinates().to_numpy())
-    for scale in (scales := scales_of(places))[_SMOOTHED_BY] or scales:
-        around = scale.around(nearest, values * (gaps < _NEAR * spacing))
+    for scale in (scales := scales_of(places))[_SMOOTHING_SCALES] or scales:
+        around = scale.around(nearest, values * (gaps < _MAX_GAP * spacing))
         weights += (around / scale.around(np.arange(len(places))))[scale.cells]
     return weights
 
 
-def _of_raster(middles: GeoSeries, source: Path) -> Array:
+def _of_raster(centres: GeoSeries, source: Path) -> Array:
     with open_dataset(str(source)) as dataset:
-        if not ((crs := crs_of(dataset)) and middles.crs):
+        if not ((crs := crs_of(dataset)) and centres.crs):
             raise UserError(f"{source} and the survey must both have a CRS.")
-        places = middles.to_crs(crs).get_coordinates().to_numpy()
+        places = centres.to_crs(crs).get_coordinates().to_numpy()
         values = np.ma.concatenate(list(dataset.sample(places, 1, masked=True)))
     return np.asarray(values.astype(float).filled(np.nan))
 

@@ -1,4 +1,4 @@
-"""A search over recorded counts."""
+"""Replay a search on a table of known counts, with no imagery."""
 
 import pandas as pd
 

@@ -1,4 +1,4 @@
-"""Sums over each unit's surroundings, at scales from its neighbours to the whole survey."""
+"""Kernel-weighted sums around each unit, at scales from its neighbours to the whole survey."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,22 @@ from scipy.spatial import KDTree
 
 from skyfauna.geometry import Array
 
-_FINEST, _RATIO, _REACH = 0.8, 2.0, 2.3
-_FEWEST_CELLS, _MOST_SCALES = 12, 14
+# These were not fitted, but were chosen with the surveys of benchmarks/search.py in view.
+_FINEST_SIGMA = 0.8  # the narrowest kernel's standard deviation, in unit spacings
+_SCALE_RATIO = 2.0  # from one kernel's width to the next
+_CUTOFF_SIGMAS = 2.3  # standard deviations, beyond which a kernel is 0
+_MIN_CELLS = 12  # occupied cells at the widest scale
+_MAX_SCALES = 14  # kernels
+
+_SPACING_SAMPLE = 2000  # units from which the spacing is measured. A guess
 
 
 @dataclass(frozen=True)
 class Scale:
-    """A Gaussian kernel between occupied cells, so that empty space costs nothing."""
+    """A Gaussian kernel between the grid cells that hold units, so empty space costs nothing."""
 
     cells: Array
-    """Each unit's."""
+    """The cell of each unit."""
     kernel: sparse.csr_array
 
     def around(self, units: Array, values: Array | None = None) -> Array:
@@ -27,29 +33,29 @@ class Scale:
 
 
 def spacing_m(centres_m: Array) -> float:
-    """The usual distance to the nearest other place."""
-    sample = centres_m[:: max(len(centres_m) // 2000, 1)]
+    """The median distance from a unit to its nearest neighbour at another position."""
+    sample = centres_m[:: max(len(centres_m) // _SPACING_SAMPLE, 1)]
     metres = KDTree(centres_m, balanced_tree=False).query(sample, list(range(2, 10)))[0]
     nearest = np.where(metres > 0, metres, np.inf).min(1)
     return float(np.median(nearest[nearest < np.inf])) if (nearest < np.inf).any() else 1.0
 
 
 def scales_of(centres_m: Array) -> list[Scale]:
-    """The widest first."""
+    """The kernels, widest first."""
     scales: list[Scale] = []
-    sigma_m, from_corner = _FINEST * spacing_m(centres_m), centres_m - centres_m.min(0)
-    while len(scales) < _MOST_SCALES:
+    sigma_m, from_corner = _FINEST_SIGMA * spacing_m(centres_m), centres_m - centres_m.min(0)
+    while len(scales) < _MAX_SCALES:
         x, y = (from_corner // sigma_m).astype(np.int64).T
         cells = np.unique(x * (y.max() + 1) + y, return_inverse=True)[1]
         sizes = np.bincount(cells)
-        if scales and len(sizes) < _FEWEST_CELLS:
+        if scales and len(sizes) < _MIN_CELLS:
             break
-        middles = np.column_stack([np.bincount(cells, axis) / sizes for axis in from_corner.T])
-        tree = KDTree(middles, balanced_tree=False)
-        a, b = tree.query_pairs(_REACH * sigma_m, output_type="ndarray").astype(np.int32).T
-        weights = np.exp(-((middles[a] - middles[b]) ** 2).sum(1) / (2 * sigma_m**2))
+        centroids = np.column_stack([np.bincount(cells, axis) / sizes for axis in from_corner.T])
+        tree = KDTree(centroids, balanced_tree=False)
+        a, b = tree.query_pairs(_CUTOFF_SIGMAS * sigma_m, output_type="ndarray").astype(np.int32).T
+        weights = np.exp(-((centroids[a] - centroids[b]) ** 2).sum(1) / (2 * sigma_m**2))
         half = sparse.csr_array((weights.astype(np.float32), (a, b)), (len(sizes),) * 2)
         kernel = half + half.T + sparse.eye_array(len(sizes), dtype=np.float32)
         scales.insert(0, Scale(cells, kernel.tocsr()))
-        sigma_m *= _RATIO
+        sigma_m *= _SCALE_RATIO
     return scales

@@ -28,7 +28,7 @@ from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array
 from skyfauna.teach.assessment import Outcome, Taught
 from skyfauna.teach.fine_tune import FineTune, progress_to
-from skyfauna.teach.patches import Lesson, Patch, cut_patches, marked_first
+from skyfauna.teach.patches import Patch, TrainingSet, cut_patches, marked_first
 from skyfauna.teach.splits import folds_of
 from skyfauna.teach.trainer import Trainer
 
@@ -47,7 +47,7 @@ _STAGE = "Teaching"
 
 class Adaptation:
     def __init__(
-        self, lesson: Lesson, start: Path, device: str, seed: int, reporter: Reporter
+        self, lesson: TrainingSet, start: Path, device: str, seed: int, reporter: Reporter
     ) -> None:
         self._lesson, self._start, self._device, self._seed = lesson, start, device, seed
         self._reporter, self._rng = reporter, np.random.default_rng(seed)

@@ -1,4 +1,4 @@
-"""How well a model did on labels that it was not fitted to, and the threshold that follows."""
+"""A model's results on held-out labels, and the score threshold chosen from them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +15,15 @@ from skyfauna.geometry import Array, centred_in
 from skyfauna.settings import EvaluateSettings
 from skyfauna.teach.patches import Patch, on_any
 
-_THRESHOLDS = np.arange(0.1, 0.9, 0.01)
+# All are guesses.
+_THRESHOLDS = np.arange(0.1, 0.9, 0.01)  # the scores that are tried
+_PSEUDO_ANIMALS = 20  # added to the divisor of a count's error, so that small sets weigh less
+_PENALTY = 0.3  # relative count error per squared distance of a threshold from 0.5
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """The boxes whose truth is known, which of them are right, and how many animals there were."""
+    """Detections whose truth is known, which of them are true positives, and the true count."""
 
     boxes: Boxes
     right: Array
@@ -28,9 +31,9 @@ class Outcome:
 
     @classmethod
     def of(cls, patch: Patch, found: Boxes, match: str, region: Array | None = None) -> "Outcome":
-        """Within the patch's core, and any `region` of its image.
+        """Match the boxes that lie in the patch's core, and in `region` if one is given.
 
-        In an image that is not complete, only a box on something rejected is known to be wrong.
+        In an image that is not complete, only a box on a rejected one is a known false positive.
         """
 
         def inside(boxes: Array) -> Array:
@@ -74,13 +77,15 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Taught:
+    """A newly fitted model that has not been saved yet."""
+
     kind: type[Model]
     outcome: Outcome
-    """On held-out labels."""
+    """Its results on held-out labels."""
     writers: Mapping[str, Callable[[Path], None]]
-    """By the name of the file that each writes."""
+    """A function to write each weights file, by file name."""
     before: Outcome | None = None
-    """The starting model's, on the same labels."""
+    """The starting model's results on the same labels."""
 
     def write(self, folder: Path) -> None:
         for name in self.kind.weights:
@@ -88,14 +93,15 @@ class Taught:
 
 
 def counting_threshold(outcomes: Sequence[Outcome]) -> float:
-    """The threshold at which false boxes make up for missed animals, in the worst data set.
+    """The threshold at which false positives best cancel missed animals, in the worst data set.
 
-    Among thresholds that few labels cannot tell apart, the one nearest a half.
+    A small penalty favours 0.5 where there are too few labels to tell thresholds apart.
     """
     errors = [
-        np.abs((one.boxes.scores >= _THRESHOLDS[:, None]).sum(1) - one.animals) / (one.animals + 20)
+        np.abs((one.boxes.scores >= _THRESHOLDS[:, None]).sum(1) - one.animals)
+        / (one.animals + _PSEUDO_ANIMALS)
         for one in outcomes
         if one.animals
     ]
-    cost = np.max([np.zeros(len(_THRESHOLDS)), *errors], 0) + 0.3 * (_THRESHOLDS - 0.5) ** 2
+    cost = np.max([np.zeros(len(_THRESHOLDS)), *errors], 0) + _PENALTY * (_THRESHOLDS - 0.5) ** 2
     return round(float(_THRESHOLDS[cost.argmin()]), 2)

@@ -1,6 +1,7 @@
-"""Training crops, varied as in OpenWildlife: affine, brightness, contrast, RGB, HSV, JPEG, blur.
+"""Data augmentation as in OpenWildlife: affine, brightness, contrast, RGB, HSV, JPEG and blur.
 
-Scale, grey and inverted pictures go further than the paper, for other cameras and for thermal.
+Wide zooms, greyscale and inversion go beyond the paper, for other cameras and for thermal imagery.
+The paper gives no strengths, so every probability and range here is a guess.
 """
 
 from dataclasses import dataclass, replace
@@ -12,19 +13,28 @@ from skyfauna.geometry import Array, areas, centres
 from skyfauna.teach.clutter import with_clutter
 from skyfauna.teach.patches import Patch
 
-_LEAST_SHOWN = 0.6
-_PLAINLY_CUT, _PLAINLY_WHOLE = 0.85, 0.95
-_SIZE_TOLERANCE = 0.15
+# The share of an animal's box that lies inside the crop:
+_MIN_SHOWN = 0.6  # above this it keeps its box, if the data set boxes cut animals
+_CLEARLY_WHOLE = 0.95  # above this it keeps its box, if the data set does not
+_CLEARLY_CUT = 0.85  # below this it is then background, and between the two it is ignored
+
+_SIZE_TOLERANCE = 0.15  # standard deviation of the log zoom within which classes are learnt
+_NEAR_MARK = 0.7  # the share of crops that are placed near a mark
+_MAX_OFFSET = 0.8  # from that mark to the crop's centre, in half sides of the crop
+_MAX_STRETCH = 0.08  # the log of the factor by which each axis may be stretched
 
 
 @dataclass(frozen=True)
 class Variety:
+    """The crop size, and how strongly crops are augmented."""
+
     side_px: int
     zoom: tuple[float, float]
+    """The least and greatest zoom factor."""
     colour: float
-    """How strongly colours change: 1 for a model that is to travel, less for one site's."""
+    """The strength of colour changes: 1 for a model of many sites, less for one site."""
     any_angle: float
-    """The share of crops turned by any angle. Their boxes are too rough to learn sizes from."""
+    """The share of crops rotated by any angle. Their boxes are too rough to learn sizes from."""
     clutter: float = 0.0
     """The share of crops that get simulated stones."""
 
@@ -35,10 +45,11 @@ class Crop:
     boxes: Array
     labels: Array
     known: Array
-    """(row, column): where anything that is not a marked animal is background."""
+    """A (row, column) mask of where anything but a marked animal is known to be background."""
     exact: bool
+    """Whether the boxes' sizes are accurate enough to learn from."""
     true_to_size: float
-    """From 0 to 1. Young and adults differ mostly in size, which a zoomed crop misstates."""
+    """The class loss's weight, from 0 to 1. Age classes differ in size, which a zoom distorts."""
 
 
 def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
@@ -51,9 +62,9 @@ def crop_of(patch: Patch, variety: Variety, rng: np.random.Generator) -> Crop:
 def cut(
     patch: Patch, variety: Variety, rng: np.random.Generator, near: Array | None = None
 ) -> Crop:
-    """A square at a random place, zoom and angle, with its colours as they were read.
+    """A square crop at a random position, zoom and angle, with its colours unchanged.
 
-    It is usually near one of some boxes, which by default are the person's marks.
+    Most crops are placed near one of the boxes `near`, which default to the person's marks.
     """
     example, side = patch.example, variety.side_px
     boxes, size = patch.own(example.boxes), np.array(patch.pixels.rgb.shape[1::-1])
@@ -62,41 +73,42 @@ def cut(
     log_zoom = rng.triangular(np.log(variety.zoom[0]) - 1e-9, 0, np.log(variety.zoom[1]) + 1e-9)
     zoom = patch.scale * np.exp(log_zoom)
     half = side / 2 / zoom
-    if len(marks) and rng.random() < 0.7:
-        middle = marks[rng.integers(len(marks))] + rng.uniform(-0.8, 0.8, 2) * half
+    if len(marks) and rng.random() < _NEAR_MARK:
+        middle = marks[rng.integers(len(marks))] + rng.uniform(-_MAX_OFFSET, _MAX_OFFSET, 2) * half
     else:
         middle = rng.uniform(0, size)
     middle = middle.clip(np.minimum(half, size / 2), np.maximum(size - half, size / 2))
 
     exact = rng.random() >= variety.any_angle
     angle = np.pi / 2 * rng.integers(4) + (0 if exact else rng.uniform(0, np.pi / 2))
-    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = zoom * turn * np.exp(rng.uniform(-0.08, 0.08, 2)) * (rng.choice([-1, 1]), 1)
+    rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    stretch = np.exp(rng.uniform(-_MAX_STRETCH, _MAX_STRETCH, 2))
+    linear = zoom * rotation * stretch * (rng.choice([-1, 1]), 1)
     shift = side / 2 - linear @ middle
     source = patch.pixels.rgb
-    if zoom < 0.7:  # warpAffine samples without averaging
+    if zoom < 0.7:  # blur against aliasing, since warpAffine does not average
         source = cv2.GaussianBlur(source, (0, 0), 0.4 / zoom - 0.25)
     matrix = np.column_stack([linear, shift + linear.sum(1) / 2 - 0.5])
-    # Detection enlarges bicubically too.
+    # Bicubic enlargement matches what detection does.
     flags, fill = cv2.INTER_CUBIC if zoom > 1 else cv2.INTER_LINEAR, cv2.mean(source[::8, ::8])
     rgb = cv2.warpAffine(source, matrix, (side, side), flags=flags, borderValue=fill)
 
     def moved(xyxy: Array) -> Array:
-        """The box of each box's inscribed ellipse, which is exact for quarter turns."""
-        reach = np.sqrt(((xyxy[:, 2:] - xyxy[:, :2]) / 2) ** 2 @ (linear**2).T)
+        """The bounds of each box's inscribed ellipse in the crop. Exact for quarter turns."""
+        half_size = np.sqrt(((xyxy[:, 2:] - xyxy[:, :2]) / 2) ** 2 @ (linear**2).T)
         at = centres(xyxy) @ linear.T + shift
-        return np.hstack([at - reach, at + reach])
+        return np.hstack([at - half_size, at + half_size])
 
     within = boxes.clip(0, np.tile(size, 2))
     shown = moved(within).clip(0, side)
     share = areas(shown) / areas(moved(boxes)).clip(1e-9)
-    # An animal that the crop cuts is treated as the labels treat one that an image's edge cuts.
-    whole = share > (_LEAST_SHOWN if example.boxes_cut_animals else _PLAINLY_WHOLE)
-    unsure = ~whole & (example.boxes_cut_animals | (share > _PLAINLY_CUT))
-    doubtful = np.vstack([shown[unsure], moved(patch.own(example.unknown)).clip(0, side)])
+    # Treat an animal cut by the crop's edge as the data set treats one cut by an image's edge.
+    whole = share > (_MIN_SHOWN if example.boxes_cut_animals else _CLEARLY_WHOLE)
+    unsure = ~whole & (example.boxes_cut_animals | (share > _CLEARLY_CUT))
+    ignored = np.vstack([shown[unsure], moved(patch.own(example.unknown)).clip(0, side)])
     known = np.ones((side, side), bool)
     judged = np.vstack([shown[whole], moved(patch.own(example.rejected))])
-    for regions, value in ((doubtful, False), (judged, True)):
+    for regions, value in ((ignored, False), (judged, True)):
         regions = regions.clip(0, side).round().astype(int)
         for x0, y0, x1, y1 in regions[areas(regions) > 0]:
             known[y0:y1, x0:x1] = value
@@ -111,6 +123,8 @@ def cut(
 
 
 def recoloured(rgb: Array, strength: float, rng: np.random.Generator) -> Array:
+    """Random changes of hue, saturation, contrast and brightness, with blur, noise and JPEG."""
+
     def chance(share: float) -> bool:
         return bool(rng.random() < share * strength)
 

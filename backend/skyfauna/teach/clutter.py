@@ -1,7 +1,7 @@
-"""Simulated stones and litter, drawn on training crops as things that are not animals.
+"""Simulated stones and litter, drawn on training crops as negatives.
 
-Labelled tiles are cut where the animals are, so they hold few animal-sized objects of other kinds,
-and a network trained on them alone takes any lone object for an animal.
+Labelled tiles are cut where the animals are, so they hold few other objects of the same size. A
+network trained on those alone takes any lone object for an animal. Every number here is a guess.
 """
 
 import cv2
@@ -9,15 +9,15 @@ import numpy as np
 
 from skyfauna.geometry import Array, shared_areas
 
-_MOST_OBJECTS = 7
-_RADIUS_PX = 6, 26
-_FINE = 2  # objects are drawn this much larger, for smooth edges
+_MAX_OBJECTS = 7  # per crop
+_RADIUS_PX = 6, 26  # least and greatest
+_SUPERSAMPLING = 2  # objects are drawn this many times larger and then shrunk, for smooth edges
 
 
 def with_clutter(rgb: Array, animals: Array, rng: np.random.Generator) -> Array:
-    """The crop with a few objects in the places that hold no animal's box."""
+    """The crop with a few objects added where they overlap no animal's box."""
     picture, sun = rgb.astype(np.float32), rng.normal(0, 0.3, 2)
-    for _ in range(rng.integers(1, _MOST_OBJECTS + 1)):
+    for _ in range(rng.integers(1, _MAX_OBJECTS + 1)):
         radius = np.exp(rng.uniform(*np.log(_RADIUS_PX)))
         side = int(3 * radius)
         x, y = rng.integers(0, len(rgb) - side, 2)
@@ -28,7 +28,8 @@ def with_clutter(rgb: Array, animals: Array, rng: np.random.Generator) -> Array:
 
 
 def _with_object(ground: Array, sun: Array, rng: np.random.Generator) -> Array:
-    side = _FINE * len(ground)
+    """The ground with one object: a shadow offset by `sun`, then a faceted, grainy surface."""
+    side = _SUPERSAMPLING * len(ground)
     radius, outline = side / 3, _outline(rng)
 
     def filled(corners: Array) -> Array:
@@ -55,10 +56,10 @@ def _with_object(ground: Array, sun: Array, rng: np.random.Generator) -> Array:
 
 
 def _outline(rng: np.random.Generator) -> Array:
-    """Angular or ragged, within the unit circle, and never the smooth spindle of a body."""
+    """An angular or ragged polygon within the unit circle, unlike the smooth outline of a body."""
     corners = rng.integers(3, 8) if rng.random() < 0.7 else rng.integers(12, 24)
     angles = 2 * np.pi * (np.arange(corners) + rng.uniform(-0.35, 0.35, corners)) / corners
-    reach = rng.uniform(0.6, 1, corners)
-    points = reach * (np.cos(angles) + 1j * rng.uniform(0.3, 1) * np.sin(angles))
+    radii = rng.uniform(0.6, 1, corners)
+    points = radii * (np.cos(angles) + 1j * rng.uniform(0.3, 1) * np.sin(angles))
     points *= np.exp(2j * np.pi * rng.random())
     return np.column_stack([points.real, points.imag])

@@ -1,4 +1,4 @@
-"""Copy-paste augmentation: labelled animals moved onto other ground."""
+"""Copy-paste augmentation: labelled animals pasted onto other ground."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +9,11 @@ import numpy as np
 from skyfauna.geometry import Array, centres, shared_areas
 from skyfauna.teach.augment import Crop
 
-# Distances from a box's middle, in half sides: copied whole, then fading into the new ground.
-_SOLID, _FADED = 1.05, 1.6
-_MOST_GAIN = 1.6  # by which an animal is made lighter or darker to suit the new ground. A guess
-_DECOYS = 0.35  # the share of pastes that are bare ground, so that a seam is no sign of an animal
+# All are guesses.
+_SOLID = 1.05  # half sides from a box's centre, within which its pixels are copied unchanged
+_FADED = 1.6  # half sides, by which they have faded into the new ground
+_MAX_GAIN = 1.6  # the greatest factor by which an animal is lightened or darkened to match
+_DECOY_SHARE = 0.35  # of pastes, which are bare ground so that a seam does not signal an animal
 
 
 def with_pasted(ground: Crop, donors: Sequence[Crop], rng: np.random.Generator) -> Crop:
@@ -21,14 +22,14 @@ def with_pasted(ground: Crop, donors: Sequence[Crop], rng: np.random.Generator) 
     known, side = ground.known.copy(), len(rgb)
     for donor in (one for one in donors if len(one.boxes)):
         row = rng.integers(len(donor.boxes))
-        box, decoy = donor.boxes[row], rng.random() < _DECOYS
+        box, decoy = donor.boxes[row], rng.random() < _DECOY_SHARE
         half = (box[2:] - box[:2]) / 2
-        reach = np.ceil(_FADED * half).astype(int)
-        if (2 * reach >= min(side, len(donor.rgb))).any():
+        radius = np.ceil(_FADED * half).astype(int)
+        if (2 * radius >= min(side, len(donor.rgb))).any():
             continue
-        start = rng.integers(reach, len(donor.rgb) - reach) if decoy else centres(box).astype(int)
-        end = rng.integers(reach, side - reach)
-        source, target = (np.hstack([at - reach, at + reach]) for at in (start, end))
+        start = rng.integers(radius, len(donor.rgb) - radius) if decoy else centres(box).astype(int)
+        end = rng.integers(radius, side - radius)
+        source, target = (np.hstack([at - radius, at + radius]) for at in (start, end))
         others = donor.boxes if decoy else np.delete(donor.boxes, row, 0)
         if (
             source.min() < 0
@@ -52,14 +53,14 @@ def _part(picture: Array, box: Array) -> Array:
 
 
 def _blend(ground: Array, animal: Array, half: Array) -> None:
-    """In place, with the animal's surroundings brought to the colour of the ground."""
+    """Blend `animal` into `ground` in place, matching its surroundings to the ground's colour."""
     y, x = (
         np.abs(np.arange(length) + 0.5 - length / 2) / scale
         for length, scale in zip(ground.shape[:2], half[::-1], strict=True)
     )
-    distance = (y[:, None] ** 3 + x**3) ** (1 / 3)  # a rounded square, as a body may lie askew
-    cover = ((_FADED - distance) / (_FADED - _SOLID)).clip(0, 1)[..., None]
+    distance = (y[:, None] ** 3 + x**3) ** (1 / 3)  # a rounded square: a body may lie diagonally
+    alpha = ((_FADED - distance) / (_FADED - _SOLID)).clip(0, 1)[..., None]
     ring = (distance > _SOLID).view(np.uint8)
     new, old = (np.array(cv2.mean(picture, ring)[:3]) + 4 for picture in (ground, animal))
-    gain = (new / old).clip(1 / _MOST_GAIN, _MOST_GAIN)
-    ground[:] = (ground + (animal * gain - ground) * cover).clip(0, 255)
+    gain = (new / old).clip(1 / _MAX_GAIN, _MAX_GAIN)
+    ground[:] = (ground + (animal * gain - ground) * alpha).clip(0, 255)

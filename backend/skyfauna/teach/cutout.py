@@ -1,4 +1,4 @@
-"""A window of an image, as an image of its own."""
+"""A window of an image that behaves as an image of its own."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +27,7 @@ class _Shifted(Georeference):
 
 
 class Cutout(Image):
-    """`ground` and a margin around it, which together are its `window` of the source."""
+    """The `ground` window of an image plus a margin. `window` is both, in the source's pixels."""
 
     def __init__(self, source: Image, ground: Window, margin_px: int) -> None:
         self._source, self.ground, self.thermal = source, ground, source.thermal

@@ -1,5 +1,6 @@
-"""From label files to the examples that `teach` and `train` learn from."""
+"""Read label files and reviewed surveys into the training set for `teach` and `train`."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,11 +26,11 @@ from skyfauna.survey.pictures import Sources
 from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.survey import Survey
 from skyfauna.teach.cutout import Cutout
-from skyfauna.teach.patches import Example, Lesson, boxes_cut_animals, typical_length_px
+from skyfauna.teach.patches import Example, TrainingSet, boxes_cut_animals, typical_length_px
 from skyfauna.teach.points import size_at
 
-_POINT_BOX_OF_LENGTH = 0.8  # a box's side over the body length, for a square around a point
-_LEAST_MARGIN_PX = 32  # around a checked window, to show an animal at its edge whole. A guess
+_BOX_PER_LENGTH = 0.8  # the side of the square around a point label, in body lengths. A guess
+_MIN_MARGIN_PX = 32  # around a checked window, so an animal at its edge is shown whole. A guess
 
 
 def lesson_of(
@@ -37,8 +38,11 @@ def lesson_of(
     settings: LabelSettings,
     unlabelled: int = 0,
     reporter: Reporter = SILENT,
-) -> Lesson:
-    """With up to so many `unlabelled` images of each reviewed survey."""
+) -> TrainingSet:
+    """The training set in these sources, with point labels turned into boxes.
+
+    It also takes up to `unlabelled` unmarked images from each reviewed survey.
+    """
     sources = several(sources)
     all_labels = [_read(source, settings.imagery) for source in sources]
     for caution in (caution for labels in all_labels for caution in labels.cautions):
@@ -67,6 +71,7 @@ def lesson_of(
 
     @cache
     def point_px(label: int) -> float:
+        """The side in pixels of the box to give this class's point labels."""
         if settings.box_size:
             return settings.box_size
         if (boxed := ~points & (kinds == label)).any():
@@ -76,9 +81,12 @@ def lesson_of(
         if measured := size_at(marked, settings.device):
             return measured
         if gsd_m and (species := look_up(classes[label])).has_own_length:
-            return _POINT_BOX_OF_LENGTH * species.length_m / gsd_m
+            return _BOX_PER_LENGTH * species.length_m / gsd_m
         if points.all():
-            raise UserError("No animal can be made out at the points. Give --box-size in pixels.")
+            raise UserError(
+                "The detector sees no animal at the point labels, so their size is unknown. "
+                "Give --box-size in pixels."
+            )
         return typical_length_px(boxes)
 
     examples = [_with_boxes(one, point_px) for one in examples]
@@ -86,7 +94,7 @@ def lesson_of(
     surveys = (labels.survey.record.detect or {} for labels in all_labels if labels.survey)
     match = "centre" if points.any() else "iou"
     others = [one for labels in all_labels for one in _unlabelled(labels, unlabelled)]
-    return Lesson(examples, classes, length_px, gsd_m, match, next(surveys, {}), others)
+    return TrainingSet(examples, classes, length_px, gsd_m, match, next(surveys, {}), others)
 
 
 def _read(source: Surveyish, imagery: Location | None) -> Labels:
@@ -100,7 +108,7 @@ def _read(source: Surveyish, imagery: Location | None) -> Labels:
 
 
 def _unlabelled(labels: Labels, most: int) -> list[Example]:
-    """Images of a reviewed survey that nobody marked or audited, if they are still there."""
+    """Up to `most` images of a reviewed survey that nobody marked or audited, if readable."""
     if not (most and labels.survey):
         return []
     seen = {
@@ -112,13 +120,10 @@ def _unlabelled(labels: Labels, most: int) -> list[Example]:
         ),
     }
     others = sorted(labels.survey.images(PROCESSED) - seen)
-    nothing, examples = np.empty((0, 4)), []
-    for location in others[:: -(-len(others) // most) or 1]:
+    examples = []
+    for location in others[:: math.ceil(len(others) / most) or 1]:
         with suppress(UserError, ImageError):
-            examples += [
-                Example(image, nothing, np.empty(0, int), nothing, False)
-                for image in images_of([location], labels)
-            ]
+            examples += [Example.empty(image, False) for image in images_of([location], labels)]
     return examples
 
 
@@ -132,7 +137,7 @@ def _with_boxes(example: Example, point_px: Callable[[int], float]) -> Example:
 
 
 def images_of(locations: Sequence[Location], labels: Labels | None = None) -> list[Image]:
-    """Raises if any cannot be read: a model must not quietly learn from less than it was given."""
+    """Raises if any image is unreadable, so that a model never silently learns from fewer."""
     survey = (labels and labels.survey) or Survey()
     imagery, settings, footprints = Imagery(), survey.record.as_surveyed, survey.footprints
     add_photos(imagery, footprints[footprints["image"].isin(locations)], settings.thermal)
@@ -145,6 +150,7 @@ def images_of(locations: Sequence[Location], labels: Labels | None = None) -> li
 
 
 def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Example]:
+    """An example per labelled image and per checked window. Audited ground is left out."""
     marked, rejected = (
         dict(list(rows.groupby("image"))) for rows in (labels.boxes, labels.rejected)
     )
@@ -161,24 +167,24 @@ def _examples(labels: Labels, numbers: dict[str, int], source: int) -> list[Exam
             raise ImageError(
                 image.location, f"a label lies outside its {image.width} x {image.height} pixels"
             )
-        held, windows = (
+        audited, windows = (
             rows[BOX][rows["image"] == image.location].to_numpy(float)
             for rows in (labels.audited, labels.windows)
         )
-        if (held == image.whole).all(1).any():
+        if (audited == image.whole).all(1).any():
             continue
         example = Example(image, boxes, classes, wrong, image.location in complete, source)
-        windows = windows[~(windows[:, None] == held).all(2).any(1)]
-        margin_px = round(max(longer_sides(boxes).max(initial=0) / 2, _LEAST_MARGIN_PX))
-        parts += [_in_window(example, window, held, margin_px) for window in windows]
-        if len((rest := example.without(np.vstack([held, windows]))).marks) or not len(windows):
+        windows = windows[~(windows[:, None] == audited).all(2).any(1)]
+        margin_px = round(max(longer_sides(boxes).max(initial=0) / 2, _MIN_MARGIN_PX))
+        parts += [_in_window(example, window, audited, margin_px) for window in windows]
+        if len((rest := example.without(np.vstack([audited, windows]))).marks) or not len(windows):
             examples.append(rest)
     cut = boxes_cut_animals([one for one in examples if one.complete])
     return [*(replace(one, boxes_cut_animals=cut) for one in examples), *parts]
 
 
-def _in_window(example: Example, ground: Array, held: Array, margin_px: int) -> Example:
-    """A window that was checked in full, as a small complete image with an unknown margin."""
+def _in_window(example: Example, ground: Array, audited: Array, margin_px: int) -> Example:
+    """A fully checked window as a small, complete image. Its margin is marked unknown."""
     cutout = Cutout(
         example.image, Window.covering(ground[:2], ground[2:], example.image.whole.size), margin_px
     )
@@ -191,5 +197,5 @@ def _in_window(example: Example, ground: Array, held: Array, margin_px: int) -> 
     boxes, rejected = example.boxes[inside] - shift, example.rejected[wrong] - shift
     part = Example(cutout, boxes, example.labels[inside], rejected, True, example.source)
     return part.without(
-        np.vstack([margin[areas(margin) > 0], held[shared_areas(held, ground) > 0] - shift])
+        np.vstack([margin[areas(margin) > 0], audited[shared_areas(audited, ground) > 0] - shift])
     )

@@ -1,4 +1,4 @@
-"""What the spotter should answer for a crop, and the cost of what it does answer."""
+"""The spotter's training targets and its loss, after CenterNet (Zhou et al. 2019)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,22 +13,27 @@ from skyfauna.detect.spotter_network import STRIDE, Maps, cell_boxes
 from skyfauna.geometry import Array, areas, centres
 from skyfauna.teach.augment import Crop
 
-_SIDES_A_SIGMA = 7
-_NEAR_CENTRE = 0.15
-_BOX_WEIGHT, _CLASS_WEIGHT = 3.0, 1.5
+# All are guesses.
+_SIGMAS_PER_SIDE = 7  # a box's side, in standard deviations of its Gaussian on the heatmap
+_MIN_SIGMA = 0.6  # heatmap cells
+_NEAR_CENTRE = 0.15  # heatmap value above which a cell learns its animal's box and class
+_BOX_WEIGHT = 3.0  # of the GIoU loss, relative to the heatmap's loss
+_CLASS_WEIGHT = 1.5  # of the class loss, likewise
+_ROUGH_BOX_WEIGHT = 0.15  # factor on the box loss where the sizes are not exact
 
 
 class Targets(NamedTuple):
     rgb: Tensor
     heat: Tensor
-    """1 at each centre, falling away around it."""
+    """The heatmap: a Gaussian of height 1 at each animal's centre."""
     known: Tensor
+    """The cells in which a false positive is penalised."""
     boxes: Tensor
     labels: Tensor
     weights: Tensor
-    """Over each animal's central cells they sum to 1."""
-    trust: Tensor
-    """How far to trust the crop's box sizes, and its classes."""
+    """Each cell's weight in the box and class losses. They sum to 1 per animal."""
+    reliability: Tensor
+    """Per crop, the weight of its box sizes and the weight of its classes."""
 
 
 def targets_of(crops: Sequence[Crop]) -> Targets:
@@ -45,29 +50,37 @@ def _maps(crop: Crop) -> tuple[Array, ...]:
     for row in np.argsort(-areas(crop.boxes)):
         box = crop.boxes[row]
         x, y = np.minimum(centres(box) // STRIDE, cells - 1)
-        across, down = np.maximum((box[2:] - box[:2]) / STRIDE / _SIDES_A_SIGMA, 0.6)
-        bell = np.exp(-(((at - y) / down)[:, None] ** 2 + ((at - x) / across) ** 2) / 2)
-        own = (bell > _NEAR_CENTRE) & (bell >= heat)
-        boxes[own], labels[own], weights[own] = box, crop.labels[row], bell[own] / bell[own].sum()
-        heat = np.maximum(heat, bell, dtype=np.float32)
-    trust = np.array([1 if crop.exact else 0.15, crop.true_to_size], np.float32)
-    return crop.rgb, heat, known | (weights > 0), boxes, labels, weights, trust
+        across, down = np.maximum((box[2:] - box[:2]) / STRIDE / _SIGMAS_PER_SIDE, _MIN_SIGMA)
+        gaussian = np.exp(-(((at - y) / down)[:, None] ** 2 + ((at - x) / across) ** 2) / 2)
+        own = (gaussian > _NEAR_CENTRE) & (gaussian >= heat)
+        boxes[own], labels[own], weights[own] = (
+            box,
+            crop.labels[row],
+            gaussian[own] / gaussian[own].sum(),
+        )
+        heat = np.maximum(heat, gaussian, dtype=np.float32)
+    reliability = np.array([1 if crop.exact else _ROUGH_BOX_WEIGHT, crop.true_to_size], np.float32)
+    return crop.rgb, heat, known | (weights > 0), boxes, labels, weights, reliability
 
 
 def loss_of(maps: Maps, targets: Targets) -> Tensor:
-    """CenterNet's focal loss on the heat, with GIoU and cross-entropy near each centre."""
-    odds, centre = maps.heat[:, 0], targets.heat == 1
-    chance = odds.sigmoid()
-    missed = -((1 - chance) ** 2) * functional.logsigmoid(odds)
-    false = -(chance**2) * functional.logsigmoid(-odds) * (1 - targets.heat) ** 4 * targets.known
+    """CenterNet's focal loss on the heatmap, plus GIoU and cross-entropy near each centre."""
+    logits, centre = maps.heat[:, 0], targets.heat == 1
+    probability = logits.sigmoid()
+    missed = -((1 - probability) ** 2) * functional.logsigmoid(logits)
+    false = (
+        -(probability**2) * functional.logsigmoid(-logits) * (1 - targets.heat) ** 4 * targets.known
+    )
     near = targets.weights > 0
     boxes = cell_boxes(maps.reach).permute(0, 2, 3, 1)[near]
-    misplaced = generalized_box_iou_loss(boxes, targets.boxes[near])
-    trust = targets.trust[near.nonzero()[:, 0]]
-    misnamed = functional.cross_entropy(
+    box_loss = generalized_box_iou_loss(boxes, targets.boxes[near])
+    reliability = targets.reliability[near.nonzero()[:, 0]]
+    class_loss = functional.cross_entropy(
         maps.classes.permute(0, 2, 3, 1)[near], targets.labels[near], reduction="none"
     )
-    details = targets.weights[near] @ (
-        _BOX_WEIGHT * trust[:, 0] * misplaced + _CLASS_WEIGHT * trust[:, 1] * misnamed
+    box_and_class = targets.weights[near] @ (
+        _BOX_WEIGHT * reliability[:, 0] * box_loss + _CLASS_WEIGHT * reliability[:, 1] * class_loss
     )
-    return (torch.where(centre, missed, false).sum() + details) / centre.sum().clamp(min=len(odds))
+    return (torch.where(centre, missed, false).sum() + box_and_class) / centre.sum().clamp(
+        min=len(logits)
+    )

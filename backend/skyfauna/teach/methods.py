@@ -1,4 +1,4 @@
-"""A model from a few labels, by the method that is asked for."""
+"""`teach`: a model fitted to a few labels, by the method that the user chose."""
 
 import time
 from collections import Counter
@@ -28,13 +28,16 @@ from skyfauna.teach.assessment import Outcome, Taught, counting_threshold
 from skyfauna.teach.comparison import Comparison
 from skyfauna.teach.examples import lesson_of
 from skyfauna.teach.model_folder import check_model_output, save_model
-from skyfauna.teach.patches import Lesson
-from skyfauna.teach.probe_fit import sight
+from skyfauna.teach.patches import TrainingSet
+from skyfauna.teach.probe_fit import read_candidates
 
-_PROBE_ALONE, _PROBE_SHARE = 0.7, 0.25  # of the time, without a spotter to fit and with one
-_MIRROR_IMAGES = 7
-_NEAR_ENOUGH = 1.6
-_UNLABELLED_IMAGES = 8  # of a reviewed survey. Each must be decoded
+# All are guesses.
+_PROBE_TIME_ALONE = 0.7  # share of the time for reading a probe's features, with no spotter to fit
+_PROBE_TIME_WITH_SPOTTER = 0.25  # and with one
+_ZOOM_TOLERANCE = 1.6  # within this factor of the default zoom, use that, as it may be cached
+_UNLABELLED_IMAGES = 8  # per reviewed survey. Few, because each must be decoded
+
+_MIRROR_IMAGES = 7  # a square's flips and quarter turns, besides the original
 
 
 def teach_into(
@@ -46,7 +49,7 @@ def teach_into(
 ) -> Findings:
     started = time.monotonic()
     check_model_output(folder)
-    lesson = lesson_of(labels, labelling, _UNLABELLED_IMAGES, reporter)
+    data = lesson_of(labels, labelling, _UNLABELLED_IMAGES, reporter)
     waited, asked = time.monotonic(), KINDS.get(teaching.method)
     files = asked.weights if asked else (SPOTTER_WEIGHTS, PROBE_WEIGHTS)
     start = starting_weights(teaching.start, reporter) if SPOTTER_WEIGHTS in files else None
@@ -57,57 +60,58 @@ def teach_into(
     if start and adapting:
         from skyfauna.teach.adaptation import Adaptation
 
-        course = Adaptation(lesson, start.parent, labelling.device, labelling.seed, reporter)
-        taught, first = course.run(deadline), read_description(start.parent)
+        adaptation = Adaptation(data, start.parent, labelling.device, labelling.seed, reporter)
+        taught, first = adaptation.run(deadline), read_description(start.parent)
         description = replace(
-            first, classes=lesson.classes, length_px=lesson.length_px, gsd_m=lesson.gsd_m
+            first, classes=data.classes, length_px=data.length_px, gsd_m=data.gsd_m
         )
     else:
-        taught, description = _fitted(
-            lesson, start, probing, deadline, teaching, labelling, reporter
-        )
+        taught, description = _fitted(data, start, probing, deadline, teaching, labelling, reporter)
 
     outcome, threshold = taught.outcome, description.threshold
     expected = {"its labels": outcome.at(threshold)} if outcome.animals else {}
-    animals = sum(len(one.boxes) for one in lesson.examples)
-    complete = sum(one.complete for one in lesson.examples)
+    animals = sum(len(one.boxes) for one in data.examples)
+    complete = sum(one.complete for one in data.examples)
     history = [
         f"Taught a model ({description.kind}) from {counted(animals, 'animal')} of about "
-        f"{lesson.length_px:.0f} pixels in {counted(len(lesson.examples), 'image')}, {complete} of "
+        f"{data.length_px:.0f} pixels in {counted(len(data.examples), 'image')}, {complete} of "
         "them complete.",
         *_held_out(taught, threshold),
     ]
-    learnt_from = taught_on(teaching.start) | lesson.taught_on()
+    learnt_from = taught_on(teaching.start) | data.taught_on()
     save_model(folder, replace(description, expected=expected), taught.write, history, learnt_from)
     figures = {
         "kind": description.kind,
         "threshold": threshold,
         "ap": outcome.average_precision,
         "expected": expected,
-        "size_px": lesson.length_px,
+        "size_px": data.length_px,
     }
     return history, figures
 
 
 def _held_out(taught: Taught, threshold: float) -> list[str]:
-    """No AP is promised: these animals stand beside the ones that it learnt from."""
+    """Sentences on the held-out results. They give no AP, which would be optimistic here.
 
-    def tally(outcome: Outcome) -> str:
+    The held-out animals come from the same images as those used for training.
+    """
+
+    def summary(outcome: Outcome) -> str:
         right = outcome.right[outcome.boxes.scores >= threshold]
         return f"{right.sum():,} and made {counted(int((~right).sum()), 'known mistake')}"
 
     if not taught.outcome.animals:
         return []
-    before = f" Before teaching, it found {tally(taught.before)}." if taught.before else ""
+    before = f" Before teaching, it found {summary(taught.before)}." if taught.before else ""
     held_out = counted(taught.outcome.animals, "held-out animal")
     return [
-        f"Of {held_out}, it found {tally(taught.outcome)}.{before}",
+        f"Of {held_out}, it found {summary(taught.outcome)}.{before}",
         "It will do less well on other images. An audit measures by how much.",
     ]
 
 
 def _fitted(
-    lesson: Lesson,
+    data: TrainingSet,
     start: Path | None,
     probing: bool,
     deadline: float,
@@ -115,48 +119,52 @@ def _fitted(
     labelling: LabelSettings,
     reporter: Reporter,
 ) -> tuple[Taught, Description]:
-    """A spotter if it has weights to `start` from, a probe if it is `probing`, or both."""
-    # A reviewed survey by the text model has left its boxes in the cache.
-    by_text = lesson.survey.get("model") == OwlVit.kind and not teaching.find
-    cached = lesson.survey if by_text else {}
-    rng, base, sighted = np.random.default_rng(labelling.seed), _base(lesson, cached, teaching), []
+    """Fit a spotter if there are weights to `start` from, a probe if `probing`, or both."""
+    # A survey that was detected with the text model has left its boxes in the cache.
+    by_text = data.survey.get("model") == OwlVit.kind and not teaching.find
+    cached = data.survey if by_text else {}
+    rng, base, candidates = np.random.default_rng(labelling.seed), _base(data, cached, teaching), []
     if probing:
         settings, detector = as_surveyed(cached), text_model(base, labelling.device, reporter)
         detector.needs_features = True
-        share, turns = (_PROBE_SHARE, _MIRROR_IMAGES) if start else (_PROBE_ALONE, 0)
+        share, mirrors = (
+            (_PROBE_TIME_WITH_SPOTTER, _MIRROR_IMAGES) if start else (_PROBE_TIME_ALONE, 0)
+        )
         with closing(ResultCache(settings.cache_mb, reporter)) as cache:
             runner = Runner(detector, settings, cache)
-            sighted = sight(lesson.examples, runner, teaching.seconds * share, turns, rng, reporter)
-    course = Comparison(lesson, sighted, reporter)
+            candidates = read_candidates(
+                data.examples, runner, teaching.seconds * share, mirrors, rng, reporter
+            )
+    comparison = Comparison(data, candidates, reporter)
     if start is None:
-        taught = course.probe_alone()
+        taught = comparison.probe_alone()
     else:
         from skyfauna.teach.trainer import Trainer
 
-        trainer = Trainer(len(lesson.classes), start, labelling.device, labelling.seed)
+        trainer = Trainer(len(data.classes), start, labelling.device, labelling.seed)
         asked = KINDS.get(teaching.method)
-        taught = course.with_spotter(trainer, asked, teaching.start == IMAGENET, deadline, rng)
+        taught = comparison.with_spotter(trainer, asked, teaching.start == IMAGENET, deadline, rng)
     alone = PROBE_WEIGHTS not in taught.kind.weights
     fit = taught.outcome.calibration(SPOTTER_CALIBRATION if alone else (1.0, 0.0))
     taught = replace(taught, outcome=taught.outcome.calibrated(fit))
-    threshold, sizes = counting_threshold([taught.outcome]), (lesson.length_px, lesson.gsd_m)
+    threshold, sizes = counting_threshold([taught.outcome]), (data.length_px, data.gsd_m)
     return taught, Description(
-        taught.kind.kind, lesson.classes, *sizes, threshold, fit, base=None if alone else base
+        taught.kind.kind, data.classes, *sizes, threshold, fit, base=None if alone else base
     )
 
 
-def _base(lesson: Lesson, cached: dict[str, Any], teaching: TeachSettings) -> dict[str, Any]:
-    """How to ask the text model for boxes. As the survey did, if its boxes are `cached`."""
+def _base(data: TrainingSet, cached: dict[str, Any], teaching: TeachSettings) -> dict[str, Any]:
+    """The text model's prompt and zoom: the survey's own, if its boxes are `cached`."""
     entry = registry()[OwlVit.kind]
-    usual = entry["pixel_scale"]
+    default_zoom = entry["pixel_scale"]
     if cached:
         species = species_to_find(cached["find"], cached["length"])
-        return {"species": [*map(asdict, species)], "pixel_scale": usual, "knows_size": True}
-    labels = Counter(np.concatenate([one.labels for one in lesson.examples]).tolist())
-    lengths = [lesson.length_px * lesson.gsd_m] if lesson.gsd_m else []
-    name = teaching.find or lesson.classes[labels.most_common(1)[0][0]]
+        return {"species": [*map(asdict, species)], "pixel_scale": default_zoom, "knows_size": True}
+    labels = Counter(np.concatenate([one.labels for one in data.examples]).tolist())
+    lengths = [data.length_px * data.gsd_m] if data.gsd_m else []
+    name = teaching.find or data.classes[labels.most_common(1)[0][0]]
     one = species_to_find([name], lengths)[0]
     one = replace(one, looks_like=one.looks_like or ("slug", "animal"))
-    zoom = min(entry["animal_px"] / lesson.length_px, OwlVit.useful_zoom)
-    zoom = usual if 1 / _NEAR_ENOUGH < zoom / usual < _NEAR_ENOUGH else zoom  # which may be cached
+    zoom = min(entry["animal_px"] / data.length_px, OwlVit.useful_zoom)
+    zoom = default_zoom if 1 / _ZOOM_TOLERANCE < zoom / default_zoom < _ZOOM_TOLERANCE else zoom
     return {"species": [asdict(one)], "pixel_scale": zoom, "knows_size": bool(lengths)}

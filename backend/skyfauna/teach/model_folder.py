@@ -1,4 +1,4 @@
-"""Writing a taught model's folder, with a card that says what it is and how well it did."""
+"""Write a taught model's folder, with a model card that says what it is and how well it did."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
@@ -13,9 +13,10 @@ from skyfauna.outputs import check_output, replacing
 
 
 def check_model_output(folder: Path) -> None:
+    """Refuse a folder in which saving a model would overwrite other files."""
     check_output(folder / DESCRIPTION, ())
     if (folder / DESCRIPTION).exists():
-        read_description(folder)  # it raises for another tool's file of that name
+        read_description(folder)  # raises if the file belongs to another tool
         return
     for name in (CARD, *OpenWildlife.weights):
         if (folder / name).exists():
@@ -44,7 +45,7 @@ def save_model(
     history: Sequence[str],
     taught_on: Mapping[str, object],
 ) -> None:
-    """`write` puts the weights into a folder. `history` is sentences for the card."""
+    """`write` puts the weights into a folder. `history` holds sentences for the model card."""
     facts = [f"Default threshold: {description.threshold}.", *history]
     if description.classes:
         gsd_m = description.gsd_m

@@ -18,15 +18,17 @@ from skyfauna.teach.model_folder import check_model_output, save_model
 
 
 def copied(model: str, folder: Path, reporter: Reporter) -> Findings:
+    """Copy a registered model's files into `folder`, for a computer with no network."""
     source = fetch(model, reporter)
     for name in registry()[model]["files"]:
         with replacing(folder / name) as scratch:
             shutil.copyfile(source / name, scratch)
-    said = f"On a computer with no network, make {folder.parent} the folder of models."
-    return [said], {}
+    message = f"On a computer with no network, make {folder.parent} the folder of models."
+    return [message], {}
 
 
 def folder_named(name: str) -> Path:
+    """The folder for an imported model of this name. Raises if the name cannot be used."""
     taken = {"shipped", "repo"} & set(registry().get(name, ()))
     if taken or not re.fullmatch(r"\w[\w-]*", name):
         raise UserError(f"--name {name!r} is taken, or is not one word. Choose another.")
@@ -36,6 +38,7 @@ def folder_named(name: str) -> Path:
 
 
 def imported(checkpoint: Path, folder: Path, reporter: Reporter) -> Findings:
+    """Convert an mmdet checkpoint into a model folder."""
     check_model_output(folder)
     tokenizer, sizes = fetch("bert-tokenizer", reporter), {}
 
@@ -48,5 +51,5 @@ def imported(checkpoint: Path, folder: Path, reporter: Reporter) -> Findings:
     history = [f"Imported from {checkpoint.name}, whose licence it keeps."]
     save_model(folder, OpenWildlife.as_published(), write, history, {})
     called = folder.name if folder.parent == imported_folder() else folder
-    said = f"Imported a model of {sizes['queries']:,} queries. Use it as --model {called}."
-    return [said], sizes
+    message = f"Imported a model of {sizes['queries']:,} queries. Use it as --model {called}."
+    return [message], sizes

@@ -1,4 +1,4 @@
-"""A survey's unreviewed detections in the order that a taught model gives them."""
+"""Score a survey's unreviewed detections again with a taught model, to reorder the review."""
 
 from contextlib import closing
 from dataclasses import replace
@@ -17,16 +17,21 @@ from skyfauna.layers.schema import BOX
 from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 
-_RANKED, _FAINTEST = 2000, 0.02
+_MAX_RANKED = 2000  # only the images of this many detections, first in review order. A guess
+_MIN_SCORE = 0.02  # the threshold for this run, low so that weak boxes get a score too. A guess
 
 
 def ranked(survey: Survey, model: str, reporter: Reporter) -> pd.DataFrame:
-    """`id`, `score` and `review_order`."""
+    """The new `score` and `review_order` of each detection, by `id`."""
     rows = survey.detections.dropna(subset=BOX)
     rows = rows[rows["status"] == schema.UNREVIEWED]
-    first = rows.nsmallest(_RANKED, "review_order") if "review_order" in rows else rows[:_RANKED]
+    first = (
+        rows.nsmallest(_MAX_RANKED, "review_order")
+        if "review_order" in rows
+        else rows[:_MAX_RANKED]
+    )
     rows, imagery = rows[rows["image"].isin(first["image"])], Sources(survey)
-    settings = replace(survey.record.as_surveyed, model=model, threshold=_FAINTEST)
+    settings = replace(survey.record.as_surveyed, model=model, threshold=_MIN_SCORE)
     scores, images = pd.Series(np.nan, rows.index), rows.groupby("image")
     with closing(ResultCache(settings.cache_mb, reporter)) as cache:
         scanner = Scanner(Runner(load_detector(settings, reporter), settings, cache))

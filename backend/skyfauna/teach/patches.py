@@ -1,4 +1,4 @@
-"""Labelled imagery of any size, cut into small patches that fit in memory."""
+"""The training set, and the patches that its images are cut into so that they fit in memory."""
 
 import hashlib
 from collections import defaultdict
@@ -18,35 +18,44 @@ from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, s
 from skyfauna.imagery.pixels import Image, Pixels, Reader, resized
 from skyfauna.teach.cutout import Cutout
 
-_PATCH_PX, _OVERLAP = 512, 0.2
-_EDGE_PX = 3
-_SHARPER = 1.5  # than the network's scale, so that zooming in for variety has detail to show
+# All are guesses.
+_PATCH_PX = 512  # a patch's side
+_OVERLAP = 0.2  # between patches, as a share of the side
+_EDGE_PX = 3  # a box this near an image's edge touches it
+_OVERSAMPLING = 1.5  # patches keep this many times the network's resolution, for zooming in
+_MARKED_PER_BARE = 3  # sets the mix of patches with marks and without
 
 
 @dataclass(frozen=True)
 class Example:
-    """One image and what a person said of it, in source pixels."""
+    """One image and its labels, in source pixels."""
 
     image: Image
     boxes: Array
     labels: Array
     rejected: Array
+    """Boxes that a reviewer rejected: known negatives."""
     complete: bool
-    """Whether every animal has a box. If not, unmarked ground proves nothing."""
+    """Whether every animal has a box. If not, unmarked ground may hold animals."""
     source: int = 0
-    """Which data set it is from."""
+    """The index of its data set."""
     unknown: Array = field(default_factory=lambda: np.empty((0, 4)))
-    """Boxes that are neither background nor marked animals: held out, or suspected."""
+    """Regions that training ignores: held-out ground, or what may be unmarked animals."""
     boxes_cut_animals: bool = True
-    """False if its data set gives no box to an animal that the image's edge cuts."""
+    """False if its data set leaves unlabelled the animals that an image's edge cuts."""
+
+    @classmethod
+    def empty(cls, image: Image, complete: bool, source: int = 0) -> "Example":
+        """An image with no labels. If `complete`, it is known to hold no animals."""
+        return cls(image, np.empty((0, 4)), np.empty(0, int), np.empty((0, 4)), complete, source)
 
     @property
     def marks(self) -> Array:
-        """Every box that was judged, accepted or rejected."""
+        """Every labelled box, accepted or rejected."""
         return np.vstack([self.boxes, self.rejected])
 
     def without(self, regions: Array) -> "Example":
-        """With nothing known of these parts of the image."""
+        """The example with these regions marked unknown, and their labels removed."""
         kept, still = (
             ~np.any([np.zeros(len(boxes), bool), *(centred_in(boxes, r) for r in regions)], 0)
             for boxes in (self.boxes, self.rejected)
@@ -61,25 +70,28 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
+    """All the labelled images, with what they have in common."""
+
     examples: list[Example]
     classes: list[str]
     length_px: float
+    """The animals' median length."""
     gsd_m: float | None
     match: str
-    """Points have no true size, so detections are matched to them by centre."""
+    """How detections are matched to labels: "iou", or "centre" if some labels are points."""
     survey: dict[str, Any]
-    """The detect settings of the reviewed layer, if there was one."""
+    """The detect settings of the reviewed survey, if the labels came from one."""
     unlabelled: Sequence[Example] = ()
-    """Some other images of that survey, as more of its ground."""
+    """Some unmarked images of that survey, as a source of background."""
 
     def zoom(self, example: Example, animal_px: float = SPOTTER_ANIMAL_PX) -> float:
-        """The network's pixels a source pixel."""
+        """Network pixels per source pixel."""
         own = example.image.gsd_m
         return animal_px / self.length_px * (own / self.gsd_m if own and self.gsd_m else 1)
 
     def taught_on(self) -> dict[str, list[list[int]]]:
-        """By content hash, the parts of each image that were learnt from. No audit may use them."""
+        """The parts of each image that were trained on, by content hash, for audits to avoid."""
         parts = defaultdict(list)
         for one in self.examples:
             if isinstance(image := one.image, Cutout):
@@ -102,12 +114,12 @@ class Patch:
     pixels: Pixels
     example: Example
     core: Array
-    """In source pixels. Each of the image's animals has its centre in one patch's core."""
+    """The patch without its overlap, in source pixels. Each animal's centre is in one core."""
     scale: float
-    """From the patch's pixels to the network's."""
+    """Network pixels per patch pixel."""
 
     def own(self, boxes: Array) -> Array:
-        """Source boxes in the patch's pixels."""
+        """Convert boxes from source pixels to the patch's pixels."""
         return (boxes - np.tile(self.pixels.window[:2], 2)) * np.tile(self.pixels.zoom, 2)
 
     def holds(self, boxes: Array) -> Array:
@@ -117,7 +129,7 @@ class Patch:
         return bool(shared_areas(self.core, region))
 
     def found(self, finder: Callable[[Array], Boxes]) -> Boxes:
-        """What a network finds at its own scale with its centre in the core, in source pixels."""
+        """Run `finder` at the network's scale. Returns the boxes in the core, in source pixels."""
         size = self.pixels.rgb.shape[1::-1]
         width, height = (max(round(side * self.scale), 1) for side in size)
         boxes = finder(resized(self.pixels.rgb, (width, height)))
@@ -126,9 +138,9 @@ class Patch:
 
 
 def patch_tiles(example: Example, zoom: float, crop_px: int = 0) -> list[Tile]:
-    """`zoom` is the network's pixels a source pixel. A patch has room for a crop of `crop_px`."""
-    kept = min(_SHARPER * zoom, 1)
-    side = max(round(_PATCH_PX / max(zoom, 1)), round(_SHARPER * crop_px * kept / zoom))
+    """`zoom` is in network pixels per source pixel. Each patch can hold a crop of `crop_px`."""
+    kept = min(_OVERSAMPLING * zoom, 1)
+    side = max(round(_PATCH_PX / max(zoom, 1)), round(_OVERSAMPLING * crop_px * kept / zoom))
     return list(Tiling(example.image.whole.size, (round(side / kept),) * 2, _OVERLAP, side))
 
 
@@ -138,14 +150,14 @@ def read_patch(example: Example, zoom: float, tile: Tile, read: Reader) -> Patch
 
 
 def shares_of(marks: Array, sources: Array) -> Array:
-    """A small data set gets more than its share of crops, and so does a patch with marks."""
+    """Each patch's sampling probability. Small data sets and patches with marks are oversampled."""
     weights = np.sqrt(1 + marks)
     weights /= np.sqrt(np.bincount(sources, weights))[sources]
     return weights / weights.sum()
 
 
 def marks_in(tiles: Sequence[Tile], example: Example) -> Array:
-    """How many of the person's boxes, accepted or rejected, have their centre in each core."""
+    """The number of labelled boxes, accepted or rejected, whose centre is in each tile's core."""
     cores = shapely.box(*np.array([tile.core for tile in tiles]).T)
     marks = shapely.points(centres(example.marks))
     return np.bincount(shapely.STRtree(cores).query(marks)[1], minlength=len(tiles))
@@ -158,15 +170,15 @@ def sampled(
     rng: np.random.Generator,
     unmarked: bool = False,
 ) -> list[list[Tile]]:
-    """At most so many tiles in all: those with marks, and up to a third of bare ground.
+    """Choose up to `most` tiles: those with marks, and bare ground for a third or what is left.
 
-    With `unmarked`, that may be ground of which nothing is known.
+    Bare ground comes only from complete images, unless `unmarked`.
     """
     pairs = [(number, tile) for number, own in enumerate(tiles) for tile in own]
     marks = np.concatenate([marks_in(own, one) for one, own in zip(examples, tiles, strict=True)])
     known = np.array([unmarked or examples[number].complete for number, _ in pairs])
     marked, bare = (rng.permutation(np.flatnonzero(kind)) for kind in (marks, known & (marks == 0)))
-    marked = marked[: max(most - min(len(bare), most // 3), 1)]
+    marked = marked[: max(most - min(len(bare), most // _MARKED_PER_BARE), 1)]
     chosen: list[list[Tile]] = [[] for _ in examples]
     for index in np.sort(np.concatenate([marked, bare[: max(most - len(marked), 0)]])):
         chosen[pairs[index][0]].append(pairs[index][1])
@@ -174,10 +186,10 @@ def sampled(
 
 
 def marked_first(patches: Sequence[Patch], rng: np.random.Generator) -> list[int]:
-    """A random order: patches with marks, with a third as much bare ground among them."""
+    """The patches in a random order, with one bare patch per three that have marks."""
     marked = np.array([patch.holds(patch.example.marks).any() for patch in patches], bool)
     places = rng.permutation(len(patches)).argsort().astype(float)
-    for kind, pace in ((marked, 1), (~marked, 3)):
+    for kind, pace in ((marked, 1), (~marked, _MARKED_PER_BARE)):
         places[kind] = (places[kind].argsort().argsort() + 0.5) * pace
     return places.argsort().tolist()
 
@@ -191,7 +203,7 @@ def cut_patches(
     crop_px: int = 0,
     unmarked: bool = False,
 ) -> list[Patch]:
-    """Raises if an image cannot be read."""
+    """Read up to `most` patches of the examples. Raises if an image cannot be read."""
     if not examples:
         return []
     tiles = [patch_tiles(one, zoom, crop_px) for one, zoom in zip(examples, zooms, strict=True)]
@@ -205,7 +217,11 @@ def cut_patches(
 
 
 def boxes_cut_animals(examples: Sequence[Example]) -> bool:
-    """False if far fewer boxes touch an image's edge than animals lying anywhere would give."""
+    """Whether the data set labels animals that an image's edge cuts.
+
+    It does not if under half the boxes expected by chance touch an edge, and a Poisson test at 5%
+    agrees.
+    """
     touching = expected = 0.0
     for one in examples:
         size = np.array(one.image.whole.size)
@@ -216,7 +232,7 @@ def boxes_cut_animals(examples: Sequence[Example]) -> bool:
 
 
 def on_any(boxes: Array, regions: Array) -> Array:
-    """Which boxes have their middle pixel on any of the regions."""
+    """Which boxes have their centre pixel in any of the regions."""
     middles = np.tile(centres(boxes), 2) + np.array([0, 0, 1, 1])
     return np.any(shared_areas(middles[:, None], regions), axis=1)
 

@@ -1,4 +1,7 @@
-"""Holding images out by flight, because neighbouring frames show the same animals."""
+"""Validation splits and cross-validation folds that keep neighbouring frames together.
+
+Neighbouring frames show the same animals, so a random split would leak.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,12 +13,12 @@ from skyfauna.geometry import Array, centres
 from skyfauna.labels.sets import flight_of
 from skyfauna.teach.patches import Example
 
-_HELD_OUT = 0.15
-_ENOUGH_FLIGHTS = 4
+_HELD_OUT = 0.15  # share of the images, for validation. A convention
+_ENOUGH_FLIGHTS = 4  # with this many, whole flights are held out. A guess
 
 
 def held_out(images: Sequence[str]) -> set[str]:
-    """Whole flights if there are several, and otherwise the last frames of each."""
+    """The validation images: whole flights if there are enough, or else each one's last frames."""
     flights = defaultdict(list)
     for image in sorted(images):
         flights[flight_of(image)].append(image)
@@ -32,9 +35,10 @@ def held_out(images: Sequence[str]) -> set[str]:
 
 
 def folds_of(examples: Sequence[Example], count: int) -> dict[str, Array]:
-    """For each image, the part of it in each fold, as (fold, box). Folds share the marks equally.
+    """For each image, its region in each fold, as (fold, box). Folds have equal numbers of animals.
 
-    They are runs of the images in order of name, cut down the picture where a run ends within one.
+    A fold is a run of images in order of name. Where it ends within an image, that is cut
+    vertically.
     """
     ordered = sorted(examples, key=lambda one: one.image.location)
     places = [

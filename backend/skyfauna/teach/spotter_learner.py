@@ -1,4 +1,4 @@
-"""The spotter in a long run: wide variety, and empty ground on which it has erred."""
+"""The spotter's part in `train`: strong augmentation, and hard negatives from empty ground."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,35 +11,41 @@ from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter import SPOTTER_CALIBRATION, SPOTTER_WEIGHTS, starting_weights
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.patches import Patch, cut_patches, shares_of
-from skyfauna.teach.train_loop import Course, DetectorLearner
+from skyfauna.teach.train_loop import DetectorLearner, TrainingJob
 from skyfauna.teach.trainer import Trainer
 
+# All are guesses. benchmarks/train_spotter.sh trains a model with them.
 _VARIETY = Variety(side_px=160, zoom=(0.62, 1.8), colour=1.0, any_angle=0.15, clutter=0.4)
-_MINED_PATCHES, _MISTAKES_A_PATCH, _FALSE_SCORE = 60, 30, 0.03
-_BACKGROUND_ZOOM = 0.5, 2.2
-_MOST_PATCHES, _MOST_VALIDATION_PATCHES = 3000, 600  # about 3 GB together
-_STEPS, _BATCH, _RATE = 3000, 16, 2e-3
+_MINED_PATCHES = 60  # patches of empty ground per round of hard negative mining
+_NEGATIVES_PER_PATCH = 30  # at most
+_NEGATIVE_SCORE = 0.03  # raw score above which a box on empty ground is a hard negative
+_BACKGROUND_ZOOM = 0.5, 2.2  # the least and greatest zoom factor for empty ground
+_MAX_PATCHES = 3000  # for training. With the validation patches, about 3 GB of memory
+_MAX_VALIDATION_PATCHES = 600  # and as many of empty ground
+_STEPS = 3000  # the default of --steps
+_BATCH = 16  # crops per step
+_RATE = 2e-3  # the peak learning rate
 
 
 class SpotterLearner(DetectorLearner):
-    usual_calibration = SPOTTER_CALIBRATION
+    calibration_prior = SPOTTER_CALIBRATION
 
-    def __init__(self, course: Course) -> None:
-        lesson, training, reporter = course.lesson, course.training, course.reporter
-        self.start, self.gsd_m = training.start or General.kind, lesson.gsd_m
+    def __init__(self, job: TrainingJob) -> None:
+        data, training, reporter = job.data, job.training, job.reporter
+        self.start, self.gsd_m = training.start or General.kind, data.gsd_m
         self.steps, self.total = 0, training.steps or _STEPS
         self._batch, self._rate = training.batch or _BATCH, training.rate or _RATE
-        weights, self._seed = starting_weights(self.start, reporter), course.labelling.seed
+        weights, self._seed = starting_weights(self.start, reporter), job.labelling.seed
         rng = np.random.default_rng(self._seed)
         self._labelled, self.validation, self._background = (
             cut_patches(part, [*map(zoom, part)], most, rng, reporter)
             for part, zoom, most in (
-                (course.fitting, lesson.zoom, _MOST_PATCHES),
-                (course.checking, lesson.zoom, _MOST_VALIDATION_PATCHES),
-                (course.bare, lambda _: 1.0, _MOST_VALIDATION_PATCHES),
+                (job.training_examples, data.zoom, _MAX_PATCHES),
+                (job.validation_examples, data.zoom, _MAX_VALIDATION_PATCHES),
+                (job.background_examples, lambda _: 1.0, _MAX_VALIDATION_PATCHES),
             )
         )
-        trainer = Trainer(len(lesson.classes), weights, course.labelling.device, self._seed)
+        trainer = Trainer(len(data.classes), weights, job.labelling.device, self._seed)
         self._trainer, self.optimiser = trainer, trainer.optimiser
         self.weights = trainer.network.state_dict()
         self.state = {**self.weights, **trainer.live.state_dict(prefix="live/")}
@@ -52,18 +58,18 @@ class SpotterLearner(DetectorLearner):
         return self._trainer.learn(crops, self._rate, self._trainer.steps / self.total)
 
     def refresh(self) -> None:
-        self._patches = patches = [*self._labelled, *self._with_mistakes()]
+        self._patches = patches = [*self._labelled, *self._hard_negatives()]
         marks = np.array([patch.holds(patch.example.marks).sum() for patch in patches])
         self._shares = shares_of(marks, np.array([patch.example.source for patch in patches]))
 
-    def _with_mistakes(self) -> Iterator[Patch]:
-        """Empty ground with the worst false boxes marked, so that crops centre on them."""
+    def _hard_negatives(self) -> Iterator[Patch]:
+        """Patches of empty ground with false positives marked, so that crops centre on them."""
         rng = np.random.default_rng(self.steps)
         for number in rng.permutation(len(self._background))[:_MINED_PATCHES]:
             patch = self._background[number]
             zoom = np.exp(rng.uniform(*np.log(_BACKGROUND_ZOOM)))
             found = self.spot(patch := replace(patch, scale=patch.scale * zoom))
-            worst = found.xyxy[found.scores > _FALSE_SCORE][:_MISTAKES_A_PATCH]
+            worst = found.xyxy[found.scores > _NEGATIVE_SCORE][:_NEGATIVES_PER_PATCH]
             yield replace(patch, example=replace(patch.example, rejected=worst))
 
     def spot(self, patch: Patch) -> Boxes:

@@ -1,4 +1,4 @@
-"""A long run of any network's training, with validation, early stopping and resuming."""
+"""The training loop for any network, with validation, early stopping and resuming."""
 
 import csv
 import json
@@ -19,50 +19,55 @@ from skyfauna.events import Reporter
 from skyfauna.outputs import check_output, replacing
 from skyfauna.settings import LabelSettings, TrainSettings
 from skyfauna.teach.assessment import Outcome
-from skyfauna.teach.patches import Example, Lesson, Patch
+from skyfauna.teach.patches import Example, Patch, TrainingSet
 
 T = TypeVar("T")
 
 CURVES = "curves.csv"
-_CHECKS = 10
+_VALIDATIONS = 10  # per run. A guess
+_MIN_STEPS_BETWEEN = 10  # steps between two validations. A guess
 _STATE, _PROGRESS, _BEST = "training.safetensors", "training.json", "training-best.safetensors"
 _FILES = _STATE, _PROGRESS, _BEST
 
 
 class Learner(ABC):
+    """What the loop needs from a network and its optimiser."""
+
     steps: int
     total: int
+    """The number of steps planned. `steps` is the number taken."""
     optimiser: torch.optim.Optimizer
     weights: Mapping[str, Tensor]
-    """The tensors themselves, not copies, of the network that is validated and kept."""
+    """The live tensors, not copies, of the network that is validated and saved."""
     state: Mapping[str, Tensor]
-    """Those and any others that a resumed run needs."""
+    """`weights`, and any other tensors that a resumed run needs."""
     leads = True
-    """Of several processes, one validates and writes."""
+    """Whether this is the main process, which alone validates and writes."""
 
     @abstractmethod
     def advance(self) -> float:
         """Take one step, and return its loss."""
 
     def refresh(self) -> None:  # noqa: B027
-        """Renew whatever follows from the weights. Called before each validation."""
+        """Update whatever depends on the weights. Called before each validation."""
 
     @abstractmethod
     def write(self, folder: Path) -> None: ...
 
     def agreed(self, value: T) -> T:
-        """The leading process's value."""
+        """The main process's `value`, broadcast to all the processes."""
         return value
 
 
 @dataclass(frozen=True)
-class Course:
-    """What a detector is trained with."""
+class TrainingJob:
+    """The data and settings for training a detector."""
 
-    lesson: Lesson
-    fitting: list[Example]
-    checking: list[Example]
-    bare: list[Example]
+    data: TrainingSet
+    training_examples: list[Example]
+    validation_examples: list[Example]
+    background_examples: list[Example]
+    """Images known to hold no animals."""
     training: TrainSettings
     labelling: LabelSettings
     reporter: Reporter
@@ -71,18 +76,19 @@ class Course:
 class DetectorLearner(Learner):
     start: str
     validation: list[Patch]
-    usual_calibration = 1.0, 0.0
+    calibration_prior = 1.0, 0.0
+    """The prior for the calibration's slope and intercept."""
     gsd_m: float | None
     """The resolution to which imagery is scaled for this model."""
     base: dict[str, Any] | None = None
-    """For its description."""
+    """The `base` field of the model's description."""
 
     @abstractmethod
     def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
 
     def outcomes(self, match: str) -> dict[int, Outcome]:
-        """On the validation patches, by data set."""
+        """The results on the validation patches, per data set."""
         parts: dict[int, list[Outcome]] = {}
         for patch in self.validation:
             outcome = Outcome.of(patch, self.spot(patch), match)
@@ -102,20 +108,20 @@ def train(
     learner: Learner,
     validate: Callable[[], dict[str, float]],
     folder: Path,
-    job: str,
+    signature: str,
     patience: int,
     reporter: Reporter,
 ) -> None:
-    """Leave the best weights in the learner. A checkpoint of the same `job` is continued.
+    """Train, and leave the best weights in the learner. It resumes a run of this `signature`.
 
-    `validate` gives an average precision for each data set, by its name in the curves.
+    `validate` returns the average precision per data set, keyed by its column in the curves file.
     """
-    progress, stage, losses = _Progress(job), "Training", []
+    progress, stage, losses = _Progress(signature), "Training", []
     if learner.leads:
         check_output(folder / _PROGRESS, ())
     if learner.agreed(all((folder / name).exists() for name in _FILES)):
         earlier = _Progress(**json.loads((folder / _PROGRESS).read_bytes()))
-        if earlier.job != job:
+        if earlier.job != signature:
             raise UserError(
                 f"{folder} holds a stopped run with other labels or settings, which would be lost. "
                 f"Repeat that command, choose another folder, or delete {_STATE} there."
@@ -126,7 +132,8 @@ def train(
     while learner.steps < learner.total and progress.checks_since_best < patience:
         reporter.progress(stage, learner.steps, learner.total)
         losses.append(_step(learner))
-        if learner.steps % max(learner.total // _CHECKS, 10) and learner.steps < learner.total:
+        between = max(learner.total // _VALIDATIONS, _MIN_STEPS_BETWEEN)
+        if learner.steps % between and learner.steps < learner.total:
             continue
         learner.refresh()
         if learner.leads:
@@ -136,7 +143,7 @@ def train(
                 {"step": learner.steps, "loss": round(float(np.mean(losses)), 3)}
                 | {name: round(ap, 3) for name, ap in each.items()}
             )
-            _keep(learner, progress, float(np.mean(list(each.values()))), folder)
+            _save_checkpoint(learner, progress, float(np.mean(list(each.values()))), folder)
         progress, losses = learner.agreed(progress), []
     reporter.progress(stage, learner.steps, learner.steps)
     if learner.leads:
@@ -159,7 +166,7 @@ def _step(learner: Learner) -> float:
     return loss
 
 
-def _keep(learner: Learner, progress: _Progress, ap: float, folder: Path) -> None:
+def _save_checkpoint(learner: Learner, progress: _Progress, ap: float, folder: Path) -> None:
     progress.checks_since_best += 1
     tensors = {"steps": torch.tensor(learner.steps), **learner.state}
     for number, moments in learner.optimiser.state_dict()["state"].items():

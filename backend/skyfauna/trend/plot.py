@@ -1,6 +1,7 @@
-"""Trends as an SVG picture, with a panel for each."""
+"""Trends as an SVG plot, with a panel per trend."""
 
 import io
+import math
 import textwrap
 import warnings
 from collections.abc import Sequence
@@ -14,21 +15,22 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CREATOR = "Skyfauna"
-MOST_PANELS = 24  # more cannot be read on a page
+MOST_PANELS = 24  # panels per plot. A guess at the most that can be read on a page
 _BLUE, _GREY = "#0072b2", "#555555"
-_HEADROOM = 1.6  # over the highest count's bar, beyond which a wide band is cut off
+_HEADROOM = 1.6  # times the highest error bar, above which a wide band is cut off. A guess
+_Z_95 = 1.96  # standard errors in half of a normal 95% interval
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "text.parse_math": False, "font.size": 9}
 
 
 def trend_svg(trends: Sequence[Trend]) -> str:
-    """Of the first that have a line. Its text is escaped, so a page may hold it as it is."""
+    """Plot the first `MOST_PANELS` fitted trends. The text is escaped, so HTML can embed it."""
     import matplotlib
     from matplotlib.figure import Figure
 
     shown = ([one for one in trends if one.line] or trends)[:MOST_PANELS]
     columns = min(len(shown), 2)
-    rows = -(-len(shown) // columns)
-    # The viewer's fonts draw the text, so letters that ours lacks do no harm.
+    rows = math.ceil(len(shown) / columns)
+    # The viewer's fonts draw the text, so glyphs that matplotlib's font lacks do no harm.
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph")
         height = (3.6 if columns == 1 else 2.5 * rows) + 0.3
@@ -47,11 +49,11 @@ def _draw(axes: "Axes", trend: Trend) -> None:
     from matplotlib.ticker import MaxNLocator
 
     counts = trend.counts
-    # Where only years are known, each count stands over its year's number.
+    # If only years are known, draw each count above its year's tick.
     shift = 0 if counts["dated"].any() else float(counts["year"].iloc[0] % 1)
     years, totals = counts["year"].to_numpy(), counts["total"].to_numpy()
     cv = (counts["se"] / counts["total"].where(totals > 0)).fillna(0).to_numpy()
-    factor = np.exp(1.96 * np.sqrt(np.log1p(cv**2)))
+    factor = np.exp(_Z_95 * np.sqrt(np.log1p(cv**2)))  # a log-normal interval
     bars = totals - totals / factor, totals * factor - totals
     axes.errorbar(years - shift, totals, bars, fmt="none", ecolor="black", elinewidth=1)
     axes.plot(years - shift, totals, "o", color="black", markersize=4, clip_on=False, zorder=3)

@@ -1,4 +1,4 @@
-"""Dated counts, from a results table or from a table that a person typed."""
+"""Read dated counts from a results table, or from a table that a person typed."""
 
 import re
 from dataclasses import replace
@@ -13,6 +13,7 @@ from skyfauna.survey.count import ALL
 from skyfauna.tables import THOUSANDS, Table, is_blank, read_table, table_of
 from skyfauna.text import as_name, folded, one_spelling
 
+# The headers that are accepted for each column.
 _COLUMNS = {
     "date": "date surveydate countdate eventdate year surveyyear season occasion",
     "total": "total totalcount estimate abundance count counts n number animals population",
@@ -27,18 +28,18 @@ _COLUMNS = {
 }
 _YEAR = r"(1[89]\d\d|2[01]\d\d)"
 _SEASON = re.compile(rf"{_YEAR} ?[-/\u2013] ?(\d\d|\d{{4}})")
-_SPREADSHEET_EPOCH = date(1899, 12, 30)
-_WIDTH_IN_SE = 3.92  # of a 95% interval
-_YEAR_DAYS = 365.25
+_SPREADSHEET_EPOCH = date(1899, 12, 30)  # day 0 of Excel's and LibreOffice's serial dates
+_WIDTH_IN_SE = 3.92  # the width of a normal 95% interval, in standard errors
+_YEAR_DAYS = 365.25  # days per Julian year
 
 
 def read_series(path: Path) -> pd.DataFrame:
-    """A row for each count: its `date` as ISO text, `total`, `se`, `label` and `section`."""
+    """A row per count, with its `date` as ISO text, `total`, `se`, `label` and `section`."""
     return _series(read_table(path, _COLUMNS, ("date", "total")))
 
 
 def series_of(results: pd.DataFrame, source: str) -> pd.DataFrame:
-    """The same from a Count's table, or from a layer's fields."""
+    """As `read_series`, but from a Count's table or a layer's fields."""
     fields = pd.DataFrame(results).drop(columns="geometry", errors="ignore")
     if not {"date", "total"} <= set((table := table_of(Path(source), fields, _COLUMNS)).cells):
         raise UserError(f"{source} is not a survey, and has no fields date and total.")
@@ -46,12 +47,12 @@ def series_of(results: pd.DataFrame, source: str) -> pd.DataFrame:
 
 
 def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    """In order of time, which is `year` with its fraction. A count that is given twice is one."""
+    """All the counts in order of `year`, a decimal year. A repeated count is kept once."""
     rows = pd.concat(parts, ignore_index=True)
     for name in ("label", "section"):
-        bare = rows[name].str.rstrip(".")  # a stray full stop makes no series of its own
+        bare = rows[name].str.rstrip(".")  # so that a stray full stop does not split a series
         rows[name] = one_spelling(bare.where(bare.isin(rows[name]), rows[name]))
-    # A year alone is put at the season of the dated counts, or else at its middle.
+    # A count with only a year is put at the median season of the dated counts, or else at mid-year.
     season = (
         (rows["year"][rows["dated"]] % 1).quantile(0.5, "lower") if rows["dated"].any() else 0.5
     )
@@ -68,14 +69,14 @@ def joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def falls_in(day: str, period: str) -> bool:
-    """Whether a date is, or is part of, a year, a month or a season such as 2023/2024."""
+    """Whether `day` is or lies in `period`: a year, a month, or a July-to-June season."""
     if season := re.fullmatch(rf"{_YEAR}/{_YEAR}", period):
         return day == period or ("-" in day and f"{season[1]}-07" <= day < f"{season[2]}-07")
     return day == period or day.startswith(f"{period}-")
 
 
 def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
-    """A count that was typed under its year alone is not a second one beside that year's survey."""
+    """Drop a count with only a year or month if a dated count in that period has its total."""
     repeats = []
     for (label, section), own in rows.groupby(["label", "section"]):
         for row in own[own["date"].str.len() < len("2024-01-14")].itertuples():
@@ -93,7 +94,7 @@ def _without_repeats(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _series(table: Table) -> pd.DataFrame:
-    """A row with no total is an occasion that was not counted, and is never a zero."""
+    """Parse the table. A row with no total is an occasion that was not counted, never a zero."""
     pairs = zip(table.cells["date"], table.cells["total"], strict=True)
     table = table.only([not is_blank(total) and folded(day) != ALL for day, total in pairs])
     if not len(table):
@@ -119,7 +120,7 @@ def _series(table: Table) -> pd.DataFrame:
             np.array(table.parsed(name, amount, "a number of 0 or more"), float)
             for name in ("cv", "low", "high")
         )
-        rows["se"] = (_shares(cv, table) * rows["total"]).fillna(
+        rows["se"] = (_cv_proportions(cv, table) * rows["total"]).fillna(
             pd.Series(abs(high - low) / _WIDTH_IN_SE)
         )
     for name in ("label", "section"):
@@ -130,7 +131,7 @@ def _series(table: Table) -> pd.DataFrame:
 
 
 def _with_decimal_mark(table: Table) -> Table:
-    """Where no number shows the mark, 1,234 animals are over a thousand. 1.234 may be either."""
+    """If no number shows the decimal mark, 1,234 is over a thousand and 1.234 is ambiguous."""
     totals = table.cells["total"]
     if table.decimal_mark or not (grouped := [*filter(THOUSANDS.fullmatch, totals)]):
         return table
@@ -142,7 +143,8 @@ def _with_decimal_mark(table: Table) -> Table:
     )
 
 
-def _shares(cv: np.ndarray, table: Table) -> np.ndarray:
+def _cv_proportions(cv: np.ndarray, table: Table) -> np.ndarray:
+    """CVs as proportions, whether they were typed so or as percentages."""
     if "%" in "".join([table.headers.get("cv", ""), *table.cells.get("cv", ())]):
         return cv / 100
     if (cv > 1).any():
@@ -153,41 +155,41 @@ def _shares(cv: np.ndarray, table: Table) -> np.ndarray:
 
 
 def _dates(table: Table) -> pd.DataFrame:
-    """`date` in ISO form, as exact as it was given. `year` has a fraction if it is `dated`."""
+    """`date` in ISO form, as precise as it was given, and `year`, with a fraction if `dated`."""
     # A results table numbers the occasions of one day, as 2024-01-14 (2).
     cells = [re.sub(rf"^{_YEAR}[.,]0+$| \(\d+\)$", r"\1", cell) for cell in table.cells["date"]]
     spans = [found for cell in cells if (found := _SEASON.fullmatch(cell))]
-    # 2011-12 is December, unless the column also has the likes of 2012-13.
+    # 2011-12 means December 2011, unless the column also has seasons such as 2012-13.
     seasons = all(str(int(one[1]) + 1).endswith(one[2]) for one in spans) and any(
         int(one[2]) > 12 for one in spans
     )
-    rough: dict[int, tuple[str, float, bool]] = {}
+    partial_dates: dict[int, tuple[str, float, bool]] = {}
     for row, (line, cell) in enumerate(zip(table.lines, cells, strict=True)):
         if re.fullmatch(_YEAR, cell):
-            rough[row] = cell, float(cell), False
+            partial_dates[row] = cell, float(cell), False
         elif re.fullmatch(rf"{_YEAR}[.,]\d", cell):
-            rough[row] = cell, float(cell.replace(",", ".")), True
+            partial_dates[row] = cell, float(cell.replace(",", ".")), True
         elif seasons and (span := _SEASON.fullmatch(cell)):
-            rough[row] = f"{span[1]}/{int(span[1]) + 1}", float(span[1]) + 1, False
-        elif re.fullmatch(r"[1-6]\d{4}([.,]\d+)?", cell):
+            partial_dates[row] = f"{span[1]}/{int(span[1]) + 1}", float(span[1]) + 1, False
+        elif re.fullmatch(r"[1-6]\d{4}([.,]\d+)?", cell):  # a spreadsheet's serial date
             cells[row] = str(_SPREADSHEET_EPOCH + timedelta(int(cell[:5])))
         elif not (re.search(_YEAR, cell) or len(_words(cell)) >= 3):
             raise UserError(
                 f"{table.path}, line {line}: {cell!r} in column {table.headers['date']!r} is not a "
                 "year or a date with its year. Imagery that has no date gets one from --date."
             )
-    blanked = ["" if row in rough else cell for row, cell in enumerate(cells)]
+    blanked = ["" if row in partial_dates else cell for row, cell in enumerate(cells)]
     times = replace(table, cells={"date": blanked}).times("date", ())
     rows = []
     for row, (cell, time) in enumerate(zip(cells, times, strict=True)):
         if time is None:
-            rows.append(rough[row])
+            rows.append(partial_dates[row])
             continue
         day = time.date()
         if day > date.today() and str(day.year) not in cell:  # a year of two digits
             day = day.replace(year=day.year - 100)
         monthly = len(_words(cell)) == 2 and not re.match(r"\d{8}", cell)
-        into_year = day.timetuple().tm_yday - 0.5 + 14 * monthly
+        into_year = day.timetuple().tm_yday - 0.5 + 14 * monthly  # a month is put at its middle
         rows.append((str(day)[: 7 if monthly else 10], day.year + into_year / _YEAR_DAYS, True))
     return pd.DataFrame(rows, columns=["date", "year", "dated"])
 

@@ -20,7 +20,7 @@ from skyfauna.trend.series import joined, read_series, series_of
 
 
 def series_from(source: Surveyish, settings: TrendSettings, reporter: Reporter) -> pd.DataFrame:
-    """Any layer of a survey stands for the survey."""
+    """The counts in one source. Any layer of a survey's GeoPackage means the whole survey."""
     if not isinstance(source, Survey):
         if is_table(path := Source.of(source).path):
             return read_series(path)
@@ -37,7 +37,7 @@ def series_from(source: Surveyish, settings: TrendSettings, reporter: Reporter) 
 
 
 def past_counts(sources: Sequence[Surveyish], settings: EstimateSettings) -> pd.DataFrame:
-    """Surveys are counted over the same study area, and with the same availability."""
+    """Earlier counts. Surveys are counted with the same study area and availability as this one."""
     parts = []
     for source in sources:
         path = path_of(source)
@@ -49,5 +49,5 @@ def past_counts(sources: Sequence[Surveyish], settings: EstimateSettings) -> pd.
             survey = open_survey(path or source)
             rows = series_of(count_of(survey, replace(settings, ratio=())).table, survey.name)
         parts.append(rows.assign(source=Path(str(path or "a survey")).name))
-    joined(parts)  # it refuses two counts of one date
+    joined(parts)  # raises if one date has two different counts
     return pd.concat(parts, ignore_index=True)

@@ -1,4 +1,4 @@
-"""A trend for each label and section, with what a reader must know of it."""
+"""A trend per label and section, with the cautions that a reader needs."""
 
 from dataclasses import dataclass
 
@@ -9,15 +9,14 @@ from skyfauna.events import counted
 from skyfauna.survey.count import ALL, DRAFT
 from skyfauna.trend.fit import Line, fit_trend
 
-# All of these are judgements.
-_SAME_AREA = 1.1  # the largest area over the smallest
-_SAME_SEASON_YEARS = 2 / 12
-_SHORT_YEARS = 0.75
-_ENOUGH_FOR_RUNS, _CARRIED_OVER = (
-    8,
-    0.3,
-)  # counts, and the correlation of one residual with the next
-_FINEST, _LARGEST = 0.001, 10  # changes per year, as shares, that are worth printing
+# All are guesses.
+_MAX_AREA_RATIO = 1.1  # largest area over smallest, above which the effort is said to differ
+_SAME_SEASON_YEARS = 2 / 12  # counts within this part of the year are of one season
+_SHORT_YEARS = 0.75  # a series shorter than this may show only the seasons
+_MIN_FOR_AUTOCORRELATION = 8  # counts, before the residuals are tested
+_MAX_AUTOCORRELATION = 0.3  # of the residuals at lag 1, above which the note warns
+_FINEST = 0.001  # the smallest proportional change per year that is printed
+_LARGEST = 10  # and the largest
 
 
 def percent(change: float) -> str:
@@ -33,8 +32,9 @@ class Trend:
     counts: pd.DataFrame
     """In order of time."""
     line: Line | None
+    """None if no trend can be fitted."""
     uncounted: int = 0
-    """Surveys of its section that have no row for its label."""
+    """The number of surveys of this section that have no row for this label."""
 
     @property
     def name(self) -> str:
@@ -44,13 +44,13 @@ class Trend:
 
     @property
     def change(self) -> list[float]:
-        """Per year as a share, and the ends of its 95% interval. NaN for what is not known."""
+        """The proportional change per year, and its 95% limits. NaN where unknown."""
         shares = self.line.change if self.line else np.full(3, np.nan)
         return np.where(np.isfinite(shares), shares, np.nan).tolist()
 
     @property
     def interval(self) -> str:
-        """In words, and empty if there is none."""
+        """The interval as text, or "" if there is none."""
         _, low, high = self.change
         if np.isnan(high):
             return ""
@@ -74,56 +74,59 @@ class Trend:
                 if len(set(counts["year"])) > 1
                 else "It was counted on one date only."
             ]
-        said, areas, years = [], counts["area_km2"], counts["year"]
-        if np.isnan(self.line.reach):
-            said.append(
+        notes, areas, years = [], counts["area_km2"], counts["year"]
+        if np.isnan(self.line.critical_value):
+            notes.append(
                 "Two counts give an interval only if they have errors. A third count would show "
                 "the scatter between years."
             )
         elif len(counts) == 2:
-            said.append(
+            notes.append(
                 "With two counts, the interval covers their own errors only, and not the scatter "
                 "between years. It tells whether the two differ, not whether there is a trend."
             )
-        elif _in_runs(counts, self.line):
-            said.append(
-                "The counts lie above and below the line in runs, so the interval is too narrow."
+        elif _autocorrelated(counts, self.line):
+            notes.append(
+                "The counts lie above and below the line in runs (autocorrelation), so the "
+                "interval is too narrow."
             )
         if np.ptp(years) < _SHORT_YEARS:
-            said.append("The counts are months apart or less, so the change may be the season's.")
+            notes.append("The counts are months apart or less, so the change may be seasonal.")
         elif _seasons_spanned(years[counts["dated"]]) > _SAME_SEASON_YEARS:
-            said.append("The counts are from different times of year, which may be part of it.")
-        if areas.max() > _SAME_AREA * areas.min():
-            said.append(
+            notes.append(
+                "The counts are from different times of year, which may explain some change."
+            )
+        if areas.max() > _MAX_AREA_RATIO * areas.min():
+            notes.append(
                 f"The ground that was counted varies from {areas.min():.3g} to {areas.max():.3g} "
-                "km², which may be part of it. Compare them over a study area that every "
+                "km², which may explain some change. Compare them over a study area that every "
                 "survey covers in full."
             )
         if self.uncounted:
-            said.append(
+            notes.append(
                 f"{counted(self.uncounted, 'date')} lacked this label, which is not taken as 0."
             )
         if (counts["standing"] == DRAFT).any():
-            said.append("Some counts are drafts, whose errors omit false and missed detections.")
-        return said
+            notes.append("Some counts are drafts, whose errors omit false and missed detections.")
+        return notes
 
 
 def _seasons_spanned(years: pd.Series) -> float:
-    """The shortest part of the year that holds all of these times."""
+    """The shortest part of the year, in years, that holds the seasons of all these times."""
     seasons = np.sort(years % 1)
     return float(1 - np.diff(seasons, append=seasons[0] + 1).max()) if len(seasons) else 0
 
 
-def _in_runs(counts: pd.DataFrame, line: Line) -> bool:
-    """Whether each count's departure from the line carries over into the next."""
-    if len(counts) < _ENOUGH_FOR_RUNS or not line.scatter or not counts["total"].all():
+def _autocorrelated(counts: pd.DataFrame, line: Line) -> bool:
+    """Whether the residuals of the log counts are autocorrelated at lag 1."""
+    if len(counts) < _MIN_FOR_AUTOCORRELATION or not line.scatter or not counts["total"].all():
         return False
-    off = np.log(counts["total"].to_numpy()) - line.at(counts["year"])
-    return bool(off[1:] @ off[:-1] > _CARRIED_OVER * (off @ off))
+    residuals = np.log(counts["total"].to_numpy()) - line.at(counts["year"])
+    return bool(residuals[1:] @ residuals[:-1] > _MAX_AUTOCORRELATION * (residuals @ residuals))
 
 
 def trends_of(counts: pd.DataFrame) -> list[Trend]:
-    """`counts` are from `series.joined`. Sums come first."""
+    """`counts` is from `series.joined`. Totals over all labels or sections come first."""
     dates = counts[counts["standing"].notna()].groupby("section")["date"].agg(set)
     trends = [
         Trend(

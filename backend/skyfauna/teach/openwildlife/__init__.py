@@ -1,1 +1,1 @@
-"""Training the paper's detector."""
+"""Training OpenWildlife's detector."""

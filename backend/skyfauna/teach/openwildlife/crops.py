@@ -1,4 +1,4 @@
-"""Captioned training crops, read from the imagery as they are needed, so that any amount fits."""
+"""Captioned training crops, read from the imagery on demand so that any amount fits in memory."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,8 +13,10 @@ from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.openwildlife.loss import Truth
 from skyfauna.teach.patches import Example, marks_in, patch_tiles, read_patch, shares_of
 
-# Captions leave out some species that are there, so that a name finds its own animals alone.
-_NAMED_IF_PRESENT, _NAMED_IF_ABSENT = 0.85, 0.5
+# Captions leave out some species that are present, so that a name learns to find only its own
+# animals. Both probabilities are guesses.
+_NAMED_IF_PRESENT = 0.85  # that the caption names a species that is in the crop
+_NAMED_IF_ABSENT = 0.5  # that it names one that is not
 
 
 class Sample(NamedTuple):
@@ -32,6 +34,7 @@ class Crops:
         captioner: Captioner,
     ) -> None:
         self._captioner = captioner
+        # The strengths of the augmentation are guesses.
         self._variety = Variety(tile_px, zoom=(0.8, 1.25), colour=0.7, any_angle=0.1)
         self._places, marks = [], []
         for example, zoom in zip(examples, zooms, strict=True):
@@ -44,7 +47,7 @@ class Crops:
             int(np.ceil(np.multiply(one.image.whole.size, zoom) / tile_px).prod())
             for one, zoom in zip(examples, zooms, strict=True)
         )
-        """How many tiles cover the images, which is one epoch."""
+        """The number of tiles that cover the images, which is the length of one epoch."""
 
     def draw(self, seed: Sequence[int]) -> Sample:
         rng = np.random.default_rng(seed)

@@ -15,54 +15,60 @@ from torchvision.ops import (
 
 from skyfauna.grounding.network import Noised, Prediction
 
-_L1_WEIGHT, _GIOU_WEIGHT, _MATCHING_FOCAL_WEIGHT = 5.0, 2.0, 2.0
-_RELABELLED = 0.25
+# From mmdet's configuration of MM-Grounding-DINO. Weights are relative to the focal loss.
+_L1_WEIGHT = 5.0  # in the loss and in the matching cost
+_GIOU_WEIGHT = 2.0  # likewise
+_MATCHING_FOCAL_WEIGHT = 2.0  # in the matching cost only
+_LABEL_NOISE = 0.25  # the share of denoising queries that get a random label
 
 
 class Truth(NamedTuple):
-    """One picture's animals."""
+    """The ground truth of one image."""
 
     boxes: Tensor
-    """Centre and size, as shares of the picture."""
+    """Centre and size, as shares of the image."""
     labels: Tensor
-    """Places among the caption's species."""
+    """Indices into the caption's species."""
     tokens: Tensor
     """(animal, token): 1 for the tokens of its name."""
 
 
 Pairs = Sequence[tuple[Tensor, Tensor]]
-"""For each picture, some queries and the animal that each should find."""
+"""For each image, query indices and the index of the animal that each is matched to."""
 
 
 def losses(
-    answers: Sequence[Prediction], truths: Sequence[Truth], noised: Noised | None, animals: float
+    predictions: Sequence[Prediction],
+    truths: Sequence[Truth],
+    noised: Noised | None,
+    animals: float,
 ) -> dict[str, Tensor]:
-    """Each layer's three losses, under mmdet's names. `animals` is how many share the batch."""
+    """Each layer's three losses, under mmdet's names, divided by the batch's `animals`."""
     extra = noised.boxes.shape[1] if noised else 0
-    named: dict[str, Tensor] = {}
-    for layer, answer in enumerate(answers):
-        prefix = "enc_" if not layer else "" if layer == len(answers) - 1 else f"d{layer - 1}."
+    by_name: dict[str, Tensor] = {}
+    for layer, prediction in enumerate(predictions):
+        prefix = "enc_" if not layer else "" if layer == len(predictions) - 1 else f"d{layer - 1}."
         if layer and noised:
             starts = torch.arange(0, extra, extra // noised.groups)[:, None]
             rows = [torch.arange(len(truth.boxes)) for truth in truths]
             pairs = [((starts + own).flatten(), own.repeat(noised.groups)) for own in rows]
-            parts = _losses(Prediction(*(part[:, :extra] for part in answer)), truths, pairs)
-            named |= {f"{prefix}dn_{k}": v / (animals * noised.groups) for k, v in parts.items()}
-            answer = Prediction(*(part[:, extra:] for part in answer))
-        pairs = [_matched(*own) for own in zip(*answer, truths, strict=True)]
-        named |= {prefix + k: v / animals for k, v in _losses(answer, truths, pairs).items()}
-    return named
+            parts = _losses(Prediction(*(part[:, :extra] for part in prediction)), truths, pairs)
+            by_name |= {f"{prefix}dn_{k}": v / (animals * noised.groups) for k, v in parts.items()}
+            prediction = Prediction(*(part[:, extra:] for part in prediction))
+        pairs = [_matched(*own) for own in zip(*prediction, truths, strict=True)]
+        by_name |= {prefix + k: v / animals for k, v in _losses(prediction, truths, pairs).items()}
+    return by_name
 
 
-def _losses(answer: Prediction, truths: Sequence[Truth], pairs: Pairs) -> dict[str, Tensor]:
-    wanted, found, true = torch.zeros_like(answer.logits), [], []
-    for picture, (truth, (queries, animals)) in enumerate(zip(truths, pairs, strict=True)):
-        wanted[picture, queries, : truth.tokens.shape[1]] = truth.tokens[animals]
-        found.append(answer.boxes[picture, queries])
+def _losses(prediction: Prediction, truths: Sequence[Truth], pairs: Pairs) -> dict[str, Tensor]:
+    targets, found, true = torch.zeros_like(prediction.logits), [], []
+    for image, (truth, (queries, animals)) in enumerate(zip(truths, pairs, strict=True)):
+        targets[image, queries, : truth.tokens.shape[1]] = truth.tokens[animals]
+        found.append(prediction.boxes[image, queries])
         true.append(truth.boxes[animals])
-    boxes, real = (torch.cat(found), torch.cat(true)), ~answer.logits.isneginf()
+    boxes, real = (torch.cat(found), torch.cat(true)), ~prediction.logits.isneginf()
     return {
-        "loss_cls": sigmoid_focal_loss(answer.logits[real], wanted[real], reduction="sum"),
+        "loss_cls": sigmoid_focal_loss(prediction.logits[real], targets[real], reduction="sum"),
         "loss_bbox": _L1_WEIGHT * (boxes[0] - boxes[1]).abs().sum(),
         "loss_iou": _GIOU_WEIGHT * generalized_box_iou_loss(*map(_corners, boxes), "sum"),
     }
@@ -70,12 +76,12 @@ def _losses(answer: Prediction, truths: Sequence[Truth], pairs: Pairs) -> dict[s
 
 @torch.no_grad()
 def _matched(logits: Tensor, boxes: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
-    """Bipartite matching. The cost of a query's other tokens is the same for every animal."""
+    """Bipartite (Hungarian) matching. Tokens outside the names cost all animals the same."""
     logits = logits[:, : truth.tokens.shape[1]]
-    named, unnamed = (sigmoid_focal_loss(logits, torch.full_like(logits, v)) for v in (1, 0))
-    naming = (named - unnamed) @ truth.tokens.T + unnamed.sum(1, keepdim=True)
+    positive, negative = (sigmoid_focal_loss(logits, torch.full_like(logits, v)) for v in (1, 0))
+    class_cost = (positive - negative) @ truth.tokens.T + negative.sum(1, keepdim=True)
     cost = (
-        _MATCHING_FOCAL_WEIGHT * naming
+        _MATCHING_FOCAL_WEIGHT * class_cost
         + _L1_WEIGHT * torch.cdist(boxes, truth.boxes, p=1)
         - _GIOU_WEIGHT * generalized_box_iou(_corners(boxes), _corners(truth.boxes))
     )
@@ -84,20 +90,23 @@ def _matched(logits: Tensor, boxes: Tensor, truth: Truth) -> tuple[Tensor, Tenso
 
 
 def noised_queries(truths: Sequence[Truth], labels: nn.Embedding, about: int) -> Noised:
-    """Groups of each true box moved a little, to be mended, and moved far, to be refused."""
+    """DINO's contrastive denoising queries, in groups, `about` so many positive ones in all.
+
+    Each true box is jittered a little as a positive, and further as a negative.
+    """
     most = max(1, *(len(truth.boxes) for truth in truths))
     groups, weight = max(about // most, 1), labels.weight
     queries = weight.new_zeros(len(truths), groups, 2, most, labels.embedding_dim)
     boxes = weight.new_full((len(truths), groups, 2, most, 4), 0.5)
     far = torch.arange(2, device=weight.device)[:, None, None]
-    for picture, truth in enumerate(truths):
+    for image, truth in enumerate(truths):
         names = truth.labels.expand(groups, 2, -1) % len(weight)
-        swapped = torch.rand(names.shape, device=weight.device) < _RELABELLED
+        swapped = torch.rand(names.shape, device=weight.device) < _LABEL_NOISE
         names = torch.randint_like(names, len(weight)).where(swapped, names)
         noise = 2 * torch.rand(*names.shape, 4, device=weight.device) - 1
         moves = (noise + far * noise.sign()) * truth.boxes[:, 2:].repeat(1, 2) / 2
         moved = box_convert((_corners(truth.boxes) + moves).clamp(0, 1), "xyxy", "cxcywh")
-        own = picture, slice(None), slice(None), slice(len(truth.boxes))
+        own = image, slice(None), slice(None), slice(len(truth.boxes))
         queries[own], boxes[own] = labels(names), moved.clamp(1e-3, 1 - 1e-3)
     return Noised(queries.flatten(1, 3), boxes.flatten(1, 3), groups)
 

@@ -1,4 +1,4 @@
-"""The network that training starts from, and the parts of it that are left alone."""
+"""The network that training starts from, and freezing parts of it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -15,7 +15,8 @@ from skyfauna.grounding.weights import DENOISING, authors_config, load_network, 
 from skyfauna.hub import fetch
 from skyfauna.teach.openwildlife.recipe import SMALL
 
-_DENOISING_LABELS = 256
+_DENOISING_LABELS = 256  # label embeddings, as in mmdet's configuration of MM-Grounding-DINO
+# ResNet-18's parameter names, from timm's to transformers'.
 _FROM_TIMM = {
     r"^conv1": "embedder.embedder.convolution",
     r"^bn1": "embedder.embedder.normalization",
@@ -28,7 +29,7 @@ _FROM_TIMM = {
 
 
 def starting_network(start: str | Path, reporter: Reporter) -> tuple[Network, nn.Embedding]:
-    """From a model folder, or from backbones alone. Also the denoising queries' labels."""
+    """The network, from a model folder or pretrained backbones, and its denoising embeddings."""
     network = load_network(start) if isinstance(start, Path) else _from_backbones(start, reporter)
     labels = nn.Embedding(_DENOISING_LABELS, network.config.d_model)
     if isinstance(start, Path) and (start / DENOISING).exists():
@@ -60,7 +61,7 @@ def _from_backbones(start: str, reporter: Reporter) -> Network:
     network = new_network(config, bert)
     model = network.detector.model
     for name, value in model.named_parameters():
-        # As in mmdet. transformers' smaller weights leave a narrow network slow to start.
+        # Xavier initialisation, as in mmdet. transformers' smaller weights slow a narrow network.
         pattern = r"(encoder|decoder|text_proj|enc_output|input_proj)(?!.*(offsets|_weights|embed))"
         if value.ndim > 1 and re.match(pattern, name):
             nn.init.xavier_uniform_(value)
@@ -69,8 +70,8 @@ def _from_backbones(start: str, reporter: Reporter) -> Network:
     backbone = model.backbone.conv_encoder.model
     if start == SMALL:
         weights = load_file(starting_weights(IMAGENET, reporter))
-        for theirs, ours in _FROM_TIMM.items():
-            weights = {re.sub(theirs, ours, name): value for name, value in weights.items()}
+        for timm_name, hf_name in _FROM_TIMM.items():
+            weights = {re.sub(timm_name, hf_name, name): value for name, value in weights.items()}
         backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()})
     else:
         pretrained = transformers.SwinModel.from_pretrained(fetch("swin", reporter))  # nosec B615
@@ -79,7 +80,7 @@ def _from_backbones(start: str, reporter: Reporter) -> Network:
 
 
 def freeze(network: Network, parts: Collection[str]) -> list[nn.Module]:
-    """Returns the frozen modules, which are to stay in evaluation mode."""
+    """Freeze the named parts. Returns their modules, which must stay in evaluation mode."""
     network.requires_grad_(True)
     frozen = [module for part in parts for module in _modules(network, part)]
     for module in frozen:
