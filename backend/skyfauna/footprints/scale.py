@@ -9,20 +9,24 @@ import numpy as np
 
 from skyfauna.errors import UserError
 from skyfauna.events import Reporter
-from skyfauna.footprints.alignment import Matcher
+from skyfauna.footprints.alignment import shift_m
 from skyfauna.footprints.flightlog import FlightLog
 from skyfauna.footprints.heights import SOURCES, Height, tagged_height
 from skyfauna.footprints.log_checks import CHOOSE
+from skyfauna.footprints.matcher import Matcher
 from skyfauna.footprints.shot import Shot
 from skyfauna.footprints.terrain import Terrain
 from skyfauna.geometry import offsets_m
 from skyfauna.settings import FootprintSettings
 
-_SAME_HEIGHT = np.log(1.3)  # three standard deviations of the worst source
-_PAIRS, _LEAST_PAIRS = 8, 3  # that are measured in a flight, and that must agree
-_PAIRS_AGREE = np.log(1.15)  # as far as a tilt or GPS noise puts one pair out
-_SHORTEST_STEP = 2  # GPS errors. The error of one fix is mostly shared with the next
-_MEASURED_ERROR = 0.1  # as a share of the height, before alignment
+# These are guesses.
+_SAME_HEIGHT = np.log(1.3)  # as a log ratio: three standard deviations of the worst source
+_PAIRS = 8  # of consecutive photos, that are measured per flight
+_LEAST_PAIRS = 3  # that must agree
+_LEAST_AGREEING = 0.6  # as a share of the pairs that matched
+_PAIRS_AGREE = np.log(1.15)  # as a log ratio: what a tilt or GPS noise can do to one pair
+_SHORTEST_STEP = 2  # between a pair's photos, in GPS errors, most of which the two share
+_MEASURED_ERROR = 0.1  # of a height from the overlap, as a share of it, before alignment
 
 
 def corrected_heights(
@@ -33,7 +37,7 @@ def corrected_heights(
     terrain: Terrain | None,
     reporter: Reporter,
 ) -> Iterator[tuple[Shot, Height]]:
-    """A new height for each photo of a flight whose own the images contradict.
+    """New heights for the photos of each flight whose overlap contradicts the height in use.
 
     Raises if the log and the tags disagree, and the images cannot settle it.
     """
@@ -45,7 +49,7 @@ def corrected_heights(
     for flight in flights.values():
         used_m = np.array([shot.view.pose.height_m for shot in flight if shot.view])
         said = f"{np.median(used_m):.0f} m, from {SOURCES[str(flight[0].height_from)]}"
-        factor = _measured_factor(flight, matcher) if matcher else None
+        factor = _measured_factor(flight, matcher, reporter) if matcher else None
         if factor and abs(np.log(factor)) < _SAME_HEIGHT:
             continue
         if not (factor or flight[0].as_tagged):
@@ -76,20 +80,28 @@ def corrected_heights(
                 raise UserError(f"{both} The images do not show which is right. {CHOOSE}.")
 
 
-def _measured_factor(flight: list[Shot], matcher: Matcher) -> float | None:
-    """The true height over the one in use: how far GPS moved, over how far the picture did."""
+def _measured_factor(flight: list[Shot], matcher: Matcher, reporter: Reporter) -> float | None:
+    """The ratio of the true height to the one in use: the GPS distance over the picture's shift."""
     steps = []
     for a, b in pairwise(flight):
         step_m = np.linalg.norm(offsets_m(np.array([a.lon, a.lat]), np.array([b.lon, b.lat])))
         if step_m > _SHORTEST_STEP * a.gps_error_m and a.line == b.line:
             steps.append((a, b, step_m))
-    logs = []
-    for a, b, step_m in steps[:: len(steps) // _PAIRS + 1] if len(steps) >= _LEAST_PAIRS else ():
-        if shift_m := matcher.shift_m(a, b):
-            logs.append(np.log(step_m / shift_m))
+    if len(steps) < _LEAST_PAIRS:
+        return None
+    steps = [
+        (a, b, step_m)
+        for a, b, step_m in steps[:: len(steps) // _PAIRS + 1]
+        if Path(a.image).exists() and Path(b.image).exists()
+    ]
+    matches = matcher.match([step[:2] for step in steps], "Checking heights", reporter, keep=True)
+    logs = [
+        np.log(step_m / moved_m)
+        for (a, b, step_m), match in zip(steps, matches, strict=True)
+        if (moved_m := shift_m(a, b, match))
+    ]
     if not logs:
         return None
     agreeing = (np.abs(logs - np.median(logs)) < _PAIRS_AGREE).sum()
-    return (
-        float(np.exp(np.median(logs))) if agreeing >= max(_LEAST_PAIRS, 0.6 * len(logs)) else None
-    )
+    enough = max(_LEAST_PAIRS, _LEAST_AGREEING * len(logs))
+    return float(np.exp(np.median(logs))) if agreeing >= enough else None

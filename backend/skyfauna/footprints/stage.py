@@ -7,12 +7,13 @@ import numpy as np
 
 from skyfauna.errors import ImageError
 from skyfauna.events import Reporter, some, track
-from skyfauna.footprints.alignment import Matcher, align
+from skyfauna.footprints.alignment import align
 from skyfauna.footprints.camera import Pose, from_airframe, from_gimbal
 from skyfauna.footprints.flightlog import read_log
 from skyfauna.footprints.heights import Height, height_of, measure_by_laser
 from skyfauna.footprints.log_checks import check_yaws, oriented
 from skyfauna.footprints.log_rows import join, shots_of
+from skyfauna.footprints.matcher import Matcher
 from skyfauna.footprints.pairs import set_aside_repeats
 from skyfauna.footprints.scale import corrected_heights
 from skyfauna.footprints.shot import Shot
