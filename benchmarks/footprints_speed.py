@@ -1,29 +1,46 @@
 """The cost of placing and aligning simulated 20 MP photos, and how near the truth they land.
 
-With a FOLDER from day_photos.py, that flight is used. Otherwise 60 photos are written.
+By default it writes 60 photos with day_photos.py. With --points it shows how everything after SIFT
+grows with a flight: the photos then have tags but no pixels, and their features are made up.
 """
 
+import argparse
 import json
 import resource
-import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
+import cv2
 import numpy as np
 import pandas as pd
+import shapely
 from common import machine
-from day_photos import GSD_M, HEIGHT, WIDTH, write_day
+from day_photos import (
+    GSD_M,
+    HEIGHT,
+    WIDTH,
+    flight_plan,
+    headers,
+    photo_name,
+    write_day,
+    write_truth,
+)
+from scipy.spatial import KDTree
 
 from skyfauna import api
 from skyfauna.events import Reporter
 from skyfauna.footprints.layer import views_of
+from skyfauna.footprints.tie_points import Features
 from skyfauna.geometry import offsets_m, travel
 from skyfauna.layers.reader import read_footprints
 from skyfauna.settings import FootprintSettings
 
-FRAMES = 60
+POINTS_PER_PHOTO = 400  # enough to fill a pair's grid of tie points
+POINT_ERROR_PX = 2  # a standard deviation
 
 
 class Stopwatch(Reporter):
@@ -84,9 +101,48 @@ def measure(truth: Path, output: Path, align: bool) -> None:
     )
 
 
+def measure_with_points(folder: Path, frames: int) -> None:
+    rng, size = np.random.default_rng(0), np.array([WIDTH, HEIGHT])
+    boxes, lines = flight_plan(frames, rng)
+    covered = shapely.union_all(shapely.box(*boxes.T))
+    count = round(POINTS_PER_PHOTO * boxes[:, 2:].max(0).prod() / size.prod())
+    points = rng.uniform(0, boxes[:, 2:].max(0), (count, 2))
+    descriptors = rng.integers(256, size=(count, 128), dtype=np.uint8)
+    write_truth(folder, boxes, lines, np.tile(points[::200], 2) + np.repeat((0, 50), 2), covered)
+    frame = cv2.imencode(".jpg", np.zeros((HEIGHT, WIDTH), np.uint8))[1][2:1000].tobytes()
+    (folder / "photos").mkdir()
+    for number, header in enumerate(headers(boxes, lines, rng), 1):
+        (folder / photo_name(number)).write_bytes(header + frame)
+    tree = KDTree(points)
+
+    def features_of(image: str) -> Features:
+        number = int(Path(image).stem.removeprefix("DJI_")) - 1
+        near = np.array(tree.query_ball_point(boxes[number, :2] + size / 2, WIDTH / 2, np.inf))
+        pixels = np.random.default_rng(number).normal(
+            points[near] - boxes[number, :2], POINT_ERROR_PX
+        )
+        inside = ((pixels > 0) & (pixels < size)).all(1)
+        pixels = size - pixels if lines[number] % 2 else pixels
+        return Features(pixels[inside], descriptors[near[inside]], (WIDTH, HEIGHT))
+
+    with patch("skyfauna.footprints.matcher.features_of", features_of):
+        measure(folder / "truth.json", folder / "footprints.gpkg", align=True)
+
+
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?", help="a flight that day_photos.py wrote")
+    parser.add_argument("--frames", type=int, default=60)
+    parser.add_argument("--points", action="store_true")
+    arguments = parser.parse_args()
     print(machine())
     with tempfile.TemporaryDirectory() as name:
-        truth = Path(sys.argv[1], "truth.json") if sys.argv[1:] else write_day(Path(name), FRAMES)
-        for align in (False, True):
-            measure(truth, Path(name, f"{align}.gpkg"), align)
+        if arguments.points:
+            measure_with_points(Path(name), arguments.frames)
+        else:
+            if not arguments.folder:  # in a process of its own, to keep it out of the peak memory
+                with ProcessPoolExecutor(1) as writer:
+                    writer.submit(write_day, Path(name), arguments.frames).result()
+            for align in (False, True):
+                truth = Path(arguments.folder or name, "truth.json")
+                measure(truth, Path(name, f"{align}.gpkg"), align)

@@ -1,4 +1,5 @@
-from itertools import combinations
+import weakref
+from itertools import combinations, pairwise
 
 import cv2
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 
 from helpers import HOME, NADIR, Heard, centres, coco, footprints, metres_from, photo, read
 from skyfauna import api
+from skyfauna.footprints import adjustment, matcher, tie_points
+from skyfauna.footprints.shot import Shot
 from skyfauna.simulate.pictures import pasture
 
 STATIONS = [(east, north) for east in (0, 15) for north in (0, 8, 16, 24)[:: -1 if east else 1]]
@@ -17,7 +20,7 @@ def meadow():
     return pasture(np.random.default_rng(0), (1100, 1100), 0.05)
 
 
-def fly(folder, picture_at, tags=lambda n: NADIR, gps_error_m=0.0):
+def fly(folder, picture_at, tags=lambda n: NADIR, gps_error_m=0.0, reporter=None):
     rng = np.random.default_rng(1)
     for n, (east, north) in enumerate(STATIONS):
         rgb = np.ascontiguousarray(picture_at(n, 20 * east, 600 - 20 * north))
@@ -28,7 +31,7 @@ def fly(folder, picture_at, tags=lambda n: NADIR, gps_error_m=0.0):
             tags=tags(n),
             rgb=rgb,
         )
-    return footprints(folder, align=True)
+    return footprints(folder, reporter or Heard(), align=True)
 
 
 def test_wrong_yaw_and_height_are_repaired(meadow, tmp_path):
@@ -54,6 +57,73 @@ def test_tags_are_kept_where_there_is_no_ground_to_match(scene, meadow, tmp_path
     assert layer["block"].isna().all()
     assert metres_from(HOME, layer[["lon", "lat"]]) == pytest.approx(np.array(STATIONS), abs=0.01)
     assert layer["error_m"].min() > 2
+
+
+def test_each_photo_is_decoded_once_and_each_step_reports_progress(meadow, tmp_path, monkeypatch):
+    decoded, decode = [], tie_points.Photo.decode
+    monkeypatch.setattr(
+        tie_points.Photo,
+        "decode",
+        lambda self, px: decoded.append(self.location) or decode(self, px),
+    )
+    layer = fly(
+        tmp_path / "p",
+        lambda n, x, y: meadow[y : y + 400, x : x + 600],
+        reporter=(heard := Heard()),
+    )
+    assert layer["block"].notna().all()
+    assert len(decoded) == len(set(decoded)) == len(STATIONS)
+    for stage in ("Checking heights", "Matching photos", "Checking matches", "Aligning photos"):
+        steps = [(done, total) for name, done, total in heard.steps if name == stage]
+        assert len(steps) > 4
+        assert steps[-1][0] == steps[-1][1]
+
+
+def test_a_photo_that_is_cut_short_is_named_and_the_rest_are_aligned(meadow, tmp_path):
+    fly(tmp_path / "p", lambda n, x, y: meadow[y : y + 400, x : x + 600])
+    (cut := tmp_path / "p" / "1.jpg").write_bytes(cut.read_bytes()[:5000])
+    layer = footprints(tmp_path / "p", align=True)
+    assert "cannot be read" in layer["problem"][1]
+    assert layer["block"].notna().tolist() == [n != 1 for n in range(len(STATIONS))]
+
+
+def test_the_adjustment_is_the_same_however_its_ties_are_divided(meadow, tmp_path, monkeypatch):
+    whole = fly(tmp_path / "p", lambda n, x, y: meadow[y : y + 400, x : x + 600], gps_error_m=0.5)
+    monkeypatch.setattr(adjustment, "_TIES_AT_ONCE", 97)
+    in_parts = footprints(tmp_path / "p", align=True)
+    assert centres(in_parts) == pytest.approx(centres(whole), abs=1e-4)
+    assert centres(whole) != pytest.approx(
+        centres(footprints(tmp_path / "p", align=False)), abs=0.1
+    )
+
+
+def test_reduced_photos_that_face_opposite_ways_tie_at_the_same_points(meadow, tmp_path):
+    rgb = cv2.resize(meadow[:300, :450], (2700, 1800), interpolation=cv2.INTER_CUBIC)
+    here, there = tie_points.ties(
+        tie_points.features_of(str(photo(tmp_path / "a.jpg", rgb=rgb))),
+        tie_points.features_of(str(photo(tmp_path / "b.jpg", rgb=cv2.flip(rgb, -1)))),
+    )
+    assert np.median(here + there, axis=0) == pytest.approx((2700, 1800), abs=0.5)
+
+
+def test_few_photos_features_are_held_even_when_a_site_is_flown_twice(monkeypatch):
+    class Features:
+        pass
+
+    alive, most = weakref.WeakSet(), []
+
+    def features_of(image):
+        alive.add(made := Features())
+        most.append(len(alive))
+        return made
+
+    monkeypatch.setattr(matcher, "features_of", features_of)
+    monkeypatch.setattr(matcher, "ties", lambda a, b: "tied")
+    first, second = ([Shot(f"{flight}{n:03}") for n in range(500)] for flight in "ab")
+    pairs = [*pairwise(first), *pairwise(second), *zip(first, second, strict=True)]
+    assert matcher.Matcher().match(pairs, "Matching", Heard()) == ["tied"] * len(pairs)
+    assert len(most) == 1000
+    assert max(most) < 30
 
 
 def test_real_tie_points_land_within_the_stated_errors(data, tmp_path):

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
+from threadpoolctl import threadpool_limits
 
 from skyfauna.errors import ImageError
 from skyfauna.events import Reporter, track
@@ -58,7 +59,9 @@ class Matcher:
                     if not (pairs_left[shot.image] or kept):
                         del self._features[shot.image]
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        # BLAS's own threads would only compete with the pool's.
+        threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
             list(track(finished_photos(pool), len(shots), stage, reporter))
         return matches
 
