@@ -16,9 +16,10 @@ Array = NDArray[Any]
 WGS84 = CRS.from_epsg(4326)
 EARTH = Geod(ellps="WGS84")
 SITE_DEGREES = 1e-6
-"""Degrees per unit by which a site grid's coordinates pass between stages, as if they were
-longitudes and latitudes. Any false origin fits. They reach no output."""
-_WIDEST_LOCAL_M = 1_500_000
+"""Degrees per unit of a site grid (a local CRS with no place on the Earth). Stages pass places to
+each other as longitude and latitude, so a site grid's coordinates are scaled by this to pass for
+them. It is small enough for any false origin, and is undone before anything is written."""
+_WIDEST_LOCAL_M = 1_500_000  # from the middle place, beyond which no one UTM zone serves. A guess
 
 
 def areas(boxes: Array) -> Array:
@@ -72,7 +73,7 @@ def offsets_m(start: Array, end: Array) -> Array:
 
 
 def middle(lonlat: Array) -> Array:
-    """The place nearest the middle of the others, unmoved by strays or by the antimeridian."""
+    """The place nearest the median of all. Outliers and the antimeridian do not affect it."""
     lon, lat = np.radians(lonlat).T
     sphere = np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
     return lonlat[np.linalg.norm(sphere - np.median(sphere, 0), axis=1).argmin()]
@@ -135,6 +136,6 @@ def true_areas_m2(shapes: GeoSeries) -> Array:
 
 
 def chains(a: Array, b: Array, count: int) -> Array:
-    """For each of so many rows, a number that it shares with all those that pairs (a, b) join."""
+    """The connected component of each of `count` nodes, in a graph with edges from `a` to `b`."""
     graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(count, count))
     return connected_components(graph, directed=False)[1]

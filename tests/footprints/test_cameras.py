@@ -7,6 +7,7 @@ from PIL.ExifTags import IFD, Base
 
 from helpers import NADIR, Heard, field, footprints, photo
 from skyfauna.footprints.lenses import lens_of
+from skyfauna.footprints.makers import CAMERAS, camera_of
 from skyfauna.imagery.photo import Photo
 from skyfauna.intake.imagery import gather
 from skyfauna.settings import DetectSettings, FootprintSettings
@@ -36,6 +37,23 @@ def test_each_lens_and_zoom_has_its_own_field_of_view(tags, diagonal_deg, zoom):
     assert lens.focal_px == pytest.approx(
         zoom * 250 / np.tan(np.radians(diagonal_deg / 2)), rel=0.03
     )
+
+
+@pytest.mark.parametrize("camera", CAMERAS, ids=lambda camera: camera.models[0])
+def test_each_row_of_the_camera_table_is_found_and_sets_the_lens(camera):
+    for model in camera.models:
+        assert camera_of(f"Some Maker {model.replace('*', '-1').upper()}") is camera
+    for thermal, sensor_mm in enumerate((camera.sensor_mm, camera.thermal_sensor_mm)):
+        if sensor_mm:
+            size = tuple(round(100 * side) for side in sensor_mm)  # 100 pixels per mm
+            tags = {"Model": camera.models[0], "FocalLength": 10}
+            lens = lens_of(tags, size, thermal, FootprintSettings())
+            assert lens.focal_px == pytest.approx(1000, rel=0.01)
+
+
+@pytest.mark.parametrize("name", ["", "DJI FC63100", "DJI XFC6310", "Pineapple 1"])
+def test_a_camera_that_is_not_listed_gets_no_other_cameras_row(name):
+    assert camera_of(name) not in CAMERAS
 
 
 def retagged(path, xmp=None, model=None, rgb=None, to=None):

@@ -1,8 +1,8 @@
-"""A lens and a pose: from a pixel to a ray.
+"""The camera model: a lens and a pose, which turn a pixel into a ray.
 
 Yaw is the compass direction of the picture's top, clockwise from true north. Roll turns about that
 direction, right side down. Pitch is last, and is -90° straight down. In this order, unlike the
-usual one, the angles stay steady when the camera looks down.
+usual one, there is no gimbal lock when the camera looks down.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from skyfauna.geometry import Array
 
-_UNDISTORT_STEPS = 20
+_UNDISTORT_STEPS = 20  # fixed-point iterations. A guess, with room to spare
 
 
 @dataclass(frozen=True)

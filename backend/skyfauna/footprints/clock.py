@@ -5,12 +5,14 @@ import numpy as np
 from skyfauna.footprints.flightlog import ZONE_STEP_S
 from skyfauna.geometry import Array, middle, offsets_m
 
-LONGEST_GAP_S = 30
-SAME_PLACE_M = 100.0
-"""Two receivers on one aircraft agree to within this: a camera's fix may be seconds old."""
+# These are guesses.
+LONGEST_GAP_S = 30  # between two rows of a log, over which positions are interpolated
+SAME_PLACE_M = 100.0  # between two receivers on one aircraft: a camera's fix may be seconds old
 _WELL_MATCHED_M = 30.0  # several times the error of plain GPS
 _NO_BETTER_M = 5.0  # an offset must gain more than GPS noise could, to replace the stated one
-_PROBES, _PASSES, _JUDGES = 6, 30, 200  # photos, the steps of the track nearest each, and photos
+_PROBE_PHOTOS = 6  # from which candidate offsets are drawn
+_NEAREST_STEPS = 30  # of the track, each of which gives a candidate offset for a probe photo
+_SCORED_PHOTOS = 200  # on which each candidate offset is scored
 
 
 def covered(logged_s: Array, wanted_s: Array) -> Array:
@@ -27,12 +29,12 @@ def correction_s(
 
     An offset that the user `stated` holds unless it is plainly wrong.
     """
-    centre, step = middle(places), len(places) // _JUDGES + 1
+    centre, step = middle(places), len(places) // _SCORED_PHOTOS + 1
     path, spots = (offsets_m(centre, lonlat) @ (1, 1j) for lonlat in (track, places[::step]))
     taken_s = taken_s[::step]
 
     def misses_m(shift_s: float) -> Array:
-        """Of the photos that the track then covers."""
+        """Each photo's distance from the track at its shifted time, if the log covers that."""
         apart = np.abs(np.interp(taken_s + shift_s, logged_s, path) - spots)
         return np.asarray(apart[covered(logged_s, taken_s + shift_s)])
 
@@ -44,7 +46,7 @@ def correction_s(
         len(now := misses_m(0)) and np.median(now) < (SAME_PLACE_M if stated else _NO_BETTER_M)
     ):
         return 0.0
-    probes = np.unique(np.linspace(0, len(spots) - 1, _PROBES).astype(int))
+    probes = np.unique(np.linspace(0, len(spots) - 1, _PROBE_PHOTOS).astype(int))
     shifts = np.concatenate(
         [_passing_s(logged_s, path, complex(spots[n])) - taken_s[n] for n in probes]
     )
@@ -58,8 +60,8 @@ def correction_s(
 
 
 def _passing_s(logged_s: Array, path: Array, spot: complex) -> Array:
-    """When the steps of the track that come nearest to a spot do so."""
+    """The times at which the track passes closest to a spot."""
     steps = np.diff(path)
     shares = (((spot - path[:-1]) * steps.conj()).real / (np.abs(steps) ** 2 + 1e-9)).clip(0, 1)
-    nearest = np.abs(path[:-1] + shares * steps - spot).argsort()[:_PASSES]
+    nearest = np.abs(path[:-1] + shares * steps - spot).argsort()[:_NEAREST_STEPS]
     return np.asarray((logged_s[:-1] + shares * np.diff(logged_s))[nearest])

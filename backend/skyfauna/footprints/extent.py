@@ -8,16 +8,16 @@ from geopandas import GeoDataFrame
 
 from skyfauna.geometry import Array, true_areas_m2
 
-_LEAST_GAP = 0.01  # of a footprint
+_LEAST_GAP = 0.01  # as a share of a footprint's area. Smaller gaps are not listed. A guess
 
 
 @dataclass(frozen=True)
 class Extent:
     covered_m2: float
     forward_overlap: float | None
-    """The median share of a photo that the next one on its line repeats."""
+    """The median share of a photo that the next one on its line also shows."""
     side_overlap: float | None
-    """The median share of a photo that the best-placed other line repeats."""
+    """The median share of a photo that the most overlapping other line also shows."""
     gaps: GeoDataFrame
     """Unphotographed ground between the photos, with its `occasion` and `area_m2`."""
 
@@ -46,7 +46,7 @@ def _shares(photos: Array, others: Array) -> Array:
 
 
 def _side_overlaps(lines: list[Array], strips: Array) -> Array:
-    """For three photos of each line: more would cost time and leave the median where it is."""
+    """The side overlap of three photos per line, which is enough for a median."""
     if len(lines) < 2:
         return np.empty(0)
     sample = np.array([line[len(line) * quarter // 4] for line in lines for quarter in (1, 2, 3)])

@@ -19,7 +19,8 @@ from skyfauna.geometry import WGS84
 from skyfauna.tables import MAX_TABLE_MB, Table, column_key, read_table
 from skyfauna.text import read_text
 
-# Spellings that start with osd or custom are those of the readers of DJI's flight records.
+# The headings that each column may have. Those that start with osd or custom come from the
+# programs that decode DJI's flight records.
 _COLUMNS = {
     "name": "sourcefile path filepath filename file image imagename photo photoname name label",
     "time": "datetimeoriginal datetime timestamp time gpstime gpsdatetime createdate "
@@ -59,7 +60,7 @@ _NEGATIVE_SIDES = {
 }
 _IN_UTC = re.compile(r"utc|gmt|zulu|^gps(date)?time|^custom.updatetime$", re.IGNORECASE)
 _GEO_TXT_CRS = re.compile(r"EPSG: ?\d+(\+\d+)?|\+proj=.*|WGS84 UTM (\d+) ?([NS])", re.IGNORECASE)
-_LOOKS_DOWN_DEG = -30
+_LOOKS_DOWN_DEG = -30  # a median pitch below this is a camera's, not an aircraft's. A guess
 _NO_READING = (-999, -9999, -99999)  # what loggers write for a height that they lack
 ZONE_STEP_S = 900  # every time zone is a whole number of quarter hours
 
@@ -71,7 +72,7 @@ class FlightLog:
     """Floats, NaN where blank. Columns that the log lacks are absent."""
     names: list[str] | None
     times: Callable[[Collection[date]], list[datetime | None]]
-    """Read on demand: a log joined by name must not fail on how it spells its dates."""
+    """Parses the times only when called, so that odd dates cannot stop a join by name."""
     altitude_datum: str = "sea-level"
     replaces_yaw: bool = False
     """Whether its heading is the camera's own, and so replaces a gimbal's tag."""
@@ -108,11 +109,11 @@ def _csv(path: Path) -> FlightLog:
             columns={} if "above_takeoff_m" in values else {"altitude_m": "above_takeoff_m"}
         )
     datum = "ellipsoid" if "ellipsoid_m" in values and "altitude_m" not in values else "sea-level"
-    # Beside a gimbal's pitch, the bare angles are the aircraft's.
+    # If the log has a gimbal pitch too, its plain yaw and pitch are the aircraft's.
     replaces_yaw = "yaw" in values and not {"pitch", "gimbal_pitch"} <= set(values)
     return FlightLog(
         path,
-        _with_owners(values),
+        _with_angles_assigned(values),
         table.cells.get("name"),
         partial(_times, _with_dates(table)),
         datum,
@@ -121,8 +122,11 @@ def _csv(path: Path) -> FlightLog:
     )
 
 
-def _with_owners(values: pd.DataFrame) -> pd.DataFrame:
-    """A bare pitch near -90 is the camera's. Near 0 it is the aircraft's."""
+def _with_angles_assigned(values: pd.DataFrame) -> pd.DataFrame:
+    """Columns headed just pitch and roll are the camera's if the pitch is near -90°.
+
+    Otherwise they are the aircraft's.
+    """
     of_camera = "gimbal_pitch" in values
     if "pitch" in values:
         of_camera = not of_camera and values["pitch"].median() < _LOOKS_DOWN_DEG
@@ -135,7 +139,7 @@ def _with_owners(values: pd.DataFrame) -> pd.DataFrame:
 
 
 def _times(table: Table, likely: Collection[date]) -> list[datetime | None]:
-    """In the zone that the heading names or, if the log has local times too, in theirs."""
+    """The log's times. UTC is turned to local time if the log has a column of that too."""
     times = table.times("time", likely)
     if not _IN_UTC.search(table.headers.get("time", "")):
         return times
@@ -153,7 +157,10 @@ def _times(table: Table, likely: Collection[date]) -> list[datetime | None]:
 
 
 def _geo_txt(path: Path) -> FlightLog | None:
-    """A CRS, and then lines of name, x, y and perhaps z, yaw, pitch and roll. None if it is not."""
+    """OpenDroneMap's geo.txt, or None if the file is something else.
+
+    It holds a CRS, and then lines of name, x, y and perhaps z, yaw, pitch and roll.
+    """
     first, *rest = re.split(r"\r\n?|\n", read_text(path, MAX_TABLE_MB).strip(), maxsplit=1)
     if not (declared := _GEO_TXT_CRS.fullmatch(first.strip())):
         return None
@@ -186,7 +193,7 @@ def _geo_txt(path: Path) -> FlightLog | None:
     values["lon"], values["lat"] = to_lonlat.transform(
         values["lon"].tolist(), values["lat"].tolist()
     )
-    return FlightLog(path, _with_owners(values), names, lambda _: [None] * len(names))
+    return FlightLog(path, _with_angles_assigned(values), names, lambda _: [None] * len(names))
 
 
 def _with_dates(table: Table) -> Table:

@@ -13,13 +13,15 @@ from skyfauna.footprints.shot import Shot
 from skyfauna.footprints.terrain import Terrain
 from skyfauna.settings import FootprintSettings
 
-_ALTITUDES_M = (-500, 10_000)
-_LOWEST_M = 1.0
-# One standard deviation. Take-off is seldom level with the ground that is surveyed, and an
-# altitude without RTK comes from a barometer or from plain GPS.
-_MEASURED_SHARE, _TAKEOFF_SHARE, _PLAIN_ALTITUDE_M = 0.03, 0.1, 8.0
-_LASER_NEIGHBOURS = 2  # photos on each side, which outvote a beam that hit a tree
-_LASER_SLANT_DEG, _LASER_DOWN_DEG = -30, -80  # pitches: over flat ground, and over a DEM
+# These are guesses. Errors are standard deviations.
+_ALTITUDES_M = (-500, 10_000)  # the lowest and highest that are possible
+_LOWEST_M = 1.0  # above the ground. A lower photo was not taken in flight
+_MEASURED_SHARE = 0.03  # the error of a stated or measured height, as a share of it
+_TAKEOFF_SHARE = 0.1  # the same above take-off, which is seldom level with the surveyed ground
+_PLAIN_ALTITUDE_M = 8.0  # the error of an altitude from a barometer, or from GPS without RTK
+_LASER_NEIGHBOURS = 2  # photos on each side, for a median that ignores a beam that hit a tree
+_LASER_SLANT_DEG = -30  # the flattest pitch at which a laser range is used
+_LASER_DOWN_DEG = -80  # the same, with an elevation model
 SOURCES = {
     "setting": "--height",
     "log": "the flight log",
@@ -39,7 +41,7 @@ class Height(NamedTuple):
 
 
 def height_of(shot: Shot, settings: FootprintSettings, terrain: Terrain | None) -> Height:
-    """Raises ImageError rather than guess."""
+    """The height from the best source. Raises ImageError if there is none: it never guesses."""
     ground_m = settings.ground_elevation
     if terrain:
         ground_m = float(terrain.elevation_m(np.array([shot.lon, shot.lat])))
@@ -60,7 +62,7 @@ def height_of(shot: Shot, settings: FootprintSettings, terrain: Terrain | None) 
 def tagged_height(
     shot: Shot, settings: FootprintSettings, terrain: Terrain | None
 ) -> Height | None:
-    """What it would be with no log and no --height."""
+    """The height by the photo's own tags, ignoring any log and --height."""
     tags = replace(
         shot.as_tagged or shot, lon=shot.lon, lat=shot.lat, laser_height_m=shot.laser_height_m
     )

@@ -17,7 +17,7 @@ from skyfauna.footprints.view import View
 from skyfauna.geometry import WGS84, map_crs, on_map
 from skyfauna.layers.schema import FOOTPRINTS, conform
 
-_OF_SHOT = (
+_SHOT_FIELDS = (
     *("image", "time", "occasion", "line", "error_m", "block", "block_error_m"),
     *("height_from", "camera", "thermal", "problem", "same_as"),
 )
@@ -28,7 +28,7 @@ def footprints_layer(shots: Sequence[Shot]) -> GeoDataFrame:
     crs = map_crs(np.array([(v.pose.lon, v.pose.lat) for v in views])) if views else WGS84
     rows = []
     for shot in shots:
-        row = {name: getattr(shot, name) for name in _OF_SHOT} | {"geometry": None}
+        row = {name: getattr(shot, name) for name in _SHOT_FIELDS} | {"geometry": None}
         if view := shot.view:
             row |= asdict(view.pose) | asdict(view.lens)
             row["range_m"] = view.range_m
@@ -40,7 +40,7 @@ def footprints_layer(shots: Sequence[Shot]) -> GeoDataFrame:
 
 
 def simple_polygon(ring: np.ndarray) -> shapely.Polygon:
-    """A clipped oblique outline can touch itself."""
+    """A valid polygon, even from an oblique outline that crosses itself where it is clipped."""
     polygon = shapely.Polygon(ring)
     return polygon if polygon.is_valid else polygon.convex_hull
 

@@ -1,4 +1,4 @@
-"""A photo's lens, from the best of what its tags and the user say."""
+"""A photo's focal length and distortion, from the settings, its tags or the table of cameras."""
 
 import math
 from collections.abc import Mapping
@@ -6,18 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from skyfauna.footprints.camera import Lens
-from skyfauna.footprints.makers import SENSOR_MM, THERMAL_SENSOR_MM, ZOOM_IN_EQUIVALENT
+from skyfauna.footprints.makers import camera_of
 from skyfauna.settings import FootprintSettings
 
 Tags = Mapping[str, Any]
 """EXIF tags by their standard names, and XMP properties in lower case."""
 
 _FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
-_FOCAL_PLANE_UNIT_MM = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
-_PLAUSIBLE_SENSOR_MM = (4.0, 100.0)
+_FOCAL_PLANE_UNIT_MM = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}  # by FocalPlaneResolutionUnit's code
+_PLAUSIBLE_SENSOR_MM = (4.0, 100.0)  # the longer side, from a phone to an aerial camera. A guess
 _SMALLEST_ZOOMED_SENSOR_MM = 4.4  # the longer side, a little under that of a 1/3-inch sensor
-_SAME_LENS = 0.2  # as a log ratio. Rounding and cropping put an equivalent out by up to a tenth
-_TINY = 1e-6  # no tag of a lens is this small, or as large as its inverse
+# As a log ratio of focal lengths. A guess: twice what rounding and cropping do to an equivalent.
+_SAME_LENS = 0.2
+_TINY = 1e-6  # a lens tag below this, or above its inverse, is ignored as corrupt
 
 
 def number(value: object) -> float | None:
@@ -28,6 +29,10 @@ def number(value: object) -> float | None:
     except (TypeError, ValueError, ZeroDivisionError):
         return None
     return result if math.isfinite(result) else None
+
+
+def camera_name(tags: Tags) -> str:
+    return " ".join(str(tags.get(name, "")) for name in ("Make", "Model")).strip()
 
 
 def lens_of(
@@ -48,7 +53,8 @@ def lens_of(
         return replace(lens, focal_px=lens.focal_px * zoom)
     tagged_mm = _positive(tags, "FocalLength")
     focal_mm = settings.focal_mm or tagged_mm
-    sensor = (THERMAL_SENSOR_MM if thermal else SENSOR_MM).get(tags.get("Model", ""))
+    camera = camera_of(camera_name(tags))
+    sensor = camera.thermal_sensor_mm if thermal else camera.sensor_mm
     listed_mm = min(sensor[0], sensor[1] * aspect) if sensor else None
     if listed_mm and tagged_mm and not fits(tagged_mm / listed_mm):
         listed_mm = None
@@ -57,7 +63,7 @@ def lens_of(
         focal = zoom * focal_mm / sensor_mm if focal_mm and sensor_mm else None
     else:
         # Some makers count digital zoom into the equivalent, which then implies too small a sensor.
-        counted = tags.get("Make") in ZOOM_IN_EQUIVALENT or (
+        counted = camera.zoom_in_equivalent or (
             tagged_mm and tagged_mm / equivalent < _SMALLEST_ZOOMED_SENSOR_MM
         )
         change = focal_mm / tagged_mm if focal_mm and tagged_mm else 1
@@ -71,7 +77,7 @@ def _positive(tags: Tags, *names: str) -> float | None:
 
 
 def _calibrated(tags: Tags, size: tuple[int, int]) -> Lens | None:
-    """DJI's or Skydio's, from the factory. It is in pixels of the photo before any resizing."""
+    """DJI's or Skydio's factory calibration, which is in pixels of the photo before resizing."""
     centre_x = _positive(tags, "calibratedopticalcenterx")
     focal = _positive(tags, "calibratedfocallength", "calibratedfocallengthx")
     if not (centre_x and focal):
@@ -88,7 +94,7 @@ def _calibrated(tags: Tags, size: tuple[int, int]) -> Lens | None:
 
 
 def _equivalent_in_long_sides(tags: Tags, aspect: float) -> float | None:
-    """Focal length over the picture's longer side, which resizing leaves alone."""
+    """Focal length over the picture's longer side: a ratio that resizing does not change."""
     equivalent_mm = _positive(tags, "FocalLengthIn35mmFilm")
     whole = aspect if aspect < 1.55 else 4 / 3  # wider than 3:2 is a crop, most often of 4:3
     return equivalent_mm and equivalent_mm * math.hypot(whole, 1) / whole / _FULL_FRAME_DIAGONAL_MM

@@ -22,15 +22,18 @@ HEIGHTS = {
     "altitude_m": "altitude",
     "above_ground_m": "height above the ground",
 }
+# These are guesses at how far a log and the tags may differ, and still agree.
 _SAME_FLIGHT_M = 1000  # from the middle photo to the nearest point of its log
-SAME_HEIGHT_M, _SAME_HEIGHT_SHARE = 2.0, 0.03  # one barometer, read a moment apart
-_SAME_PITCH_DEG, _SAME_YAW_DEG = 15, 30  # several times the error of a gimbal, and of a compass
-_LOOKS_DOWN_DEG = -10
-_SPOT_ROWS = 20_000  # enough to show where a log lies
+SAME_HEIGHT_M = 2.0  # between two readings of one barometer, a moment apart
+_SAME_HEIGHT_SHARE = 0.03  # of the height, added to that
+_SAME_PITCH_DEG = 15  # several times the error of a gimbal
+_SAME_YAW_DEG = 30  # several times the error of a compass
+_LOOKS_DOWN_DEG = -10  # the flattest pitch at which a photo is placed
+_SPOT_ROWS = 20_000  # rows of a log that are sampled to find where it lies
 
 
 def tagged_places(shots: Sequence[Shot]) -> Array:
-    """Longitude and latitude, or NaN. A receiver that is stuck on one fix is no evidence."""
+    """Each photo's longitude and latitude, or NaN. All are NaN if the GPS is stuck on one fix."""
     places = np.array([(shot.lon, shot.lat) for shot in shots], float).reshape(-1, 2)
     places[~(np.abs(places[:, 1]) <= 90) | ~places.any(1)] = np.nan
     known = places[np.isfinite(places).all(1)]
@@ -38,7 +41,7 @@ def tagged_places(shots: Sequence[Shot]) -> Array:
 
 
 def oriented(log: FlightLog, shots: Sequence[Shot], reporter: Reporter) -> FlightLog:
-    """With x and y swapped, or their signs changed, if only that puts it where the photos are."""
+    """The log, with swapped or wrongly signed coordinates corrected to fit the photos."""
     logged = log.values[["lon", "lat"]].to_numpy()
     spots = logged[np.isfinite(logged).all(1)][:: len(logged) // _SPOT_ROWS + 1]
     own = tagged_places(shots)
@@ -62,7 +65,7 @@ def oriented(log: FlightLog, shots: Sequence[Shot], reporter: Reporter) -> Fligh
 def checked(
     rows: pd.DataFrame, shots: Sequence[Shot], log: FlightLog, reporter: Reporter
 ) -> pd.DataFrame:
-    """The log's values, a row per shot, without those that the tags show to be wrong."""
+    """The log's values, one row per photo, without those that the tags show to be wrong."""
     tags = pd.DataFrame([vars(shot) for shot in shots])
     rows = _with_places_checked(rows, shots, log, reporter)
     if "above_ground_m" in rows:  # a radar or laser altimeter with no echo logs 0
@@ -86,7 +89,7 @@ def checked(
 
 
 def check_yaws(shots: Sequence[Shot], log: FlightLog) -> None:
-    """Alignment settles a yaw whatever was said of it. Without that, log and tags must agree."""
+    """Raise if the log and the tags disagree on most yaws, and alignment did not settle them."""
     compared = [
         (shot, shot.heading if shot.gimbal_yaw is None else shot.gimbal_yaw, tags.gimbal_yaw)
         for shot in shots
@@ -129,7 +132,7 @@ def _with_places_checked(
             f"{log.path} puts {Path(shots[first].image).name} at {theirs}, and its own tags put it "
             f"at {ours}. If they are joined by time, check --time-offset. {CHOOSE}."
         )
-    # Of a few places in dispute, the right one is nearer to the next photo that is not.
+    # Where only a few positions disagree, trust the one nearer to a photo on which both agree.
     beside = logged[[agreed[np.abs(agreed - row).argmin()] for row in disputed]]
     wrong = disputed[~(_apart_m(beside, logged[disputed]) < _apart_m(beside, own[disputed]))]
     if len(wrong):
@@ -143,7 +146,7 @@ def _with_places_checked(
 def _with_heights_named(
     rows: pd.DataFrame, tags: pd.DataFrame, log: FlightLog, reporter: Reporter
 ) -> pd.DataFrame:
-    """A column that repeats one of the tags' heights is that height, whatever it is called."""
+    """Rename or convert a height column that equals another of the tags' heights, or is in feet."""
 
     def repeats(logged: pd.Series, field: str) -> bool:
         allowed_m = SAME_HEIGHT_M + _SAME_HEIGHT_SHARE * tags[field].abs()

@@ -28,7 +28,7 @@ from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
 from skyfauna.geometry import Array, offsets_m
 from skyfauna.settings import FootprintSettings
 
-_WRAPPING = ("lon", "gimbal_yaw", "gimbal_roll", "heading", "course")
+_WRAPPING = ("lon", "gimbal_yaw", "gimbal_roll", "heading", "course")  # at 360°
 
 Rows = dict[int, dict[str, float]]
 """The log's values for each shot that has any, by the shot's place in the list."""
@@ -61,11 +61,11 @@ def join(
             shot.as_tagged = replace(shot)
         elif settings.trust == "tags":
             record = _untagged(shot, record)
-        _take(shot, record, log)
+        _apply_row(shot, record, log)
 
 
 def shots_of(log: FlightLog, settings: FootprintSettings) -> list[Shot]:
-    """A Shot a row, for a log whose photos are not at hand."""
+    """One Shot per row, for a log whose photos are not at hand."""
     size = re.fullmatch(r"\s*([1-9]\d*)\s*[xX\u00d7,]\s*([1-9]\d*)\s*", settings.photo_size or "")
     lens = size and lens_of({}, (int(size[1]), int(size[2])), False, settings)
     if not (lens and log.names):
@@ -77,7 +77,7 @@ def shots_of(log: FlightLog, settings: FootprintSettings) -> list[Shot]:
     for name, time, values in zip(log.names, log.times(()), _records(log.values), strict=True):
         shot = Shot(absolute(name.replace("\\", "/"), log.path.parent), lens=lens)
         shot.time = time and time.replace(tzinfo=None)
-        _take(shot, values, log)
+        _apply_row(shot, values, log)
         shots.append(shot)
     return shots
 
@@ -160,7 +160,7 @@ def _by_time(
 def _clock_errors_s(
     shots: list[Shot], taken_s: Array, track: pd.DataFrame, stated: bool, reporter: Reporter
 ) -> Array:
-    """For each shot, what its camera's geotagged photos show that its time lacks."""
+    """The seconds to add to each photo's time, found from its camera's geotagged photos."""
     places, errors_s = tagged_places(shots), np.zeros(len(shots))
     cameras = np.array([shot.camera for shot in shots])
     logged = track.index.to_numpy(float), track[["lon", "lat"]].to_numpy()
@@ -199,7 +199,7 @@ def _records(values: pd.DataFrame) -> list[dict[str, float]]:
 
 
 def _untagged(shot: Shot, values: Mapping[str, float]) -> dict[str, float]:
-    """The values of which the tags say nothing."""
+    """The log's values that the photo's own tags do not give."""
     said = {name for name in values if getattr(shot, name) is not None}
     if not np.isfinite(tagged_places([shot])).all():
         said -= {"lon", "lat"}
@@ -210,14 +210,14 @@ def _untagged(shot: Shot, values: Mapping[str, float]) -> dict[str, float]:
     return {name: value for name, value in values.items() if name not in said}
 
 
-def _take(shot: Shot, values: Mapping[str, float], log: FlightLog) -> None:
+def _apply_row(shot: Shot, values: Mapping[str, float], log: FlightLog) -> None:
     if log.replaces_yaw and "heading" in values:
-        # One that repeats the aircraft's tag is the aircraft's, and says nothing of the gimbal.
+        # A logged yaw that equals the aircraft's tagged heading says nothing of the gimbal.
         of_aircraft = shot.heading is not None and same_yaw(shot.heading, values["heading"])
         if not (shot.as_tagged and of_aircraft):
             shot.gimbal_yaw = None
     if "altitude_m" in values:
-        # A copy of the tags' altitude is measured from where theirs is: with RTK, the ellipsoid.
+        # A logged altitude that equals the tags' has their datum: with RTK, the ellipsoid.
         own_m = shot.altitude_m
         copied = own_m is not None and abs(values["altitude_m"] - own_m) < SAME_HEIGHT_M
         if log.altitude_datum == "ellipsoid" or not copied:

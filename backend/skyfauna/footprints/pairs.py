@@ -1,4 +1,4 @@
-"""Photos that show the same moment twice: copies, and twins through other lenses."""
+"""Photos that show the same moment twice: copies, and shots through a second lens."""
 
 import filecmp
 import re
@@ -12,10 +12,13 @@ from skyfauna.footprints.shot import Shot
 from skyfauna.imagery.photo import Photo
 
 _DJI_LENS = re.compile(r"^DJI_(?:\d{14}_)?(\d+)_([TWVZSDF]|MS)(?![A-Za-z])", re.IGNORECASE)
-# Colour (wide, visible, default, zoom), single bands, thermal, a processed index, then the screen.
+# Best first: colour (wide, visible, default, zoom), single bands, thermal, a processed index, and
+# a screenshot.
 _PREFERRED = ("W", "V", "D", "Z", "panchromatic", "green", "red", "blue", "T", "F", "S")
-_TOGETHER_S, _NUMBERED_S = 1.5, 5  # a shared number is evidence too
-_DARK = 30  # mean of 255
+# These are guesses.
+_TOGETHER_S = 1.5  # the longest between two lenses' photos of one moment
+_NUMBERED_S = 5  # the same, where their file names share a number
+_DARK = 30  # mean brightness, of 255, below which the thermal photo is used instead
 
 
 def set_aside_repeats(shots: list[Shot], pair: str) -> None:

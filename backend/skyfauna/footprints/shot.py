@@ -1,4 +1,4 @@
-"""What is known of one photo, filled in step by step on its way to a footprint."""
+"""What is known of one photo, which each step of the footprints stage adds to."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from skyfauna.footprints.camera import Lens
 from skyfauna.footprints.view import View
 
-PLAIN_GPS_ERROR_M = 2.0
+PLAIN_GPS_ERROR_M = 2.0  # the standard deviation along each axis, without RTK. A guess
 
 
 @dataclass
@@ -15,7 +15,7 @@ class Shot:
     problem: str | None = None
     """Why the photo has no footprint."""
     same_as: str | None = None
-    """The photo that is used in its place: its twin from the other sensor, or its original."""
+    """The photo that is used in its place: one from another lens, or the original of a copy."""
 
     # From the tags or the log.
     time: datetime | None = None
@@ -24,7 +24,7 @@ class Shot:
     camera: str = ""
     thermal: bool = False
     band: str = ""
-    """The light that it shows, if it is one band of a multispectral camera."""
+    """The band's name, if it is one band of a multispectral camera."""
     lens: Lens | None = None
     no_lens: str = "its focal length is not recorded. Give --focal-mm and --sensor-width-mm"
     lon: float | None = None

@@ -23,17 +23,20 @@ from skyfauna.footprints.track import follow_tracks, number_occasions
 from skyfauna.footprints.view import View
 from skyfauna.settings import FootprintSettings
 
-RANGE_IN_HEIGHTS = 4
-_FLATTEST_PITCH_DEG = -10
-_FISHEYE_FOCAL = 0.3  # in picture widths: about 11 mm on full frame
-# Standard deviations of (yaw, tilt) in degrees, by where the angles came from.
-_GIMBAL_ERROR, _AIRFRAME_ERROR, _COURSE_ERROR = (4.0, 1.5), (5.0, 4.0), (12.0, 5.0)
+# These are guesses.
+RANGE_IN_HEIGHTS = 4  # the default --max-range, as a multiple of the height
+_FLATTEST_PITCH_DEG = -10  # a photo that looks nearer to the horizon is not used
+_FISHEYE_FOCAL = 0.3  # focal length in picture widths: about 11 mm on full frame
+# Standard deviations of (yaw, tilt), by where the angles came from.
+_GIMBAL_ERROR_DEG = 4.0, 1.5
+_AIRFRAME_ERROR_DEG = 5.0, 4.0
+_COURSE_ERROR_DEG = 12.0, 5.0
 
 
 def place_photos(
     photos: Sequence[str], settings: FootprintSettings, reporter: Reporter
 ) -> list[Shot]:
-    """A Shot a photo, in order of time. Each has either a `view` or a `problem`."""
+    """One Shot per photo, in order of time. Each has either a `view` or a `problem`."""
     log = read_log(settings.log) if settings.log else None
     terrain = Terrain(settings.dem) if settings.dem else None
     shots = [
@@ -108,7 +111,7 @@ def _place(
             "Give --max-range to use it",
         )
     shot.view, shot.height_from, shot.height_error_m = view, height.source, height.error_m
-    # Each error of the pose, as it moves a typical point of the picture, shared over two axes.
+    # How far each error of the pose moves a typical point of the picture, along one axis.
     reach_m = np.sqrt(np.mean(np.sum(landed[1:, :2] ** 2, 1)))
     shot.error_m = float(
         np.linalg.norm([
@@ -133,17 +136,17 @@ def _attitude(
     """(yaw, pitch, roll), and the errors of yaw and of tilt."""
     pitch = settings.pitch if shot.gimbal_pitch is None else shot.gimbal_pitch
     if shot.gimbal_yaw is not None:
-        return from_gimbal(shot.gimbal_yaw, pitch, shot.gimbal_roll or 0), _GIMBAL_ERROR
+        return from_gimbal(shot.gimbal_yaw, pitch, shot.gimbal_roll or 0), _GIMBAL_ERROR_DEG
     heading = shot.course if shot.heading is None else shot.heading
     if heading is None:
         cause = "its heading is not recorded, and no neighbouring photo shows it. Give a flight log"
         raise ImageError(shot.image, cause)
-    errors = _COURSE_ERROR if shot.heading is None else _AIRFRAME_ERROR
+    errors = _COURSE_ERROR_DEG if shot.heading is None else _AIRFRAME_ERROR_DEG
     if shot.gimbal_pitch is not None:
         angles = from_gimbal(heading + settings.mount_yaw, pitch, shot.gimbal_roll or 0)
-        return angles, (errors[0], _GIMBAL_ERROR[1])
-    # A camera that faces down sets its orientation tag by chance, so the mount holds for the
-    # sensor and not for the upright picture. A tilted camera's upright picture has the sky on top.
+        return angles, (errors[0], _GIMBAL_ERROR_DEG[1])
+    # The orientation tag of a camera that faces down is arbitrary, so --mount-yaw refers to the
+    # sensor, not to the upright picture. A tilted camera's upright picture has the sky on top.
     turn = settings.mount_yaw + (shot.turn_deg if pitch == -90 else 0)
     tilt = shot.aircraft_pitch or 0, shot.aircraft_roll or 0
     return from_airframe(heading, *tilt, turn, pitch), errors

@@ -1,4 +1,4 @@
-"""A Shot from a photo's EXIF and XMP."""
+"""Reading a Shot from a photo's EXIF and XMP."""
 
 import re
 import warnings
@@ -10,8 +10,8 @@ import PIL.Image
 from PIL import ExifTags
 
 from skyfauna.errors import ImageError
-from skyfauna.footprints.lenses import Tags, lens_of, number
-from skyfauna.footprints.makers import FIXED_YAW, LATITUDES, LONGITUDES, MAKERS, ON_THE_ELLIPSOID
+from skyfauna.footprints.lenses import Tags, camera_name, lens_of, number
+from skyfauna.footprints.makers import LATITUDES, LONGITUDES, MAKERS, camera_of
 from skyfauna.footprints.shot import PLAIN_GPS_ERROR_M, Shot
 from skyfauna.footprints.xmp import properties
 from skyfauna.imagery.photo import (
@@ -24,7 +24,7 @@ from skyfauna.imagery.photo import (
 )
 from skyfauna.settings import FootprintSettings
 
-_TURN_DEG = {3: 180.0, 6: -90.0, 8: 90.0}
+_TURN_DEG = {3: 180.0, 6: -90.0, 8: 90.0}  # by EXIF orientation. See Shot.turn_deg
 
 
 def read_shot(image: str, settings: FootprintSettings) -> Shot:
@@ -37,7 +37,7 @@ def read_shot(image: str, settings: FootprintSettings) -> Shot:
             shot.band = band_of(image, picture)
     except ImageError as error:
         return Shot(image, problem=error.cause)
-    shot.camera = " ".join(str(tags.get(name, "")) for name in ("Make", "Model")).strip()
+    shot.camera = camera_name(tags)
     shot.lens = lens_of(tags, size, thermal, settings)
     if not shot.lens and (settings.focal_mm or number(tags.get("FocalLength"))):
         shot.no_lens = "the size of its sensor is not known. Give --sensor-width-mm"
@@ -51,7 +51,8 @@ def read_shot(image: str, settings: FootprintSettings) -> Shot:
     if shot.gps_error_m <= 0:
         shot.gps_error_m = PLAIN_GPS_ERROR_M
     rtk = number(tags.get("rtkflag")) or tags.get("altitudetype") == "RtkAlt"
-    if rtk or "ellipsoid" in tags.get("vertcs", "").lower() or ON_THE_ELLIPSOID.search(shot.camera):
+    stated = "ellipsoid" in tags.get("vertcs", "").lower()
+    if rtk or stated or camera_of(shot.camera).ellipsoid_altitude:
         shot.altitude_datum = "ellipsoid"
     if tags.get("lrfstatus", "Normal") != "Normal":  # too near, too far or no echo
         shot.laser_range_m = None
@@ -67,7 +68,7 @@ def forget_blank_angles(shots: Sequence[Shot]) -> None:
     turned = {shot.camera for shot in shots if shot.gimbal_yaw}
     for shot in shots:
         all_zero = shot.gimbal_yaw == shot.gimbal_pitch == shot.gimbal_roll == 0
-        if all_zero or FIXED_YAW.search(shot.camera):
+        if all_zero or camera_of(shot.camera).blank_gimbal_angles:
             if shot.camera not in tilted:
                 shot.gimbal_pitch = shot.gimbal_roll = None
             if shot.camera not in turned and shot.heading is not None:

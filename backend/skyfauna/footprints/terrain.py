@@ -1,4 +1,4 @@
-"""An elevation model, and where rays meet it."""
+"""A digital elevation model (DEM), and where rays meet it."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -16,8 +16,12 @@ from skyfauna.imagery.datasets import open_dataset
 from skyfauna.imagery.grid import Grid, crs_of
 from skyfauna.tables import FOOT_M
 
-_BLOCK_PX, _BLOCKS_KEPT = 256, 256
-_MARCH_STEPS, _REFINEMENTS = (16, 256), 3
+# These are guesses.
+_BLOCK_PX = 256  # the side of a block of cells that is read at once
+_BLOCKS_KEPT = 256  # in memory, at 0.5 MB each
+_MARCH_STEPS = 16, 256  # the fewest and most samples along a ray, which aim at one per cell
+_REFINEMENTS = 3  # passes, each within the step in which the ray last met the ground
+_ELEVATIONS_M = -500, 9000  # anything lower or higher is undeclared nodata
 
 
 class Terrain:
@@ -95,7 +99,8 @@ class Terrain:
             except RasterioError as error:
                 raise UserError(f"{self.location} is damaged: {error.__cause__}") from error
         metres = values * self._scale + self._offset
-        return np.where((metres > -500) & (metres < 9000), metres, np.nan)  # undeclared nodata
+        lowest, highest = _ELEVATIONS_M
+        return np.where((metres > lowest) & (metres < highest), metres, np.nan)
 
 
 @lru_cache(2)

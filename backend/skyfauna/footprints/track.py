@@ -10,9 +10,11 @@ import shapely
 from skyfauna.footprints.shot import Shot
 from skyfauna.geometry import Array, flatten, middle, offsets_m
 
-_FASTEST_M_S, _STRAY_SLACK_M = 150, 5000
-_STRAIGHT_DEG = 25
-_LEAST_STEPS = 2
+# These are guesses.
+_FASTEST_M_S = 150  # of any survey aircraft
+_STRAY_SLACK_M = 5000  # a position this much further than the aircraft could have flown is a stray
+_STRAIGHT_DEG = 25  # a smaller bend does not end a flight line
+_LEAST_STEPS = 2  # from photo to photo, in a flight line
 _PAUSE_STEPS = 10  # a wait of this many usual intervals ends a line
 
 
@@ -33,7 +35,7 @@ def follow_tracks(shots: list[Shot]) -> None:
 
 
 def _tracks(shots: list[Shot]) -> list[list[Shot]]:
-    """A track a camera and occasion. Folders that overlap in time are different aircraft."""
+    """One track per camera and occasion. Folders that overlap in time are two aircraft."""
     folders: defaultdict[object, list[Shot]] = defaultdict(list)
     for shot in shots:
         folders[shot.occasion, shot.camera, Path(shot.image).parent].append(shot)
@@ -81,7 +83,7 @@ def _mark_strays(track: list[Shot]) -> None:
 def _courses_and_lines(track: list[Shot], numbers: "count[int]") -> None:
     xy = flatten(_places(track))
     step_m = np.linalg.norm(np.diff(xy, axis=0), axis=1)
-    # Straighten the track first: where photos are close, GPS noise alone looks like turning.
+    # Simplify the track (Douglas-Peucker): where photos are close, GPS noise looks like turning.
     tolerance_m = max(0.3 * np.median(step_m), 1.5 * track[0].gps_error_m)
     path = shapely.linestrings(np.column_stack([xy, np.arange(len(xy))]))
     simple = shapely.simplify(path, tolerance_m, preserve_topology=False)

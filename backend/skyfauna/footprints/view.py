@@ -10,9 +10,10 @@ from skyfauna.footprints.terrain import Terrain
 from skyfauna.geometry import Array, travel
 from skyfauna.imagery.pixels import Georeference
 
-_BORDER_STEPS = 12
-_DEEPEST_VALLEY_M = 3000
-_RAYS_AT_ONCE = 2000
+# These are guesses.
+_BORDER_STEPS = 12  # points per side of a footprint whose sides are not straight
+_DEEPEST_VALLEY_M = 3000  # how far below the ground under the camera a ray is followed
+_RAYS_AT_ONCE = 2000  # keeps the samples along them to tens of MB
 
 
 @dataclass(frozen=True)

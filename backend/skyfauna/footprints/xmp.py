@@ -8,7 +8,8 @@ from defusedxml import sax
 
 from skyfauna.errors import ImageError
 
-MAX_XMP_BYTES, MAX_XMP_DEPTH = 1_000_000, 100
+MAX_XMP_BYTES = 1_000_000  # a guess, far above what any camera writes
+MAX_XMP_DEPTH = 100  # levels of nesting. The same
 # Cameras copy what the pilot typed, such as a mission's name, into the packet as it is.
 _BARE_AMPERSAND = re.compile(r"&(?!(amp|lt|gt|quot|apos|#\d+|#x[\da-fA-F]+);)")
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -16,9 +17,10 @@ _SCAFFOLDING = {"xmpmeta", "rdf", "description", "seq", "bag", "alt", "li"}
 
 
 def properties(image: str, packet: bytes) -> dict[str, str]:
-    """Each by its name in lower case, without a prefix, whether an attribute or an element.
+    """The packet's attributes and elements, by name in lower case and without a prefix.
 
-    A structure's field also goes by both names, as in `cameraorientationnedpitch`.
+    A structure's field is also listed with the structure's name before it, as in
+    `cameraorientationnedpitch`.
     """
     if len(packet) > MAX_XMP_BYTES:
         raise ImageError(image, f"its XMP is over the limit of {MAX_XMP_BYTES:,} bytes")
@@ -29,7 +31,7 @@ def properties(image: str, packet: bytes) -> dict[str, str]:
     try:
         sax.parseString(_BARE_AMPERSAND.sub("&amp;", _CONTROL.sub("", text)).encode(), collector)
     except (SAXException, ValueError, LookupError) as error:
-        # Going on without it would take a tilted camera to look straight down.
+        # Without its XMP, a tilted camera would be placed as if it looked straight down.
         raise ImageError(image, f"its XMP is damaged ({error})") from error
     # Where names clash, the outermost property keeps its own.
     found = sorted(collector.found, key=lambda pair: -len(pair[0]))

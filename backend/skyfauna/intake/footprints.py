@@ -1,4 +1,4 @@
-"""Footprints that were made apart from the detections or labels that they are to place."""
+"""Joining a separate footprints file to detections or labels, if it is of the same flight."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -19,8 +19,8 @@ from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.survey import Survey
 
 _SAME_MOMENT = pd.Timedelta(1, "s")  # tags give whole seconds
-_PHOTOS_CHECKED = 20  # enough to tell one flight from another
-_NEARBY = 0.5  # of a footprint's side: more than tags and alignment disagree by
+_PHOTOS_CHECKED = 20  # a guess at enough to tell one flight from another
+_NEARBY = 0.5  # as a share of a footprint's side. A guess: more than alignment moves a photo
 
 
 def matched_footprints(
@@ -38,7 +38,7 @@ def matched_footprints(
 
 
 def with_footprints(survey: Survey, source: Surveyish | None) -> Survey:
-    """With these footprints, or else its own, under the names that its detections use."""
+    """The survey with the footprints of `source`, or its own, renamed to match its detections."""
     rows, photos = survey.detections, survey.footprints
     images = {*rows["image"], *survey.coverage["image"]}
     if source:
@@ -68,7 +68,7 @@ def with_footprints(survey: Survey, source: Surveyish | None) -> Survey:
 def _check_times(
     times: Mapping[str, object], photos: GeoDataFrame, source: Surveyish, owner: str
 ) -> None:
-    """Only in Skyfauna's own footprints is the time known to be the camera's."""
+    """Raise if most times differ. Other tools' footprints may use another clock, so are skipped."""
     own = photos.dropna(subset="focal_px").set_index("image")["time"]
     known = pd.Series([*times.values()], [*times], "datetime64[ms]").dropna()
     gaps = (known - own.reindex(known.index)).dropna().abs()

@@ -23,13 +23,23 @@ PHOTOS, ORTHOMOSAIC, TRUTH = "photos", "orthomosaic.tif", "truth.json"
 
 # The field lies on the zone's central meridian, where grid north is true north.
 _CRS, _TOP_LEFT = "EPSG:32631", np.array([500_000, 5_200_000])
-_FIELD_M, _GSD_M = np.array([52, 52]), 0.025
-_PHOTO_PX, _FOCAL_35MM = np.array([640, 480]), 50
-_LINES, _LINE_SPACING_M, _PHOTOS_A_LINE, _PHOTO_SPACING_M = 4, 11, 8, 5
-_INTERVAL_S, _TURN_S, _START = 2, 6, datetime(2026, 6, 1, 9, 30)
-_GPS_ERROR_M, _YAW_ERROR_DEG = 0.7, 2.0
-_WALK_M_S, _ELBOW_ROOM_M = 0.1, 3.4
-_SHADOW_M = 0.2 + 0.15j
+# The rest are made up, to give a survey that is quick to run and looks like a small drone's.
+_FIELD_M = np.array([52, 52])
+_GSD_M = 0.025  # metres per pixel
+_PHOTO_PX = np.array([640, 480])
+_FOCAL_35MM = 50  # the 35 mm equivalent focal length, in mm
+_LINES = 4
+_LINE_SPACING_M = 11
+_PHOTOS_PER_LINE = 8
+_PHOTO_SPACING_M = 5
+_INTERVAL_S = 2  # between photos
+_TURN_S = 6  # between lines
+_START = datetime(2026, 6, 1, 9, 30)
+_GPS_ERROR_M = 0.7  # a standard deviation
+_YAW_ERROR_DEG = 2.0  # a standard deviation
+_WALK_M_S = 0.1  # the herd's speed
+_LEAST_APART_M = 3.4  # between two animals' centres, at the start
+_SHADOW_M = 0.2 + 0.15j  # east, plus i times south, from an animal to its shadow
 
 
 @dataclass(frozen=True)
@@ -51,10 +61,10 @@ def simulate(folder: Path, settings: SimulateSettings, reporter: Reporter) -> in
     height_m = _GSD_M * _FOCAL_35MM * np.hypot(*_PHOTO_PX) / np.hypot(36, 24)
     images: list[dict[str, Any]] = []
     boxes: list[dict[str, Any]] = []
-    count = _LINES * _PHOTOS_A_LINE
+    count = _LINES * _PHOTOS_PER_LINE
     for number in track(range(count), count, "Simulating photos", reporter):
-        line, step = divmod(number, _PHOTOS_A_LINE)
-        along = step if line % 2 else _PHOTOS_A_LINE - 1 - step
+        line, step = divmod(number, _PHOTOS_PER_LINE)
+        along = step if line % 2 else _PHOTOS_PER_LINE - 1 - step
         place = complex(9.5 + line * _LINE_SPACING_M, 8.5 + along * _PHOTO_SPACING_M)
         yaw, seconds = 180 * (line % 2) + rng.normal(0, 1), number * _INTERVAL_S + line * _TURN_S
         picture, shown = _photograph(ground, herd, place, yaw, seconds, _PHOTO_PX)
@@ -89,7 +99,7 @@ def _herd(rng: np.random.Generator, size: int) -> list[_Animal]:
     herd: list[_Animal] = []
     while len(herd) < size:
         start = centre + complex(*rng.uniform(-1, 1, 2)) * (5 + 1.7 * size**0.5)
-        if all(abs(start - other.start) > _ELBOW_ROOM_M for other in herd):
+        if all(abs(start - other.start) > _LEAST_APART_M for other in herd):
             velocity = drift * (1 + 0.15 * complex(*rng.normal(size=2)))
             herd.append(_Animal(animal(rng), rng.uniform(1.9, 2.4), start, velocity))
     return herd

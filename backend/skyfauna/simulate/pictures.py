@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-_SPRITE_PX = 192
+# Shapes and colours are made up, by eye.
+_SPRITE_PX = 192  # the side of the picture in which an animal is drawn
 _BODY_SHARE = 0.8  # of the sprite's side, nose to rump
 # Ellipsoids as (along, across, half length, half width, lift), in body lengths from the centre.
 _ANATOMY = (
@@ -22,6 +23,7 @@ _ANATOMY = (
     (0.34, -0.085, 0.018, 0.045, 0.08),
     (-0.50, 0.0, 0.06, 0.012, 0.05),  # tail
 )
+# As RGB: green and dry grass, and the dark parts of coats.
 _GREEN, _DRY = np.array([(92, 122, 58), (150, 148, 92)], np.float32)
 _HIDES = np.array([(38, 32, 30), (104, 58, 34), (70, 44, 32), (140, 88, 48), (52, 48, 50)])
 
@@ -70,7 +72,7 @@ def animal(rng: np.random.Generator) -> Sprite:
 
 
 def warm(sprite: Sprite, level: float) -> Sprite:
-    """The same animal to a white-hot thermal camera."""
+    """The same animal as a white-hot thermal camera sees it."""
     glow = level * (0.8 + 0.2 * sprite.relief)
     return Sprite(np.dstack([glow] * 3).astype(np.float32), sprite.cover, sprite.relief)
 
