@@ -207,8 +207,8 @@ def _converted(name: str, tensor: Tensor, config: Any) -> Iterator[tuple[str, Te
     # In mmdet, the head that follows the last decoder layer's head belongs to the encoder.
     name = re.sub(rf"^(\w+_embed)\.{config.decoder_layers}\b", r"model.encoder_output_\1", name)
     if ".downsample." in name and tensor.ndim and tensor.shape[-1] % 4 == 0:
-        # Patch merging: mmdet orders a 2 x 2 block by channel, then row. transformers by column
-        # first.
+        # Patch merging: mmdet orders a 2 x 2 block by channel, row and column. transformers
+        # orders it by column, row and channel.
         tensor = tensor.unflatten(-1, (-1, 2, 2)).transpose(-1, -3).flatten(-3)
     if "*" in name and tensor.ndim:
         thirds = "qkv" if "*_proj" in name else ("query", "key", "value")

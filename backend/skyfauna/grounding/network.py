@@ -121,8 +121,7 @@ class Network(nn.Module):
             attention_mask = (group[:, None] == group) | (group == noised.groups)
         heads = zip(self.detector.class_embed, self.detector.bbox_embed, strict=True)
         for layer, (class_head, box_head) in zip(model.decoder.layers, heads, strict=True):
-            # DINO's "look forward twice": a box's gradient reaches the layer before, and no
-            # further.
+            # DINO's "look forward twice": a box's gradient goes back one layer only.
             reference = boxes.detach()
             positions = model.decoder.reference_points_head(
                 sines(reference, self.config.d_model // 2)

@@ -29,10 +29,10 @@ _PSEUDO_VISITS = 5  # visits added likewise
 
 @dataclass(frozen=True)
 class Tuning:
-    """The search's parameters, none with a unit. benchmarks/search_settings.py chose both sets."""
+    """The search's parameters. benchmarks/search_settings.py chose both sets below."""
 
     group_weight: float
-    """A count n is 1 + this * ln n finds: a flock of 500 is not 500 independent finds."""
+    """A count n weighs 1 + group_weight * ln(n) finds, as a flock is not n independent finds."""
     prior_finds: float
     """The strength of the prior at the finest scale, in finds."""
     prior_growth: float

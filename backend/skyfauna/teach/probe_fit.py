@@ -102,8 +102,7 @@ def _judged(candidates: Candidates, example: Example, match: str) -> tuple[Boxes
     rejected = iou(boxes.xyxy[:, None], example.rejected).max(1, initial=0) >= _MATCH_IOU
     wrong = (best < _NEGATIVE_IOU) & (example.complete | rejected | (best > _PARTIAL_IOU))
     if not example.complete and boxes.features is not None and right.any():
-        # Unmarked ground is a negative only if both its score and its features are unlike the
-        # animals'.
+        # Unmarked ground is a negative only if its score is low and it looks unlike the animals.
         features = boxes.features - boxes.features.mean(0)
         similarity = features @ features[right].mean(0) / np.linalg.norm(features, axis=1)
         unlike = similarity < np.median(similarity)
