@@ -1,8 +1,9 @@
-"""Measure models/owlvit-ranges.safetensors, which OWL-ViT's 8-bit layers are balanced by.
+"""Measure the ranges that balance a transformer's 8-bit layers. Give: owlvit or dinov2.
 
 The pictures are seal train tiles, empty ground and simulated thermal scenes. No label is used.
 """
 
+import sys
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -14,18 +15,22 @@ from common import SEALS, empty_ground
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from skyfauna.detect.encoder import Encoder, TorchTokens, crops_at
 from skyfauna.detect.owlvit import OwlVit
-from skyfauna.detect.owlvit_int8 import linears_of
 from skyfauna.detect.owlvit_network import Network
 from skyfauna.events import QUIET
 from skyfauna.hub import MODELS, fetch, registry
 from skyfauna.imagery.pixels import resized
 from skyfauna.species import look_up
 
-EACH = 6
+EACH, CROPS = 6, 12  # pictures of each kind, and DINOv2's crops from each picture
+LINEARS = {
+    "owlvit": ("self_attn.q_proj", "self_attn.out_proj", "mlp.fc1", "mlp.fc2"),
+    "dinov2": ("attention.q_proj", "attention.o_proj", "mlp.fc1", "mlp.fc2"),
+}
 
 
-def measured_ranges(encoder: Any, run: Callable[[], object]) -> dict[str, Tensor]:
+def measured_ranges(model: str, blocks: Any, run: Callable[[], object]) -> dict[str, Tensor]:
     """The mean of each linear layer's input channels while `run` runs, and their reach from it."""
     seen: dict[str, list[Tensor]] = {}
 
@@ -36,9 +41,9 @@ def measured_ranges(encoder: Any, run: Callable[[], object]) -> dict[str, Tensor
 
         return record
 
-    for number, layer in enumerate(encoder.layers):
-        for name, (first, *_) in linears_of(layer).items():
-            first.register_forward_pre_hook(recorder(f"{number}.{name}"))
+    for number, layer in enumerate(blocks):
+        for name, path in zip(("attend", "mix", "widen", "narrow"), LINEARS[model], strict=True):
+            layer.get_submodule(path).register_forward_pre_hook(recorder(f"{number}.{name}"))
     run()
     ranges = {}
     for name, batches in seen.items():
@@ -49,14 +54,24 @@ def measured_ranges(encoder: Any, run: Callable[[], object]) -> dict[str, Tensor
 
 
 if __name__ == "__main__":
-    rng, entry = np.random.default_rng(0), registry()["owlvit"]
+    rng, entry = np.random.default_rng(0), registry()[model := sys.argv[1]]
     scenes = [*(seal_scenes(name, rng) for name in SEALS), thermal_scenes(rng)]
     pictures = [rgb for kind in scenes for rgb, _, _ in islice(kind, EACH)]
     pictures += islice(empty_ground(rng), EACH)
-    side = entry["tile_px"]
-    network = Network(fetch("owlvit", QUIET), OwlVit([look_up("seal")], "cpu", QUIET))
-    ranges = measured_ranges(
-        network.tower.encoder,
-        lambda: [network.run([resized(picture, (side, side))]) for picture in pictures],
-    )
+    if model == "owlvit":
+        size = entry["tile_px"], entry["tile_px"]
+        network = Network(fetch(model, QUIET), OwlVit([look_up("seal")], "cpu", QUIET))
+        blocks = network.tower.encoder.layers
+        ranges = measured_ranges(
+            model, blocks, lambda: [network.run([resized(rgb, size)]) for rgb in pictures]
+        )
+    else:
+        tokens, crops = TorchTokens(fetch(model, QUIET), "cpu"), []
+        for rgb in pictures:
+            corner = rng.uniform(0, rgb.shape[1::-1], (CROPS, 2))
+            crops.append(
+                crops_at(rgb, np.hstack([corner, corner + rng.uniform(10, 70, (CROPS, 1))]))
+            )
+        blocks = tokens.model.encoder.layer
+        ranges = measured_ranges(model, blocks, lambda: Encoder(tokens)(np.concatenate(crops)))
     save_file(ranges, MODELS / entry["ranges"])

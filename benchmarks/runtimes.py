@@ -18,10 +18,10 @@ import torch
 from calibrate import seal_scenes
 from common import SEALS
 from safetensors.torch import load_file
-
 from skyfauna.detect.int8 import weight_levels
-from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.owlvit_int8 import Int8Tower
+
+from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.owlvit_network import Network
 from skyfauna.events import QUIET
 from skyfauna.hub import MODELS, fetch, registry

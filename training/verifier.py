@@ -19,12 +19,12 @@ from corpus import Corpus
 from terrain import log_uniform
 from torch import nn
 
+from skyfauna.detect.encoder import Encoder, crops_at
 from skyfauna.detect.folder import DESCRIPTION, Description
 from skyfauna.detect.general import ANIMAL_PX
 from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.spotter_inference import SpotterInference
-from skyfauna.detect.spotter_network import SpotterNetwork
-from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
+from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Verifier
 from skyfauna.evaluate.matches import hits
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array, centres, shared_areas
@@ -55,7 +55,7 @@ def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, C
 def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
     """The features of some right and some wrong candidates."""
     spotting, rng = (
-        SpotterInference(SpotterNetwork.load(weights, 1), "cpu", _FAINTEST),
+        SpotterInference.load(weights, 1, "cpu", _FAINTEST),
         np.random.default_rng(seed),
     )
     crops, right, kinds = [], [], []
@@ -74,7 +74,7 @@ def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
         crops.append(crops_at(crop.rgb, found.xyxy[rows]))
         right.append(hit[rows])
         kinds.append(np.full(len(rows), kind))
-    features = Encoder("cpu", QUIET)(np.concatenate(crops)).astype(np.float16)
+    features = Encoder.load("cpu", QUIET)(np.concatenate(crops)).astype(np.float16)
     return {"features": features, "right": np.concatenate(right), "kinds": np.concatenate(kinds)}
 
 

@@ -1,5 +1,6 @@
 """Shipped model files, downloaded weights, and the device that runs them."""
 
+import ctypes
 import json
 import logging
 import os
@@ -149,6 +150,20 @@ def _cuda_works() -> bool:
         return torch.cuda.is_available() and bool(torch.ones(1, device="cuda").add(1).item())
     except RuntimeError:
         return False
+
+
+def uses_gpu(device: str) -> bool:
+    """For the networks that also have a graph for the CPU, and so may do without torch.
+
+    Unless it is asked for, an Apple GPU is not used: it compiles anew for each size of picture.
+    """
+    if device != "auto":
+        return device != "cpu" and bool(runtime(device))
+    try:
+        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return False
+    return _cuda_works()
 
 
 def runtime(device: str) -> "tuple[torch.device, torch.dtype]":

@@ -32,6 +32,7 @@ UV_SHA256 = {
 # The last releases that install on macOS 13. Those in constraints.txt need macOS 14.
 MACOS_13 = {
     "geopandas": "1.1.4",
+    "onnxruntime": "1.23.2",
     "pyproj": "3.6.1",
     "rasterio": "1.4.1",
     "torch": "2.11.0",

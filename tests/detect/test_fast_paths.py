@@ -7,11 +7,11 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from skyfauna.detect.int8 import Int8Conv, Int8Linear, weight_levels
 
 from helpers import Heard, detect, field, pixel_boxes, raster
 from skyfauna.detect import progress, spotter_inference
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.int8 import Int8Conv, Int8Linear, weight_levels
 from skyfauna.detect.outcomes import Outcome
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.tiles import Tiling

@@ -29,15 +29,16 @@ class ResultCache(Store):
         super().__init__(RESULTS, limit_mb, reporter, enabled)
 
     def get(self, key: bytes, with_features: bool = False) -> Boxes | None:
-        arrays = self.read(key, "boxes")
-        features = self.read(key, "features") if with_features else {}
-        if arrays is None or features is None:
+        if (arrays := self.read(key, "boxes")) is None:
+            return None
+        features = self.read(key, "features") if with_features and len(arrays["scores"]) else {}
+        if features is None:
             return None
         saturated = bool(arrays.pop("saturated"))
         return Boxes(**arrays, **features, saturated=saturated)
 
     def put(self, key: bytes, boxes: Boxes) -> None:
         arrays = {name: value for name, value in vars(boxes).items() if value is not None}
-        if "features" in arrays:
-            self.write(key, "features", {"features": arrays.pop("features")})
+        if (features := arrays.pop("features", None)) is not None and len(features):
+            self.write(key, "features", {"features": features})
         self.write(key, "boxes", arrays)

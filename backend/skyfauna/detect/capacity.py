@@ -1,10 +1,13 @@
 """How many tiles a device works on at once."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
+
+import cv2
 
 from skyfauna.errors import UserError
 from skyfauna.hub import runtime
@@ -14,6 +17,12 @@ U = TypeVar("U")
 
 _CPU_MB = 700  # for the tiles in hand, beside the model itself
 _GPU_SHARE, _APPLE_MB, _LARGEST_BATCH = 0.6, 2000, 32
+
+
+def cores() -> int:
+    """Those that this process may use. Dask, for one, limits its workers by OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(limit), 1) if limit.isdecimal() else cv2.getNumberOfCPUs()
 
 
 @contextmanager
@@ -38,6 +47,11 @@ class Capacity:
     batch_size: int = 1
     threads: int | None = None
     """Of torch, for all lanes together."""
+
+    @classmethod
+    def of_cores(cls, tile_mb: float) -> "Capacity":
+        """For a network that runs on one thread, without torch."""
+        return cls(min(cores(), max(int(_CPU_MB / tile_mb), 1)))
 
     @classmethod
     def of(cls, device: str, tile_mb: float) -> "Capacity":

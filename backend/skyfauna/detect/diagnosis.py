@@ -8,9 +8,19 @@ from pathlib import Path
 
 from skyfauna import __version__
 from skyfauna.events import Findings
-from skyfauna.hub import downloaded, registry, runtime
+from skyfauna.hub import downloaded, registry, runtime, uses_gpu
 
-_LIBRARIES = "numpy", "pandas", "rasterio", "pyogrio", "cv2", "torch", "torchvision", "transformers"
+_LIBRARIES = (
+    "numpy",
+    "pandas",
+    "rasterio",
+    "pyogrio",
+    "cv2",
+    "onnxruntime",
+    "torch",
+    "torchvision",
+    "transformers",
+)
 
 
 def diagnosis() -> Findings:
@@ -27,9 +37,9 @@ def diagnosis() -> Findings:
             broken.append(name)
             lines.append(f"{name} does not load: {error!r}".replace(str(Path.home()), "~"))
     if not broken:
-        from skyfauna.detect.int8 import weight_levels
+        from skyfauna.detect.graph import largest_weight
 
-        device, dtype = runtime("auto")
-        lines.append(f"Models run on {device} in {'int8' if weight_levels(device) else dtype}")
+        bits = f"cpu in int8, with weights up to {largest_weight()}"
+        lines.append(f"Models run on {runtime('auto')[0] if uses_gpu('auto') else bits}")
     ready = [name for name, entry in registry().items() if "repo" in entry and downloaded(name)]
     return ([*lines, f"Models at hand: {', '.join(ready) or 'none'}"], {"broken": broken})

@@ -111,9 +111,10 @@ def readable(file: Path) -> Iterator[None]:
 
 @contextmanager
 def weights_of(owner: str, file: Path) -> Iterator[None]:
+    faults = OSError, LookupError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError
     try:
         yield
-    except (OSError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError) as error:
+    except faults as error:
         raise UserError(f"{file} is missing or damaged, or is not {owner}'s weights.") from error
 
 

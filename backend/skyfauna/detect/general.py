@@ -4,23 +4,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+import safetensors.numpy
 from scipy.special import expit
 
 from skyfauna.detect.calibration import as_log_odds, calibrated
-from skyfauna.detect.capacity import Capacity, on_one_thread
+from skyfauna.detect.capacity import Capacity
+from skyfauna.detect.encoder import Encoder, crops_at
+from skyfauna.detect.folder import weights_of
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.namer import Namer
 from skyfauna.detect.spotter import SPOTTER_WEIGHTS, Spotter
 from skyfauna.detect.suppression import covered_shares
-from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
+from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Verifier
 from skyfauna.events import Reporter
+from skyfauna.files import hash_of_files
 from skyfauna.geometry import Array
+from skyfauna.hub import uses_gpu
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.settings import DetectSettings
 from skyfauna.species import species_to_find
 
+if TYPE_CHECKING:
+    from skyfauna.detect.screen import Screen
+
+SCREEN_WEIGHTS = "screen.safetensors"
 ANIMAL_PX, USEFUL_ZOOM = 28, 3.6  # the size, and the enlargement, that training/ centres on
 # Raw scores, set on the development splits. A hint gets a second look only beside clear boxes, so
 # that empty ground stays cheap.
@@ -48,25 +58,42 @@ class General(Spotter):
             self.labels = [one.label for one in self.species]
             self.knows_size = all(one.has_own_length for one in self.species)
         self._namer = Namer(self.species, self.device, reporter) if len(self.species) > 1 else None
-        self.cache_key = repr((self.model_hash, self._fast, self._namer and self.species))
+        # Only the shipped model has a screen, which would miss what a taught one has learnt.
+        file = folder / SCREEN_WEIGHTS
+        self._screen_file = file if settings.screen and file.exists() else None
+        screen = self._screen_file and hash_of_files("", [file])
+        self.cache_key = repr((self.model_hash, self._fast, self._namer and self.species, screen))
 
     @cached_property
     def _second_look(self) -> tuple[Verifier, Encoder]:
-        with on_one_thread():
-            verifier = Verifier.load(self.folder / VERIFIER_WEIGHTS)
-            return verifier, Encoder(self.device, self.reporter)
+        verifier = Verifier.load(self.folder / VERIFIER_WEIGHTS)
+        return verifier, Encoder.load(self.device, self.reporter)
+
+    @cached_property
+    def screen(self) -> "Screen | None":
+        """A GPU has no need of one."""
+        from skyfauna.detect.screen import Screen
+
+        if not self._screen_file or uses_gpu(self.device):
+            return None
+        with weights_of("a screen", self._screen_file):
+            return Screen(safetensors.numpy.load_file(self._screen_file))
 
     def load(self) -> Capacity:
         _ = self._fast or self._second_look, self._namer and self._namer.text_model.network
+        _ = self.screen
         return super().load()
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        return [*map(self._judged, super().detect(tiles), tiles)]
+        spotted = self.inference.spot_all([tile.rgb for tile in tiles], screen=self.screen)
+        return [*map(self._judged, spotted, tiles)]
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         return without_repeats(boxes)
 
     def _judged(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        if not boxes:
+            return boxes
         if self._fast:
             boxes = calibrated(boxes, self.description.calibration)
         else:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 from skyfauna.detect.calibration import odd_sizes
+from skyfauna.detect.encoder import crops_at
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.owlvit import OwlVit
-from skyfauna.detect.verifier import crops_at
 from skyfauna.events import Reporter
 from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.imagery.pixels import Pixels

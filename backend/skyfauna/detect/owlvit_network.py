@@ -7,14 +7,13 @@ import cv2
 import numpy as np
 import torch
 import transformers
-from safetensors.torch import load_file
+from safetensors.numpy import load_file
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from skyfauna.detect.calibration import Logits
 from skyfauna.detect.capacity import on_one_thread
-from skyfauna.detect.int8 import weight_levels
 from skyfauna.detect.owlvit import OwlVit
-from skyfauna.detect.owlvit_int8 import Int8Tower
+from skyfauna.detect.owlvit_graph import OwlVitGraph
 from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.hub import load_pretrained, runtime
@@ -35,7 +34,7 @@ class Network:
     @on_one_thread()
     @torch.no_grad()
     def __init__(self, folder: Path, detector: OwlVit, ranges: Path | None = None) -> None:
-        """With `ranges`, from benchmarks/calibrate_int8.py, a CPU that can works in 8 bits."""
+        """With `ranges`, from benchmarks/calibrate_int8.py, a CPU works in 8 bits."""
         kind = getattr(transformers, detector.architecture)
         self._model, self._tokenizer = load_pretrained(folder, kind, transformers.CLIPTokenizer)
         self._clip = getattr(self._model, detector.kind)
@@ -60,8 +59,8 @@ class Network:
         self.tower = self._clip.vision_model
         self._last_norm = self.tower.post_layernorm
         tokens = self.tower.embeddings.num_positions
-        if ranges and (levels := weight_levels(self._device)):
-            self.tower = Int8Tower(self.tower, load_file(ranges), levels)
+        if ranges and self._device.type == "cpu":
+            self.tower = OwlVitGraph(self.tower, load_file(ranges))
             self._dtype = torch.float32
         else:
             self.tower.to(self._dtype)

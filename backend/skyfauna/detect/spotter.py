@@ -40,11 +40,10 @@ class Spotter(Model):
     @cached_property
     def inference(self) -> "SpotterInference":
         from skyfauna.detect.spotter_inference import SpotterInference
-        from skyfauna.detect.spotter_network import SpotterNetwork
 
         classes = len(self.description.classes) or 1
-        network = SpotterNetwork.load(self.folder / SPOTTER_WEIGHTS, classes)
-        return SpotterInference(network, self.device, self.faintest)
+        file = self.folder / SPOTTER_WEIGHTS
+        return SpotterInference.load(file, classes, self.device, self.faintest)
 
     def load(self) -> Capacity:
         return self.inference.capacity

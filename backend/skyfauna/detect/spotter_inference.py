@@ -1,125 +1,169 @@
-"""Running a spotter: at the device's fastest, with a second look wherever it has a hint."""
+"""From a picture to a spotter's boxes: screen, run, average over mirror images, find the peaks."""
 
-import copy
-from collections.abc import Callable, Sequence
-from itertools import groupby, pairwise
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
+import safetensors.numpy
+from scipy.special import expit, logit, softmax
 
 from skyfauna.detect.capacity import Capacity
-from skyfauna.detect.int8 import Int8Conv, Int8Stem, weight_levels
+from skyfauna.detect.folder import weights_of
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.spotter_network import MEAN, SPREAD, STRIDE, Maps, SpotterNetwork, cell_boxes
+from skyfauna.detect.screen import CELL_PX, Screen
+from skyfauna.detect.spotter_graph import LONGEST_REACH, STRIDE, USUAL_REACH_PX, SpotterGraph
 from skyfauna.detect.suppression import suppress
 from skyfauna.geometry import Array
-from skyfauna.hub import runtime
+from skyfauna.hub import uses_gpu
 
-_TILE_MB = 110
-_STEM_SPREADS = 6  # standard deviations of the first layer that its 8 bits span
-_FAINTEST, _HINT = 0.01, 0.3
+_GPU_TILE_MB, _CPU_TILE_MB = 110, 30  # the working memory of one tile, as measured
+_FAINTEST = 0.01  # the lowest raw score that becomes a box, by default
+_HINT = 0.3  # the raw score from which mirror images are averaged. From the seals' val splits
 _OVER_FLOOR = 1.35  # times the median score. From the yak and sheep train splits
-_CONTEXT_CELLS, _RIM_CELLS = 18, 12
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
+# Pixels around a hint, and around a cell that the screen marked: how far the spotter is shown, and
+# how far its answer is kept. It needs the difference as context. From benchmarks/screen.py.
+_AROUND_HINT_PX, _AROUND_MARK_PX = (72, 24), (48, 32)
+_MOST_IN_PARTS = 0.8  # past this share of a picture, running it whole costs no more than in parts
+_NOTHING = -20.0  # the log odds of ground that was skipped
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
-_MIRRORS = {(1,): [0, 3, 2, 1], (2,): [2, 1, 0, 3], (1, 2): [2, 3, 0, 1]}
+_MIRRORS = {(0,): [1, 4, 3, 2], (1,): [3, 2, 1, 4], (0, 1): [3, 4, 1, 2]}
+
+Network = Callable[[Array], Array]
+"""From (picture, row, column, RGB) to maps of (picture, row, column, channel), as in `raw_maps`."""
+Part = tuple[tuple[slice, slice], Array]
+"""Rows and columns of the maps, and which of those cells to keep."""
 
 
 class SpotterInference:
-    """It works on a copy of the network, as that is now."""
+    def __init__(
+        self,
+        weights: Mapping[str, Array],
+        device: str,
+        faintest: float = _FAINTEST,
+        threads: int = 1,
+    ) -> None:
+        self._faintest, self._channels = faintest, 5 + len(weights["classify.bias"])
+        self._network: Network
+        if uses_gpu(device):
+            from skyfauna.detect.spotter_network import in_torch
 
-    def __init__(self, network: SpotterNetwork, device: str, faintest: float = _FAINTEST) -> None:
-        self._faintest = faintest
-        self._device, self._dtype = runtime(device)
-        self._network = copy.deepcopy(network).eval().to(self._device)
-        norm = network.backbone.bn1
-        highest = float((norm.bias + _STEM_SPREADS * norm.weight.abs()).max().detach())
-        _fold_norms(self._network)
-        if levels := weight_levels(self._device):
-            _to_int8(self._network, levels)
-            stem = Int8Stem(self._network.backbone.conv1, levels, MEAN, SPREAD, highest)
-            self._network.stem = stem.forward  # type: ignore[method-assign]
-            self._dtype = torch.float32
-        self._network.to(memory_format=torch.channels_last)
-        self.capacity = Capacity.of(device, _TILE_MB)
+            self._network, self.capacity = (
+                in_torch(weights, device),
+                Capacity.of(device, _GPU_TILE_MB),
+            )
+        else:
+            self._network, self.capacity = (
+                SpotterGraph(weights, threads),
+                Capacity.of_cores(_CPU_TILE_MB),
+            )
+
+    @classmethod
+    def load(
+        cls, file: Path, classes: int, device: str, faintest: float = _FAINTEST
+    ) -> "SpotterInference":
+        with weights_of("a spotter", file):
+            weights = safetensors.numpy.load_file(file)
+            if len(weights["classify.bias"]) != classes:
+                raise ValueError("it has other classes")
+            return cls(weights, device, faintest)
 
     def spot(self, picture: Array, mirrored: bool = True) -> Boxes:
         return self.spot_all([picture], mirrored)[0]
 
-    @torch.inference_mode()
-    def spot_all(self, pictures: Sequence[Array], mirrored: bool = True) -> list[Boxes]:
+    def spot_all(
+        self, pictures: Sequence[Array], mirrored: bool = True, screen: Screen | None = None
+    ) -> list[Boxes]:
         """Raw scores, before calibration. Neighbours of one size make a batch."""
         found, numbered = [], enumerate(pictures)
         batches = groupby(numbered, lambda one: (one[0] // self.capacity.batch_size, one[1].shape))
         for (_, (height, width, _)), batch in batches:
-            rgb = torch.from_numpy(np.stack([picture for _, picture in batch])).to(self._device)
-            rgb = functional.pad(rgb, (0, 0, 0, -width % STRIDE, 0, -height % STRIDE), "replicate")
-            for one, *parts in zip(rgb, *self._maps(rgb), strict=True):
-                if mirrored:
-                    _look_again(Maps(*parts), one, self._maps)
-                found.append(_decoded(Maps(*parts), (width, height), self._faintest))
+            margins = 0, -height % CELL_PX, 0, -width % CELL_PX, cv2.BORDER_REPLICATE
+            padded = [
+                cv2.copyMakeBorder(rgb, *margins) if any(margins[:4]) else rgb for _, rgb in batch
+            ]
+            first = (
+                [self._screened(rgb, screen) for rgb in padded]
+                if screen
+                else self._network(np.stack(padded))
+            )
+            for rgb, maps in zip(padded, first, strict=True):
+                if maps is not None and mirrored:
+                    self._average_mirror_images(maps, rgb)
+                found.append(
+                    Boxes() if maps is None else _peaks(maps, (width, height), self._faintest)
+                )
         return found
 
-    def _maps(self, rgb: Tensor) -> Maps:
-        with torch.autocast(self._device.type, self._dtype, enabled=self._dtype != torch.float32):
-            return Maps(*(part.cpu() for part in self._network(rgb)))
+    def _screened(self, rgb: Array, screen: Screen) -> Array | None:
+        """The maps around the cells that the screen marks. None if it marks none."""
+        if not (marked := screen(rgb)).any():
+            return None
+        parts = list(_parts_around(marked, CELL_PX, *_AROUND_MARK_PX))
+        if sum(kept.size for _, kept in parts) * STRIDE**2 > _MOST_IN_PARTS * rgb[..., 0].size:
+            return self._network(rgb[None])[0]
+        maps = np.zeros((*np.array(rgb.shape[:2]) // STRIDE, self._channels), np.float32)
+        maps[..., 0] = _NOTHING
+        for cells, kept in parts:
+            maps[cells][kept] = self._network(_pixels_of(rgb, cells)[None])[0][kept]
+        return maps
+
+    def _average_mirror_images(self, maps: Array, rgb: Array) -> None:
+        """Test-time augmentation, around hints only. It steadies the scores of likely animals."""
+        if not (hints := maps[..., 0] > logit(_HINT)).any():
+            return
+        for cells, kept in _parts_around(hints, STRIDE, *_AROUND_HINT_PX):
+            # A hint at the rim of what the screen passed is averaged without the skipped cells.
+            kept, views = kept & (maps[cells][..., 0] > _NOTHING), [maps[cells]]
+            for axes, sides in _MIRRORS.items():
+                flipped = cv2.flip(_pixels_of(rgb, cells), axes[0] if len(axes) == 1 else -1)
+                views.append(np.flip(self._network(flipped[None])[0], axes))
+                views[-1][..., 1:5] = views[-1][..., sides]
+            maps[cells][kept] = np.mean([view[kept] for view in views], 0)
 
 
-def _fold_norms(network: nn.Module) -> None:
-    for module in list(network.modules()):
-        for (name, first), (next_name, second) in pairwise(list(module.named_children())):
-            if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
-                setattr(module, name, nn.utils.fuse_conv_bn_eval(first, second))
-                setattr(module, next_name, nn.Identity())
-
-
-def _to_int8(network: nn.Module, levels: int) -> None:
-    """The 3 x 3 convolutions, which all follow a ReLU and do most of the work."""
-    for module in list(network.modules()):
-        for name, child in list(module.named_children()):
-            if isinstance(child, nn.Conv2d) and child.kernel_size == (3, 3):
-                setattr(module, name, Int8Conv(child, levels))
-
-
-def _look_again(maps: Maps, rgb: Tensor, maps_of: Callable[[Tensor], Maps]) -> None:
-    """Around any hint of an animal, take the mean over four mirror images.
-
-    That steadies the scores, and costs nothing on the empty ground that is most of a survey.
-    """
-    hints = (maps.heat[0].sigmoid() > _HINT).numpy().view(np.uint8)
-    around, near = (
-        cv2.dilate(hints, np.ones((2 * cells + 1,) * 2))
-        for cells in (_CONTEXT_CELLS, _CONTEXT_CELLS - _RIM_CELLS)
+def _parts_around(marked: Array, cell_px: int, shown_px: int, kept_px: int) -> Iterator[Part]:
+    """A rectangle around each group of marked cells, in multiples of the network's widest stride."""
+    shown, kept = (
+        cv2.dilate(marked.view(np.uint8), np.ones((2 * (px // cell_px) + 1,) * 2, np.uint8))
+        for px in (shown_px, kept_px)
     )
-    _, regions, extents, _ = cv2.connectedComponentsWithStats(around)
-    for number, (x, y, width, height, _) in enumerate(extents[1:], 1):
-        cells = np.s_[..., y : y + height, x : x + width]
-        crop = rgb[None, STRIDE * y : STRIDE * (y + height), STRIDE * x : STRIDE * (x + width)]
-        views = [Maps(*(part[cells] for part in maps))]
-        for axes, sides in _MIRRORS.items():
-            seen = Maps(*(part[0].flip(axes) for part in maps_of(crop.flip(axes))))
-            views.append(seen._replace(reach=seen.reach[sides]))
-        own = torch.from_numpy((regions[cells] == number) & (near[cells] > 0))
-        for parts in zip(*views, strict=True):
-            parts[0][:, own] = torch.stack(parts).mean(0)[:, own]
+    _, groups, extents, _ = cv2.connectedComponentsWithStats(shown)
+    whole, each = CELL_PX // cell_px, cell_px // STRIDE
+    for number, (x, y, width, height, _) in enumerate(extents[1:].tolist(), 1):
+        spans = [
+            (a // whole * whole, -(-b // whole) * whole)
+            for a, b in ((y, y + height), (x, x + width))
+        ]
+        within = slice(*spans[0]), slice(*spans[1])
+        own = (groups[within] == number) & (kept[within] > 0)
+        rows, columns = (slice(a * each, b * each) for a, b in spans)
+        yield (rows, columns), own.repeat(each, 0).repeat(each, 1)
 
 
-def _decoded(maps: Maps, size: tuple[int, ...], faintest: float) -> Boxes:
-    heat = maps.heat.sigmoid()
+def _pixels_of(rgb: Array, cells: tuple[slice, slice]) -> Array:
+    return rgb[tuple(slice(span.start * STRIDE, span.stop * STRIDE) for span in cells)]
+
+
+def _peaks(maps: Array, size: tuple[int, int], faintest: float) -> Boxes:
+    """A box at each local maximum of the heat, as in CenterNet."""
+    odds = np.ascontiguousarray(maps[: -(-size[1] // STRIDE), : -(-size[0] // STRIDE), 0])
     # Some textures lift the whole map, and each of their ripples would be a peak.
-    least = max(faintest, _OVER_FLOOR * float(heat[:, ::3, ::3].median()))
-    peaks = ((heat == functional.max_pool2d(heat, 3, 1, 1)) & (heat > least))[0]
-    if not peaks.any():
+    sample = odds[::3, ::3][odds[::3, ::3] > _NOTHING]
+    least = max(faintest, _OVER_FLOOR * expit(np.median(sample))) if len(sample) else faintest
+    is_peak = (odds == cv2.dilate(odds, None)) & (odds > logit(min(least, 1)))
+    if not len(peaks := np.argwhere(is_peak)):
         return Boxes()
-    # A peak's box and class are those of the cells around it, weighted by their heat.
-    votes = torch.cat([cell_boxes(maps.reach), maps.classes.softmax(0), torch.ones_like(heat)])
-    around = functional.avg_pool2d(votes * heat, 3, 1, 1)[:, peaks].T.double().numpy()
-    boxes = Boxes(
-        (around[:, :4] / around[:, -1:]).clip(0, size * 2),
-        heat[0, peaks].double().numpy(),
-        around[:, 4:-1].argmax(1),
-    )
+    # A peak's box and class are those of the nine cells around it, weighted by their heat.
+    around = peaks[:, None] + np.argwhere(np.ones((3, 3))) - 1
+    inside = around.clip(0, np.subtract(odds.shape, 1))
+    cells = maps[inside[..., 0], inside[..., 1]].astype(float)
+    weights = (expit(cells[..., 0]) * (around == inside).all(-1))[..., None]
+    middles = np.tile((inside[..., ::-1] + 0.5) * STRIDE, 2)
+    reach = np.exp(cells[..., 1:5].clip(max=LONGEST_REACH)) * USUAL_REACH_PX
+    xyxy = ((middles + reach * (-1, -1, 1, 1)) * weights).sum(1) / weights.sum(1)
+    votes = (softmax(cells[..., 5:], -1) * weights).sum(1)
+    boxes = Boxes(xyxy.clip(0, size * 2), expit(cells[:, 4, 0]), votes.argmax(1))
     return boxes[suppress(boxes.xyxy, boxes.scores, _SAME_BOX_IOU)]

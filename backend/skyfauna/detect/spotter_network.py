@@ -1,24 +1,25 @@
 """The spotter: a small network that marks animals' centres, with a box and a class for each.
 
-ResNet-18 as far as stride 16, and a pyramid back down to stride 4.
+ResNet-18 as far as stride 16, and a pyramid back down to stride 4. This is the network
+that is trained, and that a GPU runs. spotter_graph.py is the same for the CPU.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors.torch import load, save
+from safetensors.torch import save
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import resnet18
 
-from skyfauna.detect.folder import weights_of
+from skyfauna.detect.convolution_graph import MEAN, SPREAD
+from skyfauna.detect.spotter_graph import LONGEST_REACH, STRIDE, USUAL_REACH_PX
+from skyfauna.geometry import Array
+from skyfauna.hub import runtime
 
-STRIDE = 4
-MEAN, SPREAD = 115, 58  # of ImageNet's grey levels
-_WIDTH = 64
-_TYPICAL_REACH_PX = 12
+_WIDTH = 64  # channels of the pyramid. A guess
 
 
 class Maps(NamedTuple):
@@ -48,22 +49,23 @@ class SpotterNetwork(nn.Module):
         nn.init.normal_(self.place.weight, std=0.005)
         self.place.bias = nn.Parameter(torch.tensor([-4.0, 0, 0, 0, 0]))
 
-    def stem(self, rgb: Tensor) -> Tensor:
-        net = self.backbone
-        return net.maxpool(net.relu(net.bn1(net.conv1((rgb - float(MEAN)) / SPREAD))))
+    def raw_maps(self, rgb: Tensor) -> Tensor:
+        """Channels: the heat, the logarithms of four reaches, and the classes.
 
-    def forward(self, rgb: Tensor) -> Maps:
-        """`rgb` is (picture, row, column, 3) of uint8."""
-        net = self.backbone
-        fine = net.layer1(self.stem(rgb.permute(0, 3, 1, 2)))
+        `rgb` is (picture, row, column, 3) of uint8.
+        """
+        net, values = self.backbone, (rgb.permute(0, 3, 1, 2) - float(MEAN)) / SPREAD
+        fine = net.layer1(net.maxpool(net.relu(net.bn1(net.conv1(values)))))
         middle = net.layer2(fine)
         merged = self.mix[2](self.lateral[2](net.layer3(middle)))
         for level, features in ((1, middle), (0, fine)):
             above = functional.interpolate(merged, size=features.shape[2:])
             merged = self.mix[level](self.lateral[level](features) + above)
-        heat, reach = self.place(merged).float().split([1, 4], 1)
-        reach = reach.clamp(max=4).exp() * _TYPICAL_REACH_PX
-        return Maps(heat, reach, self.classify(merged).float())
+        return torch.cat([self.place(merged), self.classify(merged)], 1).float()
+
+    def forward(self, rgb: Tensor) -> Maps:
+        heat, reach, classes = self.raw_maps(rgb).tensor_split([1, 5], 1)
+        return Maps(heat, reach.clamp(max=LONGEST_REACH).exp() * USUAL_REACH_PX, classes)
 
     def take(self, weights: Mapping[str, Tensor]) -> None:
         """Start from a backbone's weights, or from a spotter's without its classes."""
@@ -77,12 +79,23 @@ class SpotterNetwork(nn.Module):
         state = {name: v.half() if v.ndim > 1 else v for name, v in self.state_dict().items()}
         path.write_bytes(save({name: value.cpu().contiguous() for name, value in state.items()}))
 
-    @classmethod
-    def load(cls, path: Path, classes: int) -> "SpotterNetwork":
-        network = cls(classes)
-        with weights_of("a spotter", path):
-            network.load_state_dict(load(path.read_bytes()))
-        return network.eval()
+    def arrays(self) -> dict[str, Array]:
+        return {name: value.cpu().numpy() for name, value in self.state_dict().items()}
+
+
+def in_torch(weights: Mapping[str, Array], device: str) -> Callable[[Array], Array]:
+    """What `SpotterGraph` does, for a GPU."""
+    (where, dtype), network = runtime(device), SpotterNetwork(len(weights["classify.bias"]))
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    network.eval().to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    @torch.inference_mode()
+    def maps(rgb: Array) -> Array:
+        with torch.autocast(where.type, dtype, enabled=dtype != torch.float32):
+            raw = network.raw_maps(torch.tensor(rgb, device=where))
+        return raw.permute(0, 2, 3, 1).contiguous().cpu().numpy()
+
+    return maps
 
 
 def cell_boxes(reach: Tensor) -> Tensor:

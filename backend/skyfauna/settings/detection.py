@@ -33,6 +33,12 @@ class DetectSettings(CaptionSettings):
         "For the general model: skip the second stage, which rejects false detections. Quicker "
         "where animals are dense, but more rocks and bushes are counted.",
     )
+    screen: bool = option(
+        True,
+        "Skip empty ground",
+        "For the shipped general model: a quick first pass marks where animals may be, and the "
+        "rest is skipped. Without it, a run takes several times as long.",
+    )
     threshold: float | None = option(
         None,
         "Score threshold",

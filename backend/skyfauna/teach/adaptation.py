@@ -15,6 +15,8 @@ import numpy as np
 import torch
 
 from skyfauna.detect.calibration import as_log_odds, fit_logistic
+from skyfauna.detect.capacity import cores
+from skyfauna.detect.encoder import Encoder, crops_at
 from skyfauna.detect.exemplars import Exemplars
 from skyfauna.detect.general import FAINTEST, General, verified, worth_a_look
 from skyfauna.detect.interface import Boxes
@@ -23,7 +25,7 @@ from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
 from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.tiles import zoom_for
-from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Encoder, Verifier, crops_at
+from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Verifier
 from skyfauna.events import Reporter, track
 from skyfauna.geometry import Array
 from skyfauna.teach.assessment import Outcome, Taught
@@ -52,7 +54,7 @@ class Adaptation:
         self._lesson, self._start, self._device, self._seed = lesson, start, device, seed
         self._reporter, self._rng = reporter, np.random.default_rng(seed)
         self._verifier = Verifier.load(start / VERIFIER_WEIGHTS)
-        self._encoder = Encoder(device, reporter)
+        self._encoder = Encoder.load(device, reporter, cores())
         self._first = self._trainer().network
         self._folds = folds_of(lesson.examples, _FOLDS)
 
@@ -100,7 +102,7 @@ class Adaptation:
         return Taught(General, outcomes[blend], writers, before)
 
     def _inference(self, network: SpotterNetwork) -> SpotterInference:
-        return SpotterInference(network, self._device, FAINTEST)
+        return SpotterInference(network.arrays(), self._device, FAINTEST, cores())
 
     def _features(self, patch: Patch, boxes: Array) -> Array:
         return self._encoder(crops_at(patch.pixels.rgb, patch.own(boxes), zoom=patch.scale))

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import generalized_box_iou_loss
 
-from skyfauna.detect.spotter_network import STRIDE, Maps, cell_boxes
+from skyfauna.detect.spotter_graph import STRIDE
+from skyfauna.detect.spotter_network import Maps, cell_boxes
 from skyfauna.geometry import Array, areas, centres
 from skyfauna.teach.augment import Crop
 

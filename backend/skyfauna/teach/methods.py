@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.encoder import ENCODER
 from skyfauna.detect.folder import Description, read_description, taught_on
 from skyfauna.detect.kinds import KINDS
 from skyfauna.detect.owlvit import OwlVit
 from skyfauna.detect.probe import PROBE_WEIGHTS, text_model
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.spotter import IMAGENET, SPOTTER_CALIBRATION, SPOTTER_WEIGHTS, starting_weights
-from skyfauna.detect.verifier import ENCODER, VERIFIER_WEIGHTS
+from skyfauna.detect.verifier import VERIFIER_WEIGHTS
 from skyfauna.events import Findings, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.hub import fetch, registry

@@ -21,10 +21,8 @@ _NEAR = 0.45  # of a box's longer side: how far from its middle a click may be
 def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
     """In pixels, for images that each come with their (point, xy). None if no animal is seen."""
     from skyfauna.detect.spotter_inference import SpotterInference
-    from skyfauna.detect.spotter_network import SpotterNetwork
 
-    network = SpotterNetwork.load(MODELS / General.kind / SPOTTER_WEIGHTS, 1)
-    inference = SpotterInference(network, device)
+    inference = SpotterInference.load(MODELS / General.kind / SPOTTER_WEIGHTS, 1, device)
     sides, scores = [], []
     for image, points in marked[:: -(-len(marked) // _MOST_IMAGES)]:
         with image.opened() as read:

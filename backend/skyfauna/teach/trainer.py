@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file
 
+from skyfauna.detect.capacity import cores
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.spotter_network import SpotterNetwork
@@ -67,5 +68,7 @@ class Trainer:
 
     def spot(self, patch: Patch) -> Boxes:
         """Raw detections whose centres are in the patch's core, in source pixels."""
-        self._inference = self._inference or SpotterInference(self.network, self._device.type)
+        self._inference = self._inference or SpotterInference(
+            self.network.arrays(), self._device.type, threads=cores()
+        )
         return patch.found(self._inference.spot)

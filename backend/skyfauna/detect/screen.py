@@ -1,0 +1,35 @@
+"""The screen: a network of a sixteenth of the spotter's cost, which marks where animals may be.
+
+The spotter then skips the rest of the ground. training/screen.py trains it.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from skyfauna.detect.convolution_graph import ConvolutionGraph, Layer, as_squares, steps_for
+from skyfauna.geometry import Array
+
+CELL_PX = 16
+LAYERS = (32, 4, 4), (32, 3, 1), (64, 3, 2), (64, 3, 1), (64, 3, 2), (64, 3, 1), (64, 3, 1)
+"""Each convolution's channels, side and stride."""
+LEAST_ODDS = -2.0  # log odds from which a cell is marked. From benchmarks/screen.py
+_ODDS_STEP = 0.1
+
+
+class Screen:
+    def __init__(self, weights: Mapping[str, Array]) -> None:
+        graph = ConvolutionGraph()
+        first, *rest = (Layer.of(weights, f"{n}.0", f"{n}.1") for n in range(len(LAYERS)))
+        values = graph.stem(first, steps_for(first), LAYERS[0][2], 0)
+        for layer, (_, _, stride) in zip(rest, LAYERS[1:], strict=True):
+            values = graph.convolution(values, layer, stride=stride)
+        last = (weights[f"{len(LAYERS)}.{part}"] for part in ("weight", "bias"))
+        self._session = graph.session([graph.head(values, *last, np.array([_ODDS_STEP]))])
+
+    def log_odds(self, rgb: Array) -> Array:
+        """For each cell of a picture whose sides are whole cells."""
+        return self._session(as_squares(rgb[None], LAYERS[0][2]))[0][0, ..., 0]
+
+    def __call__(self, rgb: Array) -> Array:
+        return self.log_odds(rgb) >= LEAST_ODDS
