@@ -51,8 +51,9 @@ def run(
             if event["event"] == "start":
                 _check_version(event["version"], command[0])
             elif event["event"] == "progress":
-                if event["stage"] != stage:
-                    feedback.setProgressText(stage := event["stage"])
+                left = f": about {event['left']} left" if "left" in event else ""
+                if event["stage"] + left != stage:
+                    feedback.setProgressText(stage := event["stage"] + left)
                 feedback.setProgress(100 * event["done"] / event["total"])
             elif event["event"] == "note":
                 feedback.pushInfo(event["message"])

@@ -21,6 +21,9 @@ class Reporter:
     def progress(self, stage: str, done: int, total: int) -> None:
         """`done` of `total` steps of the named stage are finished."""
 
+    def time_left(self, stage: str, seconds: float) -> None:
+        """The latest forecast for a long stage. It comes just before a call to `progress`."""
+
     def note(self, message: str, **figures: float) -> None:
         """Something to know that is no fault, such as how long a run will take."""
 
@@ -49,6 +52,11 @@ def some(names: Sequence[object]) -> str:
     shown = ", ".join(str(name) for name in names[:_NAMED_IN_A_WARNING])
     rest = len(names) - _NAMED_IN_A_WARNING
     return f"{shown} and {rest} more" if rest > 0 else shown
+
+
+def duration(seconds: float) -> str:
+    minutes = max(round(seconds / 60), 1)
+    return f"{minutes / 60:,.1f} hours" if minutes > 100 else f"{minutes} min"
 
 
 def counted(count: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skyfauna.api.destination import destination, saved
-from skyfauna.api.detection import looking
+from skyfauna.api.detection import prepared_run
 from skyfauna.api.results import Result
 from skyfauna.api.workspace import served
 from skyfauna.check.server import Server
@@ -98,8 +98,8 @@ def relearn(survey: Location, output: Location, model: str, reporter: Reporter =
     inputs = [image for image in before.coverage["image"].unique() if image not in placed]
     settings = replace(before.record.as_surveyed, model=model, size=None, tile=None)
     sources = [*([before] if placed else []), *inputs]
-    with looking(sources, settings, FootprintSettings(), reporter, before.review) as run:
-        made = taking_over(run.through(), before)
+    with prepared_run(sources, settings, FootprintSettings(), reporter, before.review) as run:
+        made = taking_over(run.detect_all(), before)
     dates = before.coverage.groupby("image")["date"].first()
     made = replace(made, coverage=made.coverage.assign(date=made.coverage["image"].map(dates)))
     made = made.noting(link=before.record.link, footprints=before.record.footprints)

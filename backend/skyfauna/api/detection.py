@@ -11,16 +11,16 @@ from skyfauna.detect.outcomes import Work
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.scanner import Scanner
 from skyfauna.events import Reporter
-from skyfauna.intake.animal_size import sampled
+from skyfauna.intake.animal_size import measured_scale
 from skyfauna.intake.imagery import gather, tiles_joined
-from skyfauna.intake.run import Run, check_georeference, following
+from skyfauna.intake.run import Run, check_georeference, with_reviewed_threshold
 from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.survey.reader import Surveyish
 from skyfauna.survey.review import Review
 
 
 @contextmanager
-def looking(
+def prepared_run(
     inputs: Sequence[Surveyish],
     detection: DetectSettings,
     placement: FootprintSettings,
@@ -39,9 +39,9 @@ def looking(
         runner = Runner(detector, detection, cache)
         imagery = gather(tiles_joined(inputs, reporter), detection, placement, reporter)
         check_georeference(imagery, runner, reporter)
-        scale, runner.exemplars, sizes = sampled(imagery.images, runner, reporter)
+        scale, runner.exemplars, sizes = measured_scale(imagery.images, runner, reporter)
         if detector.follows_verdicts and detection.threshold is None:
-            runner = following(review, imagery.images, runner, scale, reporter)
+            runner = with_reviewed_threshold(review, imagery.images, runner, scale, reporter)
         scanner = Scanner(runner, scale)
         scanner.work = work_of(runner)
         yield Run(scanner, imagery, detection, placement, sizes, reporter)

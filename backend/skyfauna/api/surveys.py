@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from skyfauna.api.destination import destination, saved
-from skyfauna.api.detection import looking
+from skyfauna.api.detection import prepared_run
 from skyfauna.api.results import Result
 from skyfauna.errors import UserError
 from skyfauna.estimate.stage import count_of
@@ -41,7 +41,7 @@ def survey(
     """Place, search, detect and link. The folder `output` gets survey.gpkg, with every layer."""
     sources, others = several(inputs), [placement.log, detection.area, searching.prior]
     path, earlier = destination(output and Path(output, "survey.gpkg"), [*sources, *others])
-    with looking(sources, detection, placement, reporter, earlier.review) as run:
+    with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
         made = taking_over(searched(run, searching), earlier)
     if len(made.footprints):
         made = replace(made, gaps=extent_of(made.footprints).gaps)
@@ -66,8 +66,8 @@ def detect(
         if [Path(str(source)).suffix.lower() for source in sources] != [".json"]:
             raise UserError(f"{path}: a COCO results list needs one COCO file as the input.")
         placement = replace(placement, align=False)  # it holds no places
-    with looking(sources, detection, placement, reporter, earlier.review) as run:
-        made = taking_over(run.through(), earlier)
+    with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
+        made = taking_over(run.detect_all(), earlier)
     if not (path and path.suffix.lower() == ".json" and run.imagery.coco):
         return saved(made, path, looked_at(made), reporter)
     for row in made.coverage[made.coverage["state"] == schema.FAILED].itertuples():
@@ -100,7 +100,7 @@ def search(
     else:
         if table := next((one for one in sources if is_table(str(one))), None):
             raise UserError(f"{table} is a table. Name its column of counts with --replay.")
-        with looking(sources, detection, placement, reporter, earlier.review) as run:
+        with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
             kinds = {isinstance(image, Photo) for image in run.imagery.images}
             if len(kinds) > 1 and path and path.suffix.lower() != ".gpkg":
                 raise UserError(f"{path}: a search of photos and rasters together needs a .gpkg.")

@@ -5,7 +5,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from skyfauna import __version__
-from skyfauna.events import Reporter
+from skyfauna.events import Reporter, duration
 
 if TYPE_CHECKING:
     from skyfauna.api import Result
@@ -16,15 +16,20 @@ class Output(Reporter):
 
     def __init__(self) -> None:
         self._last: tuple[str, int, float] = "", -1, 0.0
+        self._seconds_left: dict[str, float] = {}
+
+    def time_left(self, stage: str, seconds: float) -> None:
+        self._seconds_left = {stage: seconds}
 
     def progress(self, stage: str, done: int, total: int) -> None:
         last_stage, last_done, when = self._last
         due = done == total or time.monotonic() - when > self.interval_s
         if total and (stage != last_stage or (due and done != last_done)):
             self._last = stage, done, time.monotonic()
-            self.show_progress(stage, done, total)
+            seconds = self._seconds_left.get(stage) if done < total else None
+            self.show_progress(stage, done, total, seconds)
 
-    def show_progress(self, stage: str, done: int, total: int) -> None:
+    def show_progress(self, stage: str, done: int, total: int, seconds: float | None) -> None:
         raise NotImplementedError
 
     def result(self, result: "Result") -> None:
@@ -42,8 +47,9 @@ class JsonLines(Output):
     def _emit(self, event: str, **details: Any) -> None:
         print(json.dumps({"event": event, **details}), flush=True)
 
-    def show_progress(self, stage: str, done: int, total: int) -> None:
-        self._emit("progress", stage=stage, done=done, total=total)
+    def show_progress(self, stage: str, done: int, total: int, seconds: float | None) -> None:
+        left = {} if seconds is None else {"seconds": round(seconds), "left": duration(seconds)}
+        self._emit("progress", stage=stage, done=done, total=total, **left)
 
     def note(self, message: str, **figures: float) -> None:
         self._emit("note", message=message, **figures)
@@ -66,27 +72,28 @@ class Terminal(Output):
 
     def __init__(self) -> None:
         from rich.console import Console
-        from rich.progress import MofNCompleteColumn, Progress
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
         super().__init__()
         self._console = Console(
             stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True
         )
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        columns = "{task.description}", BarColumn(), MofNCompleteColumn(), "{task.fields[left]}"
         self._bars = Progress(*columns, console=self._console, transient=True)
-        self._task = self._bars.add_task("")
+        self._task = self._bars.add_task("", left="")
         self._started = time.monotonic()
         if not self._console.is_terminal:
             self.interval_s = 30
 
-    def show_progress(self, stage: str, done: int, total: int) -> None:
+    def show_progress(self, stage: str, done: int, total: int, seconds: float | None) -> None:
+        left = "" if seconds is None else f"(about {duration(seconds)} left)"
         if self._console.is_terminal:
             self._bars.start()
             if stage != self._bars.tasks[0].description:
-                self._bars.reset(self._task, description=stage)
-            self._bars.update(self._task, completed=done, total=total)
+                self._bars.reset(self._task, description=stage, left=left)
+            self._bars.update(self._task, completed=done, total=total, left=left)
         elif time.monotonic() - self._started > self.interval_s:
-            self._console.print(f"{stage}: {done:,} of {total:,}")
+            self._console.print(f"{stage}: {done:,} of {total:,} {left}".rstrip())
 
     def note(self, message: str, **figures: float) -> None:
         self._console.print(message)

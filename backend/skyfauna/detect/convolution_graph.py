@@ -123,7 +123,7 @@ class ConvolutionGraph(Graph):
 
 def as_squares(rgb: Array, stride: int) -> Array:
     """Pictures as `stem` takes them. Their sides must be multiples of `stride`."""
-    count, height, width, _ = rgb.shape
+    count, height = rgb.shape[:2]
     rows = np.ascontiguousarray(rgb).reshape(count, height // stride, stride, -1)
     squares = rows.view(f"V{3 * stride}").swapaxes(2, 3)
     return np.ascontiguousarray(squares).view(np.uint8)

@@ -61,9 +61,9 @@ class Encoder:
     def __call__(self, crops: Array) -> Array:
         parts = [np.empty((0, self.width), np.float32)]
         middle = slice(_PATCHES // 2 - 1, _PATCHES // 2 + 1)
+        mean, spread = np.array([_MEAN, _SPREAD], np.float32)
         for first in range(0, len(crops), _BATCH):
-            values = (crops[first : first + _BATCH] - np.float32(_MEAN)) / np.float32(_SPREAD)
-            depths = self._tokens(values)
+            depths = self._tokens((crops[first : first + _BATCH] - mean) / spread)
             grids = (one[:, 1:].reshape(len(one), _PATCHES, _PATCHES, -1) for one in depths)
             means = [grid[:, middle, middle].mean((1, 2)) for grid in grids]
             parts.append(np.hstack([*means, depths[-1][:, 0]]))

@@ -1,15 +1,16 @@
-"""How long a run will take, from its first seconds of real work."""
+"""The progress of a run, and the time that is left."""
 
 import time
 
 from skyfauna.detect.outcomes import Outcome
-from skyfauna.events import Reporter
+from skyfauna.events import Reporter, duration
 
-_TIMED_S, _LONG_S = 8, 60
+_TIMED_S = 8  # of real work before the first forecast. A guess
+_LONG_S = 60  # a run with less than this to go gets no note of its length
 
 
 class Progress:
-    """Counts tiles for the reporter, and once says how long a long stage will take."""
+    """Counts tiles for the reporter, and forecasts the rest from the mean time per tile so far."""
 
     def __init__(self, stage: str, reporter: Reporter) -> None:
         self._stage, self._reporter = stage, reporter
@@ -22,21 +23,20 @@ class Progress:
 
     def tile_done(self, outcome: Outcome) -> None:
         self._done += 1
-        self._reporter.progress(self._stage, self._done, max(self._total, self._done))
         # The clock starts once the model has loaded, and after what an earlier run left cached.
-        if self._said or not outcome.fresh:
-            return
-        start, before = self._since = self._since or (time.monotonic(), self._done)
-        if (spent := time.monotonic() - start) >= _TIMED_S:
-            self._said, left = True, self._total - self._done
-            if (seconds := left * spent / (self._done - before)) > _LONG_S:
-                self._forecast(left, seconds)
+        if self._since or outcome.fresh:
+            start, before = self._since = self._since or (time.monotonic(), self._done)
+            if (spent := time.monotonic() - start) >= _TIMED_S:
+                left = max(self._total - self._done, 0)
+                self._forecast(left, left * spent / max(self._done - before, 1))
+        self._reporter.progress(self._stage, self._done, max(self._total, self._done))
 
     def finish(self) -> None:
         self._reporter.progress(self._stage, self._done, self._done)
 
     def _forecast(self, tiles: int, seconds: float) -> None:
-        minutes = round(seconds / 60)
-        length = f"{minutes / 60:,.1f} hours" if minutes > 100 else f"{minutes} min"
-        message = f"{self._stage}: {tiles:,} tiles to go, which should take about {length}."
-        self._reporter.note(message, seconds=round(seconds))
+        self._reporter.time_left(self._stage, seconds)
+        if not self._said and seconds > _LONG_S:
+            message = f"{tiles:,} tiles to go, which should take about {duration(seconds)}."
+            self._reporter.note(f"{self._stage}: {message}", seconds=round(seconds))
+        self._said = True

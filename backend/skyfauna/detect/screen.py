@@ -24,8 +24,8 @@ class Screen:
         values = graph.stem(first, steps_for(first), LAYERS[0][2], 0)
         for layer, (_, _, stride) in zip(rest, LAYERS[1:], strict=True):
             values = graph.convolution(values, layer, stride=stride)
-        last = (weights[f"{len(LAYERS)}.{part}"] for part in ("weight", "bias"))
-        self._session = graph.session([graph.head(values, *last, np.array([_ODDS_STEP]))])
+        weight, bias = (weights[f"{len(LAYERS)}.{part}"] for part in ("weight", "bias"))
+        self._session = graph.session([graph.head(values, weight, bias, np.array([_ODDS_STEP]))])
 
     def log_odds(self, rgb: Array) -> Array:
         """For each cell of a picture whose sides are whole cells."""

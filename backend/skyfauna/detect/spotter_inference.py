@@ -125,7 +125,7 @@ class SpotterInference:
 
 
 def _parts_around(marked: Array, cell_px: int, shown_px: int, kept_px: int) -> Iterator[Part]:
-    """A rectangle around each group of marked cells, in multiples of the network's widest stride."""
+    """A rectangle around each group of marked cells, in whole cells of the screen."""
     shown, kept = (
         cv2.dilate(marked.view(np.uint8), np.ones((2 * (px // cell_px) + 1,) * 2, np.uint8))
         for px in (shown_px, kept_px)

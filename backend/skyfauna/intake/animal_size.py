@@ -17,7 +17,7 @@ from skyfauna.imagery.pixels import Image
 _SURPRISING = 1.8  # times the expected size, either way. Young and old differ by less
 
 
-def sampled(
+def measured_scale(
     images: Sequence[Image], runner: Runner, reporter: Reporter
 ) -> tuple[Scale, Exemplars | None, list[dict[str, Any]]]:
     """How to zoom, what the animals look like, and a record of each size.

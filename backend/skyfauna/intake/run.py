@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from geopandas import GeoDataFrame
 
 from skyfauna.detect.folder import taught_on
@@ -46,6 +47,7 @@ class Run:
     ) -> None:
         self.imagery, self._scanner, self._reporter = imagery, scanner, reporter
         self._scans: list[Scan] = []
+        self._ahead: dict[int, Scan] = {}
         self._progress = Progress("Detecting", reporter)
         self.tile_done = self._progress.tile_done
         runner, detector = scanner.runner, scanner.detector
@@ -69,19 +71,27 @@ class Run:
         """Count this share of the images' tiles into the progress."""
         self._progress.expect(round(share * sum(map(self._scanner.tiles_in, images))))
 
-    def at(self, images: Sequence[Image]) -> list[int | None]:
+    def scan_ahead(self, images: Sequence[Image]) -> None:
+        """For images that will all be asked for. They go through the detector in one stream, and
+        in a random order, so that the first are a fair sample from which to forecast the time.
+        """
+        shuffled = [images[n] for n in np.random.default_rng(0).permutation(len(images))]
+        self._ahead |= {id(one.image): one for one in self._scanner.scan(shuffled, self.tile_done)}
+
+    def count_in(self, images: Sequence[Image]) -> list[int | None]:
         """How many animals each image holds. None for one that could not be processed."""
-        scans = list(self._scanner.scan(images, self.tile_done))
+        if new := [image for image in images if id(image) not in self._ahead]:
+            self.scan_ahead(new)
+        scans = [self._ahead.pop(id(image)) for image in images]
         self._scans += scans
         return [len(self._wanted(scan.boxes)) if scan.processed else None for scan in scans]
 
     def windows(self, raster: Image) -> Windows:
         return Windows(raster, self._scanner)
 
-    def through(self) -> Survey:
-        """Of every image."""
+    def detect_all(self) -> Survey:
         self.expect(self.imagery.images)
-        self.at(self.imagery.images)
+        self.count_in(self.imagery.images)
         return self.survey()
 
     def survey(self, unseen: Sequence[Unused] = (), scans: Sequence[Scan] = ()) -> Survey:
@@ -129,7 +139,7 @@ class Run:
         return detections_layer(rows, crs)
 
 
-def following(
+def with_reviewed_threshold(
     review: Review, images: Sequence[Image], runner: Runner, scale: Scale, reporter: Reporter
 ) -> Runner:
     """The runner, with the threshold that these verdicts call for."""

@@ -33,7 +33,7 @@ def searched(run: Run, settings: SearchSettings, always: bool = False) -> Survey
     if any(isinstance(image.georeference, View) for image in images):
         survey = _photos_searched(run, settings)
     elif not (always or settings.budget < 1 or settings.target):
-        return run.through()
+        return run.detect_all()
     elif unplaced := [image for image in images if isinstance(image, Photo)]:
         raise UserError(
             f"{unplaced[0].location}: a search needs photos that can be placed on the ground."
@@ -53,12 +53,14 @@ def _photos_searched(run: Run, settings: SearchSettings) -> Survey:
     rows = pd.Index(footprints["image"]).get_indexer([photo.location for photo in photos])
     run.expect(photos, order.budget_of(len(photos), settings) / len(photos))
     run.expect(rasters)
+    if settings.budget >= 1 and not settings.target:
+        run.scan_ahead(photos)
     shapes = footprints.geometry[rows]
     places = order.Places(
         centres_apart(shapes, footprints["occasion"][rows]), prior_of(shapes, settings)
     )
-    done = order.search(places, lambda some: run.at([photos[n] for n in some]), settings)
-    run.at(rasters)
+    done = order.search(places, lambda some: run.count_in([photos[n] for n in some]), settings)
+    run.count_in(rasters)
     footprints = with_visits(footprints, rows, done)
     by_image = footprints.set_index("image")
     survey = run.survey(

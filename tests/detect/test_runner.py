@@ -1,72 +1,29 @@
-"""Each fast path against its plain reference."""
+"""Batches, lanes, tile sizes and the forecast of time."""
 
 import time
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from skyfauna.detect.int8 import Int8Conv, Int8Linear, weight_levels
 
 from helpers import Heard, detect, field, pixel_boxes, raster
-from skyfauna.detect import progress, spotter_inference
+from skyfauna.detect import progress
 from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.outcomes import Outcome
-from skyfauna.detect.spotter_network import SpotterNetwork
+from skyfauna.detect.spotter_inference import SpotterInference
 from skyfauna.detect.tiles import Tiling
 from skyfauna.errors import UserError
-from skyfauna.geometry import iou
 from skyfauna.hub import MODELS
 from skyfauna.imagery.photo import Photo
-
-LEVELS = weight_levels(torch.device("cpu"))
-in_8_bits = pytest.mark.skipif(not LEVELS, reason="This CPU works in floats.")
-
-
-@in_8_bits
-@pytest.mark.parametrize("size", [1, 50])
-def test_an_8_bit_linear_layer_survives_an_outlying_channel_and_larger_inputs(size):
-    torch.manual_seed(0)
-    plain, spreads = torch.nn.Linear(64, 32).requires_grad_(False), torch.ones(64)
-    spreads[3], plain.weight[:, 3] = 200, plain.weight[:, 3] / 200
-    values = size * spreads * torch.randn(40, 64) + 5
-    fast = Int8Linear(plain.weight, plain.bias, torch.stack([5 + 0 * spreads, 3 * spreads]), LEVELS)
-    error = fast((values - fast.centre) * fast.gain) - plain(values)
-    assert error.std() < 0.02 * size
-    fast.add_to(total := torch.ones(40, 32), (values - fast.centre) * fast.gain)
-    assert (total - 1 - plain(values)).std() < 0.02 * size
-
-
-@in_8_bits
-@torch.no_grad()
-def test_an_8_bit_convolution_matches_floats():
-    torch.manual_seed(0)
-    plain, values = torch.nn.Conv2d(16, 8, 3, 2, 1), torch.randn(1, 16, 21, 30).relu()
-    assert (Int8Conv(plain, LEVELS)(values) - plain(values)).abs().max() < 0.03
-
-
-def test_the_fast_spotter_finds_what_the_plain_one_does(data, monkeypatch):
-    rgb = Photo(str(min((data / "detection" / "harbor-seals").rglob("*.jpg")))).decode(250)
-    network = SpotterNetwork.load(MODELS / "spotter" / "spotter.safetensors", 5)
-    fast = spotter_inference.SpotterInference(network, "cpu").spot(rgb)
-    monkeypatch.setattr(spotter_inference, "weight_levels", lambda _: 0)
-    monkeypatch.setattr(spotter_inference, "_fold_norms", lambda _: None)
-    monkeypatch.setattr(spotter_inference, "_CONTEXT_CELLS", 100)
-    plain = spotter_inference.SpotterInference(network, "cpu").spot(rgb)
-    plain = plain[plain.scores > 0.3]
-    overlaps = iou(plain.xyxy[:, None], fast.xyxy)
-    assert len(plain)
-    assert overlaps.max(1).min() > 0.85
-    assert fast.scores[overlaps.argmax(1)] == pytest.approx(plain.scores, abs=0.06)
 
 
 def test_what_is_spotted_in_a_picture_does_not_depend_on_its_batch(simulated):
     rgb = Photo(str(simulated / "photos" / "SIM_0003.JPG")).decode()
     pictures = [rgb[40 * n :, 50 * n :][:90, :90] // (1 + n) for n in range(5)]
-    network = spotter_inference.SpotterInference(
-        SpotterNetwork.load(MODELS / "spotter" / "spotter.safetensors", 5), "cpu"
-    )
+    network = SpotterInference.load(MODELS / "spotter" / "spotter.safetensors", 5, "cpu")
     together = network.spot_all(pictures)
     assert any(map(len, together))
     for picture, boxes in zip(pictures, together, strict=True):
@@ -118,3 +75,28 @@ def test_the_expected_time_leaves_out_loading_and_cached_tiles(monkeypatch):
     ((message, figures),) = heard.notes
     assert figures == {"seconds": 2 * (5000 - 1005)}
     assert "2.2 hours" in message
+
+
+def test_the_time_left_is_fair_though_the_costly_photos_come_first(blobs, tmp_path, monkeypatch):
+    now, left = [0.0], []
+    for number in range(120):
+        PIL.Image.fromarray(field(60, 40, [(9, 9, 39, 25)] * (number < 60))).save(
+            tmp_path / f"{number:03}.png"
+        )
+
+    class Timing(Heard):
+        def time_left(self, stage, seconds):
+            left.append((now[0], seconds))
+
+    class Costed(progress.Progress):
+        def tile_done(self, outcome):
+            now[0] += 3 if outcome.boxes else 1
+            super().tile_done(outcome)
+
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr("skyfauna.intake.run.Progress", Costed)
+    found = detect(tmp_path, tmp_path / "a.gpkg", Timing(), size=30, cache=False)
+    assert list(found["image"]) == sorted(found["image"])
+    ratios = [seconds / (now[0] - at) for at, seconds in left if 60 < at < now[0] - 60]
+    assert len(ratios) > 40
+    assert ratios == pytest.approx([1] * len(ratios), abs=0.2)
