@@ -1,4 +1,4 @@
-"""What the plugin adds to Skyfauna's layers. It lives here, so that no GeoPackage holds code."""
+"""Layer actions, and the picture in map tips. They are here so that no GeoPackage holds code."""
 
 from __future__ import annotations
 
@@ -10,10 +10,12 @@ from qgis.core import NULL, QgsExpression, QgsExpressionFunction, QgsProject, Qg
 from qgis.gui import QgsGui, QgsMapLayerAction
 from qgis.PyQt.QtCore import QObject, QThread, QTimer
 
-from .handover import HANDOVER, file_of, layers_in, table_of
+from .layer_files import file_of, layers_in, table_of
+from .open_files import OPEN_FILES
 from .review.pictures import Pictures, surroundings
 
-_TIP_PX, _IDLE_MS = 180, 120_000
+_TIP_PX = 180  # the side of the picture in a map tip, chosen by eye
+_IDLE_MS = 120_000  # without a map tip for this long, its backend process is stopped. A guess
 _LINKED = "detections", "individuals", "links"
 
 
@@ -32,7 +34,7 @@ def best_sighting(layer: QgsVectorLayer, feature: Any) -> Any:
 
 
 def show_only(layer: QgsVectorLayer, feature: Any) -> None:
-    """With no feature, every sighting is shown again."""
+    """Filter the survey's layers to one individual or, with no feature, clear the filter."""
     number = feature["individual"] if feature and "individual" in feature.fields().names() else NULL
     for one in layers_in(file_of(layer) or Path()):
         if table_of(one.source()) in _LINKED and "individual" in one.fields().names():
@@ -49,14 +51,14 @@ class _Action(QgsMapLayerAction):
 
 
 def _signal(action: _Action, target: str) -> Any:
-    """QGIS 3.40 deprecated the first forms. Until they go, both are sent."""
+    """The action's signal. QGIS 3.40 added V2 signals, and sends both kinds for now."""
     return getattr(action, f"triggeredFor{target}", None) or getattr(
         action, f"triggeredFor{target}V2"
     )
 
 
-class _Crop(QgsExpressionFunction):
-    """A sighting's picture as HTML, for the map tips."""
+class _CropFunction(QgsExpressionFunction):
+    """The expression function skyfauna_crop(): a sighting's picture as HTML, for map tips."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -97,10 +99,8 @@ class Actions(QObject):
     def __init__(self, show: Callable[[QgsVectorLayer, list[Any]], None]) -> None:
         """`show` opens the workspace on one detection, or on a pair."""
         super().__init__()
-        one, many, whole = (
-            getattr(QgsMapLayerAction.Target, n)
-            for n in ("SingleFeature", "MultipleFeatures", "Layer")
-        )
+        target = QgsMapLayerAction.Target
+        one, many, whole = target.SingleFeature, target.MultipleFeatures, target.Layer
         self.photo = _Action("Open the photo at this box", one, _LINKED[:2], self)
         _signal(self.photo, "Feature").connect(
             lambda layer, row, *_: show(layer, [best_sighting(layer, row)])
@@ -115,13 +115,13 @@ class Actions(QObject):
         _signal(again, "Feature").connect(lambda layer, *_: show_only(layer, None))
         for action in self.findChildren(_Action):
             QgsGui.mapLayerActionRegistry().addMapLayerAction(action)
-        self._crop = _Crop()
+        self._crop = _CropFunction()
         QgsExpression.registerFunction(self._crop)
-        HANDOVER.releasing.connect(self._crop.close)
+        OPEN_FILES.releasing.connect(self._crop.close)
 
     def dispose(self) -> None:
         for action in self.findChildren(_Action):
             QgsGui.mapLayerActionRegistry().removeMapLayerAction(action)
-        HANDOVER.releasing.disconnect(self._crop.close)
+        OPEN_FILES.releasing.disconnect(self._crop.close)
         self._crop.close()
         QgsExpression.unregisterFunction(self._crop.name())

@@ -1,4 +1,4 @@
-"""Running the backend in its own Python, and relaying its JSON lines to Processing."""
+"""Run a backend command in its own Python, and pass its progress and messages to Processing."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .locations import SCHEMA, backend_environment, backend_python, installation
 from .processes import BACKEND, lines_of, started
 
 SET_UP = "Choose Plugins > Skyfauna > Set up Skyfauna."
-_LINES_KEPT = 20
+_LINES_KEPT = 20  # of other output, to show if the backend crashes. A guess
 
 
 def command_line(arguments: Sequence[str], python: Path | None = None) -> list[str]:
@@ -23,7 +23,7 @@ def command_line(arguments: Sequence[str], python: Path | None = None) -> list[s
     if python is None:
         raise QgsProcessingException(f"Skyfauna is not set up yet. {SET_UP}")
     if python.is_dir():
-        raise QgsProcessingException(f"{python} is a folder. Give its {python_in(python)}.")
+        raise QgsProcessingException(f"{python} is a folder. Choose {python_in(python)}.")
     if not python.is_file():
         raise QgsProcessingException(f"Skyfauna's backend is no longer at {python}. {SET_UP}")
     return [str(python), *BACKEND, *arguments]
@@ -35,17 +35,18 @@ def run(
     python: Path | None = None,
     added: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """The command's result event. Raises if it fails or is cancelled. There is no time limit.
+    """Return the command's result event. Raises if it fails or is cancelled, and has no timeout.
 
-    An extra that the command wants, and that is not among those just `added`, is installed.
+    If the command needs an optional library (an extra) that is not in `added`, that is installed
+    and the command runs again.
     """
     command = command_line(arguments, python)
-    chatter: deque[str] = deque(maxlen=_LINES_KEPT)
+    other_output: deque[str] = deque(maxlen=_LINES_KEPT)
     ending, stage = None, ""
     with started(command, backend_environment()) as process:
         for line in lines_of(process, feedback):
             if not line.startswith('{"event"'):
-                chatter.append(line)
+                other_output.append(line)
                 continue
             event = json.loads(line)
             if event["event"] == "start":
@@ -70,14 +71,14 @@ def run(
         return run(arguments, feedback, python, [*added, extra])
     if ending and process.returncode != 1:
         raise QgsProcessingException(ending["message"])
-    if "No module named skyfauna" in "".join(chatter) and Path(command[0]) != own_python():
+    if "No module named skyfauna" in "".join(other_output) and Path(command[0]) != own_python():
         raise QgsProcessingException(
             f"Skyfauna is not installed in {command[0]}. Install it there, or clear that Python "
             "under the advanced parameters of Set up Skyfauna."
         )
     raise QgsProcessingException(
-        f"Skyfauna's backend stopped with status {process.returncode}. Set up Skyfauna can repair "
-        f"it, and Diagnose writes what a bug report needs.\n{''.join(chatter)}"
+        f"Skyfauna's backend stopped with status {process.returncode}. To repair it, run Set up "
+        f"Skyfauna with Repair ticked. For a bug report, run Diagnose.\n{''.join(other_output)}"
     )
 
 

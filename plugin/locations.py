@@ -1,4 +1,4 @@
-"""Where the backend and the models are, and what the backend's environment must hold."""
+"""Where the backend and the models are, and the environment variables that the backend gets."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ SOURCE_SETTING = "SKYFAUNA_SOURCE"
 
 
 def own_folder() -> Path:
-    """Outside the plugin's folder, which an upgrade replaces."""
+    """The backend's folder. It is outside the plugin's folder, which an upgrade replaces."""
     if sys.platform == "win32":
         # The profile roams between computers, and its path is too long for torch's files.
         return Path(os.environ["LOCALAPPDATA"], "skyfauna", "env")
@@ -33,6 +33,7 @@ def own_folder() -> Path:
 
 
 def chosen(setting: str) -> str:
+    """A Processing setting. An environment variable of the same name overrides it."""
     return str(os.environ.get(setting) or ProcessingConfig.getSetting(setting) or "")
 
 
@@ -42,7 +43,7 @@ def choose(setting: str, value: str) -> None:
 
 
 def own_python() -> Path | None:
-    """That of a finished set-up."""
+    """The Python that Set up installed, or None."""
     stamp = Stamp.read(own_folder())
     return python_in(own_folder() / stamp.venv) if stamp else None
 
@@ -53,7 +54,7 @@ def is_outdated() -> bool:
 
 
 def backend_python() -> Path | None:
-    """The user's own choice, a finished set-up, or a checkout's environment."""
+    """The first of: the user's own Python, the one from Set up, and a checkout's .venv."""
     if chosen(PYTHON_SETTING):
         return Path(chosen(PYTHON_SETTING))
     checkout = python_in(ROOT / ".venv")
@@ -61,7 +62,7 @@ def backend_python() -> Path | None:
 
 
 def backend_environment() -> dict[str, str]:
-    environment = network.passed_on(clean_environment(os.environ), own_folder().parent)
+    environment = network.with_qgis_settings(clean_environment(os.environ), own_folder().parent)
     if chosen(MODELS_SETTING):
         environment[MODELS_SETTING] = chosen(MODELS_SETTING)
     return environment
@@ -69,12 +70,14 @@ def backend_environment() -> dict[str, str]:
 
 @contextmanager
 def installation(feedback: QgsProcessingFeedback, sources: str = "") -> Iterator[Installation]:
-    """For one window at a time."""
+    """The installer, under a lock that keeps other QGIS windows from installing at once."""
     own_folder().mkdir(parents=True, exist_ok=True)
     lock = QLockFile(str(own_folder().with_name("installing.lock")))
     lock.setStaleLockTime(0)
     if not lock.tryLock(0):
-        raise QgsProcessingException("Skyfauna is being set up in another window, so wait for it.")
+        raise QgsProcessingException(
+            "Skyfauna is being set up in another QGIS window. Wait for it."
+        )
     try:
         sources, trusted = sources or chosen(SOURCE_SETTING), network.authorities()
         yield Installation(ROOT, own_folder(), backend_environment(), feedback, sources, trusted)

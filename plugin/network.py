@@ -14,28 +14,26 @@ _WEB_PROXIES = QNetworkProxy.ProxyType.HttpProxy, QNetworkProxy.ProxyType.HttpCa
 _BUNDLES = "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT"
 
 
-def passed_on(environment: dict[str, str], folder: Path) -> dict[str, str]:
-    """The environment with QGIS's settings added. A file of certificates may go into `folder`."""
+def with_qgis_settings(environment: dict[str, str], folder: Path) -> dict[str, str]:
+    """Add QGIS's proxy and certificates to an environment. A CA bundle may go into `folder`."""
     return {**environment, **_proxy(environment), **_bundle(environment, folder)}
 
 
 def authorities() -> str:
-    """All that QGIS trusts, the system's among them."""
+    """Every certificate authority that QGIS trusts, including the system's, as PEM text."""
     return bytes(QgsApplication.authManager().trustedCaCertsPemText()).decode()
 
 
 def _proxy(environment: dict[str, str]) -> dict[str, str]:
-    """One that the environment names comes first."""
-    manager, given = (
-        QgsNetworkAccessManager.instance(),
-        {n.lower(): v for n, v in environment.items()},
-    )
+    """QGIS's proxy as environment variables, unless the environment already names a proxy."""
+    manager = QgsNetworkAccessManager.instance()
+    given = {name.lower(): value for name, value in environment.items()}
     proxy = manager.fallbackProxy()
     if proxy.type() not in _WEB_PROXIES or not proxy.hostName() or "https_proxy" in given:
         return {}
     login = f"{quote(proxy.user(), '')}:{quote(proxy.password(), '')}@" if proxy.user() else ""
     address = f"http://{login}{proxy.hostName()}:{proxy.port()}"
-    # QGIS lists the starts of addresses, and the others want hosts.
+    # QGIS's exceptions are URL prefixes, and NO_PROXY takes host names.
     starts = [*manager.noProxyList(), *manager.excludeList()]
     hosts = [urlsplit(start if "//" in start else f"//{start}").hostname for start in starts]
     direct = ",".join(filter(None, [given.get("no_proxy"), *hosts]))
@@ -47,7 +45,7 @@ def _proxy(environment: dict[str, str]) -> dict[str, str]:
 
 
 def _bundle(environment: dict[str, str], folder: Path) -> dict[str, str]:
-    """Only if the user has given QGIS an authority, as a bundle replaces the system's store."""
+    """A CA bundle, only if the user added an authority to QGIS: it replaces the system's store."""
     manager = QgsApplication.authManager()
     if manager.isDisabled() or not (manager.databaseCAs() or manager.extraFileCAs()):
         return {}

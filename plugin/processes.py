@@ -1,4 +1,4 @@
-"""Child processes that can be cancelled, and that leave none of their own children behind."""
+"""Child processes that can be cancelled. Cancelling also stops any processes that they started."""
 
 from __future__ import annotations
 
@@ -14,10 +14,13 @@ from pathlib import Path
 
 from qgis.core import QgsFeedback, QgsProcessingException
 
-# QGIS's own libraries and data must not leak into the backend. Its proxy settings must.
+# Prefixes of the environment variables that would make the backend load QGIS's libraries and data.
+# GDAL's network settings are kept.
 _STRIPPED = ("PYTHON", "PROJ_", "GDAL_", "LD_", "DYLD_", "QT_")
 _KEPT = ("GDAL_HTTP_",)
-POLL_S, _GRACE_S = 0.1, 1.0  # together well within the 2 s that cancelling may take
+# These two are chosen so that cancelling takes well under 2 s.
+POLL_S = 0.1  # between checks for a cancel
+_GRACE_S = 1.0  # between SIGTERM and SIGKILL
 CANCELLED = "Cancelled: run it again to resume where it stopped."
 BACKEND = "-I", "-X", "utf8", "-m", "skyfauna", "--json"
 _NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
@@ -56,7 +59,7 @@ def started(
 
 
 def lines_of(process: subprocess.Popen[str], feedback: QgsFeedback) -> Iterator[str]:
-    """Until it has ended. Another thread reads, so that cancelling does not wait for a line."""
+    """Yield the process's output lines. A thread reads them, so a cancel need not wait for one."""
     lines: queue.Queue[str | None] = queue.Queue()
 
     def read() -> None:
@@ -83,7 +86,7 @@ def output_of(
     feedback: QgsFeedback,
     follow: Callable[[str], None] = lambda line: None,
 ) -> tuple[int, list[str]]:
-    """Its exit status and its lines, which `follow` sees as they come."""
+    """Run a command, and return its exit status and output. `follow` gets each line at once."""
     lines = []
     with started(command, environment) as process:
         for line in lines_of(process, feedback):

@@ -48,7 +48,7 @@ class Provider(QgsProcessingProvider):
             self.addAlgorithm(algorithm())
 
     def add_models(self) -> None:
-        """A model can be read only once the algorithms in it are registered."""
+        """Add the Processing models. They load only after their algorithms are registered."""
         for file in sorted((ROOT / "models" / "processing").glob("*.model3")):
             model = QgsProcessingModelAlgorithm()
             if model.fromFile(str(file)):

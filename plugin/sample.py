@@ -1,4 +1,4 @@
-"""Counting the sample survey in the background, and handing it over for review."""
+"""The sample survey: counted in the background, and then opened for review."""
 
 from __future__ import annotations
 
@@ -47,9 +47,9 @@ class Sample:
         self._iface.mapCanvas().zoomToFullExtent()
         self._review(self._folder / "survey.gpkg")
         found, true = results["FOUND"], results["TRUE"]
-        # After QGIS's own word that the task is complete, which would hide it.
+        # Show it after QGIS's own "Task complete", which would otherwise cover it.
         QTimer.singleShot(
-            0, lambda: self._say(f"It counted {found} of the {true} simulated cattle.", 0)
+            0, lambda: self._say(f"Counted {found} of the {true} simulated cattle.", 0)
         )
 
     def _say(self, text: str, seconds: int) -> None:

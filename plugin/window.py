@@ -8,24 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import processing
-from qgis.core import Qgis, QgsApplication, QgsVectorLayer
+from qgis.core import QgsApplication, QgsVectorLayer
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QIcon
-from qgis.PyQt.QtWidgets import QPushButton
 
 from .actions import Actions
-from .count_message import CountMessage
-from .handover import HANDOVER, file_of
+from .layer_files import file_of
 from .locations import ROOT, backend_python, is_outdated, own_python
+from .message_bar import CountMessage, push_offer
 from .review.workspace import Workspace
 from .sample import Sample
+from .signals import SIGNALS
 
 _MENU = "&Skyfauna"
 
 
 class Window:
     def __init__(self, iface: Any) -> None:
-        self._iface, self.dock, self.dialog = iface, Workspace(iface), None
+        self._iface, self.workspace, self.dialog = iface, Workspace(iface), None
         self.actions = Actions(self._show)
         self._toolbar = iface.addToolBar("Skyfauna")
         self._toolbar.setObjectName("Skyfauna")
@@ -45,39 +45,40 @@ class Window:
             iface.addPluginToMenu(_MENU, entry)
             if not on_toolbar:
                 self._toolbar.removeAction(entry)
-        HANDOVER.set_up.connect(self._offer_sample)
+        SIGNALS.set_up.connect(self._offer_sample)
         set_up = partial(self.open, "setup")
         if not backend_python():
-            self._offer("It needs to download its libraries and models, once.", "Set up…", set_up)
+            self._offer(
+                "Libraries and a model must be downloaded before the first use.", "Set up…", set_up
+            )
         elif backend_python() == own_python() and is_outdated():
-            self._offer("The plugin is newer than its backend.", "Upgrade…", set_up)
+            self._offer(
+                "The plugin has been updated, and its backend needs an upgrade.", "Upgrade…", set_up
+            )
 
     def dispose(self) -> None:
-        HANDOVER.set_up.disconnect(self._offer_sample)
+        SIGNALS.set_up.disconnect(self._offer_sample)
         self.sample.cancel()
         for entry in self.entries.values():
             self._iface.removePluginMenu(_MENU, entry)
         self.actions.dispose()
-        self.dock.dispose()
-        self.dock.deleteLater()
+        self.workspace.dispose()
+        self.workspace.deleteLater()
         self._toolbar.deleteLater()
 
     def _offer_sample(self) -> None:
         self._offer(
-            "It is ready. A sample takes a minute.", "Count a sample survey", self.count_sample
+            "Ready. Try the sample survey, which takes about a minute.",
+            "Count a sample survey",
+            self.count_sample,
         )
 
-    def _offer(self, text: str, verb: str, action: Callable[[], None]) -> None:
-        bar = self._iface.messageBar()
-        message, self.offer = bar.createMessage("Skyfauna", text), QPushButton(verb)
-        self.offer.clicked.connect(lambda: bar.popWidget(message))
-        self.offer.clicked.connect(lambda: action())
-        message.layout().addWidget(self.offer)
-        bar.pushWidget(message, Qgis.MessageLevel.Info, 0)
+    def _offer(self, text: str, label: str, action: Callable[[], None]) -> None:
+        self.offer = push_offer(self._iface.messageBar(), text, label, action)
 
     def open(self, name: str) -> None:
         self.dialog = dialog = processing.createAlgorithmDialog(f"skyfauna:{name}")
-        # From QGIS 4.2 it is a widget inside a dock or a dialog, which show() would leave hidden.
+        # From QGIS 4.2 this is a widget inside a dock or dialog, which show() would leave hidden.
         getattr(dialog, "showWidget", dialog.show)()
 
     def count_sample(self) -> None:
@@ -91,7 +92,7 @@ class Window:
 
     def review(self, file: Path | None = None) -> None:
         """Open the workspace on a GeoPackage, or else on the newest survey of the map."""
-        self.dock.open(file)
+        self.workspace.open(file)
 
     def _show(self, layer: QgsVectorLayer, features: list[Any]) -> None:
-        self.dock.show_detections(file_of(layer), [one.id() for one in features if one])
+        self.workspace.show_detections(file_of(layer), [one.id() for one in features if one])

@@ -1,4 +1,4 @@
-"""One file an algorithm: its parameters, the command they make, and the layers that come back."""
+"""One file per algorithm: its parameters, the backend command that they make, and its outputs."""
 
 from .audit import Audit
 from .catalogue import Catalogue

@@ -12,10 +12,11 @@ class Audit(Algorithm):
     command = "audit"
     title = "Draw an audit"
     section = "Results"
-    advice = (
-        "The review workspace begins a check by itself. Use this to share one among several "
-        "people, to keep it to a study area, or to draw an audit of a fixed size. Afterwards "
-        "write a report, or run Estimate the population."
+    instructions = (
+        "Most surveys do not need this: Review starts a check by itself. Use it to share a check "
+        "among several people, to limit it to a study area, or to audit a fixed number of "
+        "images.\n\n"
+        "Then open the output in Review."
     )
     layers = ("audit", "detections")
     figures: ClassVar = {"images": "Images drawn"}
@@ -23,7 +24,7 @@ class Audit(Algorithm):
     def add_inputs(self) -> None:
         self.add(
             QgsProcessingParameterVectorLayer("SURVEY", "Detections"),
-            "From Count animals, Search for animals or Detect animals.",
+            "The detections layer from Count animals, Search for animals or Detect animals.",
         )
 
     def input_arguments(

@@ -1,4 +1,4 @@
-"""What the algorithms share: settings from the schema, one backend run, and styled layers back."""
+"""The base classes of the algorithms: parameters in, one backend command, styled layers out."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from qgis.core import (
 )
 
 from ..plugin import launcher
-from ..plugin.handover import HANDOVER
 from ..plugin.locations import SCHEMA
+from ..plugin.open_files import OPEN_FILES
 from . import options
 from .layer_group import PHOTOS, LayerGroup
 from .sources import as_path, is_blank
@@ -27,11 +27,13 @@ from .sources import as_path, is_blank
 Values = dict[str, Any]
 
 
-class Described(QgsProcessingAlgorithm):
+class BaseAlgorithm(QgsProcessingAlgorithm):
+    """The name, group, icon and help that every Skyfauna algorithm has."""
+
     command: str
     title: str
     section = "Stages"
-    advice = ""
+    instructions = ""
 
     def add(self, parameter: QgsProcessingParameterDefinition, help: str) -> None:
         parameter.setHelp(help)
@@ -57,49 +59,58 @@ class Described(QgsProcessingAlgorithm):
         return str(SCHEMA["commands"][self.command]["help"])
 
     def shortHelpString(self) -> str:
-        return f"{self.shortDescription()}\n\n{self.advice}"
+        return f"{self.shortDescription()}\n\n{self.instructions}"
 
     def icon(self) -> Any:
         return self.provider().icon() if self.provider() else super().icon()
 
-    def createInstance(self) -> Described:
+    def createInstance(self) -> BaseAlgorithm:
         return type(self)()
 
 
-class Algorithm(Described):
-    """A subclass adds its inputs, and turns them into the command's arguments."""
+class Algorithm(BaseAlgorithm):
+    """Runs one backend command, with that command's settings as parameters.
+
+    A subclass adds its inputs, and turns them into the command's arguments.
+    """
 
     files: ClassVar[tuple[str, ...]] = ()
-    """The result's other files that are outputs."""
+    """Keys of the backend's result that name other output files."""
     layers: ClassVar[tuple[str, ...]] = ()
+    """The layers that are outputs. The first is always switched on in the map."""
     layers_in = "output"
-    """Which of the result's files holds the layers."""
+    """The key of the backend's result that names the GeoPackage of those layers."""
     figures: ClassVar[dict[str, str]] = {}
-    """The result's numbers that a model can use, with their labels."""
+    """Keys of the backend's result that become numeric outputs, with their labels."""
     shows_photos = False
-    """Whether the thumbnails of a photo survey are laid under its layers."""
+    """Whether to add the photos' thumbnails to the map, under the layers."""
     advanced: ClassVar[tuple[str, ...]] = ()
-    """Settings that are common elsewhere, and seldom needed here."""
+    """Settings that other dialogs show, and this one hides under the advanced parameters."""
+    has_destination = True
 
     def add_inputs(self) -> None:
-        raise NotImplementedError
+        """Add the parameters that come before the settings."""
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        """Options, and positional arguments. It runs on the main thread, where layers live."""
+        """The command's options and positional arguments. Runs on the main thread, for layers."""
         raise NotImplementedError
 
     def add_destination(self) -> None:
         parameter = QgsProcessingParameterFileDestination("OUTPUT", "Output", "GeoPackage (*.gpkg)")
-        self.add(parameter, "Holds every layer, with its style. Verdicts already in it are kept.")
+        self.add(
+            parameter,
+            "A GeoPackage for all the layers, with their styles. If it exists, your verdicts in "
+            "it are kept.",
+        )
 
     def geopackage(self) -> Path | None:
-        """The one that the run replaces, which QGIS may have open."""
+        """The GeoPackage that the run will replace, which QGIS may have open."""
         return Path(self._output) if self._output.lower().endswith(".gpkg") else None
 
     def more_outputs(self, result: Values, source: str) -> Values:
-        """`source` with a layer's name added is that layer."""
+        """Further outputs. `source` plus a layer's name is the URI of that layer."""
         return {}
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:
@@ -107,7 +118,8 @@ class Algorithm(Described):
         for name, option in options.options_of(self.command).items():
             advanced = option["advanced"] or name in self.advanced
             self.addParameter(options.parameter(name, {**option, "advanced": advanced}))
-        self.add_destination()
+        if self.has_destination:
+            self.add_destination()
         for layer in self.layers:
             self.addOutput(QgsProcessingOutputVectorLayer(layer.upper(), layer.capitalize()))
         for figure, label in self.figures.items():
@@ -116,7 +128,7 @@ class Algorithm(Described):
     def checkParameterValues(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[bool, str]:
-        """Files are the backend's to judge: it reads folders and COCO, which QGIS cannot load."""
+        """Paths are left for the backend to check: it reads folders and COCO, which QGIS cannot."""
         for parameter in self.parameterDefinitions():
             value = values.get(parameter.name())
             if not as_path(value) and not parameter.checkValueIsAcceptable(value, context):
@@ -139,12 +151,10 @@ class Algorithm(Described):
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
         output = [f"--output={self._output}"] if self._output else []
-        arguments, file = (
-            [self.command, *self._options, *output, "--", *self._positional],
-            self.geopackage(),
-        )
+        arguments = [self.command, *self._options, *output, "--", *self._positional]
+        file = self.geopackage()
         with ExitStack() as stack:
-            self._on_the_map = stack.enter_context(HANDOVER.released(file)) if file else []
+            self._on_the_map = stack.enter_context(OPEN_FILES.released(file)) if file else []
             self.result = result = launcher.run(arguments, feedback)
         for sentence in result["summary"]:
             feedback.pushInfo(sentence)
@@ -164,7 +174,7 @@ class Algorithm(Described):
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
         if self._to_load:
-            # Ground that was not looked at must not pass for ground with no animals.
+            # Show the coverage of a partial run, so that unprocessed ground does not seem empty.
             shown = {*self.layers[:1], *(["coverage"] if self.result.get("partial") else [])}
             LayerGroup(self._to_load, shown).load(context, self._on_the_map)
         return {}
@@ -174,7 +184,7 @@ class Algorithm(Described):
 
 
 def _thumbnails(survey: str, feedback: QgsProcessingFeedback) -> dict[str, str]:
-    """The count stands without them."""
+    """Make the raster of thumbnails. A failure is only a warning, as the count is still valid."""
     try:
         return {PHOTOS: launcher.run(["thumbnails", "--", survey], feedback)["output"]}
     except QgsProcessingException as error:

@@ -5,28 +5,29 @@ from typing import ClassVar
 from qgis.core import QgsProcessingContext, QgsProcessingParameterFile
 
 from .base import Algorithm, Values
+from .options import folder_parameter
 
 
 class Catalogue(Algorithm):
     command = "catalogue"
     title = "Add to the catalogue"
     section = "Individuals"
-    advice = "Pictures are copied, and none is ever removed. Running it twice adds nothing twice."
+    has_destination = False
+    instructions = (
+        "The confirmed pictures are copied into the catalogue. Nothing is removed, and a second "
+        "run adds no duplicates."
+    )
     figures: ClassVar = {"added": "Pictures added", "new": "New individuals"}
 
     def add_inputs(self) -> None:
         self.add(
             QgsProcessingParameterFile("MATCHES", "Matches", fileFilter="CSV (*.csv)"),
-            "From Identify individuals, with yes, new or a name under confirmed.",
+            "The table from Identify individuals, with yes, new or a name in its confirmed column.",
         )
-        folder = QgsProcessingParameterFile.Behavior.Folder
         self.add(
-            QgsProcessingParameterFile("GALLERY", "Catalogue", folder),
-            "The folder with one subfolder an individual.",
+            folder_parameter("GALLERY", "Catalogue"),
+            "A folder with one subfolder of pictures per known individual.",
         )
-
-    def add_destination(self) -> None:
-        pass
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext

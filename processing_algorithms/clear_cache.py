@@ -9,16 +9,14 @@ class ClearCache(Algorithm):
     command = "cache"
     title = "Clear the result cache"
     section = "Set-up"
-    advice = "Outputs and downloaded models are left alone. The next detection starts afresh."
+    has_destination = False
+    instructions = (
+        "This frees disk space. Your outputs and downloaded models are kept. The next detection "
+        "processes every tile again."
+    )
 
     def name(self) -> str:
         return "clear_cache"
-
-    def add_inputs(self) -> None:
-        pass
-
-    def add_destination(self) -> None:
-        pass
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext

@@ -12,19 +12,16 @@ class Demo(Algorithm):
     command = "demo"
     title = "Count a sample survey"
     section = "Set-up"
-    advice = "The photos are simulated, so nothing is needed from you."
+    instructions = "The photos are simulated, so you need no data of your own."
     layers = ("individuals", "detections")
     layers_in = "survey"
     shows_photos = True
     figures: ClassVar = {"found": "Individuals counted", "true": "Individuals in the photos"}
 
-    def add_inputs(self) -> None:
-        pass
-
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFolderDestination("OUTPUT", "Output folder"),
-            "Gets the photos, their true labels and survey.gpkg.",
+            "The folder for the simulated photos, their true labels and survey.gpkg.",
         )
 
     def input_arguments(

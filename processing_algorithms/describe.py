@@ -11,9 +11,10 @@ class Describe(Algorithm):
     command = "describe"
     title = "Describe the site"
     section = "Results"
-    advice = (
-        "Type these once, and go on with the file that this writes. Every report of it then has "
-        "them, as does the Report button in Review. What you leave empty stays as it was."
+    instructions = (
+        "Enter these details once, and carry on with the output file. Every report from that file "
+        "includes them, also from the Report button in Review. A field left empty keeps its "
+        "earlier value."
     )
     layers = ("detections",)
 

@@ -6,9 +6,10 @@ from .imagery import ImageryAlgorithm
 class Detect(ImageryAlgorithm):
     command = "detect"
     title = "Detect animals"
-    advice = (
-        "Each box has a score: about the chance that it holds an animal. To judge a box, set its "
-        "status to accepted or rejected. For photos, follow with Link sightings to get a count.\n\n"
+    instructions = (
+        "Each detection has a score, which is roughly the probability that it is an animal. Check "
+        "the detections in Review, or set their status to accepted or rejected. For overlapping "
+        "photos, run Link sightings next, to count each animal once.\n\n"
         "Results are cached, so trying another threshold is quick."
     )
     layers = ("detections", "coverage")

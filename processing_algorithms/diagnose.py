@@ -14,14 +14,14 @@ from qgis.PyQt.QtCore import qVersion
 
 from ..plugin import launcher
 from ..plugin.locations import SCHEMA, backend_python, is_outdated
-from .base import Described, Values
+from .base import BaseAlgorithm, Values
 
 
-class Diagnose(Described):
+class Diagnose(BaseAlgorithm):
     command = "diagnose"
     title = "Diagnose"
     section = "Set-up"
-    advice = "Copy the log into your report. Nothing is sent anywhere."
+    instructions = "Press Run, and copy the log into your bug report. Nothing is sent anywhere."
 
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.addOutput(QgsProcessingOutputString("DIAGNOSIS", "Diagnosis"))

@@ -19,47 +19,49 @@ class Estimate(Algorithm):
     command = "estimate"
     title = "Estimate the population"
     section = "Results"
-    advice = (
-        "It picks the estimator from how the counts were gathered: a census, strips or blocks in a "
-        "study area, adaptive clusters, or a search with its random part. Without an audit the "
-        "detector's errors are not allowed for, and the total is a draft."
+    instructions = (
+        "The estimator is chosen to fit the survey design: a census, strips or blocks in a study "
+        "area, adaptive cluster sampling, or a search with a random sample.\n\n"
+        "Until the survey has been checked in Review, the total is a draft: it is not corrected "
+        "for false and missed detections."
     )
     layers_in = "density"
     files = ("density", "table", "layer")
     figures: ClassVar = {
         "total": "Total",
         "se": "Standard error",
-        "low": "Low end of the range",
-        "high": "High end of the range",
+        "low": "Lower limit of the 95% interval",
+        "high": "Upper limit of the 95% interval",
     }
 
     def add_inputs(self) -> None:
         any_table = [QgsProcessing.SourceType.TypeVector]
         self.add(
             QgsProcessingParameterFeatureSource("COUNTS", "Survey, or table of counts", any_table),
-            "Any layer of a survey, search or audit, or a table with a count for each unit.",
+            "Any layer of a survey, search or audit, or a table with one count per sampling unit.",
         )
 
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFileDestination("OUTPUT", "Estimate", "JSON (*.json)"),
-            "The total, its interval and the method.",
+            "A JSON file for the total, its confidence interval and the method.",
         )
         grid = QgsProcessingParameterFileDestination(
             "DENSITY", "Density grid", "GeoPackage (*.gpkg)", optional=True, createByDefault=False
         )
-        self.add(grid, "Animals a square kilometre, on the ground that was looked at.")
+        self.add(grid, "Animals per km² in the imagery that was processed, with no corrections.")
         self.add(
             QgsProcessingParameterFileDestination(
                 "TABLE", "Table of results", "CSV (*.csv)", optional=True
             ),
-            "By occasion, section and label. Any ratios go beside it.",
+            "One row per occasion, section and class. Any ratios are written to a second file "
+            "beside it.",
         )
         self.add(
             QgsProcessingParameterFileDestination(
                 "LAYER", "Layer of results", "GeoPackage (*.gpkg)", optional=True
             ),
-            "The same table, with each section's polygon.",
+            "The table of results as a map layer, with each section's polygon.",
         )
 
     def input_arguments(

@@ -17,19 +17,23 @@ class Evaluate(LabelsAlgorithm):
     command = "evaluate"
     title = "Evaluate detections"
     section = "Models"
-    advice = "For a fair AP50, detect with a threshold of 0 and give the working threshold here."
+    instructions = (
+        "For a fair AP50, run Detect animals with a score threshold of 0, and give your usual "
+        "threshold here."
+    )
     figures: ClassVar = {
-        "ap50": "AP50, whatever the label",
-        "map50": "mAP50 by label",
+        "ap50": "AP50, ignoring classes",
+        "map50": "mAP50, the mean over classes",
         "precision": "Precision",
         "recall": "Recall",
         "f1": "F1",
-        "count_rmse": "Count RMSE an image",
+        "count_rmse": "Count RMSE per image",
     }
 
     def add_inputs(self) -> None:
         self.add(
-            QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"), "The layer to score."
+            QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"),
+            "The detections to compare with the true labels below.",
         )
         super().add_inputs()
 
@@ -37,7 +41,7 @@ class Evaluate(LabelsAlgorithm):
         parameter = QgsProcessingParameterFileDestination(
             "OUTPUT", "Figures", "JSON (*.json)", optional=True, createByDefault=False
         )
-        self.add(parameter, "Every figure, as JSON.")
+        self.add(parameter, "A JSON file for all the accuracy figures.")
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext

@@ -18,19 +18,20 @@ class Export(Algorithm):
     command = "export"
     title = "Export"
     section = "Results"
-    advice = "Rejected detections are left out. For coco and yolo, the output is a new folder."
-    figures: ClassVar = {"rows": "Rows or labels"}
+    instructions = "Rejected detections are always left out."
+    figures: ClassVar = {"rows": "Rows or labels written"}
 
     def add_inputs(self) -> None:
         self.add(
             QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"),
-            "If they are linked, a table has one row for each individual.",
+            "If the sightings have been linked, the export has one row per individual.",
         )
 
     def add_destination(self) -> None:
         kinds = "CSV (*.csv);;GeoJSON (*.geojson);;Darwin Core Archive (*.zip)"
         self.add(
-            QgsProcessingParameterFileDestination("OUTPUT", "Output", kinds), "A file or folder."
+            QgsProcessingParameterFileDestination("OUTPUT", "Output", kinds),
+            "A file or, for coco and yolo, a new folder.",
         )
 
     def input_arguments(
@@ -41,6 +42,7 @@ class Export(Algorithm):
     def processAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
+        """Make the output's extension fit the format, as the dialog gives .csv by default."""
         suffixes = {
             "coco": "",
             "yolo": "",

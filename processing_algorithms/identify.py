@@ -7,11 +7,11 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingOutputHtml,
     QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
 )
 
 from .base import Algorithm, Values
+from .options import folder_parameter
 from .sources import is_blank, vector_source
 
 
@@ -19,34 +19,38 @@ class Identify(Algorithm):
     command = "identify"
     title = "Identify individuals"
     section = "Individuals"
-    advice = (
-        "It works best on patterned coats, at 100 pixels an animal or more. Look at the contact "
-        "sheet, write yes, new or a name under confirmed in the table, and run Add to the "
-        "catalogue. To start a catalogue, choose an empty folder."
+    instructions = (
+        "This works best on patterned coats, and on animals at least 100 pixels long. Look "
+        "through the contact sheet, write yes, new or a name in the table's confirmed column, and "
+        "then run Add to the catalogue. To start a catalogue, choose an empty folder."
     )
     files: ClassVar = ("sheet",)
-    figures: ClassVar = {"matched": "Queries matched", "new": "Queries that seem new"}
+    figures: ClassVar = {
+        "matched": "Pictures matched",
+        "new": "Pictures that seem to be new individuals",
+    }
 
     def add_inputs(self) -> None:
-        folder = QgsProcessingParameterFile.Behavior.Folder
         self.add(
-            QgsProcessingParameterFile("GALLERY", "Catalogue", folder),
-            "A folder with one subfolder of pictures for each known individual.",
+            folder_parameter("GALLERY", "Catalogue"),
+            "A folder with one subfolder of pictures per known individual.",
         )
         self.add(
-            QgsProcessingParameterFile("QUERIES", "Folder of pictures", folder, optional=True),
-            "Each shows one animal, cropped closely.",
+            folder_parameter("QUERIES", "Folder of pictures", optional=True),
+            "The pictures to identify, each cropped closely around one animal.",
         )
         self.add(
             QgsProcessingParameterFeatureSource("DETECTIONS", "Or detections", optional=True),
-            "Their pictures are cut out beside the table.",
+            "Detections to identify. Their crops are saved in a folder beside the table of "
+            "matches.",
         )
         self.addOutput(QgsProcessingOutputHtml("SHEET", "Contact sheet"))
 
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFileDestination("OUTPUT", "Matches", "CSV (*.csv)"),
-            "Each query's candidates. What you confirmed in it is kept.",
+            "A table of the likeliest individuals for each picture. If it exists, what you "
+            "confirmed in it is kept.",
         )
 
     def input_arguments(

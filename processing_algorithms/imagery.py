@@ -15,15 +15,14 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterExtent,
-    QgsProcessingParameterFile,
     QgsProcessingParameterMapLayer,
     QgsRasterLayer,
     QgsRectangle,
 )
 
-from ..plugin.export import Export, needs_export
+from ..plugin.raster_copy import RasterCopy, needs_copy
 from .base import Algorithm, Values
-from .options import remember_model
+from .options import folder_parameter, remember_model
 from .sources import as_path, is_blank, layer_of, vector_source
 
 
@@ -32,30 +31,28 @@ class ImageryAlgorithm(Algorithm):
     layer_label = "Or a raster, footprints layer or COCO file"
 
     def add_inputs(self) -> None:
-        folder = QgsProcessingParameterFile.Behavior.Folder
         self.add(
-            QgsProcessingParameterFile("PHOTOS", "Folder of photos", folder, optional=True),
-            "Its subfolders are read too.",
+            folder_parameter("PHOTOS", "Folder of photos", optional=True),
+            "A folder of drone or aircraft photos, or of orthomosaics. Subfolders are read too.",
         )
         self.add(
             QgsProcessingParameterMapLayer("INPUT", self.layer_label, optional=True),
-            "A raster that only QGIS can read (WMS, ECW) is copied beside the output.",
+            "An orthomosaic or other layer, in place of a folder. A raster that only QGIS can "
+            "read (WMS, ECW) is first copied to a folder beside the output.",
         )
         self.add_advanced(
             QgsProcessingParameterBoolean("SELECTED", "Selected footprints only", False),
-            "If that layer is of footprints or counts, use only its selected features.",
+            "If the input is a layer of footprints or counts, use only its selected features.",
         )
         self.add_advanced(
             QgsProcessingParameterExtent("ANIMAL", "One animal, dragged on the map", optional=True),
-            "Its size is measured for you. If that goes wrong, choose Draw on Map Canvas, and drag "
-            "a box around one animal of the usual size.",
+            "Use this if the animal size in the log is wrong. Choose Draw on Map Canvas, and drag "
+            "a box around one animal of typical size.",
         )
-
         self.add_advanced(
-            QgsProcessingParameterFile(
-                "MODEL_FOLDER", "A taught model's folder", folder, optional=True
-            ),
-            "From Teach or Train, in place of Model. From then on it is in that list.",
+            folder_parameter("MODEL_FOLDER", "A taught model's folder", optional=True),
+            "A folder from Teach a species or Train on a data set, to use in place of Model. "
+            "After one run it is in the Model list.",
         )
 
     def prepareAlgorithm(
@@ -74,7 +71,7 @@ class ImageryAlgorithm(Algorithm):
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        self._export = None
+        self._copy = None
         photos = (
             []
             if is_blank(values.get("PHOTOS"))
@@ -89,14 +86,14 @@ class ImageryAlgorithm(Algorithm):
             return [], [*photos, path]
         layer = self.parameterAsLayer(values, "INPUT", context)
         if layer is None:
-            raise QgsProcessingException(f"{values['INPUT']} cannot be opened by this QGIS.")
+            raise QgsProcessingException(f"{values['INPUT']} cannot be opened in QGIS.")
         if not isinstance(layer, QgsRasterLayer):
             if self.parameterAsBoolean(values, "SELECTED", context):
                 values = {"INPUT": QgsProcessingFeatureSourceDefinition(layer.id(), True)}
             return [], [*photos, vector_source(self, values, "INPUT", context)]
-        if needs_export(layer):
+        if needs_copy(layer):
             area = layer_of(self, values, "AREA", context)
-            self._export = Export(
+            self._copy = RasterCopy(
                 layer, area, self.parameterAsDouble(values, "GSD", context), context
             )
             return (["--sensor=thermal"] if _one_grey_band(layer) else []), photos
@@ -105,10 +102,10 @@ class ImageryAlgorithm(Algorithm):
     def processAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        if self._export:
+        if self._copy:
             output = Path(self._output)
             self._positional.append(
-                self._export.write(output if output.suffix else output / "survey", feedback)
+                self._copy.write(output if output.suffix else output / "survey", feedback)
             )
         return super().processAlgorithm(values, context, feedback)
 
@@ -122,7 +119,7 @@ class ImageryAlgorithm(Algorithm):
 def _size_option(
     box: QgsRectangle, crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
 ) -> str:
-    """True metres whatever the map's units, or pixels on a map with no place on the Earth."""
+    """The box's longer side: --length in metres, or --size in pixels if it has no georeference."""
     if not crs.ellipsoidAcronym():
         return f"--size={max(box.width(), box.height())}"
     ruler, corner = QgsDistanceArea(), QgsPointXY(box.xMinimum(), box.yMinimum())
@@ -137,10 +134,10 @@ def _one_grey_band(layer: QgsRasterLayer) -> bool:
 
 
 def _bands_as_shown(layer: QgsRasterLayer) -> list[str]:
-    """It comes before the user's own choice of bands, and so yields to it."""
+    """The bands that QGIS displays. The user's own --bands comes later, and overrides this."""
     shown = layer.renderer()
     if not isinstance(shown, QgsMultiBandColorRenderer):
         return []
     bands = shown.redBand(), shown.greenBand(), shown.blueBand()
-    # QGIS shows the first three unasked, even where the bands' names say otherwise.
+    # 1, 2, 3 is QGIS's default whatever the bands hold, so it is not taken as the user's choice.
     return ["--bands={},{},{}".format(*bands)] if min(bands) > 0 and bands != (1, 2, 3) else []

@@ -3,21 +3,21 @@ from __future__ import annotations
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterFile,
     QgsProcessingParameterRasterLayer,
 )
 
 from .base import Values
 from .labels import LabelsAlgorithm
+from .options import folder_parameter
 from .sources import as_path, footprints_option, is_blank, raster_file
 
 
 class ImportLabels(LabelsAlgorithm):
     command = "import-labels"
     title = "Import labels"
-    advice = (
-        "Labels with no score are a person's verdicts. A layer is taken to mark every animal in "
-        "the raster or photos that you choose."
+    instructions = (
+        "Labels with no score are imported as accepted by a person. A layer must mark every "
+        "animal in the raster or photos that you choose, as it is treated as a complete count."
     )
     layers = ("detections",)
 
@@ -25,16 +25,16 @@ class ImportLabels(LabelsAlgorithm):
         super().add_inputs()
         self.add(
             QgsProcessingParameterRasterLayer("IMAGERY", "Raster that was counted", optional=True),
-            "Needed for a layer, unless you give photos.",
-        )
-        folder = QgsProcessingParameterFile.Behavior.Folder
-        self.add(
-            QgsProcessingParameterFile("PHOTOS", "Or a folder of imagery", folder, optional=True),
-            "Also for labels that are kept apart from their images.",
+            "The raster that the layer was drawn on. A layer needs this or a folder of imagery.",
         )
         self.add(
+            folder_parameter("PHOTOS", "Or a folder of imagery", optional=True),
+            "The photos or rasters that were counted. A label file needs this only if its images "
+            "are not beside it.",
+        )
+        self.add_advanced(
             QgsProcessingParameterFeatureSource("FOOTPRINTS", "Footprints", optional=True),
-            "Without them, the photos are placed from their tags.",
+            "The photos' footprints. Default: the photos are placed from their tags.",
         )
 
     def input_arguments(

@@ -10,13 +10,14 @@ from qgis.core import (
 )
 
 from .base import Algorithm, Values
+from .options import folder_parameter
 from .sources import is_blank, vector_source
 
 _FILES = "Labels (*.json *.csv *.pnt *.xml *.yaml *.yml *.names *.gpkg *.geojson *.shp)"
 
 
 class LabelsAlgorithm(Algorithm):
-    folder_help = "YOLO, VOC or LabelMe labels."
+    folder_help = "A folder of YOLO, VOC or LabelMe labels."
 
     def add_inputs(self) -> None:
         self.add(
@@ -27,11 +28,11 @@ class LabelsAlgorithm(Algorithm):
         )
         self.add(
             QgsProcessingParameterFeatureSource("LAYER", "Or a layer", optional=True),
-            "A point or a polygon on each animal, with a field label.",
+            "A layer with a point or polygon on each animal, and its species or class in a field "
+            "named label.",
         )
-        folder = QgsProcessingParameterFile.Behavior.Folder
         self.add(
-            QgsProcessingParameterFile("FOLDER", "Or a folder", folder, optional=True),
+            folder_parameter("FOLDER", "Or a folder", optional=True),
             self.folder_help,
         )
 

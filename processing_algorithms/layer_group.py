@@ -1,4 +1,4 @@
-"""A result's layers on the map: one group for each GeoPackage, with the useful ones on."""
+"""Add a result's layers to the map, in one group per GeoPackage."""
 
 from __future__ import annotations
 
@@ -17,20 +17,20 @@ from qgis.core import (
 )
 
 PHOTOS = "photos"
-"""The raster of thumbnails."""
+"""The name of the raster layer of thumbnails."""
 
-_OFF = {"links", "route", "remaining", "footprints", "gaps", "coverage"}
-_OURS = "skyfauna/group"
+_HIDDEN_AT_FIRST = {"links", "route", "remaining", "footprints", "gaps", "coverage"}
+_OWN_NODE = "skyfauna/group"  # a custom property of the layer tree nodes that the plugin made
 
 
 class LayerGroup:
     def __init__(self, sources: dict[str, str], shown: set[str]) -> None:
-        """`sources` are by name, topmost first. Those `shown` are on, even if they seldom are."""
-        self._sources, self._off = sources, _OFF - shown
+        """`sources` maps layer names to URIs, top layer first. `shown` are always switched on."""
+        self._sources, self._hidden = sources, _HIDDEN_AT_FIRST - shown
         self.file = Path(next(iter(sources.values())).partition("|")[0]).resolve()
 
     def load(self, context: QgsProcessingContext, on_the_map: list[str]) -> None:
-        """Layers that Processing opens by path lose their stored style, so they are opened here."""
+        """Open the layers here, because Processing drops the stored style of a layer it opens."""
         project = context.project()
         for name, source in self._sources.items():
             known = project.mapLayersByName(name) if project and name == PHOTOS else []
@@ -51,6 +51,7 @@ class LayerGroup:
             context.addLayerToLoadOnCompletion(layer.id(), details)
 
     def take(self, layer: QgsMapLayer, root: QgsLayerTreeGroup) -> None:
+        """Move a newly loaded layer to its place in the group."""
         if not (node := root.findLayer(layer.id())):
             return
         group, names = self._group(root), [*takewhile(layer.name().__ne__, self._sources)]
@@ -58,28 +59,28 @@ class LayerGroup:
             n + 1 for n, one in enumerate(group.children()) if one.name() in names and one != node
         ]
         moved = group.insertLayer(max(above, default=0), layer)
-        moved.setItemVisibilityChecked(layer.name() not in self._off)
-        moved.setCustomProperty(_OURS, 1)
+        moved.setItemVisibilityChecked(layer.name() not in self._hidden)
+        moved.setCustomProperty(_OWN_NODE, 1)
         moved.setExpanded(layer.name() in ("individuals", "detections"))
         node.parent().removeChildNode(node)
 
     def _group(self, root: QgsLayerTreeGroup) -> Any:
-        """Known by what it holds, since the survey's folder may have moved."""
+        """Find the group by its layers' file, as its name may have changed. Or make a new one."""
         for node in root.findLayers():
             source = node.layer().source().partition("|")[0] if node.layer() else ""
             ours = source and Path(source).resolve() == self.file
             # QGIS first puts a new layer into whichever group is selected.
-            if ours and node.customProperty(_OURS) and node.parent().customProperty(_OURS):
+            if ours and node.customProperty(_OWN_NODE) and node.parent().customProperty(_OWN_NODE):
                 return node.parent()
         name = self.file.parent.name if self.file.stem == "survey" else self.file.stem
         group = root.insertGroup(0, name)
-        group.setCustomProperty(_OURS, 1)
+        group.setCustomProperty(_OWN_NODE, 1)
         return group
 
 
 class _Mover(QgsProcessingLayerPostProcessorInterface):
     _waiting: list[_Mover] = []  # noqa: RUF012
-    """QGIS does not keep the Python half of one alive."""
+    """References that keep each mover from being garbage collected before QGIS calls it."""
     group: LayerGroup
 
     @classmethod

@@ -11,32 +11,34 @@ from .sources import footprints_option, vector_source
 class Link(Algorithm):
     command = "link"
     title = "Link sightings"
-    advice = (
-        "It uses position, time and appearance. Two sightings in one photo are never one animal, "
-        "and rejected detections are left out. Set a link's status to accepted or rejected, and "
-        "the next run obeys it."
+    instructions = (
+        "Sightings are matched by position, time and appearance, so that each animal is counted "
+        "once. Two sightings in one photo are never the same animal, and rejected detections are "
+        "left out.\n\n"
+        "To correct a link, set its status to accepted or rejected, and run this again."
     )
     layers = ("individuals", "links", "detections")
     figures: ClassVar = {
         "individuals": "Individuals counted",
-        "low": "Fewest individuals that the links allow",
-        "high": "Most individuals that the links allow",
+        "low": "Individuals: lower limit from linking",
+        "high": "Individuals: upper limit from linking",
         "sightings": "Sightings",
     }
 
     def add_inputs(self) -> None:
         self.add(
             QgsProcessingParameterFeatureSource("DETECTIONS", "Detections"),
-            "Skyfauna's, or any layer of points or polygons with an image field.",
+            "The output of Detect animals, or any layer of points or polygons with a field named "
+            "image.",
         )
-        self.add(
+        self.add_advanced(
             QgsProcessingParameterFeatureSource("FOOTPRINTS", "Footprints", optional=True),
-            "Needed only if they are not in the same GeoPackage as the detections.",
+            "The photos' footprints. Needed only if they are not in the same GeoPackage as the "
+            "detections.",
         )
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
-        return footprints_option(self, values, context), [
-            vector_source(self, values, "DETECTIONS", context)
-        ]
+        detections = vector_source(self, values, "DETECTIONS", context)
+        return footprints_option(self, values, context), [detections]

@@ -17,10 +17,10 @@ class Merge(Algorithm):
     command = "merge"
     title = "Merge reviewers' copies"
     section = "Results"
-    advice = (
+    instructions = (
         "Give each reviewer a copy of the GeoPackage, and merge the copies when they come back. "
-        "Where people differ, the detection stays unreviewed and is listed in the layer conflicts. "
-        "Decide those in Review, and hand out the merged file for any further work."
+        "Where reviewers disagree, the detection stays unreviewed and is listed in the conflicts "
+        "layer. Decide those in Review. For any further work, hand out the merged file."
     )
     layers = ("detections",)
     figures: ClassVar = {"conflicts": "Conflicts to decide"}
@@ -28,12 +28,12 @@ class Merge(Algorithm):
     def add_inputs(self) -> None:
         self.add(
             QgsProcessingParameterVectorLayer("SURVEY", "Detections"),
-            "Of the survey that was handed out.",
+            "The detections layer of the survey that you handed out.",
         )
         copies = QgsProcessingParameterMultipleLayers(
             "COPIES", "Reviewers' copies", QgsProcessing.SourceType.TypeFile
         )
-        self.add(copies, "The GeoPackages that came back. They need not lie beside the imagery.")
+        self.add(copies, "The GeoPackages that the reviewers sent back. They can be in any folder.")
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext

@@ -8,16 +8,18 @@ from qgis.core import (
 )
 
 from .base import Algorithm, Values
+from .options import folder_parameter
 
 
 class Models(Algorithm):
     command = "models"
     title = "Manage models"
     section = "Set-up"
-    advice = (
-        "Download the models before you go into the field. To use OpenWildlife, get the authors' "
-        "epoch_20.pth, import it here, and then give openwildlife as the model. Nothing in the "
-        "file is run."
+    has_destination = False
+    instructions = (
+        "Download the models that you need before you go offline. To use OpenWildlife, get its "
+        "authors' epoch_20.pth, import it here, and then choose openwildlife as the model. Only "
+        "the weights are read: no code in the file is run."
     )
 
     def add_inputs(self) -> None:
@@ -26,26 +28,24 @@ class Models(Algorithm):
             QgsProcessingParameterEnum(
                 "ACTION", "Action", actions, defaultValue="list", usesStaticStrings=True
             ),
-            "list shows every model's name and state in the log.",
+            "list writes each model's name, and whether it is installed, to the log.",
         )
         self.add(
             QgsProcessingParameterString("MODEL", "Model name", optional=True),
-            "What to download or remove, or what to call an import (by default openwildlife).",
+            "The model to download or remove, or a name for an imported one (default: "
+            "openwildlife).",
         )
         self.add(
             QgsProcessingParameterFile(
                 "CHECKPOINT", "Checkpoint to import", optional=True, fileFilter="mmdet (*.pth)"
             ),
-            "An mmdet MM-Grounding-DINO checkpoint.",
+            "For import: an MM-Grounding-DINO checkpoint from mmdet.",
         )
-        folder = QgsProcessingParameterFile.Behavior.Folder
         self.add_advanced(
-            QgsProcessingParameterFile("FOLDER", "Download into", folder, optional=True),
-            "A folder to carry to a computer with no network, and choose there in Set up Skyfauna.",
+            folder_parameter("FOLDER", "Download into", optional=True),
+            "To prepare an offline computer: download into this folder, copy it there, and choose "
+            "it in Set up Skyfauna.",
         )
-
-    def add_destination(self) -> None:
-        pass
 
     def input_arguments(
         self, values: Values, context: QgsProcessingContext

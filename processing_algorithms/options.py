@@ -31,7 +31,8 @@ _LAYER_PARAMETERS = {
     "STUDY_AREA": QgsProcessingParameterFeatureSource,
     "PRIOR": QgsProcessingParameterMapLayer,
 }
-_OWN_MODELS, _MODELS_KEPT = "skyfauna/own_models", 8
+_OWN_MODELS = "skyfauna/own_models"
+_MODELS_KEPT = 8  # recently used models in the Model list. A guess
 
 
 def _own_models() -> list[str]:
@@ -39,7 +40,7 @@ def _own_models() -> list[str]:
 
 
 def remember_model(model: str) -> None:
-    """A taught or imported model that has been used joins the list."""
+    """Add a taught or imported model to the dialogs' Model list."""
     if model and model not in SCHEMA["detectors"]:
         model = str(Path(model).resolve()) if Path(model).is_dir() else model
         QgsSettings().setValue(
@@ -48,9 +49,14 @@ def remember_model(model: str) -> None:
 
 
 def options_of(command: str) -> dict[str, dict[str, Any]]:
-    """By parameter name."""
+    """A command's settings from the schema, keyed by Processing parameter name."""
     groups = (SCHEMA["settings"][group] for group in SCHEMA["commands"][command]["settings"])
     return {name.upper(): option for group in groups for name, option in group.items()}
+
+
+def folder_parameter(name: str, label: str, optional: bool = False) -> QgsProcessingParameterFile:
+    folder = QgsProcessingParameterFile.Behavior.Folder
+    return QgsProcessingParameterFile(name, label, folder, optional=optional)
 
 
 def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefinition:
@@ -63,13 +69,12 @@ def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefini
     elif kind == "flag":
         made = QgsProcessingParameterBoolean(name, label, default)
     elif name == "UNIREID":
-        folder = QgsProcessingParameterFile.Behavior.Folder
-        made = QgsProcessingParameterFile(name, label, folder, optional=True)
+        made = folder_parameter(name, label, optional=True)
     elif kind == "file":
         made = _LAYER_PARAMETERS.get(name, QgsProcessingParameterFile)(name, label, optional=True)
     elif kind == "text" or option["many"]:
         made = QgsProcessingParameterString(name, label, default, optional=optional)
-        if name == "MODEL":  # a list in the dialog, and any text from a program
+        if name == "MODEL":  # a drop-down list in the dialog, but free text in a script
             own = [
                 one for one in _own_models() if Path(one).exists() or not Path(one).is_absolute()
             ]
@@ -86,7 +91,7 @@ def parameter(name: str, option: dict[str, Any]) -> QgsProcessingParameterDefini
         if option["high"] is not None:
             made.setMaximum(option["high"])
     among = f" Any of: {', '.join(option['choices'])}." if option["choices"] else ""
-    several = f"{among} Separate them with semicolons." if option["many"] else ""
+    several = f"{among} Separate several values with semicolons." if option["many"] else ""
     made.setHelp(option["help"] + several)
     if option["advanced"]:
         made.setFlags(made.flags() | QgsProcessingParameterDefinition.Flag.FlagAdvanced)
@@ -100,8 +105,10 @@ def arguments(
     values: dict[str, Any],
     context: QgsProcessingContext,
 ) -> list[str]:
+    """The command-line arguments for one setting's value."""
     flag, kind, given = option["flag"], option["type"], (values, name, context)
-    # The dialog gives every default, and none may undo what a layer has said of itself.
+    # The dialog passes defaults too. A default choice such as --sensor=auto is left out, or it
+    # would override the option that was taken from the layer.
     if is_blank(values.get(name)) or (option["choices"] and values[name] == option["default"]):
         return []
     if kind == "flag":

@@ -17,7 +17,8 @@ def add_past(algorithm: Algorithm) -> None:
     files = QgsProcessing.SourceType.TypeFile
     algorithm.add(
         QgsProcessingParameterMultipleLayers("PAST", "Past counts", files, optional=True),
-        "For the trend: earlier surveys' GeoPackages, or CSV files with date and total.",
+        "For the trend: the GeoPackages of earlier surveys, or CSV files with the columns date "
+        "and total.",
     )
 
 
@@ -31,9 +32,9 @@ class Report(Algorithm):
     command = "report"
     title = "Write a report"
     section = "Results"
-    advice = (
-        "The site, its people and its sections come from Describe the site. What you give here is "
-        "for this report only. Open the page in a browser, and print it from there."
+    instructions = (
+        "The site, observers and study area come from Describe the site. What you enter here "
+        "applies to this report only. To print the report, open it in a browser."
     )
 
     def add_inputs(self) -> None:
@@ -45,14 +46,14 @@ class Report(Algorithm):
             QgsProcessingParameterFile(
                 "ESTIMATE", "Estimate", optional=True, fileFilter="JSON (*.json)"
             ),
-            "From Estimate the population, to report its total.",
+            "A JSON file from Estimate the population. The report then gives that total.",
         )
 
     def add_destination(self) -> None:
         add_past(self)
         self.add(
             QgsProcessingParameterFileDestination("OUTPUT", "Report", "HTML files (*.html)"),
-            "It opens in any browser.",
+            "One HTML file, which opens in any browser.",
         )
 
     def input_arguments(

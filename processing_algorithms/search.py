@@ -16,22 +16,23 @@ from .imagery import ImageryAlgorithm
 class Search(ImageryAlgorithm):
     command = "search"
     title = "Search for animals"
-    advice = (
-        "Animals gather, so the search learns where they are from what it has found, and looks "
-        "there first. It visits rich images on purpose: do not scale a partial count up by area. "
-        "Run Estimate the population on its output."
+    instructions = (
+        "Animals tend to cluster, so the search goes first to images near those where it has "
+        "found some. The processed images are therefore not a random sample: do not scale a "
+        "partial count up by area. For a total, run Estimate the population on the output."
     )
     layer_label = "Or a raster, footprints layer or layer of counts"
     layers = ("route", "remaining")
-    figures: ClassVar = {"detections": "Detections found", "processed": "Images looked at"}
+    figures: ClassVar = {"detections": "Detections found", "processed": "Images processed"}
 
     def add_inputs(self) -> None:
         super().add_inputs()
-        self.add(
+        self.add_advanced(
             QgsProcessingParameterString("REPLAY", "Field of recorded counts", optional=True),
-            "To try a search on an earlier survey's counts, with no imagery and no species.",
+            "To test a search strategy on an earlier survey: the field that holds its counts. No "
+            "imagery or species is needed.",
         )
-        self.addOutput(QgsProcessingOutputVectorLayer("VISITS", "Images in their order of visit"))
+        self.addOutput(QgsProcessingOutputVectorLayer("VISITS", "Images in the order processed"))
         self.addOutput(QgsProcessingOutputVectorLayer("DETECTIONS", "Detections"))
         self.addOutput(QgsProcessingOutputFile("CURVE", "Discovery curve"))
 

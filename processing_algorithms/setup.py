@@ -14,7 +14,6 @@ from qgis.core import (
 )
 
 from ..plugin import launcher
-from ..plugin.handover import HANDOVER
 from ..plugin.installer.advice import NVIDIA_GB, SMALL_GB
 from ..plugin.locations import (
     MODELS_SETTING,
@@ -25,22 +24,26 @@ from ..plugin.locations import (
     installation,
     own_python,
 )
-from .base import Described, Values
+from ..plugin.open_files import OPEN_FILES
+from ..plugin.signals import SIGNALS
+from .base import BaseAlgorithm, Values
+from .options import folder_parameter
 
-_FIRST_MODEL = "dinov2"  # all that a count of one species downloads
+_FIRST_MODEL = "dinov2"  # the only download that a count of one species needs
 _TORCH_SETTING = "skyfauna/torch"
 _NVIDIA = {"auto": None, "cpu": False, "nvidia": True}
 
 
-class SetUp(Described):
+class SetUp(BaseAlgorithm):
     command = "setup"
     title = "Set up Skyfauna"
     section = "Set-up"
-    advice = (
+    instructions = (
         f"Press Run. It downloads {SMALL_GB[0]} GB of libraries, which take {SMALL_GB[1]} GB of "
         f"disk, and a model of 0.1 GB. With a recent NVIDIA card the libraries are {NVIDIA_GB[0]} "
-        f"GB, and take {NVIDIA_GB[1]} GB, unless you choose cpu below. QGIS itself is not "
-        "changed.\n\nYou can cancel, and run it again later. Run it after each upgrade too."
+        f"GB, and take {NVIDIA_GB[1]} GB, unless you choose the cpu build of torch. QGIS "
+        "itself is not changed.\n\nIf you cancel, the next run resumes. Run this again after each "
+        "upgrade of the plugin."
     )
 
     def shortDescription(self) -> str:
@@ -49,7 +52,7 @@ class SetUp(Described):
     def initAlgorithm(self, configuration: Values | None = None) -> None:
         self.add(
             QgsProcessingParameterBoolean("DOWNLOAD", "Download the model now", True),
-            "Otherwise it is downloaded when it is first used, as every other model is.",
+            "If you untick this, the model is downloaded when you first count animals.",
         )
         self.add(
             QgsProcessingParameterEnum(
@@ -59,11 +62,12 @@ class SetUp(Described):
                 usesStaticStrings=True,
                 defaultValue=QgsSettings().value(_TORCH_SETTING, "auto"),
             ),
-            "auto takes the small build, unless there is an NVIDIA card that torch can use.",
+            "torch is the library that runs the models. auto installs the small cpu build, unless "
+            "the computer has a recent NVIDIA card.",
         )
         self.add(
             QgsProcessingParameterBoolean("REPAIR", "Repair: install everything afresh", False),
-            "Your surveys, models and reviews are left alone.",
+            "Your surveys, models and verdicts are kept.",
         )
         self.add_advanced(
             QgsProcessingParameterFile(
@@ -73,18 +77,19 @@ class SetUp(Described):
                 optional=True,
                 fileFilter="Any file (*)",
             ),
-            "One in which this version of Skyfauna is installed. Nothing is then installed. "
-            "It is remembered until you clear it here.",
+            "The python program of your own environment, with this version of Skyfauna installed. "
+            "No libraries are then installed. It is remembered until you clear it here.",
         )
-        folder = QgsProcessingParameterFile.Behavior.Folder
         self.add_advanced(
-            QgsProcessingParameterFile("MODELS", "Folder of models", folder, optional=True),
-            "For working offline: a folder that Manage models filled on another computer.",
+            folder_parameter("MODELS", "Folder of models", optional=True),
+            "For working offline: a folder of models downloaded with Manage models on another "
+            "computer.",
         )
         self.add_advanced(
             QgsProcessingParameterString("SOURCE", "Another package source", optional=True),
-            "Indexes to use beside the usual one, with spaces between. torch then comes from them "
-            "or from the usual one. It is remembered under Settings > Options > Processing.",
+            "URLs of extra Python package indexes, separated by spaces. torch then comes from "
+            "these or the default index. They are remembered under Settings > Options > "
+            "Processing.",
         )
 
     def processAlgorithm(
@@ -97,15 +102,17 @@ class SetUp(Described):
         if models and not Path(models).is_dir():
             raise QgsProcessingException(f"{models} is not a folder.")
         if any("://" not in one for one in source.split()):
-            raise QgsProcessingException(f"{source} is not the address of a package index.")
-        if source and not own_python():  # so that a first set-up resumes with it
+            raise QgsProcessingException(f"{source} is not the URL of a package index.")
+        if source and not own_python():  # saved now, in case this first set-up is interrupted
             choose(SOURCE_SETTING, source)
         if not python:
             QgsSettings().setValue(_TORCH_SETTING, torch)
-            with HANDOVER.backend_idle(), installation(feedback, source) as backend:
+            with OPEN_FILES.backend_idle(), installation(feedback, source) as backend:
                 backend.install(self.parameterAsBoolean(values, "REPAIR", context), _NVIDIA[torch])
         elif broken := launcher.run(["diagnose"], feedback, Path(python))["broken"]:
-            raise QgsProcessingException(f"In {python}, these do not load: {', '.join(broken)}.")
+            raise QgsProcessingException(
+                f"These libraries do not load in {python}: {', '.join(broken)}."
+            )
         choose(PYTHON_SETTING, python)
         if source:
             choose(SOURCE_SETTING, source)
@@ -113,11 +120,14 @@ class SetUp(Described):
             choose(MODELS_SETTING, models)
         if self.parameterAsBoolean(values, "DOWNLOAD", context):
             launcher.run(["models", "download", _FIRST_MODEL], feedback)
-        feedback.pushInfo("Skyfauna is ready. Close this, and try the sample or Count animals.")
+        feedback.pushInfo(
+            "Skyfauna is ready. Close this dialog, and choose Count a sample survey or Count "
+            "animals."
+        )
         return {}
 
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        HANDOVER.set_up.emit()
+        SIGNALS.set_up.emit()
         return {}

@@ -1,4 +1,4 @@
-"""Layers in QGIS as files for the backend."""
+"""Turn QGIS layers into file paths that the backend can read."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from ..plugin.handover import file_of, table_of
+from ..plugin.layer_files import file_of, table_of
 
 _BACKEND_READS = ["gpkg", "geojson", "shp", "fgb"]
 
@@ -30,10 +30,10 @@ def is_blank(value: object) -> bool:
 
 
 def as_path(value: object) -> str | None:
-    """A value that is already a file, a folder or a URL needs no layer."""
+    """The value itself if it is an existing file or folder, or a URL. Otherwise None."""
     if not isinstance(value, str) or not value:
         return None
-    # Unlike Path.exists, this takes a layer's long source string without raising.
+    # Path.exists raises an error on a layer's source string if it is too long for a file name.
     exists = os.path.exists(value)  # noqa: PTH110
     return value if exists or value.startswith(("http://", "https://")) else None
 
@@ -58,6 +58,7 @@ def vector_source(
     name: str,
     context: QgsProcessingContext,
 ) -> str:
+    """A vector parameter as `path|layername=…`. A layer that is not in a file is saved first."""
     if path := as_path(values[name]):
         return path
     layer = layer_of(algorithm, values, name, context)
@@ -67,7 +68,7 @@ def vector_source(
         raise QgsProcessingException(f"{layer.name()} has unsaved edits. Save them first.")
     if layer.subsetString() and name not in ("AREA", "STUDY_AREA", "PRIOR"):
         raise QgsProcessingException(f"{layer.name()} has a filter. Clear it first.")
-    file, chosen = file_of(layer), _chosen(algorithm, values, name, context)
+    file, chosen = file_of(layer), _selected_ids(algorithm, values, name, context)
     if file and file.suffix.lower() == ".gpkg" and not layer.subsetString():
         source = f"{file}|layername={table}" if (table := table_of(layer.source())) else str(file)
         if chosen is None:
@@ -84,7 +85,7 @@ def vector_source(
     )
 
 
-def _chosen(
+def _selected_ids(
     algorithm: QgsProcessingAlgorithm,
     values: dict[str, Any],
     name: str,
@@ -104,12 +105,14 @@ def _chosen(
     source = algorithm.parameterAsSource(values, name, context)  # it must outlive its features
     features = source.getFeatures(QgsFeatureRequest(), unchecked)
     if not (chosen := sorted(feature.id() for feature in features)):
-        raise QgsProcessingException(f"No features of {name.lower()} are selected.")
+        raise QgsProcessingException(
+            f"Select some features of {name.lower()}, or untick Selected features only."
+        )
     return chosen
 
 
 def _folder_of_images(layer: QgsVectorLayer, context: QgsProcessingContext) -> Path | None:
-    """A copy, or a layer in memory, still names its images from the folder that it came from."""
+    """The folder that a layer's image paths are relative to, if the layer is a temporary copy."""
     first = next(layer.getFeatures(), None) if "image" in layer.fields().names() else None
     if not first or not context.project():
         return None

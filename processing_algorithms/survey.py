@@ -12,48 +12,45 @@ from qgis.core import (
     QgsProcessingUtils,
 )
 
-from ..plugin.handover import HANDOVER
+from ..plugin.signals import SIGNALS
 from .base import Values
 from .imagery import ImageryAlgorithm
+from .link import Link
 
 
 class Survey(ImageryAlgorithm):
     command = "survey"
     title = "Count animals (whole survey)"
     section = ""
-    advice = (
-        "Start here. Choose a folder of photos or an orthomosaic, type the species, and "
-        "press Run. The count appears above the map. Press Check it "
-        "there before you rely on it.\n\n"
-        "Your imagery stays on this computer. A run that is cancelled resumes where it stopped."
+    instructions = (
+        "Start here. Choose a folder of photos or an orthomosaic, type the species, and press "
+        "Run. A draft count appears above the map. Press Check it beside the count before you "
+        "rely on it.\n\n"
+        "Your imagery stays on this computer. If you cancel, the next run resumes where it "
+        "stopped."
     )
     layers = ("individuals", "links", "detections", "coverage")
     advanced = ("BUDGET",)
-    figures: ClassVar = {
-        "individuals": "Individuals counted",
-        "low": "Fewest individuals that the links allow",
-        "high": "Most individuals that the links allow",
-        "sightings": "Sightings",
-        "failed": "Images that failed",
-    }
+    figures: ClassVar = {**Link.figures, "failed": "Images that failed"}
 
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFolderDestination("OUTPUT", "Output folder"),
-            "Gets survey.gpkg, with every layer and your verdicts, which a rerun keeps. If it is "
-            "left temporary, a folder is made beside the photos.",
+            "The folder for survey.gpkg, which holds every layer and your verdicts. Running again "
+            "into the same folder keeps the verdicts. If you choose none, a folder is made beside "
+            "the imagery.",
         )
 
     def prepareAlgorithm(
         self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        """Hours of review must not go into a folder that QGIS deletes."""
+        """Replace a temporary output folder, which QGIS would delete with every verdict in it."""
         super().prepareAlgorithm(values, context, feedback)
         source = Path(self._positional[0].partition("|")[0]).resolve() if self._positional else None
-        fleeting = (
+        temporary = (
             Path(QgsProcessingUtils.tempFolder()).resolve() in Path(self._output).resolve().parents
         )
-        if fleeting and source and source.exists() and os.access(source.parent, os.W_OK):
+        if temporary and source and source.exists() and os.access(source.parent, os.W_OK):
             species = "-".join(re.findall(r"\w+", self.parameterAsString(values, "FIND", context)))
             self._output = str(source.with_name(f"{source.stem}-{species[:40] or 'survey'}"))
         return True
@@ -61,7 +58,7 @@ class Survey(ImageryAlgorithm):
     def postProcessAlgorithm(
         self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Values:
-        HANDOVER.counted.emit(self.geopackage().resolve(), _headline(self.result))
+        SIGNALS.counted.emit(self.geopackage().resolve(), _headline(self.result))
         return super().postProcessAlgorithm(context, feedback)
 
     def geopackage(self) -> Path:
@@ -69,6 +66,6 @@ class Survey(ImageryAlgorithm):
 
 
 def _headline(result: Values) -> str:
-    """Short enough for the message bar, and never without what qualifies the number."""
+    """The count for the message bar, with its standing and whether it is partial."""
     partial = " Some images were not processed." if result["partial"] else ""
     return f"{result['seen']}.{partial} Standing: {result['standing']}."

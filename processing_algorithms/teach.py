@@ -16,24 +16,25 @@ class Teach(Algorithm):
     command = "teach"
     title = "Teach a species"
     section = "Models"
-    advice = (
-        "First review a few dozen detections in the review workspace, whose Learn button runs "
-        "this. Add any animals that were missed, and mark images complete.\n\n"
-        "Then run Count animals or Detect animals again, into the same output, with the new folder "
-        "as its model. Your verdicts carry over."
+    instructions = (
+        "First check a few dozen detections in Review, add any animals that were missed, and mark "
+        "those images complete. The Learn button there does the same as this dialog.\n\n"
+        "Then run Count animals again into the same output, and give the new model's folder under "
+        "the advanced parameters. Your verdicts are kept."
     )
     figures: ClassVar = {"ap": "Average precision on held-out labels", "threshold": "Threshold"}
 
     def add_inputs(self) -> None:
         self.add(
             QgsProcessingParameterFeatureSource("LABELS", "Reviewed detections, or other labels"),
-            "Boxes or points, of one class or several. A layer of your own needs its imagery too.",
+            "Boxes or points, of one class or several. For a layer that you drew yourself, give "
+            "its imagery too.",
         )
 
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFolderDestination("OUTPUT", "Model folder"),
-            "A few MB, which a colleague can use as it is.",
+            "The folder for the new model. It is a few MB, and you can copy it to a colleague.",
         )
 
     def input_arguments(

@@ -13,13 +13,16 @@ class Train(LabelsAlgorithm):
     command = "train"
     title = "Train on a data set"
     section = "Models"
-    advice = "It can take hours. For a few dozen labels, use Teach a species."
-    folder_help = "YOLO, VOC or LabelMe labels or, for unireid, a subfolder an individual."
+    instructions = "Training can take hours. With only a few dozen labels, use Teach a species."
+    folder_help = (
+        "A folder of YOLO, VOC or LabelMe labels. For unireid, a folder with one subfolder per "
+        "individual."
+    )
 
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFolderDestination("OUTPUT", "Model folder"),
-            "Choose the same one to continue a stopped run.",
+            "The folder for the new model. To resume a stopped run, choose the same folder.",
         )
 
     def input_arguments(

@@ -20,15 +20,16 @@ class Trend(Algorithm):
     command = "trend"
     title = "Trend over the years"
     section = "Results"
-    advice = (
-        "Choose any layer of each survey, and any table of earlier counts. The interval allows for "
-        "each count's own error and, from three counts on, for the scatter between years."
+    instructions = (
+        "Choose one layer from each survey, and any tables of earlier counts. The confidence "
+        "interval includes each count's own error and, with three or more counts, the variation "
+        "between years."
     )
     files = ("plot",)
     figures: ClassVar = {
-        "change_per_year": "Change per year of the first row, as a share",
-        "low": "Low end of its interval",
-        "high": "High end of its interval",
+        "change_per_year": "Change per year in the table's first row (0.1 is 10% up)",
+        "low": "Lower limit of the 95% interval",
+        "high": "Upper limit of the 95% interval",
     }
 
     def add_inputs(self) -> None:
@@ -37,20 +38,21 @@ class Trend(Algorithm):
             QgsProcessingParameterMultipleLayers(
                 "COUNTS", "Surveys, or tables of counts", any_table
             ),
-            "A table has the columns date and total, and perhaps se, label and section.",
+            "A table needs the columns date and total. It may also have se (standard error), "
+            "label and section.",
         )
 
     def add_destination(self) -> None:
         self.add(
             QgsProcessingParameterFileDestination("OUTPUT", "Trend", "CSV (*.csv)"),
-            "A row for each label and section. A plot goes beside it.",
+            "One row per class and section. A plot is saved beside it.",
         )
         self.addOutput(QgsProcessingOutputFile("PLOT", "Plot"))
 
     def checkParameterValues(
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[bool, str]:
-        """QGIS cannot load every table that the backend reads."""
+        """Let file paths through, as the backend reads tables that QGIS cannot load."""
         given = values.get("COUNTS")
         paths = [*filter(as_path, given)] if isinstance(given, list) else []
         return super().checkParameterValues(
@@ -66,7 +68,7 @@ class Trend(Algorithm):
         return [], [as_path(one) or self._source({"COUNTS": one}, context) for one in given]
 
     def _source(self, values: Values, context: QgsProcessingContext) -> str:
-        """A text table is read from its file, since QGIS guesses at dates and decimal marks."""
+        """Pass a CSV layer as its file, because QGIS can misread dates and decimal commas."""
         layer = layer_of(self, values, "COUNTS", context)
         if layer is not None and not (layer.isModified() or layer.subsetString()):
             parts = QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source())

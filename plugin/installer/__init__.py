@@ -1,1 +1,1 @@
-"""The backend's own Python and libraries. Of QGIS it uses only feedback and one exception."""
+"""Installs the backend's Python and libraries. From QGIS it needs only feedback and one error."""

@@ -10,14 +10,14 @@ SMALL_GB = (0.6, 1.8) if sys.platform == "linux" else (0.5, 1.4)
 NVIDIA_GB = 3.5, 7  # estimated from the sizes of the same libraries under pip
 EXTRA_MB = 100  # the download for the largest extra, rounded up
 CPP_RUNTIME = (
-    "torch does not load without Microsoft's Visual C++ runtime, so install it from "
+    "Skyfauna needs Microsoft's Visual C++ runtime: install it from "
     "https://aka.ms/vs/17/release/vc_redist.x64.exe and run Set up again."
 )
 DOES_NOT_LOAD = (
     "The new backend does not load, so check that no virus scanner blocks it, and run Set up "
     "again with Repair ticked."
 )
-# The first row that the tool's output matches holds.
+# Patterns in the output of pip or uv, and what to do about each. The first match is used.
 _REMEDIES = (
     (r"no space left|not enough space|quota exceeded", "free some disk space"),
     (
@@ -39,11 +39,11 @@ _REMEDIES = (
         "Options > Processing",
     ),
     (r"no solution found", "check the other package source, or install a newer plugin"),
-    (r"denied|used by another process", "close other QGIS windows, check the folder's rights"),
+    (r"denied|used by another process", "close other QGIS windows, check the folder's permissions"),
     ("", "check the network connection"),
 )
 
 
 def after_failure(stage: str, output: str) -> str:
     remedy = next(text for sign, text in _REMEDIES if re.search(sign, output, re.IGNORECASE))
-    return f"{stage} failed: {remedy}, and run it again to resume."
+    return f"{stage} failed: {remedy}, and run Set up again to resume."

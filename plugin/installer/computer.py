@@ -1,4 +1,4 @@
-"""What this computer can run."""
+"""The computer's platform and GPU, which decide the builds to install."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from qgis.core import QgsFeedback, QgsProcessingException
 from ..processes import output_of
 from . import pins
 
-_DARWIN_OF_MACOS_13 = 22
+_DARWIN_OF_MACOS_13 = 22  # the kernel version that platform.release() gives
 # The parts of Microsoft's C++ runtime that the standalone Python does not bring.
 _RUNTIME = "msvcp140*.dll", "vcruntime140_threads.dll", "vcomp140.dll", "concrt140.dll"
 
@@ -25,16 +25,16 @@ class Computer:
     target: str
     macos_13: bool = False
     nvidia: bool = False
-    """Whether it is to have the build of torch for NVIDIA cards."""
+    """Whether to install the build of torch for NVIDIA cards."""
 
 
 def this_computer(nvidia: bool | None, feedback: QgsFeedback) -> Computer:
-    """With `nvidia` None, the card decides."""
+    """If `nvidia` is None, look for an NVIDIA card that torch can use."""
     if sys.platform == "darwin":
-        # An Intel QGIS under Rosetta is told that the machine is x86_64, but can start arm64.
-        if _answer(["/usr/sbin/sysctl", "-n", "hw.optional.arm64"], feedback) != ["1"]:
+        # Under Rosetta, an Intel QGIS sees x86_64 even on an Apple chip, so ask the kernel.
+        if _output_if_installed(["/usr/sbin/sysctl", "-n", "hw.optional.arm64"], feedback) != ["1"]:
             raise QgsProcessingException(
-                "torch is no longer built for Intel Macs, so use another computer."
+                "Skyfauna cannot run on Intel Macs, because torch is no longer built for them."
             )
         if (darwin := int(platform.release().split(".")[0])) < _DARWIN_OF_MACOS_13:
             raise QgsProcessingException("Update macOS to version 13 or later, and try again.")
@@ -55,8 +55,8 @@ def this_computer(nvidia: bool | None, feedback: QgsFeedback) -> Computer:
 
 def _has_usable_card(feedback: QgsFeedback) -> bool:
     query = ["nvidia-smi", "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
-    for card in _answer(query, feedback):
-        with suppress(ValueError):  # an old driver answers in words
+    for card in _output_if_installed(query, feedback):
+        with suppress(ValueError):  # an old driver prints an error message
             capability, driver = card.split(",")
             new_driver = int(driver.split(".")[0]) >= pins.CUDA_DRIVER
             if new_driver and float(capability) >= pins.CUDA_CAPABILITY:
@@ -64,12 +64,12 @@ def _has_usable_card(feedback: QgsFeedback) -> bool:
     return False
 
 
-def _answer(command: list[str], feedback: QgsFeedback) -> list[str]:
+def _output_if_installed(command: list[str], feedback: QgsFeedback) -> list[str]:
     return output_of(command, os.environ, feedback)[1] if shutil.which(command[0]) else []
 
 
-def lend_cpp_runtime(folder: Path) -> bool:
-    """Copy the one that QGIS brought, as installing it for all needs an administrator."""
+def copy_cpp_runtime(folder: Path) -> bool:
+    """Copy QGIS's Visual C++ runtime, as a system-wide install needs an administrator."""
     places = Path(sys.executable).parent, Path(sys.exec_prefix)
     found = [file for place in places for name in _RUNTIME for file in place.glob(name)]
     for file in found:

@@ -1,7 +1,7 @@
-"""Installing, upgrading and repairing the backend, and adding its extras.
+"""Install, upgrade and repair the backend, and add its optional libraries (extras).
 
-Each backend is built in a folder of its own, beside the one in use, and takes over only once it
-loads. Downloads are cached until then, so a run that fails or is cancelled costs nothing.
+Each backend is built in a new folder beside the one in use, and replaces it only after it loads.
+Downloads are cached until then, so a failed or cancelled run loses nothing.
 """
 
 from __future__ import annotations
@@ -22,12 +22,12 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback
 
 from ..processes import BACKEND, CANCELLED, output_of
 from . import advice, pins, standalone
-from .computer import Computer, lend_cpp_runtime, this_computer
+from .computer import Computer, copy_cpp_runtime, this_computer
 from .stamp import NAME, Stamp, python_in, source_hash
 
 _LOGIN = re.compile(r"(?<=://)[^/@\s]+@")
-_LINES_SHOWN = 12
-# The libraries' own tests, and what only compiling against torch needs: 0.25 GB on Linux.
+_LINES_SHOWN = 12  # of a failed command's output. A guess
+# Deleted after installing: the libraries' tests, and torch's build files. 0.25 GB on Linux.
 _UNUSED = (
     *("torch/include", "torch/lib/*.lib", "torch/bin/protoc*"),
     *("torch/test", "torch/bin/test_*", "pandas/tests", "scipy/**/tests", "matplotlib/tests"),
@@ -42,7 +42,7 @@ class Installation:
     environment: Mapping[str, str]
     feedback: QgsProcessingFeedback
     indexes: str = ""
-    """More package sources, with spaces between."""
+    """URLs of extra package indexes, separated by spaces."""
     authorities: str = ""
     """The certificates that QGIS trusts."""
 
@@ -56,19 +56,19 @@ class Installation:
             computer.nvidia,
             old.extras,
         )
-        sound = old.recipe == new.recipe and not repair and self._loads(self.folder / old.venv)
-        if sound and old.source == new.source:
+        reusable = old.recipe == new.recipe and not repair and self._loads(self.folder / old.venv)
+        if reusable and old.source == new.source:
             self.feedback.pushInfo("The backend is up to date.")
             return
         (self.folder / "cache").mkdir(parents=True, exist_ok=True)
         for unfinished in set(self.folder.glob("_*")) - {(self.folder / old.venv).parent}:
             _remove(unfinished)
-        self._announce(computer, upgrade=sound)
+        self._announce_size(computer, upgrade=reusable)
         venv = self.folder / new.venv
         self._make_venv(venv, computer)
-        if sound:
+        if reusable:
             with self._stage("Keeping the libraries that have not changed"):
-                self._share(self.folder / old.venv, venv)
+                self._link_files(self.folder / old.venv, venv)
         backend = f".[{','.join(new.extras)}]" if new.extras else "."
         self._libraries(venv, computer, "--exact", "--reinstall-package=skyfauna", backend)
         packages = "Lib" if sys.platform == "win32" else "lib/python3*"
@@ -81,12 +81,13 @@ class Installation:
         self._keep_only(venv)
 
     def add(self, extra: str) -> None:
-        """Into the backend in use. uv touches it only after every download has arrived."""
+        """Add an extra to the backend in use. uv changes nothing until every download is done."""
         stamp = Stamp.read(self.folder)
         if not stamp or stamp.source != source_hash(self.root):
             raise QgsProcessingException("Upgrade the backend first, with Set up Skyfauna.")
         self.feedback.pushInfo(
-            f"Adding the libraries for '{extra}', once. They are under {advice.EXTRA_MB} MB."
+            f"Installing the libraries for '{extra}', a one-time download of under "
+            f"{advice.EXTRA_MB} MB."
         )
         venv, computer = self.folder / stamp.venv, this_computer(stamp.nvidia, self.feedback)
         self._libraries(venv, computer, "--requirements=pyproject.toml", f"--extra={extra}")
@@ -97,7 +98,7 @@ class Installation:
         for path in set(self.folder.iterdir()) - {self.folder / NAME, venv.parent}:
             _remove(path)
 
-    def _announce(self, computer: Computer, upgrade: bool) -> None:
+    def _announce_size(self, computer: Computer, upgrade: bool) -> None:
         download_gb, disk_gb = advice.NVIDIA_GB if computer.nvidia else advice.SMALL_GB
         self.feedback.pushInfo(
             f"{'Upgrading' if upgrade else 'Installing'} the backend, with torch for "
@@ -108,7 +109,7 @@ class Installation:
         lacking_gb = disk_gb - (shutil.disk_usage(self.folder).free + cached) / 1e9
         if lacking_gb > 0 and not upgrade:
             raise QgsProcessingException(
-                f"Free {lacking_gb + 0.05:.1f} GB on the disk of {self.folder}, and run it again."
+                f"Free {lacking_gb + 0.05:.1f} GB on the disk of {self.folder}, and try again."
             )
 
     def _make_venv(self, venv: Path, computer: Computer) -> None:
@@ -135,7 +136,7 @@ class Installation:
         self.feedback.setProgress(10)
 
     def _libraries(self, venv: Path, computer: Computer, *wanted: str) -> None:
-        # The usual index has torch for NVIDIA on Linux, and the small build elsewhere.
+        # PyPI's torch is the NVIDIA build on Linux, and the CPU build elsewhere.
         on_linux = computer.target in (pins.LINUX, pins.LINUX_ARM)
         small_on_linux = on_linux and not computer.nvidia
         special = small_on_linux or (computer.nvidia and not on_linux)
@@ -151,7 +152,10 @@ class Installation:
             self._uv(venv, "pip", "install", *options, *wanted, more=self._sources(venv))
 
     def _sources(self, venv: Path) -> dict[str, str]:
-        """In the environment, as an address may hold a login. uv does not read pip's settings."""
+        """The package indexes as environment variables, so that no password is on a command line.
+
+        uv does not read pip's settings, so pip's index is passed on too.
+        """
         sources = {"UV_INDEX": self.indexes} if self.indexes else {}
         settings = "\n".join(self._run([*_pip(venv), "config", "list"]))
         found = dict(re.findall(r"^(\S+)\.index-url='(.+)'$", settings, re.MULTILINE))
@@ -166,7 +170,7 @@ class Installation:
         if sys.platform != "win32":
             raise QgsProcessingException(advice.DOES_NOT_LOAD)
         self.feedback.pushInfo("Trying the Visual C++ runtime that came with QGIS.")
-        if not (lend_cpp_runtime(_base_python(venv).parent) and self._loads(venv)):
+        if not (copy_cpp_runtime(_base_python(venv).parent) and self._loads(venv)):
             raise QgsProcessingException(advice.CPP_RUNTIME)
 
     def _loads(self, venv: Path) -> bool:
@@ -217,8 +221,8 @@ class Installation:
             raise OSError("\n".join(line for line in lines if not line.startswith("Download")))
         return lines
 
-    def _share(self, old: Path, new: Path) -> None:
-        """By hard links. uv replaces a file and never writes into one, so the old stay whole."""
+    def _link_files(self, old: Path, new: Path) -> None:
+        """Hard-link the old files. uv replaces files without editing them, so the old are safe."""
         for file in old.rglob("*"):
             if self.feedback.isCanceled():
                 raise QgsProcessingException(CANCELLED)
@@ -235,12 +239,12 @@ def _base_python(venv: Path) -> Path:
 
 
 def _pip(venv: Path) -> list[str]:
-    """The standalone Python's, which knows the package index and the user's settings."""
+    """The standalone Python's pip, which reads the user's pip settings."""
     return [str(_base_python(venv)), "-I", "-X", "utf8", "-m", "pip", "--disable-pip-version-check"]
 
 
 def _remove(path: Path) -> None:
-    """As far as it goes: Windows keeps what is in use, and the next run tries again."""
+    """Delete what can be deleted. Windows keeps files that are in use, until the next run."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path, ignore_errors=True)
     else:

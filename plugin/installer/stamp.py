@@ -16,7 +16,7 @@ def python_in(venv: Path) -> Path:
 
 
 def source_hash(root: Path) -> str:
-    """It changes whenever the plugin carries another backend, or other pins."""
+    """A hash of the backend's source, models and pins, which shows when an upgrade is needed."""
     digest = hashlib.sha256()
     files = [root / name for name in ("constraints.txt", "pyproject.toml")]
     files += [root / "plugin" / "installer" / "pins.py"]
@@ -30,7 +30,7 @@ def source_hash(root: Path) -> str:
 class Stamp:
     source: str = ""
     venv: str = ""
-    """Its path from the stamp's folder."""
+    """The virtual environment's path, relative to the stamp's folder."""
     recipe: str = ""
     """A hash of the choices that decide the libraries' builds."""
     nvidia: bool = False

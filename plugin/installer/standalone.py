@@ -1,4 +1,4 @@
-"""Downloading the standalone Python, and checking it by hash."""
+"""Download the standalone Python, and verify its hash."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from ..processes import CANCELLED, POLL_S
 from . import pins
 
 MIRROR = "UV_PYTHON_INSTALL_MIRROR"  # uv's own variable, which some institutions already set
-_SILENCE_S = 60  # a guess at when a connection is dead
-_LARGEST_BYTES = 200_000_000  # several times any of the archives
+_SILENCE_S = 60  # after this long with no data, the download has failed. A guess
+_LARGEST_BYTES = 200_000_000  # several times the size of the largest archive
 
 
 def archive(
@@ -58,7 +58,7 @@ def _opener(url: str, environment: Mapping[str, str], authorities: str) -> reque
     context = ssl.create_default_context()
     if authorities:
         context.load_verify_locations(cadata=authorities)
-    # As lenient as QGIS and uv with an institution's home-made authority.
+    # Accept an institution's own CA certificate that lacks some extensions, as QGIS and uv do.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     proxies = {} if direct else {**request.getproxies(), **named}
     return request.build_opener(
@@ -67,7 +67,7 @@ def _opener(url: str, environment: Mapping[str, str], authorities: str) -> reque
 
 
 def _download(url: str, opener: request.OpenerDirector, feedback: QgsFeedback) -> bytes:
-    """Another thread reads, so that cancelling does not wait for the server."""
+    """A thread does the download, so a cancel need not wait for the server."""
     content: Future[bytes] = Future()
 
     def read() -> None:

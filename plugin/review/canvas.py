@@ -6,23 +6,23 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from qgis.PyQt.QtCore import QLineF, QPoint, QPointF, QRectF, Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtCore import QLineF, QPoint, QPointF, QRectF, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QPainter, QPainterPath, QPen, QTransform
 from qgis.PyQt.QtWidgets import QWidget
 
 from .marks import WRONG, Mark
-from .page import Desk
+from .page import ReviewContext, one_shot_timer
 from .pictures import Part, Picture, rectangle
 
 BACKDROP = "#202124"
 CENTRED = int(Qt.AlignmentFlag.AlignCenter) | int(Qt.TextFlag.TextWordWrap)
-_SETTLE_MS = 60  # after a pan or a zoom, before a sharper picture is fetched
-# In screen pixels, all chosen by eye.
-_CLICK_PX = 8  # a press that moves less than this is a click
-_RING_PX = 5, 10  # the least and greatest radius of a mark
-_BAR_PX = 160  # the longest scale bar
-# In the image's pixels, across the canvas.
-_NARROWEST_PX, _WIDEST_PX = 16, 20_000
+# All of these were chosen by eye.
+_SETTLE_MS = 60  # the pause after a pan or zoom before a sharper picture is fetched
+_CLICK_PX = 8  # screen pixels: a press that moves less than this is a click, not a drag
+_RING_PX = 5, 10  # screen pixels: the smallest and largest radius of a mark
+_BAR_PX = 160  # screen pixels: the longest scale bar
+_NARROWEST_PX = 16  # image pixels across the canvas, fully zoomed in
+_WIDEST_PX = 20_000  # the same, fully zoomed out
 
 
 class Canvas(QWidget):
@@ -30,18 +30,18 @@ class Canvas(QWidget):
 
     clicked = pyqtSignal(QPointF)
     drawn = pyqtSignal(list)
-    asked = pyqtSignal()
-    """The right button was pressed."""
+    """A box was drawn with Shift and a drag."""
+    right_clicked = pyqtSignal()
     resized = pyqtSignal()
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ReviewContext) -> None:
         super().__init__()
-        self._desk = desk
+        self._context = context
         self.image, self.notice = "", ""
         self.marks: Sequence[Mark] = ()
         self.frame: Sequence[float] | None = None
-        """What lies outside it is dimmed."""
-        self.singled_out: Any = None
+        """The window being checked. The image outside it is dimmed."""
+        self.highlighted: Any = None
         """The key of a mark whose box is drawn."""
         self.hidden = False
         self._framed: Sequence[float] | None = None
@@ -51,16 +51,14 @@ class Canvas(QWidget):
         self._pointer: QPointF | None = None
         self._pressed: QPoint | None = None
         self._dragged, self._band = False, QRectF()
-        self._timer = QTimer(self)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._fetch)
-        desk.pictures.arrived.connect(self._arrived)
+        self._timer = one_shot_timer(self, self._fetch)
+        context.pictures.arrived.connect(self._arrived)
         self.setMouseTracking(True)
         self.setMinimumSize(160, 120)
         self.setCursor(Qt.CursorShape.CrossCursor)
 
     def look_at(self, image: str, box: Sequence[float] | None = None) -> None:
-        """With no image, it shows only its `notice`."""
+        """Show a box of an image. With no image, only `notice` is shown."""
         if (image, box) != (self.image, self._framed):
             self._pictures = []
         self.image, self._framed, self.hidden = image, box, False
@@ -73,12 +71,12 @@ class Canvas(QWidget):
         self._fetch()
 
     def part(self, image: str, box: Sequence[float]) -> Part:
-        """What `look_at` will need, so that it can be fetched ahead."""
+        """The part that `look_at` would need, so that it can be fetched in advance."""
         return self._part(image, *self._fitted(box))
 
     @property
     def picture(self) -> Picture | None:
-        """The latest that came of this view, unless it failed."""
+        """The latest picture of this view, or None if it is still loading or has failed."""
         return self._pictures[-1] if self._pictures and not self._pictures[-1].problem else None
 
     @property
@@ -120,15 +118,15 @@ class Canvas(QWidget):
     def _fetch(self) -> None:
         self._wanted = self._part(self.image, self._middle, self._zoom) if self.image else None
         if self._wanted and self.isEnabled():
-            self._desk.pictures.fetch([self._wanted], first=True)
+            self._context.pictures.fetch([self._wanted], first=True)
             self._arrived(self._wanted)
         self.update()
 
     def _arrived(self, part: Part) -> None:
-        if part == self._wanted and (picture := self._desk.pictures.get(part)):
-            # The first shows all of the frame, and stays beneath the sharper ones.
-            sound = [one for one in self._pictures if one is not picture and not one.problem]
-            self._pictures = [*sound[:1], *sound[1:][-2:], picture]
+        if part == self._wanted and (picture := self._context.pictures.get(part)):
+            # Keep the first picture, which covers the whole frame, under the zoomed-in ones.
+            loaded = [one for one in self._pictures if one is not picture and not one.problem]
+            self._pictures = [*loaded[:1], *loaded[1:][-2:], picture]
             self.update()
 
     def _radius(self, mark: Mark) -> float:
@@ -147,7 +145,7 @@ class Canvas(QWidget):
             return
         screen = self._transform()
         for one in self._pictures:
-            painter.drawImage(screen.mapRect(one.place), one.under(self._desk.light))
+            painter.drawImage(screen.mapRect(one.place), one.under(self._context.light))
         if self.frame:
             around, frame = QPainterPath(), screen.mapRect(rectangle(self.frame))
             around.addRect(QRectF(self.rect()).united(frame))
@@ -159,7 +157,7 @@ class Canvas(QWidget):
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         hovered = self.hovered
         for mark in () if self.hidden else self.marks:
-            boxed = mark is hovered or (mark.key is not None and mark.key == self.singled_out)
+            boxed = mark is hovered or (mark.key is not None and mark.key == self.highlighted)
             self._paint_mark(painter, mark, screen.mapRect(rectangle(mark.box)), boxed)
         painter.setOpacity(1)
         if not self._band.isNull():
@@ -168,7 +166,7 @@ class Canvas(QWidget):
         self._paint_scale(painter, picture.answer.get("metres_per_px"))
 
     def _paint_mark(self, painter: QPainter, mark: Mark, box: QRectF, boxed: bool) -> None:
-        classes, middle, radius = self._desk.classes, box.center(), self._radius(mark)
+        classes, middle, radius = self._context.classes, box.center(), self._radius(mark)
         painter.setOpacity(0.45 if mark.outside else 1)
         for pen in _outlined(QColor(WRONG) if mark.removed else classes.colour(mark.label), 2):
             painter.setPen(pen)
@@ -177,7 +175,7 @@ class Canvas(QWidget):
             if mark.removed:
                 for arm in (QPointF(radius, radius) * 0.7, QPointF(radius, -radius) * 0.7):
                     painter.drawLine(middle - arm, middle + arm)
-            elif mark.key is None or mark.key != self.singled_out:
+            elif mark.key is None or mark.key != self.highlighted:
                 painter.drawEllipse(middle, radius, radius)
         if len(classes.labels) > 1 and not mark.removed:
             corner, number = middle + QPointF(radius + 1, -radius / 2), classes.number(mark.label)
@@ -219,7 +217,7 @@ class Canvas(QWidget):
     def mousePressEvent(self, event: Any) -> None:
         self._pointer, self._dragged = QPointF(event.pos()), False
         if event.button() == Qt.MouseButton.RightButton:
-            self.asked.emit()
+            self.right_clicked.emit()
         elif self.picture:
             self._pressed = event.pos()
 
@@ -246,7 +244,7 @@ class Canvas(QWidget):
         self.update()
 
     def mouseDoubleClickEvent(self, event: Any) -> None:
-        """It must not count as a second click, which would take the first one back."""
+        """Ignore it: a second click would undo the first."""
 
     def leaveEvent(self, event: Any) -> None:
         self._pointer = None
@@ -260,5 +258,5 @@ def round_length(most: float) -> float:
 
 
 def _outlined(colour: QColor, width: float) -> tuple[QPen, QPen]:
-    """Drawn in turn, these show on snow and on water alike."""
+    """A dark outline and a coloured pen, which together show on both snow and water."""
     return QPen(QColor(0, 0, 0, 190), width + 2), QPen(colour, width)

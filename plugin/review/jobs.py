@@ -1,4 +1,4 @@
-"""The backend's work on the survey under review, in the background."""
+"""Background jobs that run backend commands on the survey under review."""
 
 from __future__ import annotations
 
@@ -15,10 +15,10 @@ from qgis.core import QgsProcessingException, QgsProcessingFeedback, QgsSettings
 from qgis.PyQt.QtCore import Qt, pyqtSignal
 
 from .. import launcher
-from ..handover import HANDOVER
+from ..open_files import OPEN_FILES
 
 Outcome = dict[str, Any]
-SECONDS_SETTING = "skyfauna/teach_seconds"  # in QGIS's advanced settings: how long Learn takes
+SECONDS_SETTING = "skyfauna/teach_seconds"  # an advanced QGIS setting: seconds allowed for Learn
 
 
 class _Feedback(QgsProcessingFeedback):
@@ -79,8 +79,8 @@ def learn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
         ranks = Path(scratch, "ranks.json")
         launcher.run(["rank", f"--model={model}", f"--output={ranks}", "--", str(survey)], feedback)
         next_step = (
-            "The next sheets are in a new order. To detect with it, run Count animals again with "
-            f"the folder {model.name}, beside the survey, as the model."
+            "The Sheet has been reordered. To detect with the new model, run Count animals again, "
+            f"and give its folder ({model.name}, beside the survey) under the advanced parameters."
         )
         summary = [*taught["summary"][:1], next_step]
         return {"summary": summary, "ranks": json.loads(ranks.read_bytes())}
@@ -89,22 +89,33 @@ def learn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
 def relearn(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
     _teach(survey, feedback)
     found = in_place("relearn", survey, feedback, [f"--model={model_folder(survey)}"])
-    return {**found, "summary": ["The detector has learnt from your windows.", *found["summary"]]}
+    return {
+        **found,
+        "summary": [
+            "The detector has learnt from the windows that you checked.",
+            *found["summary"],
+        ],
+    }
 
 
 def update(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
-    """Show the whole review in the layers. Nobody asked for it, so it downloads no network."""
-    return in_place("link", survey, feedback, () if _as_linked(survey) else ["--no-appearance"])
+    """Bring the layers up to date with the review log.
+
+    This runs unasked, so it compares appearance, which needs a download, only if the last link did.
+    """
+    return in_place(
+        "link", survey, feedback, () if _last_link_options(survey) else ["--no-appearance"]
+    )
 
 
 def in_place(
     command: str, survey: Path, feedback: QgsProcessingFeedback, more: Sequence[str] = ()
 ) -> Outcome:
-    """The stage writes beside the survey, with every verdict, and its file then takes over."""
+    """Run a command into a temporary file, and then replace the survey with that file."""
     beside = survey.with_name(f".{survey.stem}-{os.getpid()}.gpkg")
-    with HANDOVER.released(survey):
+    with OPEN_FILES.released(survey):
         try:
-            options = [*(_as_linked(survey) if command == "link" else ()), *more]
+            options = [*(_last_link_options(survey) if command == "link" else ()), *more]
             arguments = [command, *options, f"--output={beside}", "--", str(survey)]
             outcome = launcher.run(arguments, feedback)
             if Path(f"{survey}-wal").exists():
@@ -117,8 +128,8 @@ def in_place(
     return {**outcome, "linked": command == "link"}
 
 
-def _as_linked(survey: Path) -> list[str]:
-    """The options with which it was last linked. Another tool's layer records none."""
+def _last_link_options(survey: Path) -> list[str]:
+    """The options with which the survey was last linked. Another tool's layer records none."""
     with (
         suppress(sqlite3.Error, ValueError, KeyError),
         closing(sqlite3.connect(survey)) as database,
@@ -135,7 +146,7 @@ def _as_linked(survey: Path) -> list[str]:
 
 
 def report(survey: Path, feedback: QgsProcessingFeedback) -> Outcome:
-    """If verdicts have outdated the map's individuals it links first, so that the two agree."""
+    """Write the report. If verdicts have changed the individuals, link first so the map agrees."""
     page = survey.with_name(f"{survey.stem}-report.html")
     arguments = ["report", f"--output={page}", "--", str(survey)]
     if not (outcome := launcher.run(arguments, feedback))["stale"]:

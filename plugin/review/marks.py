@@ -9,9 +9,19 @@ from typing import Any
 from qgis.PyQt.QtCore import QPointF
 from qgis.PyQt.QtGui import QColor
 
-# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+from .rows import centre
+
+# Okabe and Ito's colour-blind-safe palette.
 GOOD, WRONG, ACCENT = "#009e73", "#d55e00", "#0072b2"
-_OF_CLASSES = "#f0e442", "#56b4e9", "#cc79a7", "#e69f00", GOOD, ACCENT, "#ffffff"  # as on the map
+_CLASS_COLOURS = (
+    "#f0e442",
+    "#56b4e9",
+    "#cc79a7",
+    "#e69f00",
+    GOOD,
+    ACCENT,
+    "#ffffff",
+)  # as on the map
 
 
 @dataclass(frozen=True)
@@ -19,18 +29,18 @@ class Mark:
     box: Sequence[float]
     label: str
     key: Any = None
-    """What its page knows it by. None for one that a person has added and not yet saved."""
+    """The detection's id, or None for an animal that was added and is not yet saved."""
     removed: bool = False
     outside: bool = False
-    """It is shown for context, and cannot be changed."""
+    """Whether it is outside the window. Such a mark is only context, and cannot be changed."""
 
     @property
     def middle(self) -> QPointF:
-        return QPointF((self.box[0] + self.box[2]) / 2, (self.box[1] + self.box[3]) / 2)
+        return QPointF(*centre(self.box))
 
 
 class Classes:
-    """In the order of their number keys, which stays as it is while a survey is open."""
+    """The class labels in the order of their number keys, which is fixed while a survey is open."""
 
     def __init__(self, labels: Iterable[str]) -> None:
         self.labels: list[str] = []
@@ -39,7 +49,7 @@ class Classes:
         self.for_new = self.labels[0]
 
     def named(self, label: str) -> str:
-        """The known spelling of a label. An unknown one becomes a class."""
+        """The existing class for a label, ignoring case and spaces. A new label is added."""
         label = " ".join(label.split())
         for known in self.labels:
             if known.casefold() == label.casefold():
@@ -51,4 +61,4 @@ class Classes:
         return self.labels.index(self.named(label)) + 1
 
     def colour(self, label: str) -> QColor:
-        return QColor(_OF_CLASSES[(self.number(label) - 1) % len(_OF_CLASSES)])
+        return QColor(_CLASS_COLOURS[(self.number(label) - 1) % len(_CLASS_COLOURS)])

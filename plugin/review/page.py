@@ -1,4 +1,4 @@
-"""What the workspace's pages share, and commands that are a key and a button at once."""
+"""The base class of the workspace's pages, and the widgets that they share."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from qgis.PyQt.QtCore import QEvent, Qt, pyqtSignal
+from qgis.PyQt.QtCore import QEvent, QObject, Qt, QTimer, pyqtSignal
 from qgis.PyQt.QtWidgets import (
     QHBoxLayout,
     QInputDialog,
@@ -21,18 +21,22 @@ from qgis.PyQt.QtWidgets import (
 
 from .marks import ACCENT, Classes
 from .pictures import Light, Pictures
-from .survey import NotSaved, Survey
+from .survey_reader import ReviewError
+from .survey_writer import SurveyWriter
 
 ENTER = Qt.Key.Key_Return
-_LIGHT_STEPS = 10  # of each slider, either way
-_LEVELS_A_STEP, _CONTRAST_A_STEP = 12, 1.15  # chosen by eye, on thermal and shaded photos
+HIDE_TIP = "Hide the marks to see the animals. Press again to show them."
+# The brightness and contrast sliders, chosen by eye on thermal and shaded photos.
+_LIGHT_STEPS = 10  # on each side of zero
+_LEVELS_PER_STEP = 12  # grey levels
+_CONTRAST_PER_STEP = 1.15  # a factor
 
 
 @dataclass
-class Desk:
-    """What every page works with."""
+class ReviewContext:
+    """What the pages share: the survey, its pictures, its classes and the display settings."""
 
-    survey: Survey
+    survey: SurveyWriter
     pictures: Pictures
     classes: Classes
     light: Light = Light()  # noqa: RUF009
@@ -63,18 +67,26 @@ def button(text: str, tip: str, action: Callable[[], object], main: bool = False
     return made
 
 
+def one_shot_timer(parent: QObject, action: Callable[[], None]) -> QTimer:
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    return timer
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 class Page(QWidget):
     said = pyqtSignal(str)
+    """A message for the line below the page."""
     located = pyqtSignal(object)
-    """A geometry for the map to go to."""
+    """A geometry to zoom the map to."""
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ReviewContext) -> None:
         super().__init__()
-        self.desk, self.survey = desk, desk.survey
+        self.context, self.survey = context, context.survey
         self.body, self.buttons = QHBoxLayout(), QHBoxLayout()
         self._sliders: list[tuple[QSlider, Any, Any]] = []
         below, column = QHBoxLayout(), QVBoxLayout(self)
@@ -90,7 +102,7 @@ class Page(QWidget):
             slider.setMaximumWidth(90)
             slider.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             slider.setToolTip("Keys: " + ("- and +" if not self._sliders else ", and ."))
-            slider.valueChanged.connect(self._relight)
+            slider.valueChanged.connect(self._apply_light)
             label = plain_label(name, wraps=False)
             below.addWidget(label)
             below.addWidget(slider)
@@ -109,11 +121,11 @@ class Page(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
 
     def refresh(self) -> None:
-        """It has come to the front, or the survey has changed under it."""
+        """Called when the page is shown, or the survey has changed."""
         raise NotImplementedError
 
     def leave(self) -> None:
-        """Write whatever is on its way, before another page or program takes the survey."""
+        """Save anything pending, before another page or program uses the survey."""
 
     def command(
         self,
@@ -123,8 +135,8 @@ class Page(QWidget):
         tip: str = "",
         repeats: bool = False,
     ) -> Any:
-        """Returns its button, if it has a text."""
-        # Qt numbers the keys of letters and digits as their capitals.
+        """Bind a key to an action. With a `text`, also add a button for it, and return that."""
+        # Qt's key codes for capital letters and digits are their ASCII codes.
         code = ord(key) if isinstance(key, str) else int(key)
         self._keys[code] = guarded = partial(self.guarded, action)
         self._repeating |= {code} if repeats else set()
@@ -137,39 +149,40 @@ class Page(QWidget):
 
     def class_commands(self, choose: Callable[[str], None]) -> None:
         def numbered(place: int) -> None:
-            if place < len(self.desk.classes.labels):
-                choose(self.desk.classes.labels[place])
+            if place < len(self.context.classes.labels):
+                choose(self.context.classes.labels[place])
 
         def named() -> None:
-            known = self.desk.classes.labels
-            label, given = QInputDialog.getItem(self, "Class", "What is it?", known, 0, True)
+            known = self.context.classes.labels
+            label, given = QInputDialog.getItem(self, "Class", "Species or class:", known, 0, True)
             if given and label.strip():
-                choose(self.desk.classes.named(label))
+                choose(self.context.classes.named(label))
 
         for place in range(9):
             self.command(str(place + 1), partial(numbered, place))
-        self.command("L", named, "Class…", "Type a class that has no number yet.")
+        self.command("L", named, "Class…", "Type a species or class that has no number key yet.")
 
     def guarded(self, action: Callable[[], object]) -> None:
+        """Run a user's action, and show any ReviewError as a message."""
         self.said.emit("")
         try:
             action()
-        except NotSaved as error:
+        except ReviewError as error:
             self.said.emit(str(error))
         self.setFocus()
 
-    def _relight(self) -> None:
+    def _apply_light(self) -> None:
         brightness, contrast = (slider.value() for slider, *_ in self._sliders)
-        self.desk.light = Light(brightness * _LEVELS_A_STEP, _CONTRAST_A_STEP**contrast)
+        self.context.light = Light(brightness * _LEVELS_PER_STEP, _CONTRAST_PER_STEP**contrast)
         self.update()
 
-    def take_light(self, other: Page) -> None:
+    def copy_light(self, other: Page) -> None:
         values = [slider.value() for slider, *_ in other._sliders]
         for (slider, *_), value in zip(self._sliders, values):
             slider.setValue(value)
 
     def event(self, event: Any) -> bool:
-        """These keys come before QGIS's own shortcuts. A verdict that is held down counts once."""
+        """Handle the page's keys ahead of QGIS's shortcuts. A held verdict key counts only once."""
         if event.type() in (QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress):
             key = int(ENTER if event.key() == Qt.Key.Key_Enter else event.key())
             control = event.modifiers() & Qt.KeyboardModifier.ControlModifier

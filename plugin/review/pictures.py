@@ -1,4 +1,4 @@
-"""Pictures as the detector saw them, fetched ahead and kept for a while."""
+"""Pictures from the backend, as the detector saw them, with prefetching and an LRU cache."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from qgis.core import QgsImageOperation
 from qgis.PyQt.QtCore import QPointF, QRectF, pyqtSignal
 from qgis.PyQt.QtGui import QImage
 
+from .rows import centre
 from .service import Answer, Service
 
-_MARGIN = 0.5  # of a crop, in body lengths: enough to tell an animal from a rock among rocks
+_MARGIN = 0.5  # body lengths around a crop. A guess at what tells an animal from a rock
 _KEPT_BYTES = 250_000_000  # about 30 windows of a 1920 x 1080 screen, or 2,000 crops
 
 
@@ -24,7 +25,8 @@ def rectangle(box: Sequence[float]) -> QRectF:
 
 
 def surroundings(box: Sequence[float], margin: float = _MARGIN) -> list[float]:
-    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+    """A square around a box, with a margin in body lengths."""
+    x, y = centre(box)
     half = max(box[2] - box[0], box[3] - box[1], 4) * (0.5 + margin)
     return [x - half, y - half, x + half, y + half]
 
@@ -36,6 +38,7 @@ class Part(NamedTuple):
     box: tuple[float, ...]
     pixels: int
     described: bool = False
+    """Whether to fetch its appearance descriptor too, for sorting by likeness."""
 
 
 class Light(NamedTuple):
@@ -56,10 +59,11 @@ class Picture:
 
     @property
     def place(self) -> QRectF:
-        """In the image's own pixels."""
+        """The area that it shows, in the source image's pixels."""
         return rectangle(self.answer["window"])
 
     def under(self, light: Light) -> QImage:
+        """The pixels with this brightness and contrast."""
         if light == Light():
             return self.pixels
         if light not in self._lit:
@@ -71,7 +75,7 @@ class Picture:
 
 class Pictures(Service):
     arrived = pyqtSignal(object)
-    """The Part that `get` now has."""
+    """A Part has arrived, and `get` can return it."""
 
     def __init__(self, survey: Path) -> None:
         super().__init__("view", survey)
@@ -84,14 +88,14 @@ class Pictures(Service):
     def fetch(self, parts: Sequence[Part], first: bool = False) -> None:
         for part in parts[::-1] if first else parts:
             if part in self._kept:
-                self._kept[part] = self._kept.pop(part)  # the last to be dropped
+                self._kept[part] = self._kept.pop(part)  # now the most recently used
                 continue
             request = {"image": part.image, "window": part.box, "pixels": part.pixels}
             request["describe"] = part.described
             self.ask(request, partial(self._keep, part), part, first)
 
     def retry(self) -> None:
-        """Forget the failures, since a missing photo may be back."""
+        """Clear the cache if a picture failed, as a missing photo may be back."""
         if any(picture.problem for picture in self._kept.values()):
             self.close()
 

@@ -1,4 +1,4 @@
-"""How the check stands: the count, its interval closing on the target, and the time left."""
+"""The check's progress: the count, a chart of its confidence interval, and the time left."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from .marks import ACCENT, GOOD
 from .page import counted, plain_label
 from .service import Answer
 
-_DRAWN = re.compile("is wanted|windows? left")  # sentences that say what the chart does
-_TALLEST = 5  # the chart's reach, in targets: a wider interval runs off it
+_SHOWN_IN_CHART = re.compile("is wanted|windows? left")  # backend sentences to leave out
+_MAX_TARGETS = 5  # the chart's half-height at most, in multiples of the target. Chosen by eye
 
 
 def percent(share: float) -> str:
@@ -24,7 +24,7 @@ def percent(share: float) -> str:
 
 def interval(progress: Answer) -> str:
     if progress["low"] is None:
-        return "It comes once enough windows are checked"
+        return "The interval appears after more windows are checked"
     return f"{progress['low']:,.0f} to {progress['high']:,.0f} (95% interval)"
 
 
@@ -37,8 +37,8 @@ def time_left(progress: Answer) -> str:
     return f"About {counted(math.ceil(progress['minutes_left']), 'minute')} left"
 
 
-class Funnel(QWidget):
-    """The interval's half-width after each window, on both sides of the count."""
+class IntervalChart(QWidget):
+    """The confidence interval after each window, narrowing towards the target precision."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -55,7 +55,7 @@ class Funnel(QWidget):
         painter.fillRect(area, self.palette().base())
         left = progress.get("windows_left") or 0
         across = area.width() / max(done + left, 1)
-        widest = min(max([1.5 * target, 0.01, *self.reached.values()]), _TALLEST * target or 1)
+        widest = min(max([1.5 * target, 0.01, *self.reached.values()]), _MAX_TARGETS * target or 1)
         down, middle = 0.48 * area.height() / widest, area.center().y()
 
         def outline(steps: list[tuple[int, float]]) -> QPolygonF:
@@ -93,22 +93,22 @@ class Progress(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.total, self.interval = plain_label(larger=1.9), plain_label()
-        self.funnel, self.reached = Funnel(), plain_label()
+        self.chart, self.reached = IntervalChart(), plain_label()
         self.left, self.words = plain_label(larger=1.25), plain_label()
         column = QVBoxLayout(self)
         column.setContentsMargins(0, 0, 0, 0)
         column.setSpacing(4)
-        for part in (self.total, self.interval, self.funnel, self.reached, self.left, self.words):
+        for part in (self.total, self.interval, self.chart, self.reached, self.left, self.words):
             column.addWidget(part)
-        self._of = ""
+        self._counted = ""
 
     def tell(self, progress: Answer, what: str) -> None:
         done, reached = progress["windows"], progress["reached"]
-        before = self.funnel.reached if what == self._of else {}
-        self.funnel.reached = {n: share for n, share in before.items() if n < done}
-        self.funnel.reached.update({} if reached is None else {done: reached})
-        self.funnel.progress, self._of = progress, what
-        self.funnel.update()
+        before = self.chart.reached if what == self._counted else {}
+        self.chart.reached = {n: share for n, share in before.items() if n < done}
+        self.chart.reached.update({} if reached is None else {done: reached})
+        self.chart.progress, self._counted = progress, what
+        self.chart.update()
         total = progress["total"]
         draft = f"Draft: {progress['draft']:,.0f}"
         self.total.setText(draft if total is None else f"{total:,.0f} {what}")
@@ -121,6 +121,6 @@ class Progress(QWidget):
         )
         self.left.setText(time_left(progress))
         self.left.setStyleSheet("" if checking else f"color: {GOOD}")
-        news = [one for one in progress["words"] if checking and not _DRAWN.search(one)]
+        news = [one for one in progress["words"] if checking and not _SHOWN_IN_CHART.search(one)]
         self.words.setText(" ".join(news))
         self.words.setVisible(bool(news))

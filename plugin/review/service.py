@@ -1,4 +1,4 @@
-"""A backend command that stays running, and answers each JSON line with one."""
+"""A backend command that stays running, and answers each JSON request with one JSON line."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from ..launcher import SET_UP, command_line
 from ..locations import backend_environment
 
 Answer = dict[str, Any]
-_WAIT_MS = 30_000  # a guess at the longest that a sound backend takes to start and answer
+_WAIT_MS = 30_000  # a guess at the longest that a working backend takes to start and answer
 
 
 class Service(QObject):
-    """One request is with the backend at a time, so that a newer one can overtake the rest.
+    """Requests are sent one at a time, so that an urgent one can go to the front of the queue.
 
-    The process starts with the first request, and again with the first after `close`.
+    The process starts at the first request, and again at the first request after `close`.
     """
 
     def __init__(self, command: str, survey: Path) -> None:
@@ -42,13 +42,14 @@ class Service(QObject):
         key: object = None,
         first: bool = False,
     ) -> None:
-        """It takes the place of any waiting request with the same key."""
+        """Queue a request, replacing any with the same key. `then` is called with the answer."""
         self._waiting.pop(key, None)
         own = {key or object(): (request, then)}
         self._waiting = {**own, **self._waiting} if first else {**self._waiting, **own}
         self._send()
 
     def now(self, request: Answer) -> Answer:
+        """Send a request ahead of the queue, and wait for its answer."""
         answers: list[Answer] = []
         self.ask(request, answers.append, first=True)
         self._wait(lambda: bool(answers))
@@ -60,6 +61,7 @@ class Service(QObject):
         return not self.busy
 
     def forget(self) -> None:
+        """Drop the requests that have not been sent."""
         self._waiting = {}
 
     def close(self) -> None:

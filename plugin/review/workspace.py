@@ -1,4 +1,4 @@
-"""The workspace: a window of its own, with the survey under review and its pages."""
+"""The review workspace: a separate window with four pages on one survey."""
 
 from __future__ import annotations
 
@@ -25,32 +25,35 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ..handover import HANDOVER, file_of, layers_in, table_of
+from ..layer_files import file_of, layers_in, table_of
 from ..locations import ROOT
+from ..open_files import OPEN_FILES
 from . import jobs
-from .card import Card
-from .check import CheckPage
-from .images import ImagesPage
+from .check_page import CheckPage
+from .images_page import ImagesPage
+from .job_bar import UPDATE, UPGRADE, JobBar
 from .marks import Classes
-from .page import Desk, Page, button, plain_label
-from .pairs import PairsPage
+from .message_card import Card
+from .page import Page, ReviewContext, button, plain_label
+from .pairs_page import PairsPage
 from .pictures import Pictures
+from .rows import Row
 from .service import Service
-from .sheet import SheetPage
-from .steps import UPDATE, UPGRADE, Steps
-from .survey import NotSaved, Outdated, Row, Survey
+from .sheet_page import SheetPage
+from .survey_reader import OldFormatError, ReviewError
+from .survey_writer import SurveyWriter
 
 REVIEWER_SETTING = "skyfauna/reviewer"
 WINDOW, SHEET, PAIRS, IMAGES = range(4)
 _TABS = {
-    "Window": "Check random windows until the count is close enough.",
-    "Sheet": "Judge many detections at a glance, and decide conflicts between reviewers.",
-    "Pairs": "Say whether two sightings are one animal.",
-    "Images": "Correct whole images, and go through an audit.",
+    "Window": "Check random windows until the count is precise enough.",
+    "Sheet": "Accept or reject many detections at once, and decide conflicts between reviewers.",
+    "Pairs": "Decide whether two sightings are the same animal.",
+    "Images": "Correct whole images, or work through an audit.",
 }
-_FLEETING = (
-    "QGIS deletes this survey, and your verdicts, when it closes. First run Count animals again "
-    "into a folder of your own, which is quick."
+_TEMPORARY_WARNING = (
+    "This survey is in a temporary folder: QGIS deletes it, with your verdicts, on closing. "
+    "Before you review, run Count animals again into a folder of your own. That is quick."
 )
 _NO_SURVEY = "Run Count animals, or add a survey.gpkg to the map."
 
@@ -62,34 +65,36 @@ class Workspace(QWidget):
         self.setWindowTitle("Skyfauna review")
         self.setWindowIcon(QIcon(str(ROOT / "plugin" / "icon.svg")))
         self._map, self._file = iface.mapCanvas(), Path()
-        self.survey: Survey | None = None
+        self.survey: SurveyWriter | None = None
         self.pages: list[Any] = []
         self._services: list[Service] = []
         self._watched: list[Any] = []
-        self._away = self._placed = False
+        self._released = self._placed = False
         self._front: Page | None = None
-        self.tabs, self._files, self.steps = QTabBar(), QComboBox(), Steps()
+        self.tabs, self._files, self.job_bar = QTabBar(), QComboBox(), JobBar()
         for place, (title, tip) in enumerate(_TABS.items()):
             self.tabs.setTabToolTip(self.tabs.addTab(title), f"{tip} Key: F{place + 1}")
-        self._who = button("", "Every verdict carries this name. Click to change it.", self._ask)
+        self._reviewer_button = button(
+            "", "This name is saved with every verdict. Click to change it.", self._ask_name
+        )
         self.name, self.note = QLineEdit(), plain_label()
-        self._begin = button("Start (Enter)", "", self._named, main=True)
+        self._begin = button("Start (Enter)", "", self._save_name, main=True)
         self.card, self._stack = Card(self.name, self._begin), QStackedWidget()
         self._stack.addWidget(self.card)
         self._lay_out()
-        self.name.returnPressed.connect(self._named)
+        self.name.returnPressed.connect(self._save_name)
         self._files.activated.connect(lambda: self.open(Path(self._files.currentData())))
-        self.tabs.currentChanged.connect(lambda: self._turn())
-        self.steps.asked.connect(self.step)
-        self.steps.ended.connect(self._stepped)
+        self.tabs.currentChanged.connect(lambda: self._show_page())
+        self.job_bar.asked.connect(self.start_job)
+        self.job_bar.ended.connect(self._job_ended)
         project = QgsProject.instance()
-        self._heard = [
+        self._connections = [
             (project.layersAdded, self._list_surveys),
             (project.layersRemoved, self._list_surveys),
-            (HANDOVER.releasing, self._releasing),
-            (HANDOVER.returned, self._returned),
+            (OPEN_FILES.releasing, self._releasing),
+            (OPEN_FILES.returned, self._returned),
         ]
-        for signal, slot in self._heard:
+        for signal, slot in self._connections:
             signal.connect(slot)
 
     def _lay_out(self) -> None:
@@ -100,12 +105,12 @@ class Workspace(QWidget):
         self._files.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        for part in (self.tabs, self._files, self._who):
+        for part in (self.tabs, self._files, self._reviewer_button):
             part.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             above.addWidget(part)
         above.addStretch(1)
-        above.addWidget(self.steps)
-        # It keeps its line when empty, so that a short message does not move the picture.
+        above.addWidget(self.job_bar)
+        # Reserve one line for the note, so that a short message does not move the picture.
         self.note.setMinimumHeight(self.note.fontMetrics().height())
         self.note.setMaximumHeight(3 * self.note.fontMetrics().lineSpacing())
         self.note.setAlignment(Qt.AlignmentFlag.AlignTop)
@@ -116,10 +121,10 @@ class Workspace(QWidget):
         column.addWidget(self.note)
 
     def dispose(self) -> None:
-        for signal, slot in self._heard:
+        for signal, slot in self._connections:
             signal.disconnect(slot)
-        self._let_go()
-        self.steps.dispose()
+        self._close_survey()
+        self.job_bar.dispose()
         self.hide()
 
     @property
@@ -131,7 +136,7 @@ class Workspace(QWidget):
         return str(QgsSettings().value(REVIEWER_SETTING) or "")
 
     def open(self, file: Path | str | None = None, page: int | None = None) -> None:
-        """Bring it to the front on a GeoPackage, or else on the newest survey of the map."""
+        """Show the workspace on a GeoPackage or, by default, on the newest survey in the map."""
         if not self._placed:
             self._placed = True
             self.setGeometry(self._map.screen().availableGeometry())
@@ -144,20 +149,20 @@ class Workspace(QWidget):
         file = Path(file).resolve() if file else self._file if self._file in known else None
         file = file or next(iter(known), self._file if self._file.is_file() else None)
         if file != self._file:
-            self._finish()
+            self._update_and_close()
         if page is not None:
             self.tabs.setCurrentIndex(page)
         if file is None:
-            self._tell("There is nothing to review yet", _NO_SURVEY)
+            self._show_card("There is nothing to review yet", _NO_SURVEY)
         elif not self.survey:
             self._file = file
             self._load()
         self._list_surveys()
 
     def show_detections(self, file: Path | None, fids: list[int]) -> None:
-        """One in its image, or two side by side."""
+        """Show one detection in its image, or two side by side."""
         self.open(file, PAIRS if len(fids) == 2 else IMAGES)
-        if self.survey and not self._away and fids:
+        if self.survey and not self._released and fids:
             rows = [self.survey.row("detections", fid) for fid in fids]
             self.page.open(rows[0]) if len(rows) == 1 else self.page.compare(rows)
 
@@ -176,59 +181,66 @@ class Workspace(QWidget):
                 layer.afterCommitChanges.connect(self._edited)
 
     def _edited(self) -> None:
-        if self.survey and not self._away:
+        if self.survey and not self._released:
             self.survey.changes += 1
-            self._turn()
+            self._show_page()
 
     def _load(self, updated: bool = False) -> None:
-        if HANDOVER.is_busy(self._file) or self.steps.will_update(self._file):
-            self._tell("Skyfauna is at work on this survey", "The review goes on afterwards.")
+        if OPEN_FILES.is_busy(self._file) or self.job_bar.will_update(self._file):
+            self._show_card(
+                "This survey is being processed", "You can review it when that has finished."
+            )
             return
         try:
-            survey = Survey(self._file, self.reviewer)
-        except NotSaved as error:
-            if isinstance(error, Outdated) and not updated:
-                self._tell(f"{UPGRADE}…", f"{error} Every verdict is kept.")
-                self.steps.start(UPGRADE, self._file)
+            survey = SurveyWriter(self._file, self.reviewer)
+        except ReviewError as error:
+            if isinstance(error, OldFormatError) and not updated:
+                self._show_card(f"{UPGRADE}…", f"{error} Every verdict is kept.")
+                self.job_bar.start(UPGRADE, self._file)
             else:
-                self._tell("This survey cannot be opened", str(error))
+                self._show_card("This survey cannot be opened", str(error))
             return
         if survey.behind and not updated:
             survey.close()
-            self._tell(f"{UPDATE}…", "The review has verdicts that the layers do not show yet.")
-            self.steps.start(UPDATE, self._file)
+            self._show_card(f"{UPDATE}…", "Some verdicts are not shown in the layers yet.")
+            self.job_bar.start(UPDATE, self._file)
             return
         self.survey = survey
         self._services = [pictures := Pictures(self._file), checker := Service("check", self._file)]
-        desk = Desk(survey, pictures, Classes(survey.labels()))
-        self.pages = [CheckPage(desk, checker), SheetPage(desk), PairsPage(desk), ImagesPage(desk)]
+        context = ReviewContext(survey, pictures, Classes(survey.labels()))
+        self.pages = [
+            CheckPage(context, checker),
+            SheetPage(context),
+            PairsPage(context),
+            ImagesPage(context),
+        ]
         for page in self.pages:
             page.said.connect(self.say)
             page.located.connect(self._go_to)
             self._stack.addWidget(page)
-        self.pages[WINDOW].stepped.connect(self.step)
-        # It comes in the midst of an answer, which may itself be awaited before a step.
+        self.pages[WINDOW].job_asked.connect(self.start_job)
+        # Deferred: the signal comes while an answer is handled, which a job may be waiting for.
         self.pages[WINDOW].stopped.connect(lambda: QTimer.singleShot(0, self._update_map))
         self.pages[SHEET].opened.connect(self._open_image)
         self.say("")
-        self._turn()
+        self._show_page()
 
-    def _tell(self, title: str, text: str, *choices: QWidget) -> None:
+    def _show_card(self, title: str, text: str, *choices: QWidget) -> None:
         self.card.tell(title, text, *choices)
         self._stack.setCurrentWidget(self.card)
-        self._who.setText(f"Reviewer: {self.reviewer.replace('&', '&&')}")
-        self._who.setVisible(bool(self.reviewer))
-        self.steps.setEnabled(bool(self.survey or self.steps.job))
+        self._reviewer_button.setText(f"Reviewer: {self.reviewer.replace('&', '&&')}")
+        self._reviewer_button.setVisible(bool(self.reviewer))
+        self.job_bar.setEnabled(bool(self.survey or self.job_bar.job))
 
     def say(self, text: str) -> None:
-        fleeting = Path(QgsProcessingUtils.tempFolder()).resolve() in self._file.parents
-        self.note.setText(text or (_FLEETING if fleeting else ""))
+        temporary = Path(QgsProcessingUtils.tempFolder()).resolve() in self._file.parents
+        self.note.setText(text or (_TEMPORARY_WARNING if temporary else ""))
         self.note.setToolTip("<p>" + text.replace("<", "&lt;") if text else "")
 
-    def _ask(self) -> None:
-        self._tell(
+    def _ask_name(self) -> None:
+        self._show_card(
             "Who is reviewing?",
-            "Your name goes with every verdict, so that a team can compare and merge its work.",
+            "Your name is saved with every verdict, so that a team can compare and merge its work.",
             self.name,
             self._begin,
         )
@@ -236,27 +248,27 @@ class Workspace(QWidget):
         self.name.selectAll()
         self.name.setFocus()
 
-    def _named(self) -> None:
+    def _save_name(self) -> None:
         if name := " ".join(self.name.text().split()):
             QgsSettings().setValue(REVIEWER_SETTING, name)
-            self._turn() if self.survey else self.open()
+            self._show_page() if self.survey else self.open()
 
-    def _turn(self) -> None:
-        """Show the chosen page, as the survey now is."""
+    def _show_page(self) -> None:
+        """Show the selected page, refreshed from the survey."""
         if not (survey := self.survey):
             return
         if not self.reviewer:
-            self._ask()
+            self._ask_name()
             return
-        self._tell("", "")
+        self._show_card("", "")
         survey.reviewer, before, self._front = self.reviewer, self._front, self.page
         if before and before is not self.page:
             before.leave()
-            self.page.take_light(before)
+            self.page.copy_light(before)
             self.say("")
         self._stack.setCurrentWidget(self.page)
         self.page.setFocus()
-        if not self._away:
+        if not self._released:
             self.layout().activate()
             self.page.refresh()
             if self.page is self.pages[IMAGES] and survey.behind and before is not self.page:
@@ -268,7 +280,7 @@ class Workspace(QWidget):
 
     def _go_to(self, geometry: QgsGeometry) -> None:
         if geometry.isNull() or not self.survey:
-            self.say("This image has no place on the map.")
+            self.say("This image has no georeference, so it cannot be shown on the map.")
             return
         shape, crs = QgsGeometry(geometry), self._map.mapSettings().destinationCrs()
         if self.survey.on_earth:
@@ -286,9 +298,9 @@ class Workspace(QWidget):
                 layer.triggerRepaint()
 
     def changeEvent(self, event: Any) -> None:
-        """The map is drawn again when the user turns to it, and not after each verdict."""
+        """Redraw the map when the user leaves this window, which is cheaper than per verdict."""
         turned = event.type() == QEvent.Type.ActivationChange and not self.isActiveWindow()
-        if turned and self.survey and self.survey.stale and not self._away:
+        if turned and self.survey and self.survey.stale and not self._released:
             self._reload_map()
         super().changeEvent(event)
 
@@ -297,34 +309,34 @@ class Workspace(QWidget):
             self.tabs.setCurrentIndex(place)
 
     def closeEvent(self, event: Any) -> None:
-        self._finish()
+        self._update_and_close()
         super().closeEvent(event)
 
-    def step(self, name: str) -> None:
+    def start_job(self, name: str) -> None:
         if self.survey:
             self.pages[WINDOW].leave()
-            self.steps.start(name, self._file)
+            self.job_bar.start(name, self._file)
 
     def _update_map(self) -> None:
-        if self.survey and not self._away:
+        if self.survey and not self._released:
             self.pages[WINDOW].leave()
             if self.survey.stale or self.survey.behind:
-                self.steps.start(UPDATE, self._file)
+                self.job_bar.start(UPDATE, self._file)
 
-    def _stepped(self, name: str, file: Path, outcome: jobs.Outcome) -> None:
+    def _job_ended(self, name: str, file: Path, outcome: jobs.Outcome) -> None:
         if file != self._file:
             return
         done = "problem" not in outcome
         if done and self.survey and outcome.get("linked"):
             self.survey.stale = False
         if name == UPGRADE and not done:
-            self._tell("This survey cannot be upgraded", outcome["problem"])
+            self._show_card("This survey cannot be upgraded", outcome["problem"])
         elif self.isVisible() and not self.survey:
             self._load(updated=name in (UPDATE, UPGRADE))
-        if name == "Learn" and done and self.survey and not self._away:
+        if name == "Learn" and done and self.survey and not self._released:
             try:
                 self.survey.reorder(outcome["ranks"])
-            except NotSaved as error:
+            except ReviewError as error:
                 outcome["problem"] = str(error)
         elif name == "Draw an audit" and done:
             self.tabs.setCurrentIndex(IMAGES)
@@ -332,45 +344,46 @@ class Workspace(QWidget):
         elif name in (UPDATE, UPGRADE) and done:
             outcome["summary"] = ["The map is up to date."]
         first, more, _ = jobs.in_words(outcome).partition("\n")
-        self.say(first + (" Log Messages has the details." if more else ""))
+        self.say(first + (" See the Log Messages panel for details." if more else ""))
 
     def _releasing(self, file: Path | None) -> None:
-        """The pages stay in view, and take no verdict until the file is back."""
-        if self.survey and file in (self._file, None) and not self._away:
+        """Close the file for the backend. The pages are disabled until it is back."""
+        if self.survey and file in (self._file, None) and not self._released:
             self.pages[WINDOW].leave()
-            self._away = True
+            self._released = True
             self._stack.setEnabled(False)
             self.survey.close()
             for service in self._services:
-                # The workspace's own steps change no imagery, and the check reads only at a start.
-                if service.busy or not (file and self.steps.job):
+                # Idle services can stay open during the workspace's own jobs: those change no
+                # imagery, and the check reads the file only when it starts.
+                if service.busy or not (file and self.job_bar.job):
                     service.close()
 
     def _returned(self, file: Path | None) -> None:
-        if file not in (self._file, None) or HANDOVER.is_busy(self._file):
+        if file not in (self._file, None) or OPEN_FILES.is_busy(self._file):
             return
         self._stack.setEnabled(True)
-        if self.survey and self._away:
-            self._away = False
+        if self.survey and self._released:
+            self._released = False
             try:
                 self.survey.open()
-            except NotSaved as error:
-                self._let_go()
-                self._tell("This survey cannot be opened", str(error))
+            except ReviewError as error:
+                self._close_survey()
+                self._show_card("This survey cannot be opened", str(error))
                 return
-            self._turn()
-        elif not self.survey and self.isVisible() and not self.steps.job:
+            self._show_page()
+        elif not self.survey and self.isVisible() and not self.job_bar.job:
             self._load()
 
-    def _finish(self) -> None:
+    def _update_and_close(self) -> None:
         self._update_map()
-        self._let_go()
+        self._close_survey()
 
-    def _let_go(self) -> None:
-        if self.pages and not self._away:
+    def _close_survey(self) -> None:
+        if self.pages and not self._released:
             self.pages[WINDOW].leave()
         survey, pages = self.survey, self.pages
-        self.survey, self.pages, self._front, self._away = None, [], None, False
+        self.survey, self.pages, self._front, self._released = None, [], None, False
         self._stack.setEnabled(True)
         for service in self._services:
             service.close()

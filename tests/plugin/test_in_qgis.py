@@ -127,7 +127,12 @@ def test_a_survey_loads_styled_layers_whose_forms_show_the_photo(demo, tmp_path)
     on = [name for name, shown in seen["group"].items() if shown]
     assert on == ["individuals", "detections", "photos"] and "links" in seen["group"]
     assert seen["groups"] == 2  # another survey's layer does not stay in the selected group
-    assert seen["common"] == ["PHOTOS", "INPUT", "FIND", "MODEL", "OUTPUT"]
+    assert seen["common"]["survey"] == ["PHOTOS", "INPUT", "FIND", "MODEL", "OUTPUT"]
+    assert seen["common"]["link"] == ["DETECTIONS", "OUTPUT"]
+    assert seen["common"]["teach"] == ["LABELS", "IMAGERY", "OUTPUT"]
+    # These two are forms: what they show is what a user comes to fill in.
+    long = {name for name, shown in seen["common"].items() if len(shown) > 8}
+    assert long == {"describe", "estimate"}
     assert seen["models"][0] == "general" and seen["models"][-1] == str(ROOT / "models" / "general")
     assert Path(seen["photo"]).is_file()
     assert seen["photo_shown"]

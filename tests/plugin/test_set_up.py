@@ -92,7 +92,7 @@ def test_repair_replaces_a_damaged_library(seen):
 def test_after_set_up_one_button_counts_the_sample_and_opens_it_for_review(tmp_path):
     shown = first_minutes(tmp_path, build_zip(tmp_path), {"PYTHON": sys.executable})
     assert shown["button"] == "Count a sample survey"
-    assert re.search(r"counted 1[123] of the 12 simulated cattle", shown["message"])
+    assert re.search(r"Counted 1[123] of the 12 simulated cattle", shown["message"])
     assert {"detections", "individuals"} <= set(shown["layers"])
     assert shown["reviewing"].endswith("skyfauna/sample/survey.gpkg")
 

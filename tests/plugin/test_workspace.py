@@ -77,7 +77,7 @@ def test_sheet_pairs_images_report_and_an_old_file(flight, tmp_path):
     assert set(log["reviewer"]) == {"Ben", "Cy", NAME} and set(decisions["reviewer"]) == {NAME}
     assert read(flight, "conflicts").empty  # although the colleagues' clocks were ahead
 
-    assert seen["opened at"] and seen["shown first"].startswith("This is all of it")
+    assert seen["opened at"] and seen["shown first"].startswith("This is the whole image")
     assert seen["scale"] == pytest.approx(0.05, rel=0.01)
     assert seen["complete"] == "1 of 3 images complete"
     rows = read(flight, "detections")

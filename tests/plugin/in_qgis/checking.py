@@ -27,11 +27,11 @@ def correct(canvas):
         animals.remove(animal)
         if animal[1] != mark.label:
             point(canvas, canvas.to_screen(mark.middle))
-            press(space, str(page.desk.classes.number(animal[1])))
+            press(space, str(page.context.classes.number(animal[1])))
     for place, label in animals:
         click(canvas, canvas.to_screen(place))
-        if label != page.desk.classes.for_new:
-            press(space, str(page.desk.classes.number(label)))
+        if label != page.context.classes.for_new:
+            press(space, str(page.context.classes.number(label)))
 
 
 def grey(canvas):

@@ -51,10 +51,10 @@ def job():
     QTest.qWait(200)
     SEEN["message"] = utils.iface.messageBar().currentItem().text()
     SEEN["layers"] = sorted(one.name() for one in QgsProject.instance().mapLayers().values())
-    SEEN["reviewing"] = window.dock.isVisible() and str(window.dock.survey.file)
+    SEEN["reviewing"] = window.workspace.isVisible() and str(window.workspace.survey.file)
     QTest.qWait(ASKED.get("linger_ms", 0))
     shoot("sample", utils.iface.mainWindow())
-    shoot("review", window.dock)
+    shoot("review", window.workspace)
     utils.unloadPlugin("skyfauna_qgis")
 
 

@@ -57,6 +57,6 @@ def pair_loaded(space):
 
 
 def step(space, text):
-    click(space.steps.buttons[text])
-    wait(lambda: not space.steps.job, 3000)
+    click(space.job_bar.buttons[text])
+    wait(lambda: not space.job_bar.job, 3000)
     return space.note.text()

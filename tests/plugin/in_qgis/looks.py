@@ -48,7 +48,13 @@ report(
     renderers={name: layer.renderer().type() for name, layer in layers.items() if name != "photos"},
     group=first,
     groups=len(QgsProject.instance().layerTreeRoot().findGroups()),
-    common=[one.name() for one in listed.parameterDefinitions() if not one.flags() & advanced],
+    common={
+        algorithm.name(): [
+            one.name() for one in algorithm.parameterDefinitions() if not one.flags() & advanced
+        ]
+        for algorithm in algorithms
+        if algorithm.group() != "Whole workflows"
+    },
     models=models,
     marker=picture.pixelColor(int(spot.x()), int(spot.y())).name(),
     photo=sighting["photo"],

@@ -58,7 +58,7 @@ def sheet():
     seen["decided"] = space.survey.tally()
     choose(space.page.kind, 0)
     click(grid, grid.cell(5).center(), RIGHT)
-    seen["opened at"] = space.page.canvas.singled_out == grid.crops[5].row.fid
+    seen["opened at"] = space.page.canvas.highlighted == grid.crops[5].row.fid
 
 
 def images():

@@ -22,7 +22,7 @@ import qgis.gui  # noqa: E402
 from session import report  # noqa: E402
 
 from skyfauna_qgis.plugin import review  # noqa: E402  # isort: skip
-from skyfauna_qgis.plugin.review import jobs, survey  # noqa: E402, F401  # isort: skip
+from skyfauna_qgis.plugin.review import jobs, survey_writer  # noqa: E402, F401  # isort: skip
 
 sys.path.append(str(PYQT6.parent))
 for part in ("QtCore", "QtGui", "QtWidgets", "QtTest"):
@@ -110,7 +110,7 @@ iface = MagicMock()
 iface.mapCanvas().screen = application.primaryScreen
 iface.mapCanvas().mapSettings().destinationCrs = qgis.core.QgsCoordinateReferenceSystem
 space = review.workspace.Workspace(iface)
-space.steps.start = lambda *_: None  # the backend's long jobs show no widget
+space.job_bar.start = lambda *_: None  # the backend's long jobs show no widget
 watcher = QTimer(timeout=look, interval=300)
 watcher.start()
 space.open(FILE)

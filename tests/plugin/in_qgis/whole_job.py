@@ -110,7 +110,7 @@ def tips_and_actions(window):
     context.setFeature(animal)
     SEEN["tip"] = QgsExpression.replaceExpressionText(animals.mapTipTemplate(), context)[:40]
     window.actions.photo.triggerForFeature(animals, animal)
-    shown = SPACE.survey.row("detections", SPACE.page.canvas.singled_out)
+    shown = SPACE.survey.row("detections", SPACE.page.canvas.highlighted)
     SEEN["photo of"] = [animal["individual"], shown["individual"]]
     window.actions.only.triggerForFeature(animals, animal)
     SEEN["filtered"] = [animal["sightings"], len([*layer("detections").getFeatures()])]
@@ -128,7 +128,7 @@ def job():
     count(window, "counted")
     utils.iface.mapCanvas().zoomToFullExtent()
     shoot("map")
-    SPACE = window.dock
+    SPACE = window.workspace
     main.activateWindow()
     window.entries["Review"].trigger()
     review()

@@ -1,4 +1,4 @@
-"""A message or a question that takes the place of a picture."""
+"""A message or question, with buttons, shown in place of a picture."""
 
 from __future__ import annotations
 

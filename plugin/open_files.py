@@ -1,4 +1,4 @@
-"""Letting go of a GeoPackage that QGIS has open, while the backend replaces it."""
+"""Close a GeoPackage that QGIS has open while the backend replaces it, and then reopen it."""
 
 from __future__ import annotations
 
@@ -12,31 +12,17 @@ from qgis import utils
 from qgis.core import QgsApplication, QgsProcessingException, QgsProject, QgsVectorLayer
 from qgis.PyQt.QtCore import QEvent, QObject, Qt, QThread, pyqtSignal, pyqtSlot
 
-_CLOSING_S = 5
+from .layer_files import layers_in, table_of
+
+_CLOSING_S = 5  # the longest wait for QGIS to close a file. A guess
 
 
-def file_of(layer: Any) -> Path | None:
-    if not isinstance(layer, QgsVectorLayer) or layer.providerType() != "ogr":
-        return None
-    return Path(layer.source().partition("|")[0]).resolve()
+class OpenFiles(QObject):
+    """The review workspace listens to these signals, to close and reopen its own connections."""
 
-
-def layers_in(file: Path) -> list[QgsVectorLayer]:
-    file = file.resolve()
-    return [one for one in QgsProject.instance().mapLayers().values() if file_of(one) == file]
-
-
-def table_of(source: str) -> str:
-    return source.partition("|layername=")[2].partition("|")[0]
-
-
-class Handover(QObject):
-    """The review workspace listens to it, to close and reopen its own connections."""
-
-    releasing, returned = pyqtSignal(object), pyqtSignal(object)
-    set_up = pyqtSignal()
-    counted = pyqtSignal(object, str)
-    """A survey's file, and its count in words."""
+    releasing = pyqtSignal(object)
+    """This file is about to be replaced. None means that the backend itself is."""
+    returned = pyqtSignal(object)
     _called = pyqtSignal(object)
 
     def __init__(self) -> None:
@@ -48,7 +34,7 @@ class Handover(QObject):
         QgsProject.instance().writeMapLayer.connect(self._saving)
 
     def _saving(self, layer: Any, element: Any, document: Any) -> None:
-        """A project that is saved meanwhile gets the true sources."""
+        """If the project is saved during a run, store the layers' real sources."""
         if source := self._sources.get(layer.id()):
             path, bar, rest = source.partition("|")
             text = document.createTextNode(QgsProject.instance().writePath(path) + bar + rest)
@@ -57,7 +43,7 @@ class Handover(QObject):
 
     @contextmanager
     def backend_idle(self) -> Iterator[None]:
-        """Windows cannot replace a backend that is serving pictures."""
+        """Stop the workspace's backend processes, as Windows cannot replace a running program."""
         self._on_main_thread(lambda: self.releasing.emit(None))
         try:
             yield
@@ -80,22 +66,25 @@ class Handover(QObject):
 
     @contextmanager
     def released(self, file: Path) -> Iterator[list[str]]:
-        """The layers keep their place and style, and are empty meanwhile. Gives their tables."""
+        """Detach the map's layers from a file for the duration, and yield their table names.
+
+        The layers keep their place and style, and are empty until the file is back.
+        """
         file, sources, refusal = file.resolve(), {}, []
 
         def release() -> None:
             layers = layers_in(file)
             if file in self._busy:
-                refusal.append(f"Another run is writing {file}. Wait for it.")
+                refusal.append(f"Another run is writing {file}. Wait for it to finish.")
             elif edited := [layer.name() for layer in layers if layer.isEditable()]:
-                refusal.append(f"{edited[0]} is being edited. Save it and stop editing first.")
+                refusal.append(f"{edited[0]} is being edited. Save it and turn off editing.")
             else:
                 self._busy.add(file)
                 self.releasing.emit(file)
                 for layer in layers:
                     sources[layer.id()] = self._sources[layer.id()] = layer.source()
-                    _point_at(layer, f"{file}.being-written")
-                # QGIS closes its connections only once it has deleted what held them.
+                    _set_source(layer, f"{file}.being-written")
+                # QGIS closes a connection only when the object that holds it is deleted.
                 QgsApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
         def take_back() -> None:
@@ -103,7 +92,7 @@ class Handover(QObject):
             for key, source in sources.items():
                 del self._sources[key]
                 if layer := QgsProject.instance().mapLayer(key):
-                    _point_at(layer, source)
+                    _set_source(layer, source)
             self.returned.emit(file)
 
         self._on_main_thread(release)
@@ -118,9 +107,9 @@ class Handover(QObject):
             self._on_main_thread(take_back)
 
 
-def _point_at(layer: QgsVectorLayer, source: str) -> None:
+def _set_source(layer: QgsVectorLayer, source: str) -> None:
     layer.setDataSource(source, layer.name(), "ogr")
     layer.triggerRepaint()
 
 
-HANDOVER = Handover()
+OPEN_FILES = OpenFiles()

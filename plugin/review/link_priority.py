@@ -1,4 +1,4 @@
-"""Which links are worth a person's time: those whose verdict would move the count most."""
+"""The order in which to review links: first those whose verdict would change the count most."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-_IF_HELD = 0.1  # a guess: the worth of a link whose ends stay joined through other links
+_REDUNDANT_WEIGHT = 0.1  # of a link whose ends are also joined by other links. A guess
 
 
 class Link(NamedTuple):
@@ -20,51 +20,52 @@ class Link(NamedTuple):
     """Each end's flight line, or None."""
 
 
-class Stake(NamedTuple):
+class Priority(NamedTuple):
     fid: int
-    worth: float
-    """Roughly the animals by which its verdict can be expected to move the count."""
+    value: float
+    """Roughly the expected change in the count, in animals, from a verdict on this link."""
     splits: bool
-    """Whether cutting it makes two animals of one."""
+    """Whether rejecting the link would split one individual into two."""
     herd: int
-    """How many other open links cross between the same flight lines from one of its photos."""
+    """The number of other unjudged links that share a photo and both flight lines with it."""
 
 
-def stakes(links: Sequence[Link]) -> list[Stake]:
-    """Those that are not judged, the greatest first. Rejected links must be left out.
+def priorities(links: Sequence[Link]) -> list[Priority]:
+    """The unjudged links, highest value first. `links` must not include rejected ones.
 
-    Cutting a link adds one animal if nothing else joins its ends, and that happens with the
-    chance that it is wrong. A match between flight lines also tells how the herd moved, on which
-    its neighbours' links hang. The first verdict in a herd tells most of that, so the next
-    ones count for less.
+    Rejecting a link adds one animal if the link is a bridge (nothing else joins its ends), so its
+    expected change is the probability that it is wrong. A link between flight lines also shows how
+    the herd moved, on which the herd's other links depend. The first verdict in a herd shows most
+    of that, so later ones are worth less.
     """
     bridges = _bridges(links)
     herds: dict[object, list[int]] = defaultdict(list)
     for link in links:
         for herd in _herds(link):
             herds[herd].append(link.fid)
-    told = {link.fid for link in links if link.judged}
-    judged, found = set(told), []
+    earlier = {link.fid for link in links if link.judged}
+    judged, found = set(earlier), []
 
-    def own(link: Link) -> float:
-        return (1 - link.probability) * (1 if link.fid in bridges else _IF_HELD)
+    def expected_change(link: Link) -> float:
+        return (1 - link.probability) * (1 if link.fid in bridges else _REDUNDANT_WEIGHT)
 
-    for link in sorted((one for one in links if not one.judged), key=own, reverse=True):
+    for link in sorted((one for one in links if not one.judged), key=expected_change, reverse=True):
         others = {fid for herd in _herds(link) for fid in herds[herd]} - {link.fid}
-        hanging, before = len(others - judged), len(others & told)
-        worth = own(link) * (1 + hanging / (1 + before) ** 2)
-        found.append(Stake(link.fid, worth, link.fid in bridges, hanging))
-        told.add(link.fid)
-    return sorted(found, key=lambda stake: -stake.worth)
+        dependent, before = len(others - judged), len(others & earlier)
+        value = expected_change(link) * (1 + dependent / (1 + before) ** 2)
+        found.append(Priority(link.fid, value, link.fid in bridges, dependent))
+        earlier.add(link.fid)
+    return sorted(found, key=lambda priority: -priority.value)
 
 
 def _herds(link: Link) -> Iterable[object]:
+    """Keys for the herds that a link between flight lines belongs to: one per photo."""
     crosses = None not in link.lines and link.lines[0] != link.lines[1]
     return [(photo, frozenset(link.lines)) for photo in link.photos] if crosses else []
 
 
 def _bridges(links: Sequence[Link]) -> set[int]:
-    """The links that lie on no cycle: those of a spanning forest that no other link bypasses."""
+    """The graph's bridges: the edges of a spanning forest that are on no cycle."""
     around = defaultdict(list)
     for link in links:
         for here, there in (link.ends, link.ends[::-1]):

@@ -1,4 +1,4 @@
-"""The page on which a person clicks the wrong crops of a sheet, and accepts the rest."""
+"""The Sheet page: the reviewer clicks the wrong crops in a grid, and accepts the rest."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from qgis.PyQt.QtCore import Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import QComboBox, QHBoxLayout, QVBoxLayout
 
-from .grid import Crop, Grid
-from .page import ENTER, Desk, Page, counted, plain_label
+from .crop_grid import Crop, CropGrid
+from .page import ENTER, Page, ReviewContext, counted, one_shot_timer, plain_label
 from .pictures import Part
+from .rows import ACCEPTED, CONFLICTS, REJECTED, UNREVIEWED, Verdict
 from .service import Answer
-from .survey import ACCEPTED, CONFLICTS, REJECTED, UNREVIEWED, Verdict
 
 LIKENESS = "Likeness"
 _ORDERS = {
@@ -25,17 +25,17 @@ _ORDERS = {
     "Longest": "-length_m",
 }
 _KINDS = UNREVIEWED, ACCEPTED, REJECTED, CONFLICTS
-_COMPARED_SHEETS = 6  # a guess: enough to gather the like, and few enough to cut out in seconds
-_SETTLE_MS = 150
+_COMPARED_SHEETS = 6  # sheets sorted together by likeness. A guess at what loads in seconds
+_SETTLE_MS = 150  # the pause after a resize before the sheet is refilled. A guess
 
 
 class SheetPage(Page):
     opened = pyqtSignal(object)
     """A detection to show in its image."""
 
-    def __init__(self, desk: Desk) -> None:
-        super().__init__(desk)
-        self.grid, self.heading = Grid(desk), plain_label()
+    def __init__(self, context: ReviewContext) -> None:
+        super().__init__(context)
+        self.grid, self.heading = CropGrid(context), plain_label()
         self.kind, self.label, self.order = QComboBox(), QComboBox(), QComboBox()
         for kind in _KINDS:
             self.kind.addItem(kind, kind)
@@ -53,11 +53,18 @@ class SheetPage(Page):
         column.addWidget(self.grid, 1)
         self.body.addLayout(column)
         self.accepting = self.command(ENTER, self.accept, "Accept the rest", "Save this sheet.")
-        self.command("Z", self.undo, "Undo", "Take back the last click, or the last sheet.")
-        self.command("X", self._invert, "Invert", "For a sheet on which most are wrong.")
+        self.command("Z", self.undo, "Undo", "Undo the last click, or the last sheet.")
+        self.command(
+            "X",
+            self._invert,
+            "Invert",
+            "Swap right and wrong, for a sheet on which most crops are wrong.",
+        )
         self.class_commands(self._relabel)
-        self.command("O", self._open, "Open", "Show this one in its image. So does a right click.")
-        self.command("N", self._skip, "Skip", "Go on to the next sheet, with no verdict.")
+        self.command(
+            "O", self._open, "Open", "Show this crop in its image. A right click does the same."
+        )
+        self.command("N", self._skip, "Skip", "Go to the next sheet without saving this one.")
         self.command(" ", self._toggle)
         for key, step in (
             (Qt.Key.Key_Left, (-1, 0)),
@@ -68,17 +75,15 @@ class SheetPage(Page):
             self.command(key, partial(self.grid.move_by, *step), repeats=True)
         self.grid.clicked.connect(partial(self.guarded, self._toggle))
         self.grid.opened.connect(partial(self.guarded, self._open))
-        self._settled = QTimer(self)
-        self._settled.setSingleShot(True)
-        self._settled.timeout.connect(self._refill)
+        self._settled = one_shot_timer(self, self._refill)
         self.grid.resized.connect(lambda: self._settled.start(_SETTLE_MS))
-        desk.pictures.arrived.connect(self._arrived)
+        context.pictures.arrived.connect(self._arrived)
         self._passed: set[int] = set()
-        """Those that have been on a sheet since the choices above it were made."""
+        """Detections already shown since the filter or the order last changed."""
         self._alike: list[int] = []
         self._compared: dict[Part, int] = {}
-        self._undoing: list[Callable[[], None]] = []
-        self._touched, self._room, self._generation = False, 0, -1
+        self._undo_stack: list[Callable[[], None]] = []
+        self._touched, self._capacity, self._generation = False, 0, -1
         self._conflicts = 0
 
     def refresh(self) -> None:
@@ -86,23 +91,23 @@ class SheetPage(Page):
             self._generation = self.survey.generation
             self._start_over()
             return
-        # Clicks that are not yet saved stay, but not on a box that another page has settled.
+        # Keep unsaved clicks, except on detections that another page has changed.
         now = [(crop, self.survey.row("detections", crop.row.fid)) for crop in self.grid.crops]
         kept = [crop for crop, row in now if row.values == crop.row.values]
         if self._touched and kept:
             self._show(kept)
         else:
-            self._deal()
+            self._next_sheet()
 
     def _start_over(self) -> None:
-        self._passed, self._alike, self._undoing = set(), [], []
-        self._deal()
+        self._passed, self._alike, self._undo_stack = set(), [], []
+        self._next_sheet()
 
     def _refill(self) -> None:
         columns, rows = self.grid.shape
         in_use = self.isVisible() and self.isEnabled()
-        if in_use and not self._touched and columns * rows != self._room:
-            self._deal()
+        if in_use and not self._touched and columns * rows != self._capacity:
+            self._next_sheet()
 
     def _waiting(self, most: int) -> list[int]:
         kind, label = self.kind.currentData(), self.label.currentData()
@@ -111,16 +116,22 @@ class SheetPage(Page):
         )
         return [fid for fid in fids if fid not in self._passed][:most]
 
-    def _deal(self) -> None:
-        self.desk.pictures.forget()
+    def _next_sheet(self) -> None:
+        self.context.pictures.forget()
         self.grid.disputed = self.kind.currentData() == CONFLICTS
         columns, rows = self.grid.shape
-        self._room, self._touched, self._compared, self.grid.place = columns * rows, False, {}, 0
+        self._capacity, self._touched, self._compared, self.grid.place = (
+            columns * rows,
+            False,
+            {},
+            0,
+        )
         alike = self.order.currentText() == LIKENESS
-        waiting = self._waiting(self._room * (_COMPARED_SHEETS if alike else 2))
+        wanted = self._capacity * (_COMPARED_SHEETS if alike else 2)  # 2: one is prefetched
+        waiting = self._waiting(wanted)
         if not waiting and self._passed:
             self._passed = set()
-            waiting = self._waiting(self._room * (_COMPARED_SHEETS if alike else 2))
+            waiting = self._waiting(wanted)
         if alike and waiting:
             self._alike = [fid for fid in self._alike if fid in waiting]
             if not self._alike:
@@ -132,49 +143,49 @@ class SheetPage(Page):
             Crop(
                 row,
                 self.grid.part(row),
-                row["label"] or self.desk.classes.for_new,
+                row["label"] or self.context.classes.for_new,
                 row["status"] == REJECTED,
                 said.get(row["id"], ""),
             )
-            for row in (self.survey.row("detections", fid) for fid in waiting[: 2 * self._room])
+            for row in (self.survey.row("detections", fid) for fid in waiting[: 2 * self._capacity])
         ]
-        self.grid.notice = "There are none of these."
-        self._show(crops[: self._room])
-        self.desk.pictures.fetch(sorted(crop.part for crop in crops[self._room :]))
+        self.grid.notice = "No detections match the choices above."
+        self._show(crops[: self._capacity])
+        self.context.pictures.fetch(sorted(crop.part for crop in crops[self._capacity :]))
 
     def _compare(self, fids: list[int]) -> None:
         self._compared = {self.grid.part(self.survey.row("detections", fid)): fid for fid in fids}
         self._show([])
-        self.desk.pictures.fetch(list(self._compared))
+        self.context.pictures.fetch(list(self._compared))
         self._arrived()
 
     def _arrived(self, _: Part | None = None) -> None:
         if not self._compared:
             return
-        pictures = {fid: self.desk.pictures.get(part) for part, fid in self._compared.items()}
+        pictures = {fid: self.context.pictures.get(part) for part, fid in self._compared.items()}
         here = {fid: picture for fid, picture in pictures.items() if picture}
-        self.grid.notice = f"Comparing their looks: {len(here)} of {len(pictures)}…"
+        self.grid.notice = f"Sorting by likeness: {len(here)} of {len(pictures)}…"
         self.grid.update()
         if len(here) == len(pictures):
             self._compared = {}
             looks = {fid: one.answer["look"] for fid, one in here.items() if not one.problem}
             fids = [*looks, *(fid for fid in here if fid not in looks)]
             request = {"alike": list(looks.values())}
-            self.desk.pictures.ask(request, partial(self._sorted, fids), LIKENESS, first=True)
+            self.context.pictures.ask(request, partial(self._sorted, fids), LIKENESS, first=True)
 
     def _sorted(self, fids: list[int], answer: Answer) -> None:
         if self.order.currentText() == LIKENESS and not self.grid.crops and not self._compared:
             order = answer.get("order", [])
             self._alike = [*(fids[place] for place in order), *fids[len(order) :]]
             if self.isVisible() and self.isEnabled():
-                self._deal()
+                self._next_sheet()
 
     def _show(self, crops: list[Crop]) -> None:
         self.grid.crops = crops
         self.grid.place = min(self.grid.place, max(len(crops) - 1, 0))
         # In the order of their images, so that each photo is decoded once.
-        self.desk.pictures.fetch(sorted(crop.part for crop in crops), first=True)
-        tally, classes = self.survey.tally(), self.desk.classes.labels
+        self.context.pictures.fetch(sorted(crop.part for crop in crops), first=True)
+        tally, classes = self.survey.tally(), self.context.classes.labels
         self._conflicts = tally.get(CONFLICTS, 0)
         for place, kind in enumerate(_KINDS):
             self.kind.setItemText(place, f"{kind.capitalize()} ({tally.get(kind, 0):,})")
@@ -183,13 +194,13 @@ class SheetPage(Page):
         self._describe()
 
     def _describe(self) -> None:
-        classes = self.desk.classes.labels
+        classes = self.context.classes.labels
         keys = ", ".join(f"{n} {label}" for n, label in enumerate(classes[:9], 1))
         waiting = self._conflicts if not self.grid.disputed else 0
         self.heading.setText(
-            "Click the wrong ones, and press Enter."
+            "Click the wrong detections, then press Enter."
             + (
-                f" Under Show, you have {counted(waiting, 'conflict')} to decide."
+                f" To decide {counted(waiting, 'conflict')}, choose Conflicts under Show."
                 if waiting
                 else ""
             )
@@ -202,7 +213,7 @@ class SheetPage(Page):
     def _edit(self, edited: Callable[[Crop], Crop], every: bool = False) -> None:
         before, current = self.grid.crops, self.grid.current
         if current:
-            self._undoing.append(partial(self._show, before))
+            self._undo_stack.append(partial(self._show, before))
             self.grid.crops = [edited(one) if every or one is current else one for one in before]
             self._touched = True
             self._describe()
@@ -223,7 +234,7 @@ class SheetPage(Page):
     def accept(self) -> None:
         pictures = [(crop, self.grid.picture(crop)) for crop in self.grid.crops]
         if not all(picture for _, picture in pictures):
-            self.said.emit("Some are still loading. They cannot be accepted until you see them.")
+            self.said.emit("Some crops are still loading. Wait for them, then press Enter.")
             return
         verdicts = [
             Verdict(crop.row, REJECTED if crop.wrong else ACCEPTED, crop.label, bool(crop.said))
@@ -232,7 +243,9 @@ class SheetPage(Page):
         ]
         self._go_on(self.survey.judge(verdicts))
         if failed := [one.problem for _, one in pictures if one and one.problem]:
-            self.said.emit(f"{counted(len(failed), 'crop')} got no verdict. {failed[0]}")
+            self.said.emit(
+                f"{counted(len(failed), 'crop')} could not be shown, and got no verdict. {failed[0]}"
+            )
 
     def _skip(self) -> None:
         self._go_on(lambda: None)
@@ -248,13 +261,15 @@ class SheetPage(Page):
             self._show(crops)
 
         if crops:
-            self._undoing.append(back)
+            self._undo_stack.append(back)
             self._passed |= fids
-            self._deal()
+            self._next_sheet()
 
     def undo(self) -> None:
-        if self._undoing:
-            self._undoing[-1]()
-            self._undoing.pop()
+        if self._undo_stack:
+            self._undo_stack[-1]()
+            self._undo_stack.pop()
         else:
-            self.said.emit("There is nothing to undo. Show Accepted or Rejected, to change those.")
+            self.said.emit(
+                "There is nothing to undo. Older verdicts are under Show: Accepted and Rejected."
+            )

@@ -1,4 +1,4 @@
-"""The buttons that set the backend to work on the whole survey, and their progress."""
+"""The Learn, Draw an audit, Link and Report buttons, and the progress of their background jobs."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from qgis.PyQt.QtCore import QUrl, pyqtSignal
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QHBoxLayout, QProgressBar, QWidget
 
-from ..handover import layers_in, table_of
+from ..layer_files import layers_in, table_of
 from . import jobs
 from .page import button
 
 _BUTTONS = {
-    "Learn": "Teach a model from your verdicts, and put the Sheet in a new order. You can go on.",
+    "Learn": "Train a model on your verdicts, and reorder the Sheet. You can keep reviewing.",
     "Draw an audit": "Choose 40 random images to check in full, on the Images page.",
-    "Link": "Count the individuals again, with your verdicts.",
+    "Link": "Link the sightings again with your verdicts, and update the count.",
     "Report": "Write the report beside the survey, and open it.",
 }
 UPDATE, UPGRADE = "Updating the map", "Upgrading the file"
@@ -34,10 +34,10 @@ _WORK: dict[str, Callable[[Path, Any], jobs.Outcome]] = {
 }
 
 
-class Steps(QWidget):
+class JobBar(QWidget):
     asked = pyqtSignal(str)
     ended = pyqtSignal(str, object, object)
-    """The step's name, its survey's file, and its outcome."""
+    """The job's name, the survey's file, and the job's outcome."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class Steps(QWidget):
         self._show()
 
     def start(self, name: str, file: Path) -> None:
-        """After any that is running."""
+        """Start a job, or queue it if another is running."""
         if self.job:
             self._queued += [(name, file)] * ((name, file) not in (self._running, *self._queued))
             return
@@ -102,7 +102,7 @@ class Steps(QWidget):
                 layer = QgsVectorLayer(f"{file}|layername={table}", table, "ogr")
                 QgsProject.instance().addMapLayer(layer)
         if name == "Report" and "problem" not in outcome:
-            outcome["summary"].append(f"It is in {outcome['output']}.")
+            outcome["summary"].append(f"The report is in {outcome['output']}.")
             QDesktopServices.openUrl(QUrl.fromLocalFile(outcome["output"]))
         QgsMessageLog.logMessage(jobs.in_words(outcome), "Skyfauna")
         self.ended.emit(name, file, outcome)

@@ -1,4 +1,4 @@
-"""The dialog that says what to count, and how closely."""
+"""The dialog for the check's target: the precision, the class and the study area."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class TargetDialog(QDialog):
         self.area = QgsFileWidget()
         now = "As before" if settings.get("sections") else "All that was surveyed"
         self.area.lineEdit().setPlaceholderText(now)
-        self.area.setToolTip("A file of polygons.")
+        self.area.setToolTip("A file of polygons. Only the ground inside them is checked.")
         kinds = QDialogButtonBox.StandardButton.Ok | QDialogButtonBox.StandardButton.Cancel
         buttons, form = QDialogButtonBox(kinds), QFormLayout(self)
         buttons.accepted.connect(self.accept)
@@ -45,7 +45,7 @@ class TargetDialog(QDialog):
         form.addRow("Count", self.label)
         form.addRow("Study area", self.area)
         self.everywhere = QCheckBox("All that was surveyed")
-        self.separate = QCheckBox("Images with no place do not overlap")
+        self.separate = QCheckBox("Images with no georeference do not overlap")
         self.separate.setChecked(bool(settings.get("separate")))
         for box, name in ((self.everywhere, "sections"), (self.separate, "separate")):
             if settings.get(name):

@@ -12,14 +12,14 @@ from qgis.PyQt.QtWidgets import QWidget
 
 from .canvas import BACKDROP, CENTRED
 from .marks import WRONG
-from .page import Desk
+from .page import ReviewContext
 from .pictures import Part, Picture, rectangle, surroundings
-from .survey import Row
+from .rows import Row
 
-_CROP_PX = 132  # on the screen, chosen by eye: a 40 px seal is then nearly doubled
-_FEWEST = 40
-_GAP_PX = 3
-_SAID_LINES = 3
+_CROP_PX = 132  # a crop's side on screen, chosen by eye: a 40 px seal is shown at nearly 2x
+_MIN_CROPS = 40  # per sheet, even on a small screen. A guess at what one glance takes in
+_GAP_PX = 3  # around each crop, chosen by eye
+_CONFLICT_LINES = 3  # lines under a crop for the reviewers' verdicts. A guess
 
 
 @dataclass
@@ -29,28 +29,28 @@ class Crop:
     label: str
     wrong: bool
     said: str = ""
-    """Who said what of it, if reviewers differ."""
+    """The reviewers' verdicts in words, if they conflict."""
 
 
-class Grid(QWidget):
+class CropGrid(QWidget):
     clicked, opened, resized = pyqtSignal(), pyqtSignal(), pyqtSignal()
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ReviewContext) -> None:
         super().__init__()
-        self._desk = desk
+        self._context = context
         self.crops: list[Crop] = []
         self.place, self.notice, self.disputed = 0, "", False
-        desk.pictures.arrived.connect(self._arrived)
+        context.pictures.arrived.connect(self._arrived)
         self.setMouseTracking(True)
         self.setMinimumSize(480, 240)
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Columns and rows. Conflicts need room for who said what."""
+        """Columns and rows. Conflicts get larger cells, to fit the reviewers' verdicts."""
         side = _CROP_PX * (1.7 if self.disputed else 1)
         columns = max(round(self.width() / side), 1 if self.disputed else 8)
         rows = max(round(self.height() / (side + self._caption_px)), 1)
-        return columns, rows if self.disputed else max(rows, math.ceil(_FEWEST / columns))
+        return columns, rows if self.disputed else max(rows, math.ceil(_MIN_CROPS / columns))
 
     @property
     def current(self) -> Crop | None:
@@ -58,14 +58,14 @@ class Grid(QWidget):
 
     @property
     def _caption_px(self) -> int:
-        return int(self.fontMetrics().height() * (1 + _SAID_LINES * self.disputed) + 2)
+        return int(self.fontMetrics().height() * (1 + _CONFLICT_LINES * self.disputed) + 2)
 
     def part(self, row: Row) -> Part:
         pixels = round(_CROP_PX * (2 if self.disputed else 1.2) * self.devicePixelRatioF())
         return Part(row["image"], tuple(surroundings(row.box or ())), pixels, described=True)
 
     def picture(self, crop: Crop) -> Picture | None:
-        return self._desk.pictures.get(crop.part)
+        return self._context.pictures.get(crop.part)
 
     def cell(self, place: int) -> QRectF:
         columns, rows = self.shape
@@ -100,7 +100,7 @@ class Grid(QWidget):
 
     def _paint(self, painter: QPainter, crop: Crop, cell: QRectF) -> None:
         area, picture = cell.adjusted(0, 0, 0, -self._caption_px), self.picture(crop)
-        colour = QColor(WRONG) if crop.wrong else self._desk.classes.colour(crop.label)
+        colour = QColor(WRONG) if crop.wrong else self._context.classes.colour(crop.label)
         painter.setPen(QColor("white"))
         painter.setClipRect(area)
         if not picture or picture.problem:
@@ -110,7 +110,7 @@ class Grid(QWidget):
             zoom = max(area.width(), area.height()) / whole.width()
             corner = area.center() - whole.center() * zoom
             screen = QTransform(zoom, 0, 0, zoom, corner.x(), corner.y())
-            painter.drawImage(screen.mapRect(picture.place), picture.under(self._desk.light))
+            painter.drawImage(screen.mapRect(picture.place), picture.under(self._context.light))
             painter.setPen(colour)
             painter.drawRect(screen.mapRect(rectangle(crop.row.box or ())))
         if crop.wrong:
@@ -134,7 +134,7 @@ class Grid(QWidget):
         length = f"{metres:.2f} m" if metres else f"{max(box.width(), box.height()):.0f} px"
         line = QRectF(area.x() + 2, area.bottom() + 1, area.width() - 4, metrics.height())
         room = int(line.width()) - metrics.horizontalAdvance(f" {length}")
-        name = "wrong" if crop.wrong else crop.label * (len(self._desk.classes.labels) > 1)
+        name = "wrong" if crop.wrong else crop.label * (len(self._context.classes.labels) > 1)
         painter.setPen(colour)
         painter.drawText(line, 0, metrics.elidedText(name, Qt.TextElideMode.ElideRight, room))
         painter.setPen(QColor("white"))

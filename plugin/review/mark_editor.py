@@ -1,4 +1,4 @@
-"""A page on which a click removes or adds a mark, and a number key sets its class."""
+"""The base of the Window and Images pages: click to add or remove a mark, and set its class."""
 
 from __future__ import annotations
 
@@ -13,18 +13,19 @@ from qgis.PyQt.QtWidgets import QFrame, QGridLayout, QScrollArea, QVBoxLayout, Q
 
 from .canvas import Canvas
 from .marks import Mark
-from .page import ENTER, Desk, Page, button
+from .page import ENTER, HIDE_TIP, Page, ReviewContext, button
+from .rows import holds
 from .service import Answer
-from .survey import NotSaved, holds
+from .survey_reader import ReviewError
 
 EDGE_RULE = "An animal belongs to the window that holds the middle of its body."
-_SIDE_LETTERS = 36  # the width of the panel beside the picture
+_SIDE_LETTERS = 36  # the side panel's width in characters, chosen by eye
 
 
-class Editor(Page):
-    def __init__(self, desk: Desk, accept: str, tip: str) -> None:
-        super().__init__(desk)
-        self.canvas, self.animal_px = Canvas(desk), 40.0
+class MarkEditor(Page):
+    def __init__(self, context: ReviewContext, accept: str, tip: str) -> None:
+        super().__init__(context)
+        self.canvas, self.animal_px = Canvas(context), 40.0
         self.side, self._legend, inner = QVBoxLayout(), QGridLayout(), QWidget()
         column = QVBoxLayout(inner)
         column.setContentsMargins(6, 2, 2, 0)
@@ -42,14 +43,18 @@ class Editor(Page):
         self.body.addWidget(self.canvas, 1)
         self.body.addWidget(self.panel)
         self.accepting = self.command(ENTER, self._accept, accept, tip)
-        self.command("Z", self.undo, "Undo", "Take back the last click, or the last Enter.")
-        self.command("H", self._hide, "Hide marks", "See the animals bare. Again, to show them.")
+        self.command("Z", self.undo, "Undo", "Undo the last click, or the last Enter.")
+        self.command("H", self._hide, "Hide marks", HIDE_TIP)
         self.class_commands(self._choose)
-        self.command("W", self.whole, "Whole", "Show all of it again, after a zoom or a drag.")
+        self.command(
+            "W", self.whole, "Whole", "Show the whole frame again, after zooming or panning."
+        )
         self.command("M", self._locate, "Map", "Show this place on the map.")
         self.canvas.clicked.connect(lambda place: self.guarded(partial(self._clicked, place)))
         self.canvas.drawn.connect(lambda box: self.guarded(partial(self._add, box)))
-        self.canvas.asked.connect(lambda: self.guarded(lambda: self._choose(desk.classes.for_new)))
+        self.canvas.right_clicked.connect(
+            lambda: self.guarded(lambda: self._choose(context.classes.for_new))
+        )
 
     def accept(self) -> None:
         raise NotImplementedError
@@ -67,12 +72,14 @@ class Editor(Page):
         self.canvas.fit()
 
     def show_marks(self, marks: Sequence[Mark]) -> None:
-        self.canvas.marks, classes = marks, self.desk.classes
+        self.canvas.marks, classes = marks, self.context.classes
         self.canvas.update()
         own = Counter(classes.named(one.label) for one in marks if not (one.removed or one.outside))
         for place, label in enumerate(classes.labels):
             if place == self._legend.count():
-                tip = "New marks get this class. With the pointer on a mark, its key changes it."
+                tip = (
+                    "Give new marks this class. To change a mark, point at it and press the number."
+                )
                 made = button("", tip, partial(self.guarded, partial(self._choose, label)))
                 made.setCheckable(True)
                 made.setIcon(_ring(classes.colour(label)))
@@ -83,17 +90,17 @@ class Editor(Page):
             entry.setChecked(label == classes.for_new)
 
     def place_of(self, box: Sequence[float], points: bool) -> Answer:
-        """It waits for the answer, so that no key or closing can come between."""
+        """Ask the backend for a box's ground geometry. It blocks, to keep actions in order."""
         request = {"image": self.canvas.image, "place": list(box), "points": points}
-        answer = self.desk.pictures.now(request)
+        answer = self.context.pictures.now(request)
         if "problem" in answer:
-            raise NotSaved(answer["problem"])
+            raise ReviewError(answer["problem"])
         return answer
 
     def _accept(self) -> None:
         if self.canvas.image and not self.canvas.picture:
-            self.said.emit("It cannot be accepted until you have seen it.")
-            self.desk.pictures.retry()
+            self.said.emit("The picture has not loaded yet, so it cannot be accepted.")
+            self.context.pictures.retry()
             self.canvas.fit()
         else:
             self.accept()
@@ -111,12 +118,12 @@ class Editor(Page):
         if mark := self.canvas.hovered:
             self.change(mark, label, False)
         else:
-            self.desk.classes.for_new = label
+            self.context.classes.for_new = label
             self.show_marks(self.canvas.marks)
 
     def _clicked(self, place: QPointF) -> None:
         if self.canvas.hidden:
-            # The user has seen an animal. They need to know if it has a mark, not to lose it.
+            # Clicking an animal whose mark is hidden should reveal the mark, not remove it.
             self.canvas.hidden = False
             if self.canvas.hovered:
                 return
@@ -137,7 +144,7 @@ class Editor(Page):
             self.said.emit(f"That is outside the frame, so it is not counted here. {EDGE_RULE}")
         else:
             self.canvas.hidden = False
-            self.add(Mark(clipped, self.desk.classes.for_new))
+            self.add(Mark(clipped, self.context.classes.for_new))
 
 
 def _ring(colour: QColor) -> QIcon:

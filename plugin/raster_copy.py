@@ -1,4 +1,4 @@
-"""Rasters that only QGIS can read (WMS, XYZ, ECW, MrSID), copied in windows as it shows them."""
+"""A GeoTIFF copy, as displayed, of a raster that only QGIS can read (WMS, XYZ, ECW, MrSID)."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ _BACKEND_READS = (
     ".webp",
     ".gpkg",
 )
-_WINDOW_PX = 2048
-MAX_GIGAPIXELS = 20
+_WINDOW_PX = 2048  # the side of each block that is read. A guess at what map servers allow
+MAX_GIGAPIXELS = 20  # a guess at the largest copy that is not a mistake
 
 
-def needs_export(layer: QgsRasterLayer) -> bool:
+def needs_copy(layer: QgsRasterLayer) -> bool:
     source = layer.source()
     on_disk = source.startswith(("http", "/vsicurl/")) or Path(source).is_file()
     readable = (
@@ -47,8 +47,8 @@ def needs_export(layer: QgsRasterLayer) -> bool:
     return not readable or layer.crs() != layer.dataProvider().crs()
 
 
-class Export:
-    """Made on the main thread, where the layer lives. `write` may run on any."""
+class RasterCopy:
+    """Create it on the main thread, as layers need. `write` may run on any thread."""
 
     def __init__(
         self,
@@ -65,15 +65,15 @@ class Export:
         if self._extent.isEmpty():
             raise QgsProcessingException(f"{self._name} lies outside the area of interest.")
         if layer.dataProvider().xSize():
-            steps = layer.rasterUnitsPerPixelX(), layer.rasterUnitsPerPixelY()
+            pixel_size = layer.rasterUnitsPerPixelX(), layer.rasterUnitsPerPixelY()
         elif area and gsd_m:
-            steps = self._steps(gsd_m)
+            pixel_size = self._pixel_size(gsd_m)
         else:
             raise QgsProcessingException(
-                f"{self._name} is a map service with no size of its own. Give an area of interest "
-                "and a ground resolution, under the advanced parameters."
+                f"{self._name} is a map service with no fixed pixel size. Give an area of interest "
+                "and a ground resolution under the advanced parameters."
             )
-        sides = self._extent.width() / steps[0], self._extent.height() / steps[1]
+        sides = self._extent.width() / pixel_size[0], self._extent.height() / pixel_size[1]
         self._size = [max(round(side), 1) for side in sides]
         if math.prod(self._size) > MAX_GIGAPIXELS * 1e9:
             raise QgsProcessingException(
@@ -84,8 +84,8 @@ class Export:
         self._pipe.set(layer.dataProvider().clone())
         self._pipe.set(layer.renderer().clone())
 
-    def _steps(self, gsd_m: float) -> tuple[float, float]:
-        """The layer's units in a pixel of so many true metres, across and down."""
+    def _pixel_size(self, gsd_m: float) -> tuple[float, float]:
+        """A pixel of `gsd_m` metres on the ground, as width and height in the layer's units."""
         ruler = QgsDistanceArea()
         ruler.setSourceCrs(self._crs, self._transforms)
         ruler.setEllipsoid("WGS84")
@@ -102,7 +102,8 @@ class Export:
         writer = QgsRasterFileWriter(str(copy := folder / "mosaic.tif"))
         writer.setMaxTileWidth(_WINDOW_PX)
         writer.setMaxTileHeight(_WINDOW_PX)
-        set_options = getattr(writer, "setCreationOptions", None) or writer.setCreateOptions  # 3.44
+        # QGIS 3.44 renamed this method.
+        set_options = getattr(writer, "setCreationOptions", None) or writer.setCreateOptions
         set_options(["COMPRESS=DEFLATE", "TILED=YES", "BIGTIFF=IF_SAFER"])
         progress = QgsRasterBlockFeedback()
         direct = Qt.ConnectionType.DirectConnection
@@ -111,7 +112,7 @@ class Export:
         status = writer.writeRaster(
             self._pipe, *self._size, self._extent, self._crs, self._transforms, progress
         )
-        # A tile that the server did not send would otherwise pass for ground with no data.
+        # Fail on any error: a tile that the server did not send would look like nodata.
         if status != QgsRasterFileWriter.WriterError.NoError or progress.errors():
             shutil.rmtree(folder)
             cause = (

@@ -1,4 +1,4 @@
-"""The page of the sequential check: one window after another, until the count is close enough."""
+"""The Window page: the reviewer corrects random windows until the count is precise enough."""
 
 from __future__ import annotations
 
@@ -9,56 +9,59 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from qgis.PyQt.QtCore import Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtCore import Qt, pyqtSignal
 from qgis.PyQt.QtWidgets import QPushButton
 
-from .card import Card
-from .editor import EDGE_RULE, Editor
+from .mark_editor import EDGE_RULE, MarkEditor
 from .marks import GOOD, Mark
-from .page import Desk, button, counted, plain_label
+from .message_card import Card
+from .page import ReviewContext, button, counted, one_shot_timer, plain_label
 from .progress import Progress, interval, percent
 from .service import Answer, Service
-from .survey import NotSaved
-from .target import TargetDialog
+from .survey_reader import ReviewError
+from .target_dialog import TargetDialog
 
-_MARGIN = 0.8  # of context, in body lengths: an animal whose middle is on the edge shows whole
-_AWAY_S = 60  # a guess: a longer gap between two actions is a break, and no part of the pace
-_AHEAD_MS = 30  # the next pictures are asked for once this one is on the screen
-_TIGHTER = 0.1, 0.05, 0.03, 0.02, 0.01
+_MARGIN = 0.8  # body lengths around a window: enough to show all of an animal on its edge
+_BREAK_S = 60  # no pause between actions adds more than this to the review time. A guess
+_PREFETCH_MS = 30  # the delay that lets a window be drawn before the next are fetched. A guess
+_TIGHTER = 0.1, 0.05, 0.03, 0.02, 0.01  # precisions offered after a stop: round numbers
 _HELP = (
     "Click a wrong mark to remove it, and a missed animal to add it. A number key sets the class "
     f"of the mark under the pointer. Then press Enter.\n\n{EDGE_RULE}"
 )
 
 
-class CheckPage(Editor):
-    """Enter shows the next window at once. The backend's rows are saved as its answer comes."""
+class CheckPage(MarkEditor):
+    """Enter shows the next window at once. Its verdicts are saved when the backend answers."""
 
     stopped = pyqtSignal()
     """An accepted window has brought the check to its target."""
-    stepped = pyqtSignal(str)
-    """One of the workspace's steps is asked for."""
+    job_asked = pyqtSignal(str)
+    """The name of a background job that the user asked for."""
 
-    def __init__(self, desk: Desk, checker: Service) -> None:
-        super().__init__(desk, "Accept", "Every animal in the frame has one mark.")
+    def __init__(self, context: ReviewContext, checker: Service) -> None:
+        super().__init__(
+            context, "Accept", "Confirm that every animal in the frame has exactly one mark."
+        )
         self.checker = checker
         self.window_shown: Answer | None = None
         self.progress: Answer = {}
         self._settings: Answer = {}
         self._asked: Answer = {}
-        """Settings that the user has chosen, and the backend has not yet taken."""
+        """Settings that the user has chosen, and the backend has not yet confirmed."""
         self._coming: list[Answer] = []
         self._unanswered: set[Any] = set()
         self._accepted: list[Any] = []
-        self._earlier: list[list[Mark]] = []
-        self._known: object = None
+        self._undo_stack: list[list[Mark]] = []
+        self._started_with: object = None
         self._actions, self._seconds, self._last = 0, 0.0, time.monotonic()
-        self.meter, self._target = Progress(), button("", "", self._retarget)
-        self.command("T", self._retarget)
+        self.meter, self._target = Progress(), button("", "", self._ask_target)
+        self.command("T", self._ask_target)
         self.relearn = button(
             "Relearn, to finish sooner",
-            "Teach the detector from the windows so far, and detect again. They stay checked.",
-            partial(self.stepped.emit, "Relearn"),
+            "Train the detector on the windows checked so far, and detect again. Your work is "
+            "kept.",
+            partial(self.job_asked.emit, "Relearn"),
         )
         self.relearn.hide()
         for part in (self.meter, self.relearn, self._target, plain_label(_HELP)):
@@ -66,7 +69,7 @@ class CheckPage(Editor):
         self.choices = {
             key: self._choice(key, text, action)
             for key, text, action in (
-                ("R", "Write the report", partial(self.stepped.emit, "Report")),
+                ("R", "Write the report", partial(self.job_asked.emit, "Report")),
                 ("G", "Go on", self._tighten),
                 ("N", "No animal is in two images", partial(self.start, separate=True)),
                 ("Y", "They overlap", self._overlapping),
@@ -75,12 +78,10 @@ class CheckPage(Editor):
         }
         self.card = Card(*self.choices.values())
         self.body.insertWidget(0, self.card, 1)
-        self._ahead = QTimer(self)
-        self._ahead.setSingleShot(True)
-        self._ahead.timeout.connect(self._fetch_ahead)
-        self.canvas.resized.connect(lambda: self._ahead.start(_AHEAD_MS))
+        self._prefetch_timer = one_shot_timer(self, self._prefetch)
+        self.canvas.resized.connect(lambda: self._prefetch_timer.start(_PREFETCH_MS))
         self._target.setText("Target (T)")
-        self._tell("Getting ready…")
+        self._show_card("Getting ready…")
 
     def _choice(self, key: str, text: str, action: Callable[[], object]) -> QPushButton:
         made = button(f"{text} ({key})", "", partial(self.guarded, action), key == "R")
@@ -89,7 +90,7 @@ class CheckPage(Editor):
 
     def refresh(self) -> None:
         self._last = time.monotonic()
-        if self._known != (self.survey.changes, self.survey.reviewer):
+        if self._started_with != (self.survey.changes, self.survey.reviewer):
             self.start()
         else:
             self._show(self.window_shown)
@@ -100,62 +101,65 @@ class CheckPage(Editor):
             self._failed("The backend did not answer.")
 
     def start(self, **settings: Any) -> None:
-        """The backend reads the file again, so every row that it has made must be in it first."""
+        """Start or restart the check. The backend rereads the file, so pending rows are saved
+        first.
+        """
         self._asked.update(settings)
         if not self.isEnabled():
             return
         self.leave()
-        self._known = self.survey.changes, self.survey.reviewer
+        self._started_with = self.survey.changes, self.survey.reviewer
         if settings or self.progress.get("state", "checking") == "checking":
-            self._tell("Getting ready…", "Skyfauna is choosing which windows to show you.")
+            self._show_card("Getting ready…", "Choosing random windows to check.")
         request = {"do": "start", **self._asked, "reviewer": self.survey.reviewer}
         self.checker.ask(request, self._started, "start")
 
     def _started(self, answer: Answer) -> None:
         if self._saved(answer):
             self._asked = {}
-            self._follow(answer)
+            self._update(answer)
 
     def _saved(self, answer: Answer) -> bool:
-        if not self.survey.has("reviews"):  # another run has the file, and `refresh` will follow
+        if not self.survey.has("reviews"):  # closed for another run. `refresh` will follow
             return False
         try:
             self.survey.append(answer.get("rows") or [])
-        except NotSaved as error:
+        except ReviewError as error:
             answer = {"problem": str(error)}
         if "problem" in answer:
             self._failed(answer["problem"])
         return "problem" not in answer
 
     def _failed(self, problem: str) -> None:
-        """The backend may now hold what the file does not, so only a new start can follow."""
+        """Show a failure. The backend may now be ahead of the file, so the check must restart."""
         lost = len(self._unanswered)
         self.checker.forget()
         self._unanswered, self._coming, self.window_shown, self.progress = set(), [], None, {}
         self._accepted = self._accepted[: len(self._accepted) - lost]
         if "--separate" in problem:
-            self._tell(
+            self._show_card(
                 "Do the images overlap?",
-                "They have no place on the ground, so Skyfauna cannot tell whether one animal is "
-                "in two of them.",
+                "The images have no georeference, so Skyfauna cannot tell whether an animal "
+                "appears in more than one.",
                 "NY",
             )
             return
         self.checker.close()
         self._asked = {}
-        unsaved = f" {counted(lost, 'window')} will come again." if lost else ""
-        self._tell("The check cannot go on", problem + unsaved, "A")
+        unsaved = f" {counted(lost, 'window')} must be checked again." if lost else ""
+        self._show_card("The check has stopped", problem + unsaved, "A")
 
     def _overlapping(self) -> None:
-        self._tell(
+        self._show_card(
             "Place the photos first",
             "An animal in two photos would be counted twice. Run Count animals again with a "
-            "flight log or a height, so that the photos can be placed and their sightings linked. "
-            "Meanwhile the Sheet and Images pages work.",
+            "flight log or a height above ground, under the advanced parameters, so that the "
+            "photos can be placed and their sightings linked. Until then you can use the Sheet "
+            "and Images pages.",
             "A",
         )
 
-    def _follow(self, answer: Answer) -> None:
+    def _update(self, answer: Answer) -> None:
         self.progress, self._settings = answer["progress"], answer["settings"]
         what = " and ".join(self._settings.get("label") or ()) or "animals"
         self.meter.tell(self.progress, what)
@@ -171,19 +175,21 @@ class CheckPage(Editor):
             self._coming = []
             self._show(None)
 
-    def _tell(self, title: str, text: str = "", keys: str = "", colour: str = "") -> None:
+    def _show_card(self, title: str, text: str = "", keys: str = "", colour: str = "") -> None:
         self.card.tell(title, text, *(self.choices[key] for key in keys), colour=colour)
         self.canvas.hide()
         self.card.show()
         self.accepting.setEnabled(False)
 
     def _show(self, window: Answer | None) -> None:
-        """Clicks that were made in it stay, unless its marks have changed."""
+        """Show a window. If it is already shown and its marks are the same, unsaved clicks are
+        kept.
+        """
         shown, self.window_shown = self.window_shown, window
         if not window:
             self.canvas.look_at("")
             self.show_marks([])
-            self._rest()
+            self._show_stop_card()
             return
         self.card.hide()
         self.canvas.show()
@@ -191,20 +197,20 @@ class CheckPage(Editor):
         if not shown or any(shown[name] != window[name] for name in ("window", "marks")):
             self.canvas.frame, self.animal_px = window["box"], window["animal_px"]
             self.canvas.look_at(window["image"], _with_margin(window))
-            self._earlier, self._actions, self._seconds, self._last = [], 0, 0, time.monotonic()
+            self._undo_stack, self._actions, self._seconds, self._last = [], 0, 0, time.monotonic()
             own = [Mark(one["box"], one["label"], one["id"]) for one in window["marks"]]
             around = [Mark(one["box"], one["label"], outside=True) for one in window["context"]]
             self.show_marks([*own, *around])
         elif not self.canvas.picture:
             self.canvas.fit()
-        self._ahead.start(_AHEAD_MS)
+        self._prefetch_timer.start(_PREFETCH_MS)
 
-    def _rest(self) -> None:
-        """With no window to show."""
+    def _show_stop_card(self) -> None:
+        """With no window to show, say that the reviewer can stop, or should wait."""
         if not (progress := self.progress):
             return
         if progress["state"] == "checking" or self._unanswered:
-            self._tell("One moment…")
+            self._show_card("One moment…")
             return
         tighter = self._tighter() if progress["state"] == "stop" else None
         self.choices["G"].setText(f"Go on to {percent(tighter or 0)} (G)")
@@ -213,7 +219,7 @@ class CheckPage(Editor):
         why = [
             re.sub(r"^You can stop: (.)", lambda m: m[1].upper(), one) for one in progress["words"]
         ]
-        self._tell(
+        self._show_card(
             "You can stop",
             "\n".join([count, *why, "Every verdict is saved."]),
             "RG" if tighter else "R",
@@ -227,26 +233,26 @@ class CheckPage(Editor):
     def _tighten(self) -> None:
         self.start(precision=self._tighter())
 
-    def _retarget(self) -> None:
-        dialog = TargetDialog(self, {**self._settings, **self._asked}, self.desk.classes.labels)
+    def _ask_target(self) -> None:
+        dialog = TargetDialog(self, {**self._settings, **self._asked}, self.context.classes.labels)
         dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         dialog.accepted.connect(lambda: self.start(**dialog.settings))
         dialog.open()
 
-    def _fetch_ahead(self) -> None:
+    def _prefetch(self) -> None:
         parts = [self.canvas.part(one["image"], _with_margin(one)) for one in self._coming]
         if self.isVisible() and self.isEnabled():
-            self.desk.pictures.fetch(parts)
+            self.context.pictures.fetch(parts)
 
     def guarded(self, action: Callable[[], object]) -> None:
-        """Every key and click passes here."""
+        """Count and time every key press and click, for the estimate of the time left."""
         self._actions += 1
-        self._seconds += min((now := time.monotonic()) - self._last, _AWAY_S)
+        self._seconds += min((now := time.monotonic()) - self._last, _BREAK_S)
         self._last = now
         super().guarded(action)
 
     def _edit(self, marks: list[Mark]) -> None:
-        self._earlier.append(list(self.canvas.marks))
+        self._undo_stack.append(list(self.canvas.marks))
         self.show_marks(marks)
 
     def add(self, mark: Mark) -> None:
@@ -276,13 +282,13 @@ class CheckPage(Editor):
     def _answered(self, window: Any, answer: Answer) -> None:
         if self._saved(answer):
             self._unanswered.discard(window)
-            self._follow(answer)
+            self._update(answer)
             if self.progress["state"] != "checking" and not self._unanswered:
                 self.stopped.emit()
 
     def undo(self) -> None:
-        if self._earlier and not self.canvas.isHidden():
-            self.show_marks(self._earlier.pop())
+        if self._undo_stack and not self.canvas.isHidden():
+            self.show_marks(self._undo_stack.pop())
             return
         self.checker.finish()
         if not self._accepted or not self.progress:
@@ -290,7 +296,7 @@ class CheckPage(Editor):
             return
         window = self._accepted.pop()
         if self._saved(answer := self.checker.now({"do": "reopen", "window": window})):
-            self._follow(answer)
+            self._update(answer)
 
 
 def _with_margin(window: Answer) -> list[float]:

@@ -1,0 +1,13 @@
+"""What the algorithms announce to QGIS's window, which does not exist under qgis_process."""
+
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+
+
+class Signals(QObject):
+    set_up = pyqtSignal()
+    """Set up has finished."""
+    counted = pyqtSignal(object, str)
+    """Count animals has finished. It carries the survey's file, and the count in words."""
+
+
+SIGNALS = Signals()
