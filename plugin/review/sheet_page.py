@@ -244,7 +244,7 @@ class SheetPage(Page):
         self._go_on(self.survey.judge(verdicts))
         if failed := [one.problem for _, one in pictures if one and one.problem]:
             self.said.emit(
-                f"{counted(len(failed), 'crop')} could not be shown, and got no verdict. {failed[0]}"
+                f"{counted(len(failed), 'crop')} had no picture, so got no verdict. {failed[0]}"
             )
 
     def _skip(self) -> None:
@@ -270,6 +270,4 @@ class SheetPage(Page):
             self._undo_stack[-1]()
             self._undo_stack.pop()
         else:
-            self.said.emit(
-                "There is nothing to undo. Older verdicts are under Show: Accepted and Rejected."
-            )
+            self.said.emit("Nothing to undo. To change older verdicts, show Accepted or Rejected.")

@@ -66,7 +66,7 @@ class DetectSettings(CaptionSettings):
     )
     gsd: float | None = option(
         None,
-        "Ground resolution (m)",
+        "Ground resolution (m per pixel)",
         "Metres per pixel (ground sample distance). It sets the scale at which the model looks, "
         "and does not change positions on the map. Default: from the imagery.",
         low=0.0001,
@@ -82,7 +82,7 @@ class DetectSettings(CaptionSettings):
     )
     overlap: float | None = option(
         None,
-        "Tile overlap",
+        "Tile overlap (fraction)",
         "The fraction of a tile's width that it shares with the next tile, such as 0.2. Default: "
         "a little over one body length.",
         low=0,
@@ -154,7 +154,7 @@ class SearchSettings(Settings):
     )
     budget: float = option(
         1.0,
-        "Budget",
+        "Budget (fraction of the images)",
         "The fraction of the images to process, such as 0.3. Below 1 the count is partial, and "
         "half of those images are a random sample, from which the total can be estimated.",
         low=0.0001,
@@ -163,7 +163,7 @@ class SearchSettings(Settings):
     )
     target: float | None = option(
         None,
-        "Share to find",
+        "Fraction of the animals to find",
         "Stop searching when about this fraction of the animals has been found, such as 0.95. A "
         "random sample of the other images follows, for estimating the total.",
         low=0.05,

@@ -48,7 +48,7 @@ class EstimateSettings(Settings):
     )
     availability: float | None = option(
         None,
-        "Availability",
+        "Availability (0 to 1)",
         "The fraction of animals that can be seen from the air (not diving or under cover), such "
         "as 0.7. The total is divided by it. Give its standard error too. Default: the value "
         "saved with the survey. With none, the total is of visible animals only.",
@@ -122,7 +122,7 @@ class AuditSettings(Settings):
 
     precision: float | None = option(
         None,
-        "Precision",
+        "Precision (0.05 for ±5%)",
         "Check random windows until the 95% confidence interval is within this fraction of the "
         "total: 0.05 for ±5%, or 0 to check everything. Windows already checked are kept. "
         "Default: no target, and an audit of a fixed number of images.",

@@ -29,7 +29,7 @@ class IdentifySettings(ClueSettings):
     # The default is a guess.
     new_share: float = option(
         0.3,
-        "Share of new individuals",
+        "Expected fraction of new individuals",
         "The fraction of the pictures that you expect to show animals not yet in the catalogue.",
         low=0,
         high=0.99,

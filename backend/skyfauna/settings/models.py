@@ -42,7 +42,7 @@ class LabelSettings(Settings):
     )
     gsd: float | None = option(
         None,
-        "Ground resolution (m)",
+        "Ground resolution (m per pixel)",
         "Metres per pixel of the labelled images, if they do not record it. It lets the model "
         "work on imagery of other resolutions.",
         low=0.0001,
