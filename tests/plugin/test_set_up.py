@@ -167,7 +167,7 @@ def computer(monkeypatch, system, machine, answer, release="24.1.0"):
         patch.setattr(sys, "platform", system)
         patch.setattr("platform.machine", lambda: machine)
         patch.setattr("platform.release", lambda: release)
-        patch.setattr(installer.computer, "_answer", lambda command, feedback: answer)
+        patch.setattr(installer.computer, "_output_if_installed", lambda command, feedback: answer)
         return installer.computer.this_computer(None, Feedback())
 
 
