@@ -1,7 +1,7 @@
-"""Simulated animals as sets of ellipsoids, and how a camera above them sees them.
+"""Simulated animals built from ellipsoids, and their rendering from above.
 
-A body is about 1 long. It faces +x, with y to its side and z up from the ground. All proportions
-and colours here are guesses, made wide on purpose.
+Lengths are in body lengths, and angles in radians. A body faces +x, with y to its side and z up
+from the ground. All proportions and colours are guesses, with deliberately wide ranges.
 """
 
 from collections.abc import Callable
@@ -15,8 +15,9 @@ from skyfauna.geometry import Array
 
 TRUNK, HEAD, LIMB, WING, TIP = range(5)
 Part = tuple[Array, Array, int]
-"""Its centre, its three half axes as columns, and which colour of the coat it takes."""
+"""An ellipsoid: its centre, its three semi-axes as columns, and the index of its coat colour."""
 Plan = Callable[[Generator], list[Part]]
+"""A species' body plan. Each call returns one animal in a random pose."""
 
 
 def _limb(start: tuple | Array, end: tuple | Array, wide: float, tall: float, tint: int) -> Part:
@@ -34,7 +35,7 @@ def _towards(yaw: float, pitch: float) -> Array:
 
 
 def quadruped(build: Generator) -> Plan:
-    """One species, from a slim antelope to an elephant. The result poses one of its animals."""
+    """A random species, from a slim antelope to an elephant."""
     wide, legs, neck, skull = build.uniform((0.1, 0.1, 0.06, 0.14), (0.24, 0.42, 0.32, 0.26))
     head, ear, tail = build.uniform((0.04, 0.03, 0.02), (0.085, 0.08, 0.25))
     horns, lying = build.uniform(0.08, 0.2) * (build.random() < 0.25), build.random() ** 3
@@ -96,7 +97,7 @@ def bird(build: Generator) -> Plan:
         face = _towards(np.pi if asleep else 1.5 * yaw, -0.15)
         parts = [
             _limb(middle - 0.33 * spine, middle + 0.35 * spine, w, 0.85 * w, TRUNK),
-            _limb(middle - 0.52 * spine, middle, 0.45 * w, 0.06, TIP if build_tail else TRUNK),
+            _limb(middle - 0.52 * spine, middle, 0.45 * w, 0.06, TIP if coloured_tail else TRUNK),
             _limb(base - 0.3 * (crown - base), crown + 0.03 * face, 0.05, 0.05, HEAD),
             _limb(crown - head * face, crown + 1.3 * head * face, head, head, HEAD),
             _limb(crown, crown + (head + bill) * face, 0.025, 0.02, TIP),
@@ -109,11 +110,12 @@ def bird(build: Generator) -> Plan:
                 parts.append(_limb(middle, (-0.05, sign * 0.06, 0), 0.012, 0.012, LIMB))
         return parts
 
-    build_tail = build.random() < 0.5
+    coloured_tail = build.random() < 0.5
     return pose
 
 
 def flier(build: Generator) -> Plan:
+    """A bird in flight."""
     chord, body = build.uniform((0.05, 0.2), (0.1, 0.32))
 
     def pose(rng: Generator) -> list[Part]:
@@ -162,7 +164,7 @@ def swimmer(build: Generator) -> Plan:
 
 
 def debris(build: Generator) -> Plan:
-    """No animal: a log, a bush or a heap of stones."""
+    """A hard negative: a log, a bush or a heap of stones."""
     log = build.random() < 0.35
 
     def pose(rng: Generator) -> list[Part]:
@@ -182,9 +184,9 @@ def debris(build: Generator) -> Plan:
 @dataclass(frozen=True)
 class Light:
     sun: Array
-    """Where the shadow of a point 1 above the ground falls, from under that point."""
+    """The xy offset of a point's shadow, per unit of the point's height."""
     lean: Array
-    """Where an oblique camera sees that point."""
+    """The xy offset at which an oblique camera sees a point, per unit of its height."""
     direct: float
     """The share of the light that comes straight from the sun."""
 
@@ -196,14 +198,14 @@ class Coat:
     patches: Array | None
     """The second colour of a pied or striped coat."""
     patch_size: tuple[float, float]
-    """Along and across, in body lengths."""
+    """The patches' size along and across the body, in body lengths."""
     mottle: float
     gloss: float
 
 
 @dataclass(frozen=True)
 class Sprite:
-    """A square picture, centred on the body."""
+    """One rendered animal: a square of premultiplied `colour`, with its opacity in `cover`."""
 
     colour: Array
     cover: Array
@@ -212,13 +214,14 @@ class Sprite:
 
 
 def _ellipses(centres: Array, axes: Array, drift: Array) -> tuple[Array, Array]:
-    """The outlines of the parts, seen along a direction: their centres and their 2 x 3 axes."""
+    """Project the ellipsoids onto the ground along a direction, as centres and 2 x 3 axes."""
     return centres[:, :2] + centres[:, 2:] * drift, axes[:, :2] + drift[:, None] * axes[:, 2:]
 
 
 def render(
     parts: list[Part], coat: Coat, light: Light, length_px: float, heading: float, rng: Generator
 ) -> Sprite:
+    """Draw one posed animal from a height map of its parts, with shading and a coat pattern."""
     cos, sin = np.cos(heading), np.sin(heading)
     turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     centres, axes, tints = (np.array(column) for column in zip(*parts, strict=True))

@@ -1,6 +1,7 @@
-"""What the general spotter learns from, and the crops that are drawn from it.
+"""The general spotter's training data, and the random crops that are sampled from it.
 
-The shares here were set by eye, and by the development splits of benchmarks/species.py.
+The shares and augmentation ranges were set by eye and on the development splits of
+benchmarks/species.py.
 """
 
 import json
@@ -34,13 +35,16 @@ from skyfauna.teach.patches import (
 from skyfauna.teach.splits import held_out
 
 DATA = Path(os.environ.get("SKYFAUNA_DATA", Path(__file__).parents[2] / "shared" / "data"))
-SIDE_PX = 144
-_LENGTHS_PX = np.log([11, 28, 72])  # least, commonest and greatest, as the network sees them
-_MOST_ENLARGED = 4.0
-_MARGIN = -20, -20, 20, 20
+SIDE_PX = 144  # model pixels per side of a crop
+# Simulated body lengths in model pixels: least, mode and greatest.
+_LENGTHS_PX = np.log([11, 28, 72])
+_MOST_ENLARGED = 4.0  # the greatest zoom of a simulated crop
+_MARGIN = -20, -20, 20, 20  # source pixels around a patch that must also be free of animals
 _NOTHING = np.empty((0, 4))
-_REAL, _DRAWN, _MINED = 0.41, 0.37, 0.16  # shares of the crops. The rest is ground at random
-# Labelled sets, each with its share of the real crops. Any set in gather.py's folder has _OTHER.
+_REAL = 0.41  # share of the crops that show real animals
+_SIMULATED = 0.37  # share with simulated animals
+_MINED = 0.16  # share with hard negatives. The rest are random empty ground
+# Labelled data sets, each with its sampling weight among the real crops.
 _SETS = {
     "elephant-seals": 3.0,
     "harbor-seals": 1.0,
@@ -48,8 +52,9 @@ _SETS = {
     "elephants": 1.5,
     "penguins": 3.0,
 }
-_OTHER, _ALL_SHARES = 1.0, 11.0
-_POINTS = "elephants", "seabirds"  # their boxes are squares around points, and teach no size
+_OTHER = 1.0  # the weight of each further set in gather.py's folder, if it has enough labels
+_ALL_SHARES = 11.0  # roughly the sum of the weights when no set is left out
+_POINTS = "elephants", "seabirds"  # labelled with points, so their boxes' sizes are not learnt
 _RASTERS = "OSBS_029", "australia", "image_2000px", "image_rgb_mask"
 
 
@@ -71,7 +76,7 @@ def _example(path: Path, boxes: Sequence[Sequence[float]] = ()) -> Example:
 
 
 def for_validation(name: str, examples: Sequence[Example]) -> set[str]:
-    """Images of a train split that no weights learn from. 60 elephants are too few to spare any."""
+    """The train images held out for validation. The 60 elephants are too few to spare any."""
     images = [one.image.location for one in examples]
     if name == "penguins":
         return set(images[::6])
@@ -94,6 +99,8 @@ def _whole(path: Path) -> Patch:
 
 @dataclass
 class Labelled:
+    """One labelled data set's patches, each patch's sampling probability, and the set's weight."""
+
     patches: list[Patch]
     chances: Array
     share: float
@@ -105,7 +112,7 @@ class Labelled:
         usual = typical_length_px(np.vstack([one.boxes for one in examples]))
         patches = []
         for one in (one for one in examples if one.image.location not in spared):
-            # The seal sets each have one scale, and their own spread of sizes.
+            # Each seal set has one ground sample distance, so its images share one zoom.
             length = (
                 typical_length_px(one.boxes) if len(one.boxes) and "seals" not in name else usual
             )
@@ -117,7 +124,7 @@ class Labelled:
         return cls(patches, marks / marks.sum(), _SETS.get(name, _OTHER * few))
 
     def pick(self, rng: Generator, anywhere: bool = False) -> Patch:
-        """Usually one with many animals."""
+        """A random patch. Those with many animals are favoured, unless `anywhere` is set."""
         return self.patches[rng.choice(len(self.patches), p=None if anywhere else self.chances)]
 
 
@@ -139,7 +146,7 @@ class Corpus:
         self.ground = {
             name: [*map(_whole, files)] for name, files in folders.items() if name not in without
         }
-        # Labelled imagery has ground of its own: sand, ice, snow and rock.
+        # Patches without animals add more kinds of empty ground: sand, ice, snow and rock.
         for name, one in self.sets.items():
             bare = [
                 replace(patch, scale=1.0, example=replace(patch.example, boxes=_NOTHING))
@@ -153,7 +160,7 @@ class Corpus:
         weights = np.sqrt(areas.clip(max=6e7))
         self._ground_chances = weights / weights.sum()
         self.mistakes: deque[Patch] = deque(maxlen=1500)
-        """Patches with the latest false detections marked, at the scale that gave them."""
+        """Hard negatives: patches with recent false positives, at the zoom that produced them."""
 
     def some_ground(self, rng: Generator, name: str | None = None) -> tuple[str, Patch]:
         name = name or str(rng.choice(list(self.ground), p=self._ground_chances))
@@ -161,7 +168,7 @@ class Corpus:
 
     @property
     def real_share(self) -> float:
-        """Under 1 when sets are left out."""
+        """The share of the labelled sets' weight in use. It is under 1 if some are left out."""
         return sum(one.share for one in self.sets.values()) / _ALL_SHARES
 
     def some_set(self, rng: Generator, anywhere: bool = False) -> tuple[str, Patch]:
@@ -173,15 +180,16 @@ class Corpus:
         kind = rng.random()
         if kind < _REAL * self.real_share:
             return self.real(rng)
-        if kind < _REAL + _DRAWN:
+        if kind < _REAL + _SIMULATED:
             return self.drawn(rng)
-        if kind < _REAL + _DRAWN + _MINED and self.mistakes:
+        if kind < _REAL + _SIMULATED + _MINED and self.mistakes:
             patch = self.mistakes[rng.integers(len(self.mistakes))]
             crop = cut(patch, Variety(SIDE_PX, (0.85, 1.2), 0, 0.5), rng, patch.example.rejected)
             return replace(crop, rgb=recoloured(crop.rgb, 0.6, rng), exact=False)
         return self.drawn(rng, animals=False)
 
     def real(self, rng: Generator) -> Crop:
+        """An augmented crop of real animals, sometimes pasted onto other ground."""
         name, patch = self.some_set(rng)
         zoom = (0.7, 1.35) if patch.scale > 2.5 else (0.45, 1.7 if "seals" in name else 2.1)
         variety = Variety(SIDE_PX, zoom, 0, 0.25 if "seals" in name else 0.6)
@@ -201,7 +209,7 @@ class Corpus:
         )
 
     def drawn(self, rng: Generator, animals: bool = True) -> Crop:
-        """Drawn at the camera's own resolution, and then enlarged as small animals are."""
+        """A simulated crop, drawn at the camera's resolution and enlarged as in detection."""
         length = float(np.exp(rng.triangular(*_LENGTHS_PX)))
         enlarged = (
             min(log_uniform(rng, 1, _MOST_ENLARGED), length / 6) if rng.random() < 0.25 else 1
@@ -238,7 +246,7 @@ class Corpus:
         if length > 16 and rng.random() < 0.3:  # video frames and cheap lenses hold little detail
             small = round(side * rng.uniform(max(0.35, 9 / length), 0.7))
             rgb = resized(resized(rgb, (small, small)), (side, side))
-        if rng.random() < 0.15:  # dusk, or too long an exposure
+        if rng.random() < 0.15:  # under- or overexposure
             rgb = cv2.convertScaleAbs(rgb, alpha=log_uniform(rng, 0.45, 1.7))
         rgb = recoloured(rgb, 0.8, rng)
         if thermal:

@@ -1,6 +1,7 @@
-"""Fetch the imagery in sources.toml, and cut the empty ground into tiles.
+"""Download the imagery in sources.toml, and cut the empty ground into tiles.
 
-Usage: gather.py FOLDER. Clones go to FOLDER/clones, and what train.py reads goes beside them.
+Usage: gather.py FOLDER. Git clones go to FOLDER/clones, and the training data to FOLDER/ground and
+FOLDER/animals.
 """
 
 import fnmatch
@@ -27,10 +28,11 @@ from skyfauna.geometry import Array
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Window, resized
 
-_TILE_PX, _TILES = 512, 160  # of one source, so that all of them fit in memory
-_ZOOMS = 1, 0.4  # the same ground, as from two heights
-_CLEAR_PX = 120  # around a known animal: its body and its shadow
-_LARGEST_MB = 4 * 1.048576  # larger files were not at hand for the shipped weights
+_TILE_PX = 512  # pixels per side of a saved tile. A guess
+_TILES = 160  # tiles per source by default, few enough that all sources fit in memory
+_ZOOMS = 1, 0.4  # saved pixels per source pixel, to imitate two flight heights. Guesses
+_CLEAR_PX = 120  # source pixels kept clear around a known animal, for its body and shadow. A guess
+_LARGEST_MB = 4 * 1.048576  # 4 MiB: the shipped weights were trained without larger files
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def _elephant_table(clone: Clone, kind: str) -> pd.DataFrame:
 
 
 def _elephants(clone: Clone, name: str) -> Array | None:
-    """Their places as shares of the frame. None for a frame from a sortie of the test split."""
+    """Elephants' positions, as shares of the frame's size. None for a test split's flight."""
     tested = json.loads((DATA / "detection/elephants/test.json").read_bytes())["images"]
     frame = Path(name).stem
     sortie, width, height = _elephant_table(clone, "images").loc[frame].iloc[:3]
@@ -87,7 +89,7 @@ def _elephants(clone: Clone, name: str) -> Array | None:
 
 
 def _people(clone: Clone, name: str) -> Array | None:
-    """None for a frame with anyone in it: a person is a warm body too."""
+    """None for a frame with a person in it, since a warm body is not empty ground."""
     labels = clone.read(name.replace("JPEGImages", "Annotations").replace(".jpg", ".xml"))
     return (
         None
@@ -103,6 +105,7 @@ _AVOID: dict[str, Callable[[Clone, str], Array | None]] = {
 
 
 def _tiles(picture: Array, animals: Array) -> Iterator[tuple[Window, tuple[int, int]]]:
+    """Tiles clear of animals. Coarser ones are repeated, so that they are drawn more often."""
     size = picture.shape[1::-1]
     for zoom in _ZOOMS[: 1 + (min(size) > 2 * _TILE_PX)]:
         for tile in Tiling(size, (round(_TILE_PX / zoom),) * 2, 0, _TILE_PX):
@@ -136,7 +139,7 @@ def _yolo_boxes(clone: Clone, name: str, size: tuple[int, ...]) -> Array:
 
 
 def _shapefile_boxes(clone: Clone, name: str, _: tuple[int, ...]) -> Array:
-    """They are in pixels, with y upward."""
+    """COCO boxes from a shapefile whose coordinates are pixels, with y upward."""
     with tempfile.TemporaryDirectory() as folder:
         for suffix in ("shp", "shx", "dbf"):
             data = clone.read(f"{name.removesuffix('.png')}_annotations.{suffix}")
@@ -146,7 +149,7 @@ def _shapefile_boxes(clone: Clone, name: str, _: tuple[int, ...]) -> Array:
 
 
 def copy_animals(source: dict[str, Any], clone: Clone, folder: Path) -> None:
-    """As a COCO data set."""
+    """Copy a source's labelled images into `folder`, as a COCO data set."""
     boxes_of = {"yolo": _yolo_boxes, "shapefile": _shapefile_boxes}[source["labels"]]
     folder.mkdir(parents=True)
     images, annotations = [], []

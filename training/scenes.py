@@ -1,4 +1,7 @@
-"""Simulated herds and flocks, drawn on crops of real ground. The figures are guesses."""
+"""Simulated herds and flocks, drawn on crops of real ground.
+
+All probabilities, sizes and colours here are guesses.
+"""
 
 from dataclasses import replace
 
@@ -25,7 +28,8 @@ from terrain import log_uniform
 
 from skyfauna.geometry import Array
 
-_HIDES = np.array(
+# RGB, from black through browns and greys to white.
+_COAT_COLOURS = np.array(
     [
         *((18, 18, 22), (32, 30, 34), (45, 36, 32), (72, 50, 36), (110, 66, 40), (150, 105, 65)),
         *((185, 155, 115), (85, 85, 88), (135, 132, 130), (205, 195, 175), (240, 238, 232)),
@@ -33,14 +37,14 @@ _HIDES = np.array(
     ],
     np.float32,
 )
-_SPRITES = 7  # drawn for one scene. A larger crowd repeats them
-_LEAST_SHOWN = 0.5  # of an animal that the edge cuts, for it to be labelled
-_FAINTEST = 9  # grey levels between an animal and smooth ground, below which it is not labelled
+_SPRITES = 7  # animals rendered per scene. A larger herd repeats them
+_LEAST_SHOWN = 0.5  # share of an animal's box that must be in the crop for it to be labelled
+_FAINTEST = 9  # least contrast with smooth ground, in grey levels, for an animal to be labelled
 
 
 def _coat(ground: Array, plan: object, rng: Generator) -> Coat:
     def hide() -> Array:
-        return _HIDES[rng.integers(len(_HIDES))] * np.exp(rng.normal(0, 0.04, 3))
+        return _COAT_COLOURS[rng.integers(len(_COAT_COLOURS))] * np.exp(rng.normal(0, 0.04, 3))
 
     base = hide()
     if rng.random() < (0.7 if plan is debris else 0.22):  # the colour of the soil that it rolls in
@@ -69,7 +73,7 @@ def _warm_coat(ground: Array, rng: Generator) -> Coat:
 
 
 def _places(count: int, side: int, length_px: float, rng: Generator) -> Array:
-    """Scattered, or each beside an earlier one."""
+    """Random positions, each either anywhere or next to an earlier animal."""
     places = rng.uniform(0, side, (count, 2))
     gregarious, gap = rng.random(), rng.uniform(0.45, 1.3) * length_px
     for number in range(1, count):
@@ -88,7 +92,7 @@ def with_herd(
     afloat: bool = False,
     animals: bool = True,
 ) -> tuple[Array, Array, Array]:
-    """The picture with one species drawn on it, their boxes, and boxes that count neither way."""
+    """The picture with one species drawn on it, their boxes, and boxes for the loss to ignore."""
     side, mean = len(ground), np.array(cv2.mean(ground)[:3]) + 1
     kinds = [quadruped, bird, flier, swimmer]
     shares = [0.04, 0.72, 0.09, 0.15] if afloat else [0.68, 0.24, 0.03, 0.05]
@@ -149,6 +153,7 @@ def _composed(
     wakes: bool,
     rng: Generator,
 ) -> tuple[Array, Array, Array]:
+    """Draw the sprites and their shadows. Returns the picture, clear boxes and unclear boxes."""
     side, margin = len(ground), 2 * max(len(one.cover) for one in sprites)
     inner, full = np.s_[margin:-margin, margin:-margin], side + 2 * margin
     colour, cover = np.zeros((full, full, 3), np.float32), np.zeros((full, full), np.float32)
@@ -181,7 +186,7 @@ def _composed(
     picture = ground * (1 - dim[..., None] * np.array([1, 0.98, rng.uniform(0.85, 1)], np.float32))
     if wakes:
         picture += cv2.GaussianBlur(ripples, (0, 0), 0.9)[..., None]
-    # The ground's own grain runs over the animals too, so that smoothness does not mark them.
+    # Add the ground's noise to the animals, so that the network cannot find them by smoothness.
     grain = ground - cv2.GaussianBlur(ground.astype(np.float32), (0, 0), 1)
     layers = cv2.GaussianBlur(
         np.dstack([colour[inner], cover[inner]]), (0, 0), rng.uniform(0.3, 0.9)
@@ -192,7 +197,7 @@ def _composed(
 
     change = cv2.absdiff(picture, ground).max(2)
     roughness = (ground - cv2.blur(ground, (15, 15)).astype(np.float32))[::3, ::3].std()
-    # A speck has no shape to know it by, so it must stand out more.
+    # A tiny animal has no recognisable shape, so it needs more contrast to be labelled.
     faintest = _FAINTEST + roughness * np.interp(margin / 3, [8, 20], [1.3, 0.4])
     clear = np.array(
         [

@@ -1,6 +1,7 @@
-"""Simulated water, snow, boulders and man-made things, drawn on crops of real ground.
+"""Simulated water, snow, boulders and man-made objects, drawn on crops of real ground.
 
-They stand in for kinds of clutter of which there is little real imagery. The figures are guesses.
+They supply hard negatives of kinds that the real imagery lacks. All probabilities, sizes and
+colours here are guesses.
 """
 
 import cv2
@@ -10,6 +11,7 @@ from numpy.random import Generator
 from skyfauna.geometry import Array
 from skyfauna.simulate.pictures import noise
 
+# Base colours of water and of open ground, in RGB.
 _WATERS = np.array(
     [(25, 35, 45), (45, 75, 95), (55, 85, 70), (110, 100, 75), (105, 115, 125), (60, 130, 140)]
 )
@@ -23,6 +25,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def _streaks(rng: Generator, side: int, grain_px: float, stretch: float, angle: float) -> Array:
+    """Smooth noise with a grain of `grain_px`, stretched along `angle` in degrees."""
     turn = cv2.getRotationMatrix2D((0, 0), angle, 1 / grain_px) / [[stretch], [1]]
     field = rng.standard_normal((96, 96), np.float32)
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
@@ -30,7 +33,7 @@ def _streaks(rng: Generator, side: int, grain_px: float, stretch: float, angle: 
 
 
 def flooded(ground: Array, rng: Generator) -> Array:
-    """With water over some or all of it: waves, glints, and perhaps reeds."""
+    """The ground partly or wholly under water, with waves, glints and sometimes reeds."""
     side, angle, stretch = len(ground), rng.uniform(0, 180), rng.uniform(1, 5)
     colour = _WATERS[rng.integers(len(_WATERS))] * np.exp(
         rng.normal(0, 0.25) + rng.normal(0, 0.07, 3)
@@ -64,7 +67,7 @@ def flooded(ground: Array, rng: Generator) -> Array:
 
 
 def plain(ground: Array, rng: Generator) -> Array:
-    """As pasture, steppe or sand: the open ground that herds are found on, and our sources lack."""
+    """The ground as pasture, steppe or sand, where herds live and our sources have few images."""
     grey = ground.mean(2, dtype=np.float32)
     relief = (grey - grey.mean()) / (grey.std() + 4) * log_uniform(rng, 0.02, 0.14)
     colour = _SOILS[rng.integers(len(_SOILS))] * np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.05, 3))
@@ -75,6 +78,7 @@ def plain(ground: Array, rng: Generator) -> Array:
 
 
 def as_thermal(ground: Array, rng: Generator) -> Array:
+    """The ground as a simulated thermal image: grey, blurred, and inverted half the time."""
     grey = cv2.GaussianBlur(ground.mean(2, dtype=np.float32), (0, 0), rng.uniform(0.5, 2))
     relief = rng.choice([-1, 1]) * log_uniform(rng, 2, 28) / (grey.std() + 4)
     grey = rng.uniform(35, 135) + (grey - grey.mean()) * relief
@@ -82,7 +86,7 @@ def as_thermal(ground: Array, rng: Generator) -> Array:
 
 
 def patchy(ground: Array, length_px: float, rng: Generator) -> Array:
-    """Under melting snow, foam or mud, whose holes and remnants are the size of animals."""
+    """The ground under melting snow, foam or mud, with holes and remnants the size of animals."""
     side, stretch, angle = len(ground), rng.uniform(1, 2.2), rng.uniform(0, 180)
     scales = (2.5, 0.8), (0.6, 1), (0.22, rng.uniform(0.45, 0.8)), (0.1, rng.uniform(0.1, 0.3))
     field = sum(

@@ -1,7 +1,7 @@
 """One stage of the general spotter's training. make.sh runs the stages.
 
-Each core runs a worker, and all of them update one set of weights in shared memory (Hogwild:
-Niu et al. 2011). That keeps the cores busier than threads that share each small batch.
+There is one worker per core, and all update one set of weights in shared memory (Hogwild: Niu et
+al. 2011). That keeps the cores busier than splitting each small batch among threads.
 """
 
 import argparse
@@ -24,14 +24,20 @@ from skyfauna.geometry import shared_areas
 from skyfauna.imagery.pixels import resized
 from skyfauna.teach.trainer import Trainer
 
-_CROPS, _WARM_UP_STEPS, _STEPS_PER_SAVE = 10, 150, 500
-# Hard negative mining: every few steps, one window of empty ground is searched at a random zoom.
-_STEPS_PER_SEARCH, _WINDOW_PX, _FALSE_SCORE, _MISTAKES_PER_WINDOW = 3, 448, 0.2, 4
-_SEARCHED_IN_SETS = 0.35  # the share of those windows that are in labelled images
+_CROPS = 10  # crops per step. A guess
+_WARM_UP_STEPS = 150  # steps per worker over which the learning rate rises. A guess
+_STEPS_PER_SAVE = 500  # steps between checkpoints
+# Hard negative mining searches one window at a random zoom every few steps. All are guesses.
+_STEPS_PER_SEARCH = 3  # training steps per window searched
+_WINDOW_PX = 448  # model pixels per side of the window
+_FALSE_SCORE = 0.2  # raw score above which a peak away from any animal is a hard negative
+_NEGATIVES_PER_WINDOW = 4  # the highest-scoring are kept
+_SEARCHED_IN_SETS = 0.35  # share of the windows that come from labelled images, not empty ground
 
 
 @torch.inference_mode()
 def mine(trainer: Trainer, corpus: Corpus, rng: np.random.Generator) -> None:
+    """Run the network on one random window, and keep its false positives as hard negatives."""
     if rng.random() < _SEARCHED_IN_SETS * corpus.real_share:
         patch = corpus.some_set(rng, anywhere=True)[1]
         zoom = patch.scale * log_uniform(rng, 0.8, 1.25)
@@ -42,7 +48,8 @@ def mine(trainer: Trainer, corpus: Corpus, rng: np.random.Generator) -> None:
     span = np.minimum(size, round(_WINDOW_PX / zoom))
     x, y = rng.integers(size - span + 1)
     window = patch.pixels.rgb[y : y + span[1], x : x + span[0]]
-    shown = np.maximum(span * zoom / 64, 1).round().astype(int) * 64  # few shapes, so few kernels
+    # Few shapes, so kernels are reused.
+    shown = np.maximum(span * zoom / 64, 1).round().astype(int) * 64
     with torch.autocast("cpu", torch.bfloat16):
         heat = trainer.network(torch.from_numpy(resized(window, shown.tolist()))[None]).heat[0]
     heat = heat.sigmoid()
@@ -52,7 +59,7 @@ def mine(trainer: Trainer, corpus: Corpus, rng: np.random.Generator) -> None:
         np.tile((x, y) + span * ((cells + 0.5) / peaks.shape)[:, ::-1], 2)
     )
     animals = shared_areas(np.add(places, (-3, -3, 3, 3))[:, None], patch.example.boxes).any(1)
-    for place in places[~animals][:_MISTAKES_PER_WINDOW]:
+    for place in places[~animals][:_NEGATIVES_PER_WINDOW]:
         example = replace(patch.example, rejected=place[None])
         core = np.array(patch.pixels.window)
         corpus.mistakes.append(replace(patch, example=example, scale=zoom, core=core))
@@ -92,7 +99,7 @@ def main() -> None:
     cv2.setNumThreads(0)
     corpus = Corpus(options.more, options.without)
     trainer = Trainer(1, options.start or starting_weights("imagenet", QUIET), "cpu", options.seed)
-    if options.start:  # by then the stem has settled, and it costs an eighth of each step
+    if options.start:  # freeze the stem: it has converged, and costs an eighth of each step
         for part in (trainer.live.backbone.conv1, trainer.live.backbone.bn1):
             part.requires_grad_(False)
     trainer.live.share_memory()

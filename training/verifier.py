@@ -1,8 +1,9 @@
-"""Train the general model's second look, on the candidates that some spotters propose.
+"""Train the general model's verifier (the second look) on candidates that spotters propose.
 
 Usage: verifier.py MORE FOLDER SPOTTER.safetensors... [--without SET...]
-FOLDER gets the whole model, with the last spotter. Earlier ones are of use too, since the last
-has learnt not to propose the training ground's clutter.
+
+The whole model is written to FOLDER, with the last spotter. Earlier spotters supply hard negatives,
+which the last has learnt not to propose on the training ground.
 """
 
 import argparse
@@ -32,13 +33,16 @@ from skyfauna.settings import EvaluateSettings
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
 
 REAL, DRAWN, GROUND = range(3)
-_PICTURES = {REAL: 3600, DRAWN: 1400, GROUND: 1500}  # per spotter
-_FAINTEST = 0.16  # the least raw score of a candidate
-_PER_PICTURE = 3  # right candidates, and wrong ones
-# Set on the development splits of benchmarks/species.py: the weights of the spotter's log odds, the
-# second look's and a constant; and the slope and offset for the spotter alone.
-_MIX, _ALONE, _THRESHOLD = (3.0, 0.66, 0.3), (3.0, 0.6), 0.5
-_UNITS, _EPOCHS, _BATCH = 128, 12, 256
+_PICTURES = {REAL: 3600, DRAWN: 1400, GROUND: 1500}  # crops per spotter. Guesses
+_FAINTEST = 0.16  # the lowest raw score of a candidate, as for the general model's second look
+_PER_PICTURE = 3  # true positives kept per crop, and as many false positives. A guess
+# These three were set on the development splits of benchmarks/species.py.
+_MIX = (3.0, 0.66, 0.3)  # weights of the spotter's log odds, the verifier's, and a constant
+_SPOTTER_CALIBRATION = (3.0, 0.6)  # Platt slope and offset for the spotter without the verifier
+_THRESHOLD = 0.5  # the default threshold on the calibrated score
+_UNITS = 128  # hidden units. A guess
+_EPOCHS = 12  # passes over the candidates. A guess
+_BATCH = 256  # candidates per step. A guess
 
 
 def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, Crop]]:
@@ -53,7 +57,7 @@ def _pictures(corpus: Corpus, rng: np.random.Generator) -> Iterator[tuple[int, C
 
 
 def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
-    """The features of some right and some wrong candidates."""
+    """DINOv2 features of a sample of one spotter's true and false positives."""
     spotting, rng = (
         SpotterInference.load(weights, 1, "cpu", _FAINTEST),
         np.random.default_rng(seed),
@@ -79,6 +83,7 @@ def harvest(corpus: Corpus, weights: Path, seed: int) -> dict[str, Array]:
 
 
 def fitted(features: Array, right: Array) -> Verifier:
+    """Train the verifier's hidden layer, with dropout and label smoothing."""
     torch.manual_seed(0)
     mean, spread = features.mean(0), features.std(0) + 1e-3
     inputs, truth = torch.from_numpy((features - mean) / spread), torch.from_numpy(right).float()
@@ -120,7 +125,7 @@ def main() -> None:
     options.output.mkdir(exist_ok=True)
     fitted(features.astype(np.float32), right).save(options.output / VERIFIER_WEIGHTS)
     shutil.copyfile(options.spotters[-1], options.output / SPOTTER_WEIGHTS)
-    description = Description("general", [], ANIMAL_PX, None, _THRESHOLD, _ALONE)
+    description = Description("general", [], ANIMAL_PX, None, _THRESHOLD, _SPOTTER_CALIBRATION)
     (options.output / DESCRIPTION).write_text(description.text(), encoding="utf-8")
 
 

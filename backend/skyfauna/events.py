@@ -1,4 +1,4 @@
-"""How a running stage talks to whoever started it."""
+"""Progress, notes and warnings from a running stage, and helpers for wording them."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 Findings = tuple[list[str], dict[str, Any]]
-"""What a stage found: sentences for a person, and the same as figures for a program."""
+"""A stage's result: sentences for a person, and the same facts as figures for a program."""
 
-_NAMED_IN_A_WARNING = 3
+_NAMED_IN_A_WARNING = 3  # items that a message lists before "and N more". A guess
 
 
 class Reporter:
@@ -22,10 +22,10 @@ class Reporter:
         """`done` of `total` steps of the named stage are finished."""
 
     def time_left(self, stage: str, seconds: float) -> None:
-        """The latest forecast for a long stage. It comes just before a call to `progress`."""
+        """The latest estimate for a long stage. It comes just before a call to `progress`."""
 
     def note(self, message: str, **figures: float) -> None:
-        """Something to know that is no fault, such as how long a run will take."""
+        """Information that needs no action, such as how long a run will take."""
 
     def warning(self, message: str) -> None:
         warnings.warn(message, stacklevel=2)
@@ -48,7 +48,7 @@ def track(items: Iterable[T], total: int, stage: str, reporter: Reporter) -> Ite
 
 
 def some(names: Sequence[object]) -> str:
-    """The first few of a list that may hold thousands, for a message."""
+    """The first few items of a list, for a message: "a, b, c and 97 more"."""
     shown = ", ".join(str(name) for name in names[:_NAMED_IN_A_WARNING])
     rest = len(names) - _NAMED_IN_A_WARNING
     return f"{shown} and {rest} more" if rest > 0 else shown
@@ -64,5 +64,6 @@ def counted(count: int, noun: str) -> str:
 
 
 def by_label(rows: "pd.DataFrame", noun: str) -> str:
+    """A count in words, split by label: "12 detections (cow: 9, pup: 3)"."""
     counts = ", ".join(f"{label}: {n:,}" for label, n in rows["label"].value_counts().items())
     return counted(len(rows), noun) + (f" ({counts})" if counts else "")

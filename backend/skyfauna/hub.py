@@ -1,4 +1,4 @@
-"""Shipped model files, downloaded weights, and the device that runs them."""
+"""Finding and downloading model weights, and choosing the device that runs them."""
 
 import ctypes
 import json
@@ -24,7 +24,8 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries models/ inside the package. A checkout has it at the root.
 MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parents[1] / "models"
 
-_ACTIVE_KEYS = {
+# Keys of a config.json that make transformers, timm or OpenCLIP load other code or weights.
+_UNSAFE_KEYS = {
     *("auto_map", "trust_remote_code", "quantization_config", "transformers_weights"),
     *("base_model_name_or_path", "backbone", "use_pretrained_backbone"),
     *("hf_model_name", "timm_model_pretrained"),
@@ -60,12 +61,12 @@ def fetch(name: str, reporter: Reporter) -> Path:
     repo, files = entry["repo"], entry["files"]
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     disable_progress_bars()
-    constants.HF_HUB_DISABLE_TELEMETRY = True  # or each request tells of this computer's software
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # else requests list the installed software
     stage = f"Downloading {repo} ({entry['download_mb']} MB, once)"
     try:
         for file in track(files, len(files), stage, reporter):
             path = hf_hub_download(repo, file, revision=entry["revision"])
-    except Exception as error:  # the client passes on the errors of whatever carries it
+    except Exception as error:  # the client lets its HTTP library's errors through
         raise UserError(
             f"The model {repo} could not be downloaded from huggingface.co "
             f"({type(error).__name__}). Its first use needs a network connection and "
@@ -76,7 +77,7 @@ def fetch(name: str, reporter: Reporter) -> Path:
 
 
 def forget(name: str) -> bool:
-    """Delete a download, and no other revision of it. Whether there was one."""
+    """Delete the pinned revision of a downloaded model. Returns whether there was one."""
     from huggingface_hub import scan_cache_dir
 
     if (found := downloaded(name)) == imported_folder() / name:
@@ -98,13 +99,13 @@ def imported_models() -> dict[str, Path]:
 
 
 def check_inert(folder: Path) -> None:
-    """Refuse a model folder whose settings would have a library fetch or run anything."""
+    """Refuse a model folder whose configuration would download files or run code."""
 
     def checked(values: dict[str, Any]) -> dict[str, Any]:
         for key, value in values.items():
             chosen = "implementation" in key and value not in ("eager", "sdpa")
             remote = isinstance(value, str) and re.match("hf.hub:|https?:", value)
-            if value and (chosen or key in _ACTIVE_KEYS or (remote and "model" in key)):
+            if value and (chosen or key in _UNSAFE_KEYS or (remote and "model" in key)):
                 raise UserError(f"{file} asks for outside code or weights ({key}), and is refused.")
         return values
 
@@ -116,7 +117,7 @@ def check_inert(folder: Path) -> None:
 
 
 def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
-    """A transformers model of the class given, from safetensors alone, and any tokenizer."""
+    """Load a transformers `model` class from safetensors only, with its `tokenizer` if given."""
     import torch
     import transformers
     from safetensors import SafetensorError
@@ -137,13 +138,13 @@ def load_pretrained(folder: Path, model: Any, tokenizer: Any = None) -> Any:
         name = next(
             (n for n, e in registry().items() if "repo" in e and downloaded(n) == folder), ""
         )
-        mend = f" To download it again, first run: skyfauna models remove {name}" if name else ""
-        raise UserError(f"The model in {folder} cannot be loaded ({error}).{mend}") from error
+        advice = f" To download it again, first run: skyfauna models remove {name}" if name else ""
+        raise UserError(f"The model in {folder} cannot be loaded ({error}).{advice}") from error
 
 
 @cache
 def _cuda_works() -> bool:
-    """torch calls a card available even if it no longer has code for it."""
+    """Try a sum on the GPU, since torch also calls a card available that it has no kernels for."""
     import torch
 
     try:
@@ -153,9 +154,10 @@ def _cuda_works() -> bool:
 
 
 def uses_gpu(device: str) -> bool:
-    """For the networks that also have a graph for the CPU, and so may do without torch.
+    """Whether to run on a GPU. It avoids importing torch where there is no CUDA driver.
 
-    Unless it is asked for, an Apple GPU is not used: it compiles anew for each size of picture.
+    This is for networks that also have an ONNX graph for the CPU. An Apple GPU is used only on
+    request, because it compiles the network again for each image size.
     """
     if device != "auto":
         return device != "cpu" and bool(runtime(device))
@@ -167,7 +169,7 @@ def uses_gpu(device: str) -> bool:
 
 
 def runtime(device: str) -> "tuple[torch.device, torch.dtype]":
-    """The device, and the fastest precision that it has in hardware."""
+    """The torch device, and the fastest floating-point type that its hardware supports."""
     import torch
 
     present = {"cuda": _cuda_works, "mps": torch.backends.mps.is_available}

@@ -1,4 +1,4 @@
-"""Arrays kept between runs, under a size limit. Each row is committed as soon as it is made."""
+"""A size-limited SQLite cache of arrays. Each entry is committed at once, so runs can resume."""
 
 import sqlite3
 import time
@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # `skyfauna cache` starts without NumPy
     from skyfauna.geometry import Array
 
 RESULTS, PORTRAITS, ANSWERS = "results.sqlite", "portraits.sqlite", "descriptions"
-_WAIT_S = 30
+_WAIT_S = 30  # seconds to wait for another process's lock on the database. A guess
 _SET_UP = """
     PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
     CREATE TABLE IF NOT EXISTS parts (
@@ -44,9 +44,10 @@ def _files() -> list[Path]:
 
 
 class Store:
-    """One that fails turns itself off with a warning. It never stops a survey.
+    """Arrays by key and part name. On any error it turns itself off with a warning.
 
-    Past the limit, parts whose names sort last are dropped first, and of those the longest unused.
+    Over the size limit, entries are evicted by part name, last in the alphabet first, and within a
+    part the least recently used first.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class Store:
         self._reporter = reporter
         self._database: sqlite3.Connection | None = None
         if enabled:
-            with self._guard():
+            with self._disabled_on_error():
                 self._file.parent.mkdir(parents=True, exist_ok=True)
                 self._database = sqlite3.connect(self._file, _WAIT_S, isolation_level=None)
                 self._database.executescript(_SET_UP)
@@ -69,7 +70,7 @@ class Store:
         import safetensors.numpy
 
         if self._database:
-            with self._guard():
+            with self._disabled_on_error():
                 query = "UPDATE parts SET used = ? WHERE key = ? AND part = ? RETURNING arrays"
                 for (stored,) in self._database.execute(query, (time.time(), key, part)).fetchall():
                     return safetensors.numpy.load(stored)
@@ -82,7 +83,7 @@ class Store:
         if not (database := self._database):
             return
         stored = safetensors.numpy.save({k: np.array(v, order="C") for k, v in arrays.items()})
-        with self._guard():
+        with self._disabled_on_error():
             row = key, part, time.time(), stored
             database.execute("INSERT OR REPLACE INTO parts VALUES (?, ?, ?, ?)", row)
             while database.execute(_SIZE).fetchone()[0] > self._limit_bytes:
@@ -95,7 +96,7 @@ class Store:
             self._database = None
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _disabled_on_error(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError, SafetensorError) as error:

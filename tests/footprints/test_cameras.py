@@ -9,7 +9,7 @@ from helpers import NADIR, Heard, field, footprints, photo
 from skyfauna.footprints.lenses import lens_of
 from skyfauna.footprints.makers import CAMERAS, camera_of
 from skyfauna.imagery.photo import Photo
-from skyfauna.intake.imagery import gather
+from skyfauna.intake.imagery import open_imagery
 from skyfauna.settings import DetectSettings, FootprintSettings
 
 M3E = {"Model": "M3E", "FocalLength": 12.29, "FocalLengthIn35mmFilm": 24}
@@ -129,7 +129,7 @@ def test_what_was_understood_is_said_before_any_detection(tmp_path):
     for n, metres in enumerate((30, 36)):
         photo(tmp_path / f"{n}.jpg", 0, 9 * n, 2 * n, tags=NADIR | {"RelativeAltitude": metres})
     retagged(photo(tmp_path / "2.jpg", 0, 20, 9), model="Other")
-    gather([tmp_path], DetectSettings(), FootprintSettings(align=False), heard := Heard())
+    open_imagery([tmp_path], DetectSettings(), FootprintSettings(align=False), heard := Heard())
     assert [message for message, _ in heard.notes] == [
         "Imagery: 2 photos from Skyfauna Simulated, 1 photo from Skyfauna Other.",
         "Height: 30 to 36 m above the ground in 3 photos, from the height above take-off.",

@@ -13,7 +13,7 @@ from helpers import UTM, Heard, coco, detect, edit, field, pixel_boxes, raster, 
 from skyfauna import api
 from skyfauna.errors import ImageError, UserError
 from skyfauna.imagery.raster import Raster
-from skyfauna.intake.imagery import gather
+from skyfauna.intake.imagery import open_imagery
 from skyfauna.labels.reader import read_labels
 from skyfauna.settings import DetectSettings, ExportSettings, FootprintSettings
 
@@ -49,7 +49,7 @@ def vrt_of(files):
 
 
 def images(folder, heard=None):
-    return gather([folder], DetectSettings(), FootprintSettings(), heard or Heard()).images
+    return open_imagery([folder], DetectSettings(), FootprintSettings(), heard or Heard()).images
 
 
 LAYOUTS = {

@@ -17,7 +17,7 @@ from skyfauna.estimate.sample import unit_of
 from skyfauna.estimate.stage import count_of, current, occasions_of
 from skyfauna.events import QUIET, Findings, Reporter, counted
 from skyfauna.files import Location
-from skyfauna.intake.run import looked_at
+from skyfauna.intake.run import run_summary
 from skyfauna.settings import AuditSettings, EstimateSettings, FootprintSettings
 from skyfauna.survey.reader import Surveyish, open_survey, path_of
 from skyfauna.survey.survey import Survey
@@ -103,4 +103,4 @@ def relearn(survey: Location, output: Location, model: str, reporter: Reporter =
     dates = before.coverage.groupby("image")["date"].first()
     made = replace(made, coverage=made.coverage.assign(date=made.coverage["image"].map(dates)))
     made = made.noting(link=before.record.link, footprints=before.record.footprints)
-    return saved(current(made), path, looked_at(made), reporter)
+    return saved(current(made), path, run_summary(made), reporter)

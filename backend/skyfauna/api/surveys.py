@@ -14,7 +14,7 @@ from skyfauna.files import Location, several
 from skyfauna.footprints.extent import extent_of
 from skyfauna.imagery.photo import Photo
 from skyfauna.intake.footprints import with_footprints
-from skyfauna.intake.run import looked_at
+from skyfauna.intake.run import run_summary
 from skyfauna.labels.coco import write_results
 from skyfauna.layers import schema
 from skyfauna.layers.writer import FORMATS
@@ -38,7 +38,7 @@ def survey(
     placement: FootprintSettings = FootprintSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Place, search, detect and link. The folder `output` gets survey.gpkg, with every layer."""
+    """Place, search, detect and link. Writes survey.gpkg, with every layer, in `output`."""
     sources, others = several(inputs), [placement.log, detection.area, searching.prior]
     path, earlier = destination(output and Path(output, "survey.gpkg"), [*sources, *others])
     with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
@@ -46,8 +46,8 @@ def survey(
     if len(made.footprints):
         made = replace(made, gaps=extent_of(made.footprints).gaps)
     made = shared_out(linked(made, linking, reporter, detection.device))
-    (looked, figures), count = looked_at(made), count_of(made)
-    found = [*dict.fromkeys([*looked, *count.in_words()])], figures | count.figures()
+    (summary, figures), count = run_summary(made), count_of(made)
+    found = [*dict.fromkeys([*summary, *count.in_words()])], figures | count.figures()
     found[1]["seen"] = count.seen
     return saved(made.noting(partial=count.partial), path, found, reporter)
 
@@ -59,24 +59,28 @@ def detect(
     placement: FootprintSettings = FootprintSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Find animals in every image."""
+    """Find animals in every image.
+
+    `prepared_run` opens the imagery. `Run.detect_all` plans the tiles, runs inference on them and
+    merges their boxes. `saved` writes the survey, with any verdicts that the output already had.
+    """
     sources, others = several(inputs), [placement.log, detection.area]
     path, earlier = destination(output, [*sources, *others], (*FORMATS, ".json"))
     if path and path.suffix.lower() == ".json":
         if [Path(str(source)).suffix.lower() for source in sources] != [".json"]:
             raise UserError(f"{path}: a COCO results list needs one COCO file as the input.")
-        placement = replace(placement, align=False)  # it holds no places
+        placement = replace(placement, align=False)  # COCO results have no ground positions
     with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
         made = taking_over(run.detect_all(), earlier)
     if not (path and path.suffix.lower() == ".json" and run.imagery.coco):
-        return saved(made, path, looked_at(made), reporter)
+        return saved(made, path, run_summary(made), reporter)
     for row in made.coverage[made.coverage["state"] == schema.FAILED].itertuples():
         raise UserError(
             f"{row.image}: {row.problem}. In {path.name} it would look like an image with no "
-            "animals. Mend or remove it, or write a .gpkg, which lists failed images."
+            "animals. Repair or remove it, or write a .gpkg, which lists failed images."
         )
     write_results(made.detections, run.imagery.coco, path)
-    return Result(*looked_at(made), path, survey=made)
+    return Result(*run_summary(made), path, survey=made)
 
 
 def search(
@@ -88,7 +92,10 @@ def search(
     replay: str | None = None,
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Find animals in the images that a search chooses, or `replay` a column of counts."""
+    """Find animals in the images that an adaptive search selects.
+
+    `replay` names a column of known counts on which to simulate the search, without a detector.
+    """
     from skyfauna.report.curve import save_discovery
 
     sources, others = several(inputs), [placement.log, detection.area, searching.prior]
@@ -106,7 +113,7 @@ def search(
                 raise UserError(f"{path}: a search of photos and rasters together needs a .gpkg.")
             made = shared_out(taking_over(searched(run, searching, always=True), earlier))
         made = replace(made, main="footprints" if made.units is None else "units")
-        summary, figures = looked_at(made)
+        summary, figures = run_summary(made)
     if figures["partial"]:
         summary.append("Do not scale this count up by area. `estimate` gives a valid total.")
     result = saved(made, path, (summary, figures), reporter)
@@ -123,7 +130,7 @@ def link(
     linking: LinkSettings = LinkSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Join the sightings of each animal, in overlapping photos and across lines."""
+    """Link the sightings of each animal, in overlapping photos and across flight lines."""
     path, earlier = destination(output, [detections, footprints])
     check_linkable(given := open_survey(detections, earlier.review))
     made = linked(taking_over(with_footprints(given, footprints), earlier), linking, reporter)

@@ -27,9 +27,11 @@ class Area:
         shapely.prepare(self._shape)
 
     def holds(self, lonlat: Array) -> Array:
+        """Whether each point is in the area."""
         return shapely.intersects_xy(self._shape, *on_map(lonlat, self._crs).T)
 
     def meets(self, ring_lonlat: Array) -> bool:
+        """Whether the convex hull of these points intersects the area."""
         return bool(
             self._shape.intersects(shapely.multipoints(on_map(ring_lonlat, self._crs)).convex_hull)
         )

@@ -1,8 +1,9 @@
-"""From a text model's raw logits to the chance that a box holds an animal.
+"""Score calibration: from a model's raw output to the probability that a box holds an animal.
 
-The logits rank boxes but are no probabilities: the best box of a tile may score 0.001 or 0.2. A
-logistic model over a few kinds of evidence, none of them particular to a species, makes one
-threshold serve. benchmarks/calibrate.py fits its weights.
+A text model's logits rank boxes well but are not probabilities: a tile's best box may score 0.001
+or 0.2. A logistic regression on a few terms that hold for any species lets one threshold work
+everywhere. benchmarks/calibrate.py fits its weights, given the constants below. Other models need
+only Platt scaling.
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,30 +22,40 @@ from skyfauna.species import Species
 Weights = Mapping[str, float]
 Evidence = dict[str, Array]
 
-MOST_BOXES = 250
-BOX_OF_LENGTH = 0.88  # a box's longer side over the body length, averaged over headings
-_SIZE_SPREAD = 0.35
-_UNKNOWN_SIZE_SPREAD = 0.5
-_SHARP_ZOOM = 1.6
-_EDGE_PX = 3
-_AGREEING_IOU, _VOTING_IOU, _VOTE_SHARPNESS = 0.6, 0.5, 0.5
-_CONTRAST_STEP = 8.0  # grey levels
-_SATURATED_SCORE = 0.2
+MOST_BOXES = 250  # boxes kept per tile. A guess
+BOX_OF_LENGTH = 0.88  # a box's longer side over body length, averaged over headings. An estimate
+_SIZE_SPREAD = 0.35  # standard deviation of log box size within a species. A guess
+_UNKNOWN_SIZE_SPREAD = 0.5  # the same when the ground sample distance is unknown. A guess
+_BOX_OF_BEST_SIZE = 0.95  # the box expected then, over the model's best body length. A guess
+_SIZE_WEIGHT = 2  # logits per unit of size penalty, when choosing a species. A guess
+_SHARP_ZOOM = 1.6  # the zoom above which a tile counts as blurred by enlargement. A guess
+_MAX_BLUR = 2.5  # times that zoom, at which the blur term stops growing. A guess
+_EDGE_PX = 3  # model pixels: a box this near the tile's edge is at the edge. A guess
+_AGREEING_IOU = 0.6  # IoU above which another box counts as support for a box. A guess
+_VOTING_IOU = 0.5  # IoU above which a box takes part in box voting. A guess
+_VOTE_SHARPNESS = 0.5  # change in a vote's log weight per unit of log odds. A guess
+_CORE_SCALE = 0.5  # times a box's size: the part whose warmth is measured. A guess
+_RING_INNER_SCALE = 1.1  # times a box's size: where the ground around it begins. A guess
+_RING_OUTER_SCALE = 2  # times a box's size: where that ring ends. A guess
+_CONTRAST_STEP = 8.0  # grey levels per unit of thermal contrast. A guess
+_SATURATED_SCORE = 0.2  # a full tile is saturated if even its last box scores over this. A guess
+_MIN_SLOPE = 0.2  # of Platt scaling, so that it never reverses the boxes' order. A guess
+_PLATT_PRECISION = 2  # of the Gaussian prior on its slope and offset. A guess
 
 
 @dataclass(frozen=True)
 class Logits:
-    """A text model's opinion of each of its boxes in one tile."""
+    """A text model's raw output for each of its boxes in one tile."""
 
     xyxy: Array
     name: Array
-    """(box, species): the species' own name."""
+    """(box, species): the logit for the species' name."""
     body: Array
-    """(box, species): its name, or anything that it looks like from above."""
+    """(box, species): the logit for its name or for anything that it resembles from above."""
     background: Array
-    """The things that are mistaken for animals, together."""
+    """The combined logit for things that are mistaken for animals, such as rocks."""
     features: Array
-    """(box, 768) in half precision: what a probe learns from."""
+    """(box, 768) in half precision: the embeddings that a linear probe is trained on."""
 
 
 def evidence(
@@ -56,9 +67,9 @@ def evidence(
     if tile.gsd_m:
         odd_size = odd_sizes(sides.max(1) * tile.gsd_m, species)
     else:
-        expected = np.full(len(species), animal_px * 0.95)
-        odd_size = _oddness(sides.max(1), expected, _UNKNOWN_SIZE_SPREAD)
-    labels = (logits.name - 2 * odd_size).argmax(1)
+        expected = np.full(len(species), animal_px * _BOX_OF_BEST_SIZE)
+        odd_size = _size_penalty(sides.max(1), expected, _UNKNOWN_SIZE_SPREAD)
+    labels = (logits.name - _SIZE_WEIGHT * odd_size).argmax(1)
     own = np.arange(len(boxes)), labels
     inner = np.subtract(tile.rgb.shape[1::-1], _EDGE_PX)
     a, b = touching_pairs(boxes)
@@ -71,22 +82,22 @@ def evidence(
         "elongation": np.abs(np.log(sides[:, 0] / sides[:, 1])).clip(max=1),
         "at_edge": ((boxes[:, :2] < _EDGE_PX) | (boxes[:, 2:] > inner)).any(1) * 1.0,
         "agreement": np.log1p(agreeing),
-        "blur": np.full(len(boxes), np.log(np.clip(tile.zoom.mean() / _SHARP_ZOOM, 1, 2.5))),
+        "blur": np.full(len(boxes), np.log(np.clip(tile.zoom.mean() / _SHARP_ZOOM, 1, _MAX_BLUR))),
     }
     if tile.thermal:
-        terms["warmth"] = _warmth(tile.rgb[..., 0], boxes)
+        terms["warmth"] = _thermal_contrast(tile.rgb[..., 0], boxes)
     return terms, labels
 
 
 def odd_sizes(sides_m: Array, species: Sequence[Species]) -> Array:
-    """How ill each box's longer side suits each species, as (box, species)."""
+    """A penalty for how far each box's size is from each species' size, as (box, species)."""
     expected = np.array([BOX_OF_LENGTH * one.length_m for one in species])
     ranges = np.log([one.longest_m / one.shortest_m for one in species]) / 2
-    return _oddness(sides_m, expected, np.hypot(_SIZE_SPREAD, ranges))
+    return _size_penalty(sides_m, expected, np.hypot(_SIZE_SPREAD, ranges))
 
 
-def _oddness(sides: Array, expected: Array, spread: Array | float) -> Array:
-    """Heavy-tailed, so that a wrong length weakens a detection and does not erase it."""
+def _size_penalty(sides: Array, expected: Array, spread: Array | float) -> Array:
+    """A Cauchy loss on log size. Its heavy tail lets a box survive a wrong body length."""
     return np.log1p((np.log(sides.clip(1e-6)[:, None] / expected) / spread) ** 2)
 
 
@@ -99,18 +110,21 @@ def as_log_odds(scores: Array) -> Array:
 
 
 def calibrated(boxes: Boxes, calibration: Sequence[float]) -> Boxes:
+    """Platt scaling: apply a slope and an offset to the log odds of the scores."""
     slope, offset = calibration
     return replace(boxes, scores=expit(slope * as_log_odds(boxes.scores) + offset))
 
 
-def fit_logistic(inputs: Array, right: Array, prior: Array, pull: Array, **options: Any) -> Array:
-    """Logistic regression with a Gaussian prior on the weights, whose precisions are `pull`."""
+def fit_logistic(
+    inputs: Array, right: Array, prior: Array, precision: Array, **options: Any
+) -> Array:
+    """Logistic regression with a Gaussian prior on the weights, whose mean is `prior`."""
     from scipy.optimize import minimize
 
     def loss(weights: Array) -> tuple[float, Array]:
         odds, off = (inputs @ weights.astype(inputs.dtype)).astype(float), weights - prior
-        cost = (np.logaddexp(0, odds) - right * odds).sum() + pull @ off**2 / 2
-        return cost, (expit(odds) - right).astype(inputs.dtype) @ inputs + pull * off
+        cost = (np.logaddexp(0, odds) - right * odds).sum() + precision @ off**2 / 2
+        return cost, (expit(odds) - right).astype(inputs.dtype) @ inputs + precision * off
 
     return minimize(loss, prior, jac=True, method="L-BFGS-B", **options).x
 
@@ -118,15 +132,17 @@ def fit_logistic(inputs: Array, right: Array, prior: Array, pull: Array, **optio
 def fit_calibration(
     scores: Array, right: Array, expected: tuple[float, float]
 ) -> tuple[float, float]:
-    """Platt's slope and offset. With few boxes they stay near what is `expected`."""
+    """Fit Platt scaling's slope and offset. With few boxes they stay near `expected`."""
     terms = np.column_stack([as_log_odds(scores), np.ones(len(scores))])
-    limits = (0.2, None), (None, None)
-    slope, offset = fit_logistic(terms, right, np.array(expected), np.full(2, 2), bounds=limits)
+    limits = (_MIN_SLOPE, None), (None, None)
+    slope, offset = fit_logistic(
+        terms, right, np.array(expected), np.full(2, _PLATT_PRECISION), bounds=limits
+    )
     return round(float(slope), 3), round(float(offset), 3)
 
 
 def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:
-    """One box an animal, averaged with those that agree with it, and the rows they came from."""
+    """Non-maximum suppression with box voting. Returns the boxes and the rows they came from."""
     rows = suppress(boxes, odds)
     kept = rows[:MOST_BOXES]
     lead = (odds - odds[kept, None]).clip(max=0)
@@ -137,7 +153,7 @@ def best_boxes(boxes: Array, odds: Array, labels: Array) -> tuple[Boxes, Array]:
     return Boxes(voted, scores, labels[kept], saturated=bool(saturated)), kept
 
 
-def _warmth(grey: Array, boxes: Array) -> Array:
+def _thermal_contrast(grey: Array, boxes: Array) -> Array:
     """How much brighter the middle of each box is than a ring around it."""
     middle, half, size = centres(boxes), (boxes[:, 2:] - boxes[:, :2]) / 2, grey.shape[::-1]
 
@@ -146,5 +162,5 @@ def _warmth(grey: Array, boxes: Array) -> Array:
         whole = np.hstack([start, (np.floor(middle + half * scale) + 1).clip(1, size)]).astype(int)
         return np.array([box_sums(grey, whole), areas(whole)])
 
-    core, ring = total(0.5), total(2) - total(1.1)
+    core, ring = total(_CORE_SCALE), total(_RING_OUTER_SCALE) - total(_RING_INNER_SCALE)
     return np.arcsinh((core[0] / core[1] - ring[0] / np.maximum(ring[1], 1)) / _CONTRAST_STEP)

@@ -1,4 +1,4 @@
-"""How many tiles a device works on at once."""
+"""How many tiles a device processes at once: parallel batches, batch size and threads."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -15,19 +15,24 @@ from skyfauna.hub import runtime
 T = TypeVar("T")
 U = TypeVar("U")
 
-_CPU_MB = 700  # for the tiles in hand, beside the model itself
-_GPU_SHARE, _APPLE_MB, _LARGEST_BATCH = 0.6, 2000, 32
+_CPU_MB = 700  # MB of memory for the tiles being processed, not counting the model. A guess
+_GPU_SHARE = 0.6  # share of a CUDA GPU's free memory that a batch may use. A guess
+_APPLE_MB = 2000  # MB that a batch may use on an Apple GPU. A guess
+_LARGEST_BATCH = 32  # tiles. A guess
 
 
 def cores() -> int:
-    """Those that this process may use. Dask, for one, limits its workers by OMP_NUM_THREADS."""
+    """The number of cores to use. It honours OMP_NUM_THREADS, which Dask sets for its workers."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return max(int(limit), 1) if limit.isdecimal() else cv2.getNumberOfCPUs()
 
 
 @contextmanager
 def on_one_thread() -> Iterator[None]:
-    """For making a network. Sums round by how they are split, and 8-bit layers magnify that."""
+    """Limit torch to one thread while a network is built, so that all computers agree.
+
+    The rounding of a sum depends on how threads split it, and 8-bit layers magnify the difference.
+    """
     import torch
 
     threads = torch.get_num_threads()
@@ -40,13 +45,13 @@ def on_one_thread() -> Iterator[None]:
 
 @dataclass
 class Capacity:
-    """A CPU does best with a tile to each core, and a GPU with one large batch."""
+    """A CPU is fastest with one tile per core, and a GPU with one large batch."""
 
     lanes: int = 1
-    """Batches that run side by side."""
+    """The number of batches that run in parallel."""
     batch_size: int = 1
     threads: int | None = None
-    """Of torch, for all lanes together."""
+    """The number of torch threads, for all lanes together."""
 
     @classmethod
     def of_cores(cls, tile_mb: float) -> "Capacity":
@@ -76,21 +81,21 @@ class Capacity:
             self._share(1)
 
     def _share(self, among: int) -> None:
-        """It holds for the calling thread, and for any that starts later."""
+        """Divide torch's threads among lanes. It applies to this thread and any started later."""
         if self.threads:
             import torch
 
-            torch.get_num_threads()  # torch sets a thread up at first use, over any earlier choice
+            torch.get_num_threads()  # initialise first, or torch later undoes the next line
             torch.set_num_threads(self.threads // among)
 
     def through(self, work: Callable[[Sequence[T]], list[U]], items: Sequence[T]) -> list[U]:
-        """In batches, which halve for good each time that a GPU runs out of memory."""
+        """Run `work` in batches. If the GPU runs out of memory, the batch size stays halved."""
         results: list[U] = []
         while batch := items[len(results) :][: self.batch_size]:
             try:
                 results += work(batch)
             except RuntimeError as error:
-                if "out of memory" not in str(error):  # Apple's GPUs have no class for it
+                if "out of memory" not in str(error):  # Apple's GPUs raise no specific exception
                     raise
                 if len(batch) == 1:
                     raise UserError(

@@ -1,7 +1,7 @@
-"""Convolutional layers of a graph, in 8 bits from the picture to the last layer.
+"""Quantised convolutional layers for an ONNX graph, in 8 bits from the image to the last layer.
 
-Each channel's range comes from its batch norm (Nagel et al. 2019, data-free quantization), so a
-model that a user has taught needs no calibration, and no result depends on other pictures.
+Each channel's range comes from its batch norm (Nagel et al. 2019, data-free quantization). So a
+taught model needs no calibration images, and no tile's result depends on other tiles.
 """
 
 from collections.abc import Mapping
@@ -12,20 +12,21 @@ import numpy as np
 from skyfauna.detect.graph import INPUT, Graph, quantised
 from skyfauna.geometry import Array
 
-MEAN, SPREAD = 115, 58  # of ImageNet's grey levels, by which pictures are normalised
+MEAN = 115  # ImageNet's mean grey level, for normalising images
+SPREAD = 58  # ImageNet's standard deviation, in grey levels
 SIGNED = 128  # the zero point of values that may be negative
 _RANGE_SPREADS = 9  # standard deviations that 8 bits span. From benchmarks/quantisation.py
-_NORM_EPSILON = 1e-5  # torch's
-_LARGEST_BIAS = 2**30  # it is added as a 32-bit integer
+_NORM_EPSILON = 1e-5  # the default of torch's batch norm
+_LARGEST_BIAS = 2**30  # in quantisation steps, since a bias is added as a 32-bit integer
 
 
 @dataclass(frozen=True)
 class Bytes:
-    """A value of the graph, as (picture, channel, row, column). It means (byte - zero) * step."""
+    """A quantised tensor of (image, channel, row, column), worth (byte - zero) * step."""
 
     name: str
     steps: Array
-    """One per channel."""
+    """The quantisation step, or scale, of each channel."""
     zero: int = 0
 
 
@@ -36,7 +37,7 @@ class Layer:
     weight: Array
     bias: Array
     mean: Array
-    """Of each output channel, as its batch norm sets it."""
+    """The mean of each output channel, according to its batch norm."""
     variance: Array
 
     @classmethod
@@ -50,7 +51,7 @@ class Layer:
 
 
 def steps_for(*summed: Layer) -> Array:
-    """The steps that suit these layers' sum after a ReLU."""
+    """Quantisation steps that cover the range of these layers' sum after a ReLU."""
     spread = np.sqrt(sum(one.variance for one in summed))
     highest = sum(one.mean.clip(0) for one in summed) + _RANGE_SPREADS * spread
     return np.maximum(highest, 1e-6) / 255
@@ -63,8 +64,9 @@ class ConvolutionGraph(Graph):
         super().__init__(np.uint8, 4)
 
     def stem(self, layer: Layer, steps: Array, stride: int, padding: int) -> Bytes:
-        """The first layer. Each square of `stride` pixels becomes one cell of many channels,
-        because the kernels are four times as slow on three channels.
+        """The first convolution, on an input rearranged by `as_squares` (space-to-depth).
+
+        ONNX Runtime's kernels are four times slower on an input of only three channels.
         """
         side, before = layer.weight.shape[-1], -padding % stride
         cells = -(-(before + side) // stride)
@@ -88,7 +90,7 @@ class ConvolutionGraph(Graph):
         zero: int = 0,
         pads: list[int] | None = None,
     ) -> Bytes:
-        """With a zero point of 0, the bytes' own lower limit is the ReLU."""
+        """A quantised convolution. With a zero point of 0, clipping to uint8 acts as the ReLU."""
         steps = steps_for(layer) if steps is None else steps
         weight = layer.weight * given.steps[:, None, None].astype(np.float32)
         whole, scales = quantised(weight, np.abs(layer.bias) / _LARGEST_BIAS + 1e-12)
@@ -112,7 +114,7 @@ class ConvolutionGraph(Graph):
         return self("Mul", self("DequantizeLinear", out, 1.0, np.uint8(SIGNED)), steps)
 
     def sum(self, first: Bytes, second: Bytes, steps: Array) -> Bytes:
-        """Followed by a ReLU. The three sets of steps must be multiples of one another."""
+        """Add two tensors and apply a ReLU. The three sets of steps must be proportional."""
         parts = [
             part
             for one in (first, second)
@@ -122,7 +124,7 @@ class ConvolutionGraph(Graph):
 
 
 def as_squares(rgb: Array, stride: int) -> Array:
-    """Pictures as `stem` takes them. Their sides must be multiples of `stride`."""
+    """Space-to-depth: each square of `stride` pixels becomes one cell. It must divide the sides."""
     count, height = rgb.shape[:2]
     rows = np.ascontiguousarray(rgb).reshape(count, height // stride, stride, -1)
     squares = rows.view(f"V{3 * stride}").swapaxes(2, 3)

@@ -1,4 +1,4 @@
-"""Whether the libraries load, and where models run."""
+"""An installation check: whether the libraries load, and which device runs the models."""
 
 import os
 import platform
@@ -24,7 +24,7 @@ _LIBRARIES = (
 
 
 def diagnosis() -> Findings:
-    """What a bug report needs. It holds no path and no key."""
+    """Versions and hardware for a bug report, with no private path or API key."""
     lines = [
         f"Skyfauna {__version__}, Python {platform.python_version()}, {platform.platform()}",
         f"{os.cpu_count()} cores, {shutil.disk_usage(Path.home()).free / 1e9:.0f} GB of free disk",
@@ -33,7 +33,7 @@ def diagnosis() -> Findings:
     for name in _LIBRARIES:
         try:
             lines.append(f"{name} {import_module(name).__version__}")
-        except Exception as error:  # a broken library fails in any way
+        except Exception as error:  # a broken library may raise anything
             broken.append(name)
             lines.append(f"{name} does not load: {error!r}".replace(str(Path.home()), "~"))
     if not broken:

@@ -13,24 +13,28 @@ from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.hub import MODELS, fetch, load_pretrained, registry, runtime, uses_gpu
 
 ENCODER = "dinov2"
-# Patches along a crop's side, and the blocks whose output is read. Six patches keep a crop to a few
-# milliseconds. Without the last block, AP on the development splits fell by 0.02.
-_PATCHES, _DEPTHS = 6, (4, 8, 12)
-_PATCH_PX, _HEADS, _EPSILON = 14, 6, 1e-6  # DINOv2-small's
-_MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)  # ImageNet's, as DINOv2 was trained
+_PATCHES = 6  # patches per side of a crop. Six keep a crop to a few milliseconds
+# The transformer blocks whose output is used. Without the last, average precision on the
+# development splits fell by 0.02.
+_DEPTHS = (4, 8, 12)
+_PATCH_PX = 14  # pixels per side of a patch, in DINOv2-small
+_HEADS = 6  # attention heads, in DINOv2-small
+_EPSILON = 1e-6  # of the layer norms, in DINOv2-small
+_MEAN = (123.7, 116.3, 103.5)  # ImageNet's mean RGB, with which DINOv2 was trained
+_SPREAD = (58.4, 57.1, 57.4)  # ImageNet's standard deviations, likewise
 _CROP_PX = _PATCH_PX * _PATCHES
 _CONTEXT = 2.2  # a crop's side over its box's. A guess
 _LEAST_BOX_PX = 16  # a smaller box is cropped as if it were this long. A guess
-_BATCH = 16  # crops, whose values still fit in a core's cache
+_BATCH = 16  # crops per batch, few enough to fit in a core's cache. A guess
 
 Tokens = Callable[[Array], list[Array]]
 """From normalised crops to their layer-normed (crop, token, channel) at each of the depths."""
 
 
 def crops_at(rgb: Array, boxes: Array, side_px: int = _CROP_PX, zoom: float = 1) -> Array:
-    """A square around each box, as (box, row, column, 3). Past the picture's edge it is grey.
+    """A square crop around each box, as (box, row, column, 3), padded with grey.
 
-    `zoom` is from this picture to the one that the spotter saw.
+    `zoom` is the spotter's pixels per pixel of `rgb`.
     """
     crops = np.empty((len(boxes), side_px, side_px, 3), np.uint8)
     steps = _CONTEXT * longer_sides(boxes).clip(_LEAST_BOX_PX / zoom) / side_px
@@ -42,7 +46,7 @@ def crops_at(rgb: Array, boxes: Array, side_px: int = _CROP_PX, zoom: float = 1)
 
 
 class Encoder:
-    """The mean of the four middle patches at several depths, and the class token."""
+    """A crop's features: the mean of its four central patches per depth, and the class token."""
 
     channels = 384
     width = channels * (1 + len(_DEPTHS))
@@ -71,7 +75,7 @@ class Encoder:
 
 
 class TorchTokens:
-    """For a GPU, and the reference for the CPU's graph."""
+    """DINOv2 in torch: used on a GPU, and as the reference for the CPU's 8-bit graph."""
 
     def __init__(self, folder: Path, device: str) -> None:
         from transformers import Dinov2Model
@@ -103,7 +107,7 @@ def _in_8_bits(folder: Path, threads: int) -> Tokens:
     graph = TransformerGraph(4, _HEADS, _EPSILON, "Gelu")
     patches = graph("Reshape", INPUT, [0, _PATCHES, _PATCH_PX, _PATCHES, 3 * _PATCH_PX])
     patches = graph("Transpose", patches, perm=[0, 1, 3, 2, 4])
-    # An empty patch in front stands for the class token.
+    # An empty first patch is the placeholder for the class token.
     patches = graph("Pad", graph("Reshape", patches, [0, _PATCHES**2, -1]), [0, 1, 0, 0, 0, 0])
     weight, bias = pair("embeddings.patch_embeddings.projection")
     first, grid = np.split(weights["embeddings.position_embeddings"][0], [1])

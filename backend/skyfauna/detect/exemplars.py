@@ -1,7 +1,7 @@
-"""A survey's own surest animals, by which its other candidates are scored again.
+"""Rescoring boxes by their similarity to exemplars, the survey's most confident detections.
 
-The others look like them, and most clutter does not. And where even the surest score low, as a
-species that the model never saw does, their look-alikes deserve more than they were given.
+Other animals look like the exemplars, and most false positives do not. If even the exemplars score
+low, as happens with a species that the model never saw, similar boxes are raised further.
 """
 
 from dataclasses import dataclass, replace
@@ -14,46 +14,54 @@ from skyfauna.detect.interface import Boxes, Detector
 from skyfauna.geometry import Array, longer_sides
 
 # These were set on the development splits of benchmarks/species.py. Shifts are in log odds.
-LEAST_SCORE = 0.23  # of an exemplar
-_SPECK_PX, _SPECKS_ALIKE = 9, 0.78  # one speck is much like any other, so theirs must be more alike
-_LEAST, _MOST, _NEIGHBOURS = 6, 96, 4
-_LIFT_BY_LEVEL = (0.6, 3.1), (4.6, 0.0)  # the exemplars' median log odds, and the lift at those
-_LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)  # a herd is alike, and a sample of clutter is not
-_LIFT_UNSEEN = 0.7  # the share of the lift when there are no features to compare
-# This one was added after a run on the test ground.
-_NO_HERD = 1.2  # taken off where a sample showed no animals, as a box there is more likely clutter
-_TELLING_PIXELS = 4e6  # about ten tiles. An empty sample of less ground says nothing. A guess
-_WEIGHT = 8.0  # per unit of cosine similarity
-_NEUTRAL = 0.1  # how much less alike than the exemplars a box is, when it gets just the lift
-_MOST_GAIN, _MOST_LOSS = 1.0, 1.5  # the second lets an animal of a rare colour still pass
+LEAST_SCORE = 0.23  # the lowest score of an exemplar
+_SPECK_PX = 9  # median box size in pixels, below which the exemplars are mere specks
+_SPECKS_ALIKE = 0.78  # cosine similarity required among specks, since any two look alike
+_MIN_EXEMPLARS = 6  # with fewer, nothing is rescored
+_MAX_EXEMPLARS = 96  # the highest-scoring are kept
+_NEIGHBOURS = 4  # a box's similarity is its mean over this many nearest exemplars
+# Exemplars' median log odds, and the lift (a shift of all boxes) at each.
+_LIFT_BY_LEVEL = (0.6, 3.1), (4.6, 0.0)
+# Cosine similarities among the exemplars, and the share of the lift at each. A herd's animals are
+# alike, and false positives are not.
+_LIFT_BY_LIKENESS = (0.4, 0.65), (0.0, 1.0)
+_LIFT_WITHOUT_FEATURES = 0.7  # share of the lift when there are no features to compare
+# Subtracted if the sample had no animals, since a box is then more likely false. Unlike the others,
+# it was added after a run on the test split of empty ground.
+_EMPTY_SAMPLE_PENALTY = 1.2
+_MIN_EMPTY_PIXELS = 4e6  # the smallest survey to get that penalty: about ten tiles. A guess
+_WEIGHT = 8.0  # log odds per unit of cosine similarity
+_NEUTRAL = 0.1  # a box this far below the exemplars' own similarity gets only the lift
+_MOST_GAIN = 1.0  # the greatest shift up for similarity
+_MOST_LOSS = 1.5  # the greatest shift down, so that an animal of a rare colour can still pass
 
 
 @dataclass(frozen=True)
 class Exemplars:
     features: Array | None
-    """(animal, channel), each of length 1."""
+    """(exemplar, channel), as unit vectors."""
     usual: float
-    """How like the others one of them is."""
+    """The median similarity of one exemplar to the others."""
     lift: float
     most_loss: float
 
     @classmethod
     def of_sample(cls, sure: Boxes, detector: Detector, pixels: int) -> "Exemplars | None":
-        """`pixels` is the survey's size. A taught model knows its ground, and is not doubted."""
-        if not sure and pixels >= _TELLING_PIXELS and not detector.has_own_classes:
-            return cls(None, 0, -_NO_HERD, _NO_HERD)
+        """`pixels` is the survey's size. A taught model gets no penalty for an empty sample."""
+        if not sure and pixels >= _MIN_EMPTY_PIXELS and not detector.has_own_classes:
+            return cls(None, 0, -_EMPTY_SAMPLE_PENALTY, _EMPTY_SAMPLE_PENALTY)
         return cls.among(sure, len(detector.labels))
 
     @classmethod
     def among(cls, boxes: Boxes, kinds: int = 1) -> "Exemplars | None":
-        """Of several `kinds` of animal a rare one may have no exemplar, so then no box loses."""
-        if len(boxes := boxes[boxes.scores >= LEAST_SCORE]) < _LEAST:
+        """Choose exemplars. With several `kinds` a rare one may have none, so no score drops."""
+        if len(boxes := boxes[boxes.scores >= LEAST_SCORE]) < _MIN_EXEMPLARS:
             return None
         lift = float(np.interp(np.median(as_log_odds(boxes.scores)), *_LIFT_BY_LEVEL))
         specks = np.median(longer_sides(boxes.xyxy)) < _SPECK_PX
         if boxes.features is None:
-            return None if specks else cls(None, 0, _LIFT_UNSEEN * lift, 0)
-        surest = np.argsort(-boxes.scores, kind="stable")[:_MOST]
+            return None if specks else cls(None, 0, _LIFT_WITHOUT_FEATURES * lift, 0)
+        surest = np.argsort(-boxes.scores, kind="stable")[:_MAX_EXEMPLARS]
         features = boxes.features[surest].astype(np.float32)
         usual = float(np.median(_likeness(np.sort(features @ features.T)[:, :-1])))
         if specks and usual < _SPECKS_ALIKE:

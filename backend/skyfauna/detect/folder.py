@@ -1,4 +1,4 @@
-"""A model's folder: model.json, safetensors weights and a card. Nothing in it can run."""
+"""A model's folder: model.json, safetensors weights and a model card, with no executable code."""
 
 import json
 from collections.abc import Iterator
@@ -19,44 +19,46 @@ from skyfauna.species import Species
 
 FORMAT_VERSION = 1
 DESCRIPTION, CARD, TAUGHT_ON = "model.json", "README.md", "taught-on.json"
-_SIZE_RANGE = 2.0  # times the typical animal, either way. A guess
+_SIZE_RANGE = 2.0  # factor above and below the typical length that a model covers. A guess
 
 
 @dataclass(frozen=True)
 class Description:
+    """The contents of model.json."""
+
     kind: str
     classes: list[str]
     length_px: float
     """The typical box's longer side in the labelled imagery."""
     gsd_m: float | None
-    """That imagery's ground resolution, if it was known."""
+    """That imagery's ground sample distance, if it was known."""
     threshold: float
     calibration: tuple[float, float]
-    """Slope and offset, on the log odds of the raw score."""
+    """Platt scaling's slope and offset, on the log odds of the raw score."""
     expected: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Figures on held-out labels, by data set."""
+    """Accuracy on held-out labels, by data set."""
     base: dict[str, Any] | None = None
-    """For a probe, how the text model is asked for its boxes. For openwildlife, tile and zoom."""
+    """For a probe, the text model's settings. For openwildlife, the tile size and zoom."""
 
     def text(self) -> str:
         return json.dumps({"format": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
 
     def species(self, length_m: float | None = None) -> Species:
-        """The sizes that it was taught on, or those around another typical length."""
+        """The range of body lengths that it was trained on, or the range around `length_m`."""
         length_m = length_m or self.length_px * (self.gsd_m or 0)
         sizes = length_m / _SIZE_RANGE, length_m * _SIZE_RANGE
         return Species(next(iter(self.classes), "animal"), *sizes, speed_m_s=0, looks_like=())
 
 
 class Model(Detector):
-    """A kind of model that `--model` can name. Each has a row in `kinds.KINDS`."""
+    """A kind of model that `--model` can name. Each subclass is listed in `kinds.KINDS`."""
 
     kind: ClassVar[str]
-    """As model.json and the registry spell it."""
+    """The kind's name in model.json and in the registry."""
     model_type: ClassVar[str | None] = None
-    """In the config.json of a folder that transformers saved."""
+    """Its `model_type` in the config.json of a folder saved by transformers."""
     weights: ClassVar[tuple[str, ...]] = ()
-    """The files of a folder that Skyfauna saved."""
+    """The names of its weight files in a folder saved by Skyfauna."""
     reads_descriptions: ClassVar[bool] = False
 
     @classmethod
@@ -80,7 +82,7 @@ class Model(Detector):
 
 
 def model_folder(model: str, reporter: Reporter) -> Path:
-    """Of a shipped, imported or downloadable model by its name, or of any other by its path."""
+    """The folder for a model's name or path. A registry model is downloaded if necessary."""
     entry = registry().get(model, {})
     if entry.get("shipped"):
         return MODELS / model
@@ -102,7 +104,7 @@ def is_download(model: str) -> bool:
 
 @contextmanager
 def readable(file: Path) -> Iterator[None]:
-    """A value that is missing, or of the wrong type, shows this file to be damaged."""
+    """Report a missing or mistyped value as damage to this file."""
     try:
         yield
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
@@ -111,6 +113,7 @@ def readable(file: Path) -> Iterator[None]:
 
 @contextmanager
 def weights_of(owner: str, file: Path) -> Iterator[None]:
+    """Report any failure to load this file of weights as an error that names it."""
     faults = OSError, LookupError, RuntimeError, TypeError, ValueError, safetensors.SafetensorError
     try:
         yield
@@ -136,7 +139,7 @@ def read_description(folder: Path) -> Description:
 
 
 def taught_on(model: str) -> dict[str, Any]:
-    """Boxes by the image's content hash. Nothing for a model that does not record them."""
+    """The training boxes, by each image's content hash. Empty if the model records none."""
     folder = imported_models().get(model, Path(model))
     if not (folder / TAUGHT_ON).exists():
         return {}

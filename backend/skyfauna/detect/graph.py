@@ -1,7 +1,7 @@
-"""Networks for the CPU, as graphs that ONNX Runtime runs in 8-bit integers.
+"""Building ONNX graphs, which ONNX Runtime runs on the CPU in 8-bit integers.
 
-They are put together straight from a model's weights, which takes a fraction of a second and needs
-no torch. Tests compare each with its torch network.
+A graph is built directly from a model's weights, which takes a fraction of a second and needs no
+torch. Tests compare each graph with its torch network.
 """
 
 from collections.abc import Callable
@@ -17,23 +17,24 @@ from skyfauna.geometry import Array
 onnxruntime.disable_telemetry_events()  # skyfauna/__init__.py has the other switch
 
 INPUT = "input"
-_OPSET, _FILE_FORMAT = 21, 10  # ONNX versions that ONNX Runtime has read since 1.20
-_OWN_DOMAIN = "com.microsoft"  # of the operators that ONNX Runtime adds to the standard
-_OWN_OPERATORS = "MatMulIntegerToFloat", "MultiHeadAttention", "QLinearAdd", "QuickGelu"
+_OPSET = 21  # ONNX operator set, supported by ONNX Runtime 1.20 and later
+_IR_VERSION = 10  # ONNX file format, likewise
+_CONTRIB_DOMAIN = "com.microsoft"  # of the operators that ONNX Runtime adds to the standard
+_CONTRIB_OPERATORS = "MatMulIntegerToFloat", "MultiHeadAttention", "QLinearAdd", "QuickGelu"
 
 Session = Callable[[Array], list[Array]]
 """From a graph's input to its outputs. Several threads may call it at once."""
 
 
 class Graph:
-    """Values go by name. An array that is given to an operator becomes a constant."""
+    """Calling it adds an operator and returns its output's name. Array inputs become constants."""
 
     def __init__(self, input_type: type, axes: int) -> None:
         kind = helper.np_dtype_to_tensor_dtype(np.dtype(input_type))
-        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_OWN_DOMAIN, 1)]
+        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_CONTRIB_DOMAIN, 1)]
         given = helper.make_tensor_value_info(INPUT, kind, [None] * axes)
         graph = helper.make_graph([], "graph", [given], [])
-        self._model = helper.make_model(graph, opset_imports=opsets, ir_version=_FILE_FORMAT)
+        self._model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         self._graph = self._model.graph
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
@@ -42,7 +43,7 @@ class Graph:
     def several(self, outputs: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         names = [f"{operator}{len(self._graph.node)}.{number}" for number in range(outputs)]
         given = [one if isinstance(one, str) else self._constant(one) for one in inputs]
-        domain = _OWN_DOMAIN if operator in _OWN_OPERATORS else ""
+        domain = _CONTRIB_DOMAIN if operator in _CONTRIB_OPERATORS else ""
         self._graph.node.append(
             helper.make_node(operator, given, names, domain=domain, **attributes)
         )
@@ -58,7 +59,7 @@ class Graph:
         self._graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 3
-        options.enable_mem_pattern = False  # it would keep a plan for every size of picture
+        options.enable_mem_pattern = False  # it would keep a memory plan per image size
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         session = onnxruntime.InferenceSession(
             self._model.SerializeToString(), options, ["CPUExecutionProvider"]
@@ -68,7 +69,7 @@ class Graph:
 
 @cache
 def largest_weight() -> int:
-    """The largest integer weight that this CPU multiplies exactly, found by trying.
+    """The largest integer weight that this CPU multiplies without overflow, found by a test.
 
     x86 CPUs without VNNI sum pairs of products in 16 bits, which 8-bit weights would overflow.
     """
@@ -79,7 +80,7 @@ def largest_weight() -> int:
 
 
 def quantised(weight: Array, least_scale: Array | float = 1e-12) -> tuple[Array, Array]:
-    """(output, ...) weights as integers, and the scale of each output."""
+    """Symmetric per-channel quantisation of (output, ...) weights: integers, and their scales."""
     rows = weight.reshape(len(weight), -1)
     scales = np.maximum(np.abs(rows).max(1) / largest_weight(), least_scale, dtype=np.float32)
     return np.rint(rows / scales[:, None]).astype(np.int8).reshape(weight.shape), scales

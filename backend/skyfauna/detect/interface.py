@@ -1,4 +1,4 @@
-"""All that tiling, seams, caching and search know about a detector."""
+"""The interface that every detector implements. Tiling, caching and search use nothing else."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -14,16 +14,16 @@ from skyfauna.species import Species
 
 @dataclass(frozen=True)
 class Boxes:
-    """Candidate animals, a row each."""
+    """Candidate animals, one per row."""
 
     xyxy: Array = field(default_factory=lambda: np.empty((0, 4)))
     scores: Array = field(default_factory=lambda: np.empty(0))
-    """The calibrated chance that the box holds one animal."""
+    """The calibrated probability that the box holds one animal."""
     labels: Array = field(default_factory=lambda: np.empty(0, int))
-    """Places in the detector's `labels`."""
+    """Indices into the detector's `labels`."""
     features: Array | None = None
     saturated: bool = False
-    """Whether the detector ran out of boxes, so that more animals may be there."""
+    """Whether the detector reached its limit of boxes, and so may have missed animals."""
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -53,55 +53,56 @@ class Boxes:
 
 
 class Detector(ABC):
-    """Making one is quick: weights load at the first tile, which a cached run never reaches."""
+    """Turns tiles into boxes. Its weights load on first use, so a cached run never loads them."""
 
     name: str
     model_hash: str
     cache_key: str
-    """Everything beside the tile that decides what `detect` returns."""
+    """Everything other than the tile that affects what `detect` returns."""
     labels: Sequence[str]
     threshold: float
     species: Sequence[Species]
-    """The sizes of the animals, from which the zoom follows."""
+    """The species to find. Their body lengths set the zoom."""
     knows_size = True
-    """False for a model that was taught at an unknown ground resolution."""
+    """False for a model that was trained at an unknown ground sample distance."""
     tile_px: int
-    """The side of the largest picture that it takes."""
+    """The side of the largest tile that it takes, in model pixels."""
     animal_px: float
-    """The body length, in that picture, at which it works best."""
+    """The body length at which it works best, in model pixels."""
     pixel_scale: float
     """The zoom to use when sizes on the ground are unknown."""
     useful_zoom = 2.7
-    """Past this, enlarging shows it little more. From OWL-ViT on the seals' train splits."""
+    """The zoom beyond which enlarging helps little. From OWL-ViT on the seals' train splits."""
     finds_scale = False
-    """Whether it is quick enough, and its scores sure enough, to try several zooms on a sample."""
+    """Whether it is fast and reliable enough to measure the animals on a sample of tiles."""
     looks_twice = False
-    """Whether a slower model checks its candidates, which the fast mode skips."""
+    """Whether a slower model verifies its candidates. --fast skips that second look."""
     follows_verdicts = False
-    """Whether its default threshold moves to suit a survey's verdicts."""
+    """Whether its default threshold is refitted to a survey's verdicts."""
     stretches = True
     """Whether an image of nearly one tile may be resized to fit one."""
     overlap: float | None = None
-    """The share of a tile that its makers repeat, if they name one."""
+    """The tile overlap that its authors recommend, if any, as a share of a tile's side."""
     descriptions: Sequence[str] | None = None
-    """What its captions say of each species."""
+    """The description of each species that goes into its text prompts."""
     any_shape = False
     """Whether a smaller tile costs less, so that tiles may shrink to fit an image."""
     has_own_classes = False
     """Whether its labels are fixed, whatever it is asked to find."""
     needs_features = False
+    """Whether a cached result is usable only together with its boxes' features."""
 
     @abstractmethod
     def load(self) -> Capacity:
-        """Read the weights, and say how many tiles to work on at once."""
+        """Load the weights, and return how many tiles to process at once."""
 
     @abstractmethod
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        """For each tile, one box an animal in the tile's own pixels, down to very low scores.
+        """For each tile, one box per animal in the tile's own pixels, down to very low scores.
 
         Several threads may call it at once.
         """
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
-        """A cheap last step, taken after the cache."""
+        """Cheap post-processing of one tile's boxes. Its result is not cached."""
         return boxes

@@ -1,4 +1,4 @@
-"""The kinds of model, and the detector that the settings name."""
+"""The kinds of model, and loading the one that the settings name."""
 
 import json
 from dataclasses import replace
@@ -44,7 +44,7 @@ def load_detector(settings: DetectSettings, reporter: Reporter) -> Detector:
 
 
 def kind_of(model: str, reporter: Reporter) -> type[Model]:
-    """Of a model by its name or its folder. It downloads nothing."""
+    """The class for a model's name or folder, found without downloading anything."""
     if is_download(model):
         return KINDS[registry()[model]["kind"]]
     folder = model_folder(model, reporter)

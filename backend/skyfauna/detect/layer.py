@@ -1,4 +1,4 @@
-"""Scans as the detections and coverage layers."""
+"""Building the detections and coverage layers from scans."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -43,7 +43,7 @@ def layer_crs(images: Iterable[Image]) -> CRS:
 
 
 def boxes_on_map(image: Image | None, xyxy: Array, crs: CRS, points: bool = False) -> pd.DataFrame:
-    """The pixel boxes with their geometry and length. A box with no place gets neither."""
+    """Pixel boxes with their map geometry and length, both empty where a box cannot be placed."""
     frame = pd.DataFrame(xyxy.round(2), columns=BOX).assign(length_m=np.nan, geometry=None)
     pixels = centres(xyxy) if points else corners(xyxy)
     shapes = shapely.points if points else shapely.polygons
@@ -84,21 +84,21 @@ def coverage_layer(
     selected: str,
     area: Area | None = None,
 ) -> GeoDataFrame:
-    """A row a photo, and a row a window of a raster. `selected` says why they were seen."""
+    """One row per photo, and one per window of a raster. `selected` says how they were chosen."""
     rows = []
     for scan in scans:
         image, parts = scan.image, scan.parts
         cores = np.array([part.core for part in parts], float)
-        shapes, found = _outlines(image, cores, crs), _found_in(cores, scan.boxes.xyxy)
+        shapes, found = _outlines(image, cores, crs), _counts_in(cores, scan.boxes.xyxy)
         for part, shape, count in zip(parts, shapes, found, strict=True):
-            looked = part.state == PROCESSED
+            processed = part.state == PROCESSED
             rows.append({
                 "image": image.location,
                 "state": part.state,
                 "selected": selected,
                 "problem": part.problem,
                 "area_m2": 1.0 if part.valid else part.valid_share,
-                "found": count if looked else None,
+                "found": count if processed else None,
                 "saturated": part.saturated,
                 **dict(zip(BOX, part.core, strict=True)),
                 "image_hash": scan.content_hash,
@@ -110,7 +110,7 @@ def coverage_layer(
         row = {"image": one.location, "state": one.state, "problem": one.problem, "area_m2": 0.0}
         rows.append(row | {"date": one.image and one.image.date, "geometry": shape})
     layer = conform(GeoDataFrame(rows, crs=crs), schema.COVERAGE)
-    layer["image_hash"] = _told_apart(layer)
+    layer["image_hash"] = _distinct_keys(layer)
     layer["complete"] = layer["complete"].fillna(False)
     if area:
         layer.geometry = area.clip(layer.geometry).where(
@@ -119,8 +119,8 @@ def coverage_layer(
     return layer.assign(area_m2=layer["area_m2"] * true_areas_m2(layer.geometry))
 
 
-def _told_apart(coverage: pd.DataFrame) -> pd.Series:
-    """Two images with the same pixels are still two places, and must not share their verdicts."""
+def _distinct_keys(coverage: pd.DataFrame) -> pd.Series:
+    """Number the keys of images with identical pixels, so that they do not share verdicts."""
     keys = coverage["image_hash"]
     twin = coverage.groupby("image_hash")["image"].rank(method="dense").astype("Int64")
     return keys.mask((twin > 1).fillna(False), keys + TWIN + twin.astype(str))
@@ -133,12 +133,13 @@ def _outlines(image: Image, cores: Array, crs: CRS) -> Sequence[shapely.Polygon 
 
 
 def _valid_part(outline: shapely.Polygon, valid: shapely.Geometry) -> shapely.Geometry:
+    """Map `valid`, which is drawn in a unit square, onto a window's outline."""
     top_left, bottom_left, _, top_right = shapely.get_coordinates(outline)[:4]
     sides = np.array([top_right, bottom_left]) - top_left
     return shapely.transform(valid, lambda shares: top_left + shares @ sides)
 
 
-def _found_in(cores: Array, boxes: Array) -> Array:
+def _counts_in(cores: Array, boxes: Array) -> Array:
     """How many boxes have their centre in each core. One on a border goes to the first."""
     box, core = shapely.STRtree(shapely.box(*cores.T)).query(shapely.points(centres(boxes)))
     return np.bincount(core[np.unique(box, return_index=True)[1]], minlength=len(cores))

@@ -26,7 +26,7 @@ class OpenWildlife(Model):
     reads_descriptions, stretches = True, False
 
     def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
-        """With a length, imagery is scaled so that such an animal has the size it knows best."""
+        """With --length, imagery is scaled to show the animals at the model's best size."""
         super().__init__(folder, settings, reporter)
         described, base = self.description, self.description.base or {}
         if settings.find or not described.classes:
@@ -48,7 +48,7 @@ class OpenWildlife(Model):
 
     @classmethod
     def as_published(cls) -> Description:
-        """How the authors run their model: tiles are not resized, and scores not calibrated."""
+        """The authors' own settings: tiles are not resized, and scores are not calibrated."""
         entry = registry()[cls.kind]
         base = {"tile_px": entry["tile_px"], "zoom": 1, "overlap": entry["overlap"]}
         size_px, threshold = entry["animal_px"], entry["threshold"]
@@ -70,7 +70,7 @@ class OpenWildlife(Model):
         return grounder
 
     def load(self) -> Capacity:
-        """A tile is large enough to keep every core, or a GPU, busy."""
+        """One tile at a time, since a tile is large enough to occupy every core or a GPU."""
         _ = self._grounder
         return Capacity()
 

@@ -1,4 +1,4 @@
-"""From MM-Grounding-DINO's queries to one box an animal, as the paper's authors read them."""
+"""Decoding MM-Grounding-DINO's queries into one box per animal, as OpenWildlife's authors do."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,19 +17,23 @@ from skyfauna.geometry import Array
 from skyfauna.grounding.captions import Caption
 from skyfauna.grounding.network import Network
 
-_SAME_BOX_IOU, _FAINTEST = 0.5, 0.01
-# An animal draws two or three proposals, so queries run short well before each holds its own.
-_FULL_SHARE, _FULL_SCORE = 0.4, 0.3
-_PART, _PART_OVERLAP, _MOST_SPLITS = 0.6, 0.3, 2
+_SAME_BOX_IOU = 0.5  # IoU for non-maximum suppression, as in the authors' evaluation
+_FAINTEST = 0.01  # the lowest raw score that becomes a box. A guess
+# Each animal takes up two or three queries, so a tile is full well before all queries are animals.
+_FULL_SHARE = 0.4  # share of the queries that must be confident boxes for a full tile. A guess
+_FULL_SCORE = 0.3  # raw score of a confident box: the authors' threshold
+_PART = 0.6  # the side of each part of a full tile, as a share of the tile's. A guess
+_PART_OVERLAP = 0.3  # tile overlap of those parts, as a share of their side. A guess
+_MOST_SPLITS = 2  # times that a tile may be split recursively. A guess
 
 
 class Grounder:
-    """The captions are read once, for every tile."""
+    """Runs the network on tiles. The captions are encoded once and reused."""
 
     def __init__(
         self, network: Network, captions: Sequence[Caption], dtype: torch.dtype, padded_px: int = 0
     ) -> None:
-        """A smaller picture is padded to `padded_px`, for a network that knows only that size."""
+        """Smaller tiles are padded to `padded_px`, for a network trained at only that size."""
         self._network, self._dtype, self._padded_px = network, dtype, padded_px
         self._species = np.concatenate([caption.species for caption in captions])
         with torch.inference_mode():
@@ -54,7 +58,7 @@ class Grounder:
         return self.queries(rgb)
 
     def tile(self, rgb: Array, splits: int = 0, canvas: Sequence[int] = ()) -> Boxes:
-        """A tile that fills the queries is looked at again in four parts, at the same scale."""
+        """One tile's boxes. A full tile is run again in four parts, at the same scale."""
         height, width = rgb.shape[:2]
         canvas = canvas or (max(height, self._padded_px), max(width, self._padded_px))
         spare = 0, canvas[0] - height, 0, canvas[1] - width

@@ -1,4 +1,4 @@
-"""The work that is handed to a detector, in this process or on a cluster, and what comes back."""
+"""The input and output of inference, whether it runs in this process or on a cluster."""
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,15 @@ NO_BOXES = Boxes()
 
 @dataclass(frozen=True)
 class Job:
+    """Tiles of one image to run the detector on."""
+
     image: Image
     tiles: Sequence[Tile]
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """What became of one tile's core."""
+    """The coverage of one tile's core: whether it was processed, skipped or failed, and why."""
 
     core: Window
     state: str
@@ -28,21 +30,23 @@ class Part:
     valid_share: float = 0.0
     saturated: bool = False
     valid: shapely.Geometry | None = None
-    """Where it holds data, as shares of the core, if that is not everywhere."""
+    """The outline of its valid pixels, with the core as a unit square. None if all are valid."""
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
+    """The result of inference on one tile."""
+
     part: Part
     content_hash: str | None
     """None if the image could not be opened."""
     boxes: Boxes = NO_BOXES
     """In source pixels."""
     weak: Boxes = NO_BOXES
-    """A little under the threshold."""
+    """Boxes just under the threshold."""
     fresh: bool = False
-    """Whether the model ran, and the answer did not come from the cache."""
+    """True if the model ran, and False if the result was cached or the tile was not processed."""
 
 
 Work = Callable[[Iterable[Job]], Generator[Outcome, None, None]]
-"""Gives one outcome for each tile of each job, in order."""
+"""Inference: yields one outcome per tile of each job, in order."""

@@ -24,8 +24,9 @@ from skyfauna.species import Species, species_to_find
 if TYPE_CHECKING:
     from skyfauna.detect.owlvit_network import Network
 
-# Features are large, so only the likelier boxes are kept.
-_LEAST_KEPT, _FAINTEST = 48, 0.001
+# Features are large to cache, so a tile keeps only its best boxes and any others above a score.
+_LEAST_KEPT = 48  # boxes per tile that are kept whatever their score. A guess
+_FAINTEST = 0.001  # the calibrated score above which further boxes are kept. A guess
 
 
 class OwlVit(Model):
@@ -34,7 +35,7 @@ class OwlVit(Model):
 
     @classmethod
     def open(cls, settings: DetectSettings, reporter: Reporter) -> Self:
-        """One that is asked for by name is fetched only when it first runs."""
+        """A registry model is not downloaded until it first runs."""
         folder = None if is_download(settings.model) else model_folder(settings.model, reporter)
         species = species_to_find(settings.find, settings.length)
         return cls(species, settings.device, reporter, folder)
@@ -46,7 +47,7 @@ class OwlVit(Model):
         reporter: Reporter,
         folder: Path | None = None,
     ) -> None:
-        """`folder` holds other weights of this architecture. They take the same calibration."""
+        """`folder` may hold other weights of this architecture. They get the same calibration."""
         entry = registry()[self.kind]
         calibration = (MODELS / entry["calibration"]).read_text(encoding="utf-8")
         self._weights = json.loads(calibration)
@@ -57,7 +58,7 @@ class OwlVit(Model):
         self.tile_px: int = entry["tile_px"]
         self.animal_px: float = entry["animal_px"]
         self.pixel_scale: float = entry["pixel_scale"]
-        # 8-bit arithmetic is calibrated for one set of weights, and other weights keep floats.
+        # The 8-bit ranges were measured on the registry's weights, so other weights run in floats.
         self._ranges = MODELS / entry["ranges"] if "ranges" in entry and not folder else None
         files = sorted(folder.glob("*.safetensors")) if folder else filter(None, [self._ranges])
         self.model_hash = hash_of_files(calibration + entry["revision"], files)
@@ -74,19 +75,20 @@ class OwlVit(Model):
         return Network(folder, self, self._ranges)
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        opinions = self.network.run([tile.rgb for tile in tiles])
-        return [self._boxes(logits, tile) for logits, tile in zip(opinions, tiles, strict=True)]
+        outputs = self.network.run([tile.rgb for tile in tiles])
+        return [self._boxes(logits, tile) for logits, tile in zip(outputs, tiles, strict=True)]
 
     def _boxes(self, logits: Logits, tile: Pixels) -> Boxes:
         terms, labels = evidence(logits, tile, self.species, self.animal_px)
         odds = log_odds(terms, self._weights["colour"])
         if tile.thermal:
-            # One band may be panchromatic after all, so a plain likeness still counts.
+            # A single band may be panchromatic rather than thermal, so the colour score counts too.
             odds = np.maximum(odds, log_odds(terms, self._weights["thermal"]))
         boxes, rows = best_boxes(logits.xyxy, odds, labels)
         boxes = replace(boxes, features=logits.features[rows])
         if tile.thermal:
-            # In colour a box within a box is often a pup by its mother. Here it is a warm head.
+            # In thermal imagery a nested box is a warm head. In colour it is often a pup, and
+            # stays.
             boxes = boxes[suppress_nested(boxes.xyxy, boxes.scores)]
         return boxes[(np.arange(len(boxes)) < _LEAST_KEPT) | (boxes.scores > _FAINTEST)]
 

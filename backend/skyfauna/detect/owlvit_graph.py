@@ -10,7 +10,7 @@ from skyfauna.detect.graph import INPUT
 from skyfauna.detect.transformer_graph import Block, Linear, TransformerGraph, ranges_of
 from skyfauna.geometry import Array
 
-_FLOAT_BLOCKS = 1  # on ground of low contrast, such as ice, the first block is the most sensitive
+_FLOAT_BLOCKS = 1  # leading blocks left in floats. With none, AP50 on the ice seals fell by 0.04
 
 
 def _arrays(*modules: Any) -> Any:
@@ -18,7 +18,7 @@ def _arrays(*modules: Any) -> Any:
 
 
 class OwlVitGraph:
-    """It stands in for transformers' `vision_model`, and takes that model's blocks away."""
+    """Replaces transformers' `vision_model`, whose blocks it removes to free their memory."""
 
     def __init__(self, tower: Any, ranges: Mapping[str, Array]) -> None:
         config, parts = tower.config, tower.embeddings

@@ -1,4 +1,4 @@
-"""OWL-ViT itself: prompts encoded once, then batches of tiles through the image tower."""
+"""Running OWL-ViT: the prompts are encoded once, and the tiles in batches."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,23 +18,25 @@ from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.hub import load_pretrained, runtime
 
+# A prompt ensemble: the embeddings of these prompts are averaged for each species.
 TEMPLATES = ("{}", "a photo of a {}", "an aerial photo of a {}", "a photo of a small {}")
+# Negative prompts: things that are mistaken for animals from above.
 BACKGROUND = (
     *("rock", "stone", "boulder", "pebble", "sand", "ground", "hole", "shadow"),
     *("ice", "ice floe", "iceberg", "snow", "water", "wave", "foam", "seaweed"),
     *("grass", "tree", "bush", "leaf", "log", "driftwood"),
     *("car", "boat", "roof", "building", "road", "bench", "person"),
 )
-_NAME_HANDICAP = 1.5  # templates raise a logit by about this much over a bare word
-_TOKENS = 16
-_MB_A_TOKEN = 0.12
+_NAME_HANDICAP = 1.5  # logits: roughly what the templates add over a bare word. An estimate
+_TOKENS = 16  # the longest prompt that OWL-ViT's text encoder takes
+_MB_PER_TOKEN = 0.12  # working memory per image token. An estimate
 
 
 class Network:
     @on_one_thread()
     @torch.no_grad()
     def __init__(self, folder: Path, detector: OwlVit, ranges: Path | None = None) -> None:
-        """With `ranges`, from benchmarks/calibrate_int8.py, a CPU works in 8 bits."""
+        """With `ranges`, from benchmarks/calibrate_int8.py, it runs in 8 bits on a CPU."""
         kind = getattr(transformers, detector.architecture)
         self._model, self._tokenizer = load_pretrained(folder, kind, transformers.CLIPTokenizer)
         self._clip = getattr(self._model, detector.kind)
@@ -43,7 +45,7 @@ class Network:
 
         names = [self._encode(self._prompts(one.label)) for one in species]
         likes = sorted({word for one in species for word in one.looks_like})
-        # What the user looks for cannot also count against a box.
+        # A word that the user asked for must not also be a negative prompt.
         asked = {one.label.lower().removesuffix("s") for one in species}
         background = [word for word in BACKGROUND if word not in asked]
         queries = torch.cat(
@@ -64,10 +66,10 @@ class Network:
             self._dtype = torch.float32
         else:
             self.tower.to(self._dtype)
-        self.tile_mb = _MB_A_TOKEN * tokens
+        self.tile_mb = _MB_PER_TOKEN * tokens
 
     def _prompts(self, label: str) -> list[str]:
-        """The templates that fit the text tower whole. A prompt is never cut."""
+        """The prompts that fit the text encoder. None is ever truncated."""
         prompts = [template.format(label) for template in TEMPLATES]
         if fitting := [p for p in prompts if len(self._tokenizer(p)["input_ids"]) <= _TOKENS]:
             return fitting
@@ -107,7 +109,7 @@ class Network:
         return results
 
     def _square(self, picture: Array, side: int) -> Array:
-        """The picture in the top-left corner of a tile of its own mean colour."""
+        """Pad the picture below and to the right with its mean colour, and resize it to `side`."""
         below, right = (self._tile_px - length for length in picture.shape[:2])
         colour = cv2.mean(picture)
         square = cv2.copyMakeBorder(picture, 0, below, 0, right, cv2.BORDER_CONSTANT, value=colour)

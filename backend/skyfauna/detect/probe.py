@@ -23,11 +23,14 @@ from skyfauna.settings import DetectSettings
 from skyfauna.species import Species
 
 PROBE_WEIGHTS = "probe.safetensors"
-_UNSEEN_LOG_ODDS = -5.0  # what a model is taken to say of a box that it did not propose
+_UNSEEN_LOG_ODDS = -5.0  # assigned to a model for a box that it did not propose. A guess
+_MAX_GROWTH = 0.5  # the greatest change that a probe makes to a box's log width or height. A guess
+_SCORE_POWER = 0.25  # two models' boxes are paired by IoU times score to this power. A guess
+_FUSED_IOU = 0.5  # IoU for non-maximum suppression of the fused boxes. A guess
 
 
 def probe_inputs(candidates: Boxes) -> Array:
-    """Each box's features, the text model's own opinion, and a constant."""
+    """Each box's features, the text model's log odds, and a constant."""
     if candidates.features is None:
         raise ValueError("a probe needs the boxes' features")
     columns = candidates.features, as_log_odds(candidates.scores), np.ones(len(candidates))
@@ -36,18 +39,22 @@ def probe_inputs(candidates: Boxes) -> Array:
 
 @dataclass(frozen=True)
 class Probe:
-    """Each array has a row for each column of `probe_inputs`."""
+    """Linear weights for a box's score, class and size, with a row per `probe_inputs` column."""
 
     animal: Array
     classes: Array
     growth: Array
-    """To the log of the factor by which the person's boxes are wider, and taller."""
+    """Box regression: predicts the log of the labelled box's width and height over this box's."""
 
     def __call__(self, candidates: Boxes) -> Boxes:
         if not len(candidates):
             return Boxes()
         inputs, xyxy = probe_inputs(candidates), candidates.xyxy
-        half = (xyxy[:, 2:] - xyxy[:, :2]) / 2 * np.exp((inputs @ self.growth).clip(-0.5, 0.5))
+        half = (
+            (xyxy[:, 2:] - xyxy[:, :2])
+            / 2
+            * np.exp((inputs @ self.growth).clip(-_MAX_GROWTH, _MAX_GROWTH))
+        )
         boxes = np.hstack([centres(xyxy) - half, centres(xyxy) + half])
         scores, labels = expit(inputs @ self.animal), (inputs @ self.classes).argmax(1)
         return Boxes(boxes, scores.astype(float), labels, saturated=candidates.saturated)
@@ -57,22 +64,24 @@ class Probe:
 
 
 def combined(probed: Boxes, spotted: Boxes) -> Boxes:
-    """The mean of the two models' log odds, and of their boxes, where both propose one animal."""
+    """Fuse two models' boxes: where both propose an animal, average their log odds and boxes."""
     both = Boxes.joined([probed, calibrated(spotted, SPOTTER_CALIBRATION)])
     if not len(both):
         return both
     odds, first = as_log_odds(both.scores), np.arange(len(both)) < len(probed)
     overlap = iou(both.xyxy[:, None], both.xyxy) * (first[:, None] != first)
-    partner = (np.where(overlap > SAME_ANIMAL_IOU, overlap * both.scores**0.25, 0)).argmax(1)
+    partner = (np.where(overlap > SAME_ANIMAL_IOU, overlap * both.scores**_SCORE_POWER, 0)).argmax(
+        1
+    )
     agreed = overlap[np.arange(len(both)), partner] > SAME_ANIMAL_IOU
     other = np.where(agreed, odds[partner], _UNSEEN_LOG_ODDS).clip(_UNSEEN_LOG_ODDS)
     xyxy = np.where(agreed[:, None], (both.xyxy + both.xyxy[partner]) / 2, both.xyxy)
     fused = replace(both, xyxy=xyxy, scores=expit((odds + other) / 2))
-    return fused[suppress(fused.xyxy, fused.scores, 0.5)]
+    return fused[suppress(fused.xyxy, fused.scores, _FUSED_IOU)]
 
 
 def text_model(base: Mapping[str, Any], device: str, reporter: Reporter) -> OwlVit:
-    """As a probe's description says to ask it for boxes."""
+    """The OWL-ViT detector with the settings that a probe was trained on."""
     species = [Species(**one | {"looks_like": tuple(one["looks_like"])}) for one in base["species"]]
     detector = OwlVit(species, device, reporter)
     detector.pixel_scale, detector.knows_size = float(base["pixel_scale"]), bool(base["knows_size"])
@@ -80,7 +89,7 @@ def text_model(base: Mapping[str, Any], device: str, reporter: Reporter) -> OwlV
 
 
 class Probed(Model):
-    """It shares the text model's cache, so a survey that was searched once is re-ranked at once."""
+    """OWL-ViT rescored by a probe. They share a cache, so earlier tiles need no new inference."""
 
     kind = "probe"
     weights: ClassVar[tuple[str, ...]] = (PROBE_WEIGHTS,)
@@ -111,6 +120,8 @@ class Probed(Model):
 
 
 class Combined(Probed):
+    """A probe and a spotter, with their boxes fused."""
+
     kind, weights = "combined", (SPOTTER_WEIGHTS, PROBE_WEIGHTS)
 
     def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:

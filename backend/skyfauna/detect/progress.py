@@ -5,8 +5,8 @@ import time
 from skyfauna.detect.outcomes import Outcome
 from skyfauna.events import Reporter, duration
 
-_TIMED_S = 8  # of real work before the first forecast. A guess
-_LONG_S = 60  # a run with less than this to go gets no note of its length
+_TIMED_S = 8  # seconds of inference before the first estimate of the time left. A guess
+_LONG_S = 60  # seconds left, above which the user gets a note of the run's length. A guess
 
 
 class Progress:

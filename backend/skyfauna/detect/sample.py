@@ -1,4 +1,4 @@
-"""The detector at several zooms on a sample of tiles, to measure the animals before a run."""
+"""Measuring the animals before a run, by detecting at several zooms in a sample of tiles."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -20,23 +20,27 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.layers.schema import PROCESSED
 
 # These were set on the development splits of benchmarks/species.py.
-SIZES_PX = 112, 56, 28, 14, 7  # tried when no length is known
-_OF_EXPECTED = 2.3, 1, 1 / 2.3  # tried around a known length, since heights are often wrong
-_BEST_SEEN = 0.6, 1.7  # of the size tried. Boxes outside that are left to the other zooms
-_AMPLE_EVIDENCE = 150.0  # from 20 clear animals to 100 doubtful ones
-_LEAST_TILES, _MOST_TILES, _SHARE_OF_TILES = 12, 200, 0.03  # the sample's budget, per zoom
-_TILES_PER_VISIT = 4  # per zoom, from a large photo, whose decoding costs as much as a few tiles
-_TILES_PER_ROUND = 16  # enough to keep the cores busy between two looks at the evidence
-_MOST_VISITS = 400  # a limit for where most tiles lie outside the data or the area of interest
+SIZES_PX = 112, 56, 28, 14, 7  # animal sizes in source pixels, tried when no body length is known
+_SIZE_FACTORS = 2.3, 1, 1 / 2.3  # times the expected size. Flight heights are often wrong
+_KEPT_SIZES = 0.6, 1.7  # times the size tried. Other boxes are left to the other zooms
+_AMPLE_EVIDENCE = 150.0  # summed box weights that end the sample: 20 clear or 100 doubtful animals
+_LEAST_TILES = 12  # smallest sample, in tiles per zoom
+_MOST_TILES = 200  # largest sample, in tiles per zoom
+_SHARE_OF_TILES = 0.03  # share of the imagery to sample, within those limits
+_TILES_PER_VISIT = 4  # per zoom from one large photo, since decoding it costs a few tiles' time
+_VISITS_PER_IMAGE = 8  # a small photo's tiles are spread over about this many visits. A guess
+_TILES_PER_ROUND = 16  # tiles between checks of the evidence: enough to keep the cores busy
+_MOST_VISITS = 400  # ends the sample when most tiles have no data or are outside the area
 _STAGE = "Measuring the animals"
 
 
 def measure(
     images: Sequence[Image], runner: Runner, given: bool, reporter: Reporter
 ) -> tuple[list[Size], Boxes]:
-    """The sizes found, and the sure boxes of those sizes in pixels.
+    """The animals' sizes, and the confident boxes of those sizes, in pixels.
 
-    None are measured if a size is `given`. All the images have a ground resolution, or none.
+    No sizes are returned if the user has `given` one. Either all the images have a ground sample
+    distance, or none has.
     """
     if not images:
         return [], Boxes()
@@ -48,56 +52,58 @@ def measure(
     if detector.knows_size and all(resolutions):
         expected = [BOX_OF_LENGTH * length_of(group) for group in size_groups(detector.species)]
     usual = (runner.settings.size or detector.animal_px / detector.pixel_scale) * unit
-    # A taught model keeps to its own zoom: it has learnt its species' clutter at no other.
+    # A taught model stays at its training zoom, the only one at which it has seen hard negatives.
     if given or detector.has_own_classes:
         tried = [usual] if runner.settings.size else expected or [usual]
     else:
-        tried = [size * factor for size in expected for factor in _OF_EXPECTED]
-    evidence = _gathered(images, sampler, tried or [size * unit for size in SIZES_PX], reporter)
-    sizes = evidence.near(expected) if expected else evidence.modes(_kinds(detector))
+        tried = [size * factor for size in expected for factor in _SIZE_FACTORS]
+    evidence = _sampled_evidence(
+        images, sampler, tried or [size * unit for size in SIZES_PX], reporter
+    )
+    sizes = evidence.near(expected) if expected else evidence.modes(_size_classes(detector))
     sure = np.any([evidence.about(size.value) & bool(size.animals) for size in sizes], 0)
     boxes = evidence.boxes[sure] if sizes else Boxes()
     boxes = replace(boxes, xyxy=boxes.xyxy / unit)
     return [] if given else sizes or [Size(usual, 0)], boxes
 
 
-def _kinds(detector: Detector) -> int:
+def _size_classes(detector: Detector) -> int:
     """How many sizes of animal there may be."""
     known = [one for one in detector.species if one.has_own_length]
     return len(size_groups(known)) + len(detector.species) - len(known)
 
 
-def _gathered(
+def _sampled_evidence(
     images: Sequence[Image], sampler: Runner, tried: Sequence[float], reporter: Reporter
 ) -> Evidence:
-    """More tiles are drawn until the evidence is ample, or the budget is spent."""
+    """Detect in more tiles until the evidence is ample or the sample reaches its limit."""
     detector = sampler.detector
     tiles = sum(image.width * image.height for image in images) / detector.tile_px**2
     budget = int(np.clip(_SHARE_OF_TILES * tiles, _LEAST_TILES, _MOST_TILES))
     evidence, visits = Evidence(Boxes(), 0), islice(_visits(images, tried, sampler), _MOST_VISITS)
     reporter.progress(_STAGE, 0, budget)
-    while evidence.tiles < budget and (jobs := _round_of(visits)):
-        boxes, seen = _seen(jobs, sampler)
+    while evidence.tiles < budget and (jobs := _next_round(visits)):
+        boxes, seen = _detected(jobs, sampler)
         joined = Boxes.joined([evidence.boxes, *boxes])
         evidence = Evidence(joined, evidence.tiles + seen / len(tried))
         reporter.progress(_STAGE, min(int(evidence.tiles), budget), budget)
-        if _kinds(detector) == 1 and evidence.strongest()[1] > _AMPLE_EVIDENCE:
+        if _size_classes(detector) == 1 and evidence.strongest()[1] > _AMPLE_EVIDENCE:
             break
     reporter.progress(_STAGE, budget, budget)
     return evidence
 
 
 def _visits(images: Sequence[Image], sizes: Sequence[float], runner: Runner) -> Iterator[Job]:
-    """The images in a random order, round and round, each time with new tiles at every zoom."""
+    """Cycle through the images in random order, with new tiles at every zoom on each visit."""
     detector, settings = runner.detector, runner.settings
 
-    def turns(number: int) -> Iterator[Job]:
+    def jobs_for(number: int) -> Iterator[Job]:
         image, rng = images[number], np.random.default_rng(number)
         unit = settings.gsd or image.gsd_m or 1
         sides = dict.fromkeys(max(size / unit, SIZES_PX[-1]) for size in sizes)
         grids = [tiling_for(image, detector, settings, (side, side)) for side in sides]
         whole_tiles = image.width * image.height / detector.tile_px**2
-        each = int(np.clip(whole_tiles / 8, 1, _TILES_PER_VISIT))
+        each = int(np.clip(whole_tiles / _VISITS_PER_IMAGE, 1, _TILES_PER_VISIT))
         orders = [rng.choice(len(one), min(len(one), each * _MOST_VISITS), False) for one in grids]
         for first in count(0, each):
             own = zip(grids, orders, strict=True)
@@ -106,31 +112,31 @@ def _visits(images: Sequence[Image], sizes: Sequence[float], runner: Runner) -> 
                 return
             yield Job(image, tiles)
 
-    waiting = [*map(turns, np.random.default_rng(0).permutation(len(images))[:_MOST_VISITS])]
+    waiting = [*map(jobs_for, np.random.default_rng(0).permutation(len(images))[:_MOST_VISITS])]
     for own in waiting:
         if job := next(own, None):
             waiting.append(own)
             yield job
 
 
-def _round_of(visits: Iterator[Job]) -> list[Job]:
+def _next_round(visits: Iterator[Job]) -> list[Job]:
     jobs: list[Job] = []
     while sum(len(job.tiles) for job in jobs) < _TILES_PER_ROUND and (job := next(visits, None)):
         jobs.append(job)
     return jobs
 
 
-def _seen(jobs: Sequence[Job], sampler: Runner) -> tuple[list[Boxes], float]:
-    """The boxes that suit their tile's zoom, and how many whole tiles' worth held data."""
+def _detected(jobs: Sequence[Job], sampler: Runner) -> tuple[list[Boxes], float]:
+    """The boxes whose size suits their tile's zoom, and the area processed, in whole tiles."""
     places = [(job.image, tile) for job in jobs for tile in job.tiles]
     detector, found, tiles = sampler.detector, [], 0.0
     with closing(sampler.outcomes(jobs)) as outcomes:
         for (image, tile), outcome in zip(places, outcomes, strict=True):
             tiles += (outcome.part.state == PROCESSED) * np.prod(tile.size) / detector.tile_px**2
             shown = longer_sides(outcome.boxes.xyxy) * tile.zoom / detector.animal_px
-            # No zoom is left for what is small even at the greatest.
-            smallest = 0 if tile.zoom > 0.95 * detector.useful_zoom else _BEST_SEEN[0]
-            boxes = outcome.boxes[(shown > smallest) & (shown < _BEST_SEEN[1])]
+            # At the greatest zoom, keep small boxes too, since no other zoom will find them.
+            smallest = 0 if tile.zoom > 0.95 * detector.useful_zoom else _KEPT_SIZES[0]
+            boxes = outcome.boxes[(shown > smallest) & (shown < _KEPT_SIZES[1])]
             unit = sampler.settings.gsd or image.gsd_m or 1
             found.append(replace(boxes, xyxy=boxes.xyxy * unit))
     return found, tiles

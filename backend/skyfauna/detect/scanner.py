@@ -1,4 +1,4 @@
-"""A detector over whole images: their tiles, and one box an animal across the seams."""
+"""Detection in whole images: plan the tiles, run inference, and merge the tiles' boxes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -21,14 +21,16 @@ TileDone = Callable[[Outcome], None]
 
 @dataclass(frozen=True)
 class Scan:
+    """The result of detection in one image."""
+
     image: Image
     boxes: Boxes
     """In source pixels."""
     parts: list[Part]
-    """They fill the image, without overlap. A photo has one."""
+    """The coverage, in parts that fill the image without overlap. A photo has one part."""
     content_hash: str | None
     weak: Boxes = NO_BOXES
-    """A little under the threshold, and clear of the others. Other photos may confirm them."""
+    """Boxes just under the threshold and apart from `boxes`. Other photos may confirm them."""
 
     @property
     def processed(self) -> bool:
@@ -40,52 +42,55 @@ class Scanner:
     def __init__(self, runner: Runner, scale: Scale = NOT_MEASURED) -> None:
         self.runner, self.detector, self.settings = runner, runner.detector, runner.settings
         self.scale = scale
-        self.work: Work = runner.outcomes
-        """A cluster may take its place."""
+        self.infer: Work = runner.outcomes
+        """Runs the detector on tiles. With --scheduler, a Dask cluster's is put in its place."""
 
     def passes(self, image: Image) -> list[Tiling]:
+        """One grid of tiles per animal size, the finest first."""
         return tilings(image, self.detector, self.settings, self.scale)
 
     def tiles_in(self, image: Image) -> int:
         return sum(map(len, self.passes(image)))
 
-    def job(self, image: Image) -> Job:
+    def plan_tiles(self, image: Image) -> Job:
         return Job(image, [tile for tiling in self.passes(image) for tile in tiling])
 
     def scan(self, images: Sequence[Image], tile_done: TileDone) -> Iterator[Scan]:
-        """A Scan an image, in order."""
-        with closing(self.work(map(self.job, images))) as outcomes:
+        """Yield one `Scan` per image, in order. Inference runs ahead into the next images."""
+        with closing(self.infer(map(self.plan_tiles, images))) as outcomes:
             for image in images:
                 done = []
-                for tile, outcome in zip(self.job(image).tiles, outcomes, strict=False):
+                for tile, outcome in zip(self.plan_tiles(image).tiles, outcomes, strict=False):
                     done.append((tile, outcome))
                     tile_done(outcome)
-                yield self._scan(image, done)
+                yield self._merge_tiles(image, done)
 
-    def _scan(self, image: Image, done: Sequence[tuple[Tile, Outcome]]) -> Scan:
+    def _merge_tiles(self, image: Image, done: Sequence[tuple[Tile, Outcome]]) -> Scan:
+        """Combine the outcomes of all an image's tiles into its boxes and its coverage."""
         parts, hashes = [one.part for _, one in done], {one.content_hash for _, one in done}
         count, content_hash = len(self.passes(image)[0]), next(filter(None, hashes), None)
         failures = [part for part in parts if part.state == FAILED]
         if None in hashes:
             return Scan(image, NO_BOXES, [replace(failures[0], core=image.whole)], content_hash)
         finest = parts[:count]
-        # Where the pass for a larger species failed, the ground was not searched in full.
+        # Where a coarser pass failed, larger species were missed, so that ground counts as failed.
         for failure in (part for part in parts[count:] if part.state == FAILED):
             under = shared_areas(np.array([part.core for part in finest]), np.array(failure.core))
             for number in np.flatnonzero(under):
                 finest[number] = replace(failure, core=finest[number].core)
-        boxes = self.merged(image, [(tile, one.boxes) for tile, one in done if one.boxes])
-        weak = self.merged(image, [(tile, one.weak) for tile, one in done if one.weak])
-        parts = [_as_one(image, finest)] if isinstance(image, Photo) else finest
+        boxes = self.merge_boxes(image, [(tile, one.boxes) for tile, one in done if one.boxes])
+        weak = self.merge_boxes(image, [(tile, one.weak) for tile, one in done if one.weak])
+        parts = [_as_one_part(image, finest)] if isinstance(image, Photo) else finest
         return Scan(image, boxes, parts, content_hash, clear_of(weak, boxes))
 
-    def merged(self, image: Image, found: Sequence[tuple[Tile, Boxes]]) -> Boxes:
+    def merge_boxes(self, image: Image, found: Sequence[tuple[Tile, Boxes]]) -> Boxes:
+        """One box per animal, without those out of range or outside the area of interest."""
         boxes = merge(found, (image.width, image.height))
         return boxes[self.runner.reader.surveyed(image, centres(boxes.xyxy))]
 
 
-def _as_one(photo: Image, parts: Sequence[Part]) -> Part:
-    """A photo is processed or not as a whole. Its footprint already ends at its range."""
+def _as_one_part(photo: Image, parts: Sequence[Part]) -> Part:
+    """A photo fails whole if any tile fails. Its footprint already omits ground out of range."""
     states = {part.state: part for part in parts}
     part = states.get(FAILED) or states.get(PROCESSED) or parts[0]
     saturated = any(part.saturated for part in parts)

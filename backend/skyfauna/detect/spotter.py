@@ -1,4 +1,4 @@
-"""A spotter as a detector: the shipped one, or one that was taught or trained."""
+"""The spotter, a small CenterNet-style network, as a detector: shipped, taught or trained."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -19,17 +19,20 @@ if TYPE_CHECKING:
     from skyfauna.detect.spotter_inference import SpotterInference
 
 SPOTTER_WEIGHTS, IMAGENET = "spotter.safetensors", "imagenet"
-SPOTTER_ANIMAL_PX = 30  # the size that animals are scaled to for its training
-SPOTTER_CALIBRATION = 2.0, 1.5  # a focal loss leaves raw scores low and close together
+SPOTTER_ANIMAL_PX = 30  # model pixels to which animals are scaled for training. A guess
+# The default Platt slope and offset, since focal loss leaves raw scores low and close together. A
+# guess.
+SPOTTER_CALIBRATION = 2.0, 1.5
+_TILE_PX = 640  # model pixels per side of a tile. A guess
 
 
 class Spotter(Model):
     kind = "spotter"
     weights: ClassVar[tuple[str, ...]] = (SPOTTER_WEIGHTS,)
-    tile_px, animal_px = 640, SPOTTER_ANIMAL_PX
+    tile_px, animal_px = _TILE_PX, SPOTTER_ANIMAL_PX
     any_shape = has_own_classes = True
     faintest = 0.01
-    """The lowest raw score that becomes a box."""
+    """The lowest raw score that becomes a box. A guess."""
 
     def __init__(self, folder: Path, settings: DetectSettings, reporter: Reporter) -> None:
         super().__init__(folder, settings, reporter)

@@ -1,4 +1,4 @@
-"""The spotter for the CPU: `SpotterNetwork`, layer for layer, in 8 bits."""
+"""The spotter for the CPU: `SpotterNetwork` as an 8-bit ONNX graph."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,12 +15,15 @@ from skyfauna.detect.convolution_graph import (
 )
 from skyfauna.geometry import Array
 
-STRIDE = 4  # pixels per cell of the maps
-# A box's reach from a cell is this many pixels times e to the network's output, up to the longest.
-USUAL_REACH_PX, LONGEST_REACH = 12, 4
-# The value of one step of each output. 8 bits then span heat of ±9, and the others ±4 and ±16.
-_HEAT_STEP, _REACH_STEP, _CLASS_STEP = 0.07, 0.032, 0.125
-_STEM_STRIDE = 2
+STRIDE = 4  # model pixels per cell of the output maps
+# A reach is the distance from a cell to one side of its box: USUAL_REACH_PX * exp(output).
+USUAL_REACH_PX = 12  # model pixels, a little under half a typical animal. A guess
+LONGEST_REACH = 4  # the cap on that output, which allows about 650 pixels. A guess
+# Quantisation steps of the outputs, chosen so that 8 bits span each one's range.
+_HEAT_STEP = 0.07  # log odds of a centre, spanning ±9
+_REACH_STEP = 0.032  # log reach, spanning ±4
+_CLASS_STEP = 0.125  # class logits, spanning ±16
+_STEM_STRIDE = 2  # pixels, as in ResNet-18
 _NEAREST = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
@@ -69,6 +72,7 @@ class SpotterGraph:
         return values
 
     def _pyramid(self, levels: list[Bytes]) -> Bytes:
+        """The feature pyramid, from stride 16 down to stride 4."""
         graph = self._graph
         laterals, mixes = (
             [Layer.of(self._weights, f"{part}.{n}.0", f"{part}.{n}.1") for n in range(3)]

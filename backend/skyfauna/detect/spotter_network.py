@@ -1,7 +1,7 @@
-"""The spotter: a small network that marks animals' centres, with a box and a class for each.
+"""The spotter: a small network that predicts a heatmap of animal centres, with boxes and classes.
 
-ResNet-18 as far as stride 16, and a pyramid back down to stride 4. This is the network
-that is trained, and that a GPU runs. spotter_graph.py is the same for the CPU.
+It is ResNet-18 up to stride 16, with a feature pyramid back down to stride 4. This torch version is
+used for training and on a GPU. spotter_graph.py is the same network for the CPU.
 """
 
 from collections.abc import Callable, Mapping
@@ -26,7 +26,7 @@ class Maps(NamedTuple):
     """(picture, channel, row, column) at a quarter of the picture's size."""
 
     heat: Tensor
-    """Log odds of a centre."""
+    """The heatmap: log odds that an animal's centre is in the cell."""
     reach: Tensor
     """Pixels from the cell's middle to the box's left, top, right and bottom."""
     classes: Tensor
@@ -68,14 +68,14 @@ class SpotterNetwork(nn.Module):
         return Maps(heat, reach.clamp(max=LONGEST_REACH).exp() * USUAL_REACH_PX, classes)
 
     def take(self, weights: Mapping[str, Tensor]) -> None:
-        """Start from a backbone's weights, or from a spotter's without its classes."""
+        """Load a backbone's weights, or another spotter's except for its class head."""
         own = self.state_dict()
         named = {name if name in own else f"backbone.{name}": v for name, v in weights.items()}
         fitting = {n: v for n, v in named.items() if n in own and not n.startswith("classify")}
         self.load_state_dict(fitting, strict=False)
 
     def save(self, path: Path) -> None:
-        # Variances can pass half precision's range.
+        # Vectors stay in single precision, since batch norm variances can overflow half precision.
         state = {name: v.half() if v.ndim > 1 else v for name, v in self.state_dict().items()}
         path.write_bytes(save({name: value.cpu().contiguous() for name, value in state.items()}))
 
@@ -84,7 +84,7 @@ class SpotterNetwork(nn.Module):
 
 
 def in_torch(weights: Mapping[str, Array], device: str) -> Callable[[Array], Array]:
-    """What `SpotterGraph` does, for a GPU."""
+    """The equivalent of `SpotterGraph` for a GPU."""
     (where, dtype), network = runtime(device), SpotterNetwork(len(weights["classify.bias"]))
     network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
     network.eval().to(where, memory_format=torch.channels_last)  # type: ignore[call-overload]

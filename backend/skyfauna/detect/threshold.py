@@ -1,4 +1,4 @@
-"""A threshold that follows a survey's verdicts."""
+"""Fitting the score threshold to a reviewer's verdicts."""
 
 from collections.abc import Iterable
 
@@ -11,18 +11,21 @@ from skyfauna.detect.review_order import scores_at
 from skyfauna.detect.scanner import Scan
 from skyfauna.layers.schema import BOX
 
-FAINTEST = 0.02  # the lowest score that is looked at
-LEAST_VERDICTS = 20  # fewer say little about a threshold. A guess
-_LEAST_ACCEPTED, _BELOW_JUDGED = 0.15, 0.8  # shares of the verdicts and of a score. Guesses
+FAINTEST = 0.02  # the lowest score that is matched with a verdict. A guess
+LEAST_VERDICTS = 20  # verdicts needed before the threshold is changed. A guess
+_LEAST_ACCEPTED = 0.15  # share of those verdicts that must be acceptances. A guess
+_ACCEPTED_QUANTILE = 0.2  # of accepted scores, which sets the lowest threshold. A guess
+_REJECTED_QUANTILE = 0.75  # of rejected scores, which sets the highest threshold. A guess
+_BELOW_JUDGED = 0.8  # factor by which the threshold may go below the accepted quantile. A guess
 
 
 def threshold_from(
     scans: Iterable[Scan], verdicts: pd.DataFrame, usual: float
 ) -> tuple[float, int]:
-    """The score that is as likely to be right here as `usual` is elsewhere, and the verdicts used.
+    """The score at which a box is an animal with probability `usual`, and the verdicts used.
 
-    `verdicts` has the accepted and the rejected boxes. That a reviewer sees doubtful boxes first
-    does no harm, since the fit is of the chance of being right, given the score.
+    It fits Platt scaling to the accepted and rejected boxes in `verdicts`. Reviewing doubtful boxes
+    first does not bias the fit, because the fit is conditional on the score.
     """
     scores, right = [np.empty(0)], [np.empty(0, bool)]
     for scan in scans:
@@ -31,12 +34,14 @@ def threshold_from(
         scores.append(found[found > 0])
         right.append((own["verdict"] != "reject").to_numpy()[found > 0])
     judged, animal = np.concatenate(scores), np.concatenate(right)
-    # Someone who only rejects has passed over the right boxes, so theirs is no sample.
+    # A reviewer who only rejects has skipped the correct boxes, so the sample is biased.
     if len(judged) < LEAST_VERDICTS or animal.mean() < _LEAST_ACCEPTED:
         return usual, 0
     slope, offset = fit_calibration(judged, animal, (1.0, 0.0))
-    # Verdicts say little of scores far from those that were judged.
-    lowest = _BELOW_JUDGED * min(usual, np.quantile(judged[animal], 0.2))
-    highest = max(usual, np.quantile(judged[~animal], 0.75) + 0.01 if not animal.all() else 0)
+    # Do not extrapolate far beyond the scores that were reviewed.
+    lowest = _BELOW_JUDGED * min(usual, np.quantile(judged[animal], _ACCEPTED_QUANTILE))
+    highest = max(
+        usual, np.quantile(judged[~animal], _REJECTED_QUANTILE) + 0.01 if not animal.all() else 0
+    )
     fitted = expit((logit(usual) - offset) / slope).clip(lowest, highest)
     return round(float(fitted), 2), len(judged)

@@ -1,7 +1,7 @@
-"""A vision transformer's blocks for the CPU, with their linear layers in 8 bits.
+"""A vision transformer's blocks as an ONNX graph, with their linear layers in 8 bits.
 
-A few channels of a transformer are far larger than the rest. As in SmoothQuant (Xiao et al. 2023),
-half of that imbalance moves into the weights. Inputs are scaled as they arrive, so none is clipped.
+A few channels have far larger activations than the rest. As in SmoothQuant (Xiao et al. 2023), half
+of that imbalance is moved into the weights. Inputs are quantised dynamically, so none is clipped.
 """
 
 from collections.abc import Mapping
@@ -12,9 +12,10 @@ import numpy as np
 from skyfauna.detect.graph import Graph, quantised
 from skyfauna.geometry import Array
 
-# Zero points of the inputs that are scaled token by token. An activation is seldom very negative:
-# of 16, 32 and 64, the last gave OWL-ViT the least error.
-_SIGNED, _ACTIVATED = 128, 64
+_SIGNED = 128  # zero point for per-token quantisation of values of either sign
+# Zero point after the activation function, which is seldom very negative. Of 16, 32 and 64, the
+# last gave OWL-ViT the least error.
+_ACTIVATED = 64
 
 Linear = tuple[Array, Array]
 """A weight, as (output, input), and a bias."""
@@ -22,6 +23,8 @@ Linear = tuple[Array, Array]
 
 @dataclass(frozen=True)
 class Block:
+    """One block's weights. `mix` is attention's output layer. `widen` and `narrow` are the MLP."""
+
     norms: tuple[Linear, Linear]
     """The gain and shift of the layer norm before attention, and of that before the MLP."""
     attend: tuple[Linear, Linear, Linear]
@@ -45,8 +48,10 @@ class TransformerGraph(Graph):
         return self("Add", self("MatMul", values, weight.T), bias)
 
     def block(self, tokens: str, block: Block, ranges: Mapping[str, Array] | None) -> str:
-        """`ranges` give each linear layer's input: every channel's mean on calibration pictures,
-        and its greatest distance from that. Without them, the block works in floats.
+        """Add one block: in 8 bits with `ranges`, and in floats without them.
+
+        For each linear layer's input, `ranges` has every channel's mean on the calibration images
+        and its greatest deviation from that mean.
         """
         if ranges is None:
             normal = self.norm(tokens, *block.norms[0])
@@ -76,7 +81,7 @@ class TransformerGraph(Graph):
     def _after_norm(
         self, tokens: str, norm: Linear, linears: list[Linear], ranges: Array
     ) -> list[str]:
-        """A layer norm leaves all tokens of like size, so they share one scale."""
+        """A layer norm and quantised linear layers. Normed tokens can share one scale."""
         centre, gain = ranges[0], _gain(np.vstack([one[0] for one in linears]), ranges[1])
         normal = self.norm(tokens, norm[0] * gain, (norm[1] - centre) * gain)
         whole, scale, zero = self.several(3, "DynamicQuantizeLinear", normal)
@@ -89,7 +94,7 @@ class TransformerGraph(Graph):
         return results
 
     def _by_token(self, values: str, linear: Linear, zero: int, mean: Array) -> str:
-        """With a scale for each token. The `mean` input loses nothing to the weights' rounding."""
+        """A linear layer quantised per token, with its bias corrected at the `mean` input."""
         (weight, bias), (rounded, scales) = linear, quantised(linear[0])
         bias = bias + weight @ mean - (rounded @ mean) * scales
         high = self("Mul", self("ReduceMax", values, [-1]), 1 / (255 - zero))
@@ -101,7 +106,7 @@ class TransformerGraph(Graph):
 
 
 def _gain(weight: Array, reach: Array) -> Array:
-    """By how much to scale each input channel."""
+    """SmoothQuant's factor for each input channel."""
     spread = np.sqrt(np.einsum("oi,oi->i", weight, weight) / len(weight))
     return np.sqrt(spread.clip(1e-9) / reach.clip(1e-3))
 
@@ -113,6 +118,6 @@ def _smoothed(linear: Linear, centre: Array, gain: Array) -> Linear:
 
 
 def ranges_of(ranges: Mapping[str, Array], number: int) -> dict[str, Array]:
-    """One block's, from a file that benchmarks/calibrate_int8.py wrote."""
+    """One block's activation ranges, from a file that benchmarks/calibrate_int8.py wrote."""
     names = "attend", "mix", "widen", "narrow"
     return {name: ranges[f"{number}.{name}"].astype(np.float32) for name in names}

@@ -1,4 +1,4 @@
-"""The verifier: a small classifier on each candidate's DINOv2 features, which rejects clutter."""
+"""The verifier, or second look: a classifier on DINOv2 features that rejects false positives."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,15 +15,15 @@ VERIFIER_WEIGHTS = "verifier.safetensors"
 
 @dataclass(frozen=True)
 class Verifier:
-    """From the encoder's features and the spotter's own opinion to the log odds of an animal."""
+    """Gives the log odds of an animal from a crop's features and the spotter's log odds."""
 
     mean: Array
     spread: Array
     hidden: Array
-    """(feature and a constant, unit): one hidden layer."""
+    """(features + 1, units): the hidden layer's weights, with its bias as the last row."""
     output: Array
     mix: Array
-    """The weights of `evidence`."""
+    """The weight of each column of `evidence`."""
     probe: Array
     """A linear correction on the features, learnt from one survey's labels. Zeros as shipped."""
 
@@ -36,7 +36,7 @@ class Verifier:
         return units.clip(0) @ self.output
 
     def evidence(self, spotted: Array, features: Array) -> Array:
-        """Columns: the spotter's log odds, this head's, and a constant."""
+        """Three columns: the spotter's log odds, the verifier's own, and a constant."""
         return np.column_stack([spotted, self.opinion(features), np.ones(len(spotted))])
 
     def log_odds(self, spotted: Array, features: Array) -> Array:
@@ -44,7 +44,7 @@ class Verifier:
         return self.evidence(spotted, features) @ self.mix + correction
 
     def looks(self, features: Array) -> Array:
-        """Short unit vectors, for comparing candidates with each other."""
+        """Short embeddings of unit length, for the cosine similarity between candidates."""
         parts = Encoder.width // Encoder.channels
         summed = self.standardised(features).reshape(-1, parts, Encoder.channels).sum(1)
         return (summed / np.linalg.norm(summed, axis=1, keepdims=True)).astype(np.float16)

@@ -1,4 +1,4 @@
-"""A large raster looked at a window at a time, in any order."""
+"""Detection in a large raster one window at a time, in the order that a search chooses."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,10 @@ from skyfauna.layers.schema import FAILED, NOT_VISITED, SKIPPED
 
 
 class Windows:
-    """A window is the core of a tile of the finest pass. Other passes follow where they meet it."""
+    """A window is the core of one tile of the finest pass.
+
+    Tiles of coarser passes, for larger species, are run when a window that they touch is visited.
+    """
 
     def __init__(self, image: Image, scanner: Scanner) -> None:
         self.image, self._scanner = image, scanner
@@ -29,7 +32,7 @@ class Windows:
         self._visited: dict[Tile, Part] = {}
 
     def at(self, numbers: Sequence[int], tile_done: TileDone) -> list[int | None]:
-        """How many animals each window holds. None for one that could not be read."""
+        """Detect in these windows, and return the count in each, or None where it failed."""
         groups = [
             [tile, *(self._coarser[n] for n in self._tree.query(shapely.box(*tile.core)))]
             for tile in (self.tiles[number] for number in numbers)
@@ -37,7 +40,7 @@ class Windows:
         new = sorted(
             {t for tiles in groups for t in tiles} - set(self._done), key=lambda t: t.window[1::-1]
         )
-        outcomes = self._scanner.work([Job(self.image, new)] if new else [])
+        outcomes = self._scanner.infer([Job(self.image, new)] if new else [])
         for tile, outcome in zip(new, outcomes, strict=True):
             self._done[tile] = outcome.part, outcome.boxes
             tile_done(outcome)
@@ -46,15 +49,18 @@ class Windows:
             parts = [self._done[tile][0] for tile in tiles]
             failure = next((part.problem for part in parts if part.state == FAILED), None)
             self._visited[tiles[0]] = Part(tiles[0].core, FAILED, failure) if failure else parts[0]
-            boxes = self._scanner.merged(self.image, [(t, self._done[t][1]) for t in tiles])
+            boxes = self._scanner.merge_boxes(self.image, [(t, self._done[t][1]) for t in tiles])
             counts.append(
                 None if failure else int(centred_in(boxes.xyxy, np.array(tiles[0].core)).sum())
             )
         return counts
 
     def scan(self) -> Scan:
-        """Its first parts are those of `tiles`. A box counts only where its centre was visited."""
-        boxes = self._scanner.merged(
+        """The result so far, with only the boxes whose centres are in visited windows.
+
+        Its parts begin with one for each of `tiles`, in the same order.
+        """
+        boxes = self._scanner.merge_boxes(
             self.image, [(tile, found) for tile, (_, found) in self._done.items()]
         )
         parts = [

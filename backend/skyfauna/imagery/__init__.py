@@ -1,1 +1,1 @@
-"""Rasters and photos, read as windows of 8-bit pixels that know where they are."""
+"""Reading rasters and photos as georeferenced windows of 8-bit RGB pixels."""

@@ -1,4 +1,4 @@
-"""Which bands of a raster make its picture."""
+"""Choosing which bands of a raster to use as red, green and blue."""
 
 import glob
 import re
@@ -10,7 +10,7 @@ from rasterio.io import DatasetReader
 from skyfauna.errors import ImageError
 
 _RGB = ("red", "green", "blue")
-# What a band's name may say, the first that fits: "red edge" and "infrared" are not red.
+# Patterns for band names. The first match wins, so "red edge" and "infrared" are not read as red.
 _NAMES = {
     "thermal": r"lwir|tir|thermal|temperature",
     "edge": r"red ?edge|edge|re|reg",
@@ -21,7 +21,7 @@ _NAMES = {
     "blue": r"blue|^b$|(?<=\d )b$",
     "panchromatic": r"pan|panchro|panchromatic",
 }
-# Nanometres, as the usual multispectral cameras and satellites divide the visible light.
+# Centre wavelengths in nanometres, around those of common multispectral cameras and satellites.
 _WAVELENGTHS_NM = {
     "blue": range(445, 510),
     "green": range(535, 590),
@@ -29,13 +29,14 @@ _WAVELENGTHS_NM = {
     "infrared": range(700, 1000),
 }
 _WAVELENGTH = re.compile(r"(?<![\d.])(\d+(?:\.\d+)?) ?(nm|nanomet|um|\u03bcm|microm|micron)")
-# How Pix4D and DJI Terra end the name of each band's file.
+# Pix4D and DJI Terra write one file per band, with the band at the end of its name.
 _BAND_FILE = re.compile(r"(.*?[_ -])(red[_ -]?edge|red|green|blue|nir)", re.IGNORECASE)
-_CLEAREST = ("green", "red", "blue", "edge", "infrared")
+# Best first, for detecting in one band. A guess.
+_PREFERRED_BANDS = ("green", "red", "blue", "edge", "infrared")
 
 
 def band_kind(name: str) -> str:
-    """What light a band's name speaks of, or "" if it says nothing."""
+    """The kind of light that a band's name or wavelength indicates, or "" if it is unknown."""
     text = re.sub(r"^band(?=[a-z])", "", name.strip().casefold())
     for kind, words in _NAMES.items():
         if re.search(rf"(?<![a-z])({words})(?![a-z])", text.replace("_", " ")):
@@ -48,12 +49,12 @@ def band_kind(name: str) -> str:
 
 
 def band_files(location: str) -> list[str]:
-    """If it is one of a set with a file for each band, the set, with the clearest band first."""
+    """All the files of a set with one file per band, best band first. Empty for any other file."""
     path = Path(location)
     if not (own := _BAND_FILE.fullmatch(path.stem)):
         return []
     ranks = {
-        str(file): _CLEAREST.index(band_kind(named[2]))
+        str(file): _PREFERRED_BANDS.index(band_kind(named[2]))
         for file in path.parent.glob(f"{glob.escape(own[1])}*{glob.escape(path.suffix)}")
         if (named := _BAND_FILE.fullmatch(file.stem)) and named[1] == own[1]
     }
@@ -65,6 +66,7 @@ def band_kinds(dataset: DatasetReader) -> list[str]:
 
 
 def chosen_bands(location: str, dataset: DatasetReader, asked: str | None) -> list[int]:
+    """One or three band numbers, from 1: those `asked` for, or else the best guess at RGB."""
     kinds = list(dataset.colorinterp)
     if not kinds or "complex" in dataset.dtypes[0]:
         raise ImageError(location, "it holds no picture bands")
@@ -75,9 +77,9 @@ def chosen_bands(location: str, dataset: DatasetReader, asked: str | None) -> li
             cause = f"--bands needs one or three numbers from 1 to {dataset.count}, not {asked!r}"
             raise ImageError(location, cause)
         return [int(number) for number in numbers]
-    # Names come first: GDAL marks any three 8-bit bands as red, green and blue unasked.
+    # Band names come first, because GDAL marks any three 8-bit bands as RGB by default.
     named, marked = band_kinds(dataset), [kind.name for kind in kinds]
-    # Several multispectral cameras have no blue.
+    # Green stands in for blue, which several multispectral cameras lack.
     for names, wanted in ((named, _RGB), (named, ("red", "green", "green")), (marked, _RGB)):
         if set(wanted) <= set(names):
             return [names.index(kind) + 1 for kind in wanted]

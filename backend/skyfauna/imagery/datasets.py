@@ -32,12 +32,12 @@ def open_dataset(location: str) -> Iterator[DatasetReader]:
 
 
 def alpha_band(dataset: DatasetReader) -> int | None:
-    """GDAL applies alpha itself only in some band layouts and data types."""
+    """The alpha band's number, if any. GDAL applies it only for some band layouts and types."""
     kinds = enumerate(dataset.colorinterp, 1)
     return next((band for band, kind in kinds if kind == ColorInterp.alpha), None)
 
 
 def declares_gaps(dataset: DatasetReader) -> bool:
-    """Whether it has nodata, a mask or alpha."""
+    """Whether the file marks its missing pixels, with a nodata value, a mask or an alpha band."""
     masked = any(MaskFlags.all_valid not in flags for flags in dataset.mask_flag_enums)
     return masked or bool(alpha_band(dataset))

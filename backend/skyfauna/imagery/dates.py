@@ -1,4 +1,4 @@
-"""The day on which a raster was flown, from its tags and its name."""
+"""The date on which a raster was flown, from its tags and its name."""
 
 import re
 from contextlib import suppress
@@ -27,19 +27,19 @@ _SPELLINGS = [
         rf"{_YEAR}{_GAP}{_MONTH}{_GAP}{_DAY}",
     )
 ]
-_OF_CAPTURE = re.compile(r"acqui.*(date|time)|date.*acqui|(capture|flight)_?date|datetimeoriginal")
-_ZONE_DAYS = 1  # a tag in UTC may be a day off the local date in the name
+_CAPTURE_TAG = re.compile(r"acqui.*(date|time)|date.*acqui|(capture|flight)_?date|datetimeoriginal")
+_ZONE_DAYS = 1  # days by which a tag in UTC may differ from the local date in the name
 
 
 @dataclass(frozen=True)
 class Dating:
     day: date | None = None
     doubt: str | None = None
-    """Why there is no day, or why it may not be that of the flight."""
+    """Why there is no date, or why it may not be the flight's."""
 
 
 def days_in(text: str) -> set[date]:
-    """Every day that the text could mean. 03-04-2024 gives two."""
+    """Every date that the text could mean. 03-04-2024 gives two."""
     days = set()
     for found in (found for spelling in _SPELLINGS for found in spelling.finditer(text)):
         month = found["a"] if found["a"].isdigit() else _MONTHS.index(found["a"].lower()) // 4 + 1
@@ -49,13 +49,13 @@ def days_in(text: str) -> set[date]:
 
 
 def days_typed(text: str) -> set[date]:
-    """The same for a date that a person wrote, such as 3/4/2024."""
+    """Like `days_in`, but also accepts slashes and single digits, as in 3/4/2024."""
     return days_in(re.sub(r"\b(\d)\b", r"0\1", text.replace("/", "-")))
 
 
 def dating_of(location: str) -> Dating:
-    """A TIFF's own date is when the file was written, so anything else outranks it."""
-    captured, written = _tagged(location)
+    """A raster's date. TIFF's own date tag is when the file was saved, so it is the last resort."""
+    captured, written = _dates_in_tags(location)
     path = PurePosixPath(location.replace("\\", "/"))
     named = days_in(path.stem) or (set() if captured else days_in(path.parent.name))
     if captured:
@@ -70,9 +70,8 @@ def dating_of(location: str) -> Dating:
         return Dating(named.pop())
     if not written:
         return Dating()
-    if (years := re.findall(rf"(?<!\d){_YEAR}(?!\d)", path.stem)) and str(
-        written.year
-    ) not in years:
+    years = re.findall(rf"(?<!\d){_YEAR}(?!\d)", path.stem)
+    if years and str(written.year) not in years:
         return Dating(None, f"it was saved on {written}, but its name says {years[0]}")
     return Dating(written, f"{written} is from its tags, and may be the day on which it was saved")
 
@@ -81,7 +80,7 @@ def _either(days: set[date]) -> str:
     return " or ".join(map(str, sorted(days)))
 
 
-def _tagged(location: str) -> tuple[date | None, date | None]:
+def _dates_in_tags(location: str) -> tuple[date | None, date | None]:
     """When it was captured, and when the file was written."""
     with open_dataset(location) as dataset:
         tags = dataset.tags() | dataset.tags(ns="IMAGERY")
@@ -89,8 +88,7 @@ def _tagged(location: str) -> tuple[date | None, date | None]:
         name.lower(): found.pop() for name, text in tags.items() if len(found := days_in(text)) == 1
     }
     written = days.get("tifftag_datetime") or days.get("date") or days.get("datetime")
-    if tags.get("TIFFTAG_SOFTWARE", "").startswith("ODM"):  # it writes the photos' mean time
+    if tags.get("TIFFTAG_SOFTWARE", "").startswith("ODM"):  # ODM writes the photos' mean time
         return written, None
-    return min(
-        (day for name, day in days.items() if _OF_CAPTURE.search(name)), default=None
-    ), written
+    captured = (day for name, day in days.items() if _CAPTURE_TAG.search(name))
+    return min(captured, default=None), written

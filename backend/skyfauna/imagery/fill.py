@@ -1,4 +1,4 @@
-"""Parts of a raster that hold no picture, though the file does not say so."""
+"""Finding undeclared nodata in a raster: fill values, and the black collar around a mosaic."""
 
 from typing import NamedTuple
 
@@ -7,35 +7,42 @@ import numpy as np
 
 from skyfauna.geometry import Array
 
-_COLLAR_CORE, _COLLAR_FRINGE = 2, 24  # of 255: black as JPEG keeps it, and as it smears it
-_COLLAR_PX = 15  # wider than the shadow of an animal
-_FRINGE_PX = 2  # how far cubic resampling mixes a fill into the picture
-_USUAL_HIGH_FILLS = (9999, 32767, 65535)
-_HUGE = 1e9  # the limits of 32-bit types, and nothing that a sensor measures
-_LEAST_GAP = 0.25  # of the picture's range. A value that is nearer may be glare or shadow
-_LEAST_SHARE = 0.05  # of the sample, for a high fill that does not reach the border
-_LEAST_BORDER = 0.1  # of the raster's outline: more than animals that it cuts would take up
+_COLLAR_CORE = 2  # grey level of 255 up to which a pixel is black, allowing for JPEG. A guess
+_COLLAR_FRINGE = 24  # grey level up to which JPEG's blur beside a collar is masked too. A guess
+_COLLAR_PX = 15  # pixels: a collar's least width, meant to exceed an animal's shadow. A guess
+_FRINGE_PX = 2  # pixels over which cubic resampling mixes a fill into the picture
+_LOW_FILL = -99  # common nodata values such as -99 and -9999 are at or below this
+_PICTURE_PERCENTILES = 0.1, 99.9  # of the sample, taken as the picture's range. Guesses
+_USUAL_HIGH_FILLS = (9999, 32767, 65535)  # common nodata values: 9999 and the 16-bit limits
+_HUGE = 1e9  # above any sensor's values, and below the 32-bit limits that serve as nodata
+# A fill's least distance from the picture's values, as a share of their range. A nearer value may
+# be glare or shadow. A guess.
+_LEAST_GAP = 0.25
+_LEAST_SHARE = 0.05  # share of the sample that makes a value a fill even off the border. A guess
+# Share of the raster's border that makes a value a fill, meant to be more than animals on the
+# border would cover. A guess.
+_LEAST_BORDER = 0.1
 
 
 class Outliers(NamedTuple):
-    """Values that lie far from the picture's own, and so are left out of its stretch."""
+    """Values far outside the picture's range, which are left out of its contrast stretch."""
 
     fills: tuple[float, ...] = ()
     glare: tuple[float, ...] = ()
-    """Those that may be real: a white animal, or a hot one, may reach the top of the scale."""
+    """Outliers that are not masked, because a white or hot animal may saturate the sensor."""
 
 
 def outliers_of(sample: Array, border: Array, corners: Array) -> Outliers:
-    """The arguments are (pixel, band): from all over the raster, its outline and its corners."""
+    """Find fills and glare in (pixel, band) samples of a raster, its border and its corners."""
     first = sample[:, 0].astype(float)
     levels, lengths = np.unique(border[:, 0], return_counts=True)
     framing = levels[lengths > _LEAST_BORDER * len(border)]
-    usual = (first <= -99) | np.isin(first, (0, -1, *_USUAL_HIGH_FILLS)) | (first > _HUGE)
-    highest = np.isin(first, framing[framing == first.max(initial=0)])  # whatever its value
+    usual = (first <= _LOW_FILL) | np.isin(first, (0, -1, *_USUAL_HIGH_FILLS)) | (first > _HUGE)
+    highest = np.isin(first, framing[framing == first.max(initial=0)])  # even if not a usual fill
     suspect = (usual | highest) & (sample == sample[:, :1]).all(1)
     if suspect.all():
         return Outliers()
-    low, high = np.percentile(sample[~suspect], [0.1, 99.9])
+    low, high = np.percentile(sample[~suspect], _PICTURE_PERCENTILES)
     if high <= low:
         return Outliers()
     values, counts = np.unique(first[suspect], return_counts=True)
@@ -51,7 +58,7 @@ def outliers_of(sample: Array, border: Array, corners: Array) -> Outliers:
 
 
 def filled(values: Array, fills: tuple[float, ...]) -> Array:
-    """Which (row, column) hold a fill, or the fringe that resampling leaves on it."""
+    """A (row, column) mask of the fill values and the fringe that resampling leaves around them."""
     found = np.zeros(values.shape[:2], bool)
     for fill in fills:
         found |= np.isclose(values, fill, rtol=1e-6, atol=0).all(-1)
@@ -59,7 +66,7 @@ def filled(values: Array, fills: tuple[float, ...]) -> Array:
 
 
 def collar(rgb: Array) -> Array:
-    """Solid black that reaches the window's edge, with the dark fringe that JPEG leaves on it."""
+    """A mask of solid black that reaches the window's edge, with its dark JPEG fringe."""
     brightest = cv2.max(cv2.max(rgb[..., 0], rgb[..., 1]), rgb[..., 2])
     square = np.ones((_COLLAR_PX, _COLLAR_PX))
     solid = cv2.morphologyEx((brightest <= _COLLAR_CORE).view(np.uint8), cv2.MORPH_OPEN, square)

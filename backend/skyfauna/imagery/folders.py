@@ -30,22 +30,22 @@ def image_files(location: Location) -> list[str]:
 
 def images_among(files: Sequence[Path]) -> list[Path]:
     images = [file for file in files if file.suffix.lower() in _PHOTOS | _TIFFS | _RASTERS]
-    # A raw file with no JPEG beside it cannot be read, but must be listed as such.
+    # Raw files cannot be read. One with no JPEG beside it is kept, to be reported as failed.
     developed = {file.stem for file in images}
     return images + [f for f in files if f.suffix.lower() in _RAW and f.stem not in developed]
 
 
 def is_photo(location: str) -> bool:
-    """Whether camera tags, rather than a map grid, would place this image."""
+    """Whether the image is placed from its camera's tags, rather than by a geotransform."""
     path = Path(location)
     suffix = path.suffix.lower()
     if is_url(location) or suffix not in _PHOTOS | _TIFFS | _RAW:
         return False
     if suffix in _TIFFS:
         return not _has_grid(location) and _from_camera(location)
-    ends = f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml"
-    beside = [path.with_suffix(spelt) for end in ends for spelt in (end, end.upper())]
-    return not (any(file.exists() for file in beside) and _has_grid(location))
+    sidecar_suffixes = f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml"
+    sidecars = [path.with_suffix(spelt) for end in sidecar_suffixes for spelt in (end, end.upper())]
+    return not (any(file.exists() for file in sidecars) and _has_grid(location))
 
 
 def _has_grid(location: str) -> bool:

@@ -17,12 +17,12 @@ from skyfauna.text import read_text
 
 
 def crs_of(dataset: DatasetReader) -> CRS | None:
-    """Its own or, since GDAL reads a world file but not the .prj beside it, that file's."""
+    """The raster's CRS, or that of the .prj beside it, which GDAL ignores for a world file."""
     if dataset.transform.is_identity:
         return CRS(dataset.gcps[1]) if dataset.gcps[1] else None
     crs = CRS(dataset.crs) if dataset.crs else _from_prj(Path(dataset.name))
     if crs and crs.is_engineering:
-        # Software that cannot find its table of systems keeps only the name.
+        # Software that cannot find its CRS database writes a local CRS with only the name.
         with suppress(CRSError):
             if (named := CRS(crs.name)).name == crs.name and named.is_projected:
                 return named
@@ -48,12 +48,12 @@ class Grid(Georeference):
             None if self._site_unit_m else Transformer.from_crs(crs, WGS84, always_xy=True)
         )
         self.corners = self.lonlat(np.array([[0, 0], [0, 1], [1, 1], [1, 0]]) * dataset.shape[::-1])
-        # A box across the antimeridian would span the world in such a CRS.
+        # A layer in this CRS could not hold a raster that crosses the antimeridian.
         self.crs = None if np.ptp(self.corners[:, 0]) > 180 else crs
 
     @classmethod
     def of(cls, dataset: DatasetReader) -> "Grid | None":
-        """None for a raster with no CRS, or with one that gives no lengths."""
+        """None for a raster with no CRS, or with a local CRS that has no unit of length."""
         if (crs := crs_of(dataset)) and crs.geodetic_crs:
             return cls(dataset, crs.to_2d())
         return cls(dataset, crs) if crs and site_unit_m(crs) else None
@@ -65,7 +65,7 @@ class Grid(Georeference):
     def lonlat(self, pixels: Array) -> Array:
         flat = pixels.reshape(-1, 2)
         if self._control and len(flat):
-            # Made for each call, since it cannot be sent to a cluster's worker.
+            # Created per call, because it cannot be pickled for a cluster's workers.
             with GCPTransformer(self._control) as control:
                 x, y = control.xy(flat[:, 1], flat[:, 0], offset="ul")
         else:

@@ -1,4 +1,4 @@
-"""The key by which verdicts find a photo again, whatever its name and its tags."""
+"""Content hashes, which match verdicts to a photo even after it is renamed or retagged."""
 
 import hashlib
 from pathlib import Path
@@ -7,21 +7,22 @@ import PIL.Image
 
 from skyfauna.errors import ImageError
 
-_OF_PIXELS = "px-"  # a key without it is a raster's, or format 1's hash of a photo's whole file
-TWIN = "#"  # before a number that tells apart two images of one survey with the same pixels
-_JPEG_SCAN, _JPEG_END = 0xDA, b"\xff\xd9"
+_PIXEL_KEY_PREFIX = "px-"  # a key without it is a raster's, or format 1's hash of a whole file
+TWIN = "#"  # precedes a number that distinguishes images of one survey with identical pixels
+_JPEG_SCAN = 0xDA  # JPEG's start-of-scan marker
+_JPEG_END = b"\xff\xd9"  # JPEG's end-of-image marker
 
 
 def pixel_key(location: str, picture: PIL.Image.Image, orientation: int) -> str:
-    """A JPEG's compressed picture stands in for its pixels, so that it need not be decoded."""
+    """A hash of the pixels. For a JPEG it hashes the compressed data, which saves decoding."""
     digest = hashlib.sha256(repr((picture.size, orientation)).encode())
     is_jpeg = picture.format in ("JPEG", "MPO")
     digest.update(_scans(Path(location).read_bytes()) if is_jpeg else picture.tobytes())
-    return _OF_PIXELS + digest.hexdigest()
+    return _PIXEL_KEY_PREFIX + digest.hexdigest()
 
 
 def _scans(jpeg: bytes) -> bytes:
-    """Without the segments before them, which hold the tags, or any preview that follows."""
+    """A JPEG's compressed image data, without the tags before it or any preview after it."""
     at = 2
     while 0 <= (at := jpeg.find(b"\xff", at)) < len(jpeg) - 1 and jpeg[at + 1] != _JPEG_SCAN:
         is_padding = jpeg[at + 1] in (0x00, 0xFF)
@@ -30,7 +31,7 @@ def _scans(jpeg: bytes) -> bytes:
 
 
 def file_key(location: str) -> str:
-    """The key that format 1 gave a photo."""
+    """A hash of the whole file, which was a photo's key in GeoPackage format 1."""
     try:
         with Path(location).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -39,9 +40,9 @@ def file_key(location: str) -> str:
 
 
 def is_of_pixels(key: str) -> bool:
-    return key.startswith(_OF_PIXELS)
+    return key.startswith(_PIXEL_KEY_PREFIX)
 
 
 def picture_of(key: str) -> str:
-    """The same for twins."""
+    """The key without its twin number, which is equal for images with identical pixels."""
     return key.partition(TWIN)[0]

@@ -1,7 +1,7 @@
-"""The tiles of one mosaic, read as one raster.
+"""Reading the separate tile files of an orthomosaic as one raster.
 
-A mosaic has no file. Its location is its tiles' folder and a digest of their names, from which it
-is found again as long as the same tiles are there.
+Such a mosaic has no file of its own. Its location is the tiles' folder plus a hash of their names,
+so it can be opened again as long as the same tiles are there.
 """
 
 import hashlib
@@ -31,9 +31,10 @@ from skyfauna.imagery.pixels import Window
 from skyfauna.imagery.sheets import Sheet, agree, grids_of, neighbours, overlap, repeats
 
 _NAME = re.compile(r"mosaic-of-\d+-tiles-[0-9a-f]{8}")
-_WIDEST_OVERLAP = 0.5  # of a tile's area. Rasters that share more are different pictures
-_MOST_PIXELS = 20e9  # in one mosaic's rectangle, to keep within the limit on an image's tiles
-_PROBES, _PROBE_PX = 5, 64  # windows in which the overlap of two tiles is compared
+_WIDEST_OVERLAP = 0.5  # share of a tile's area. Rasters that share more are not joined. A guess
+_MOST_PIXELS = 20e9  # pixels in a mosaic's bounding rectangle, to stay under MAX_TILES. A guess
+_PROBES = 5  # windows in which two overlapping tiles are compared. A guess
+_PROBE_PX = 64  # pixels per side of each such window. A guess
 
 
 @dataclass(frozen=True)
@@ -60,19 +61,20 @@ class Mosaic:
         return all(tile.declares_gaps for tile in self.tiles)
 
     def middles(self, most: int) -> list[tuple[int, int]]:
-        """The middle pixels of tiles from all over it."""
+        """The centre pixels of up to `most` tiles, spread over the mosaic."""
         places = map(self.place, self.tiles[:: len(self.tiles) // most + 1])
         return [((at.x0 + at.x1) // 2, (at.y0 + at.y1) // 2) for at in places]
 
     @contextmanager
     def opened(self) -> Iterator[DatasetReader]:
-        """As a VRT in memory, with the first tile's bands."""
+        """Open it as an in-memory VRT, with the band layout of the first tile."""
         with ExitStack() as stack:
             names = [stack.enter_context(gdal_path(tile.location)) for tile in self.tiles]
             root = self._vrt(stack.enter_context(open_dataset(self.tiles[0].location)), names)
             yield stack.enter_context(rasterio.open(tostring(root, "unicode")))
 
     def place(self, tile: Sheet) -> Window:
+        """A tile's window, in the mosaic's pixels."""
         return Window(*np.subtract(tile.window, self.window[:2] * 2).tolist())
 
     def _vrt(self, model: DatasetReader, names: list[str]) -> Element:
@@ -91,7 +93,7 @@ class Mosaic:
                 size = {"xSize": str(at.size[0]), "ySize": str(at.size[1])}
                 SubElement(source, "SrcRect", size, xOff="0", yOff="0")
                 SubElement(source, "DstRect", size, xOff=str(at.x0), yOff=str(at.y0))
-                # Where tiles overlap, one's gaps must not cover the other's picture.
+                # Where tiles overlap, nodata in one must not hide valid pixels in another.
                 if band is mask:
                     SubElement(source, "NODATA").text = "0"
                 elif tile.declares_gaps:
@@ -114,9 +116,10 @@ class Mosaic:
 
 
 def joined(files: Iterable[str]) -> tuple[list[str], list[Mosaic]]:
-    """The rasters to read, with each mosaic in place of its tiles and with none that repeats.
+    """The rasters to read, with tiles replaced by their mosaic, and duplicates dropped.
 
-    Second come the mosaics that were not joined, because they could not be found again.
+    Also returns the mosaics that were left as separate tiles, because their location would not
+    identify them when the survey is opened again.
     """
     if len(files := list(files)) < 2:
         return files, []
@@ -136,7 +139,7 @@ def is_mosaic(location: str) -> bool:
 
 
 def mosaic_at(location: str) -> Mosaic | None:
-    """None for any other kind of raster."""
+    """The mosaic with this location, or None if the location is an ordinary raster."""
     if not is_mosaic(location):
         return None
     if mosaic := _mosaics_in(Path(location).parent).get(location):
@@ -145,7 +148,7 @@ def mosaic_at(location: str) -> Mosaic | None:
 
 
 def _mosaics_in(folder: Path) -> dict[str, Mosaic]:
-    """Of the tiles in the folder, or in its own subfolders."""
+    """The mosaics formed by files in this folder and its direct subfolders, by location."""
     files: list[Path] = []
     for entry in filter(is_visible, folder.glob("*")):
         files += filter(is_visible, entry.glob("*")) if entry.is_dir() else [entry]
@@ -170,15 +173,15 @@ def _mosaics(grids: list[list[Sheet]], repeated: set[str]) -> Iterator[Mosaic]:
 
 
 def _groups(grid: list[Sheet]) -> list[list[Sheet]]:
-    """Sheets that hang together, with no two that show the same ground differently.
+    """Connected groups of sheets, in which no two show the same ground with different pixels.
 
-    Those with the most similar names are joined first, which keeps two dates of one site apart.
+    Sheets with the most similar names are joined first, which keeps two dates of one site apart.
     """
     fitting, clashes = [], [set[int]() for _ in grid]
     for a, b in neighbours(grid):
         if a < b and grid[a].bands == grid[b].bands:
-            if _fit(grid[a], grid[b]):
-                fitting.append((_unlikeness(grid[a], grid[b]), a, b))
+            if _fit_together(grid[a], grid[b]):
+                fitting.append((_name_distance(grid[a], grid[b]), a, b))
             else:
                 clashes[a].add(b)
                 clashes[b].add(a)
@@ -192,14 +195,14 @@ def _groups(grid: list[Sheet]) -> list[list[Sheet]]:
     return [[grid[n] for n in sorted(group)] for group in sorted(members.values(), key=min)]
 
 
-def _unlikeness(a: Sheet, b: Sheet) -> int:
+def _name_distance(a: Sheet, b: Sheet) -> int:
     """How many words and numbers of their paths differ."""
     words = (re.findall(r"\d+|[^\W\d_]+", sheet.location) for sheet in (a, b))
     return sum(one != other for one, other in zip_longest(*words))
 
 
-def _fit(a: Sheet, b: Sheet) -> bool:
-    """Whether they abut, or were cut from one picture with a margin."""
+def _fit_together(a: Sheet, b: Sheet) -> bool:
+    """Whether two sheets abut, or overlap with the same pixels as tiles cut with a margin do."""
     shared = overlap(a, b)
     if min(shared.size) <= 1:
         return True
@@ -213,6 +216,7 @@ def _fit(a: Sheet, b: Sheet) -> bool:
 
 
 def _within_limit(tiles: list[Sheet]) -> Iterator[Mosaic]:
+    """The tiles as one mosaic, halved along its longer side until each part is small enough."""
     if len(tiles) < 2:
         return
     width, height = (mosaic := Mosaic(tuple(tiles))).window.size

@@ -18,8 +18,9 @@ from pyproj import CRS
 from skyfauna.errors import ImageError
 from skyfauna.geometry import Array, offsets_m
 
+# A pixel and its neighbours in x and y, for finite differences.
 _STEPS = np.array([[0, 0], [1, 0], [0, 1]])
-_NEWTON_STEPS = 8
+_NEWTON_STEPS = 8  # iterations in `pixels_at`. A guess
 
 
 class Window(NamedTuple):
@@ -36,7 +37,7 @@ class Window(NamedTuple):
 
     @classmethod
     def covering(cls, low: Array, high: Array, size: tuple[int, int]) -> "Window":
-        """The whole pixels between two corners, within an image, and one at least."""
+        """The window between two corners, clipped to an image of `size`, and never empty."""
         start = np.floor(low).clip(0, np.subtract(size, 1)).astype(int)
         return cls(*start.tolist(), *np.ceil(high).clip(start + 1, size).astype(int).tolist())
 
@@ -45,22 +46,23 @@ class Georeference(ABC):
     """Where an image's pixels lie on the Earth."""
 
     crs: CRS | None = None
-    """The system that the image's own map coordinates use, if it suits a layer."""
+    """The image's own CRS, if an output layer can use it."""
 
     @abstractmethod
     def lonlat(self, pixels: Array) -> Array:
-        """The ground under each (..., xy) pixel."""
+        """The longitude and latitude of each (..., xy) pixel."""
 
     def in_range(self, pixels: Array) -> Array:
         """Which pixels show ground near enough to be surveyed."""
         return np.ones(pixels.shape[:-1], bool)
 
     def pixel_size_m(self, pixels: Array) -> Array:
-        """True metres covered by one step in x and one in y, at each pixel."""
+        """The width and height of each of these pixels on the ground, in metres."""
         places = self.lonlat(pixels[..., None, :] + _STEPS)
         return np.linalg.norm(offsets_m(places[..., :1, :], places[..., 1:, :]), axis=-1)
 
     def gsd_m(self, pixels: Array) -> Array:
+        """The ground sample distance at each pixel: the geometric mean of its two sides."""
         return np.sqrt(self.pixel_size_m(pixels).prod(-1))
 
 
@@ -75,15 +77,15 @@ class Pixels:
     window: Window
     thermal: bool = False
     gsd_m: float | None = None
-    """Metres a pixel of `rgb`, not of the source."""
+    """The ground sample distance: metres per pixel of `rgb`, not of the source."""
 
     @property
     def zoom(self) -> Array:
-        """Pixels of `rgb` a source pixel, in x and y."""
+        """Pixels of `rgb` per source pixel, in x and y."""
         return np.divide(self.rgb.shape[1::-1], self.window.size)
 
     def to_source(self, boxes: Array) -> Array:
-        """Boxes on `rgb` as boxes on the whole image."""
+        """Convert boxes from pixels of `rgb` to pixels of the whole image."""
         return boxes / np.tile(self.zoom, 2) + np.tile(self.window[:2], 2)
 
 
@@ -92,7 +94,7 @@ Reader = Callable[[Window, tuple[int, int]], Pixels]
 
 
 class Image(ABC):
-    """A photo or a raster. Making one reads its header only."""
+    """A photo or a raster. Creating one reads only its header."""
 
     location: str
     width: int
@@ -100,15 +102,15 @@ class Image(ABC):
     thermal: bool
     georeference: Georeference | None
     date: str | None = None
-    """When it was flown, as 2026-06-14, if intake has found that out."""
+    """The date of the flight, as 2026-06-14, if it is known."""
 
     @abstractmethod
     def opened(self, zoom: float = 1) -> AbstractContextManager[Reader]:
-        """`zoom` is the most that will be asked for: a result's pixels to a source pixel."""
+        """Open it for reading. `zoom` is the most output pixels per source pixel to be read."""
 
     @abstractmethod
     def content_hash(self) -> str:
-        """Identifies the picture whatever its name, so that reviews can find it again."""
+        """Identifies the image whatever its name, so that verdicts can be matched to it."""
 
     @property
     def whole(self) -> Window:
@@ -116,7 +118,7 @@ class Image(ABC):
 
     @cached_property
     def pixel_m(self) -> Array | None:
-        """Metres across and down its middle pixel, if it has a georeference."""
+        """The width and height of its centre pixel in metres, if it has a georeference."""
         place = self.georeference
         return place.pixel_size_m(np.divide(self.whole.size, 2)) if place else None
 

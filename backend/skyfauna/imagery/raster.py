@@ -1,4 +1,4 @@
-"""Any raster that GDAL reads, a window at a time, as QGIS would show it."""
+"""Reading any GDAL raster one window at a time, as QGIS would display it."""
 
 import hashlib
 from collections.abc import Iterator
@@ -23,8 +23,11 @@ from skyfauna.imagery.mosaic import mosaic_at
 from skyfauna.imagery.pixels import Image, Pixels, Reader, Window, resized
 from skyfauna.imagery.stretch import Stretch
 
-_SAMPLES_A_SIDE, _SAMPLE_PX = 10, 96
-_CACHE_BYTES = (32 << 20, 800 << 20)
+# The content hash is made from the sample, so changing these two would detach stored verdicts.
+_SAMPLES_PER_SIDE = 10  # sample windows across and down the raster. A guess
+_SAMPLE_PX = 96  # pixels per side of each sample window. A guess
+_SPECK_PX = 5  # pixels: narrower patches of nodata are treated as valid. A guess
+_CACHE_BYTES = (32 << 20, 800 << 20)  # least and greatest size of GDAL's block cache. Guesses
 
 
 class _Sampled(NamedTuple):
@@ -67,13 +70,13 @@ class Raster(Image):
         return self.mosaic.opened() if self.mosaic else open_dataset(self.location)
 
     def content_hash(self) -> str:
-        """Of the size and a fixed sample of pixels: a mosaic can be too large to read twice."""
+        """A hash of its size and a fixed sample, since a mosaic may be too large to read twice."""
         return self._sampled.content_hash
 
     def _read(self, dataset: DatasetReader, window: Window, size: tuple[int, int]) -> Pixels:
         _, stretch, fills = self._sampled
-        # GDAL's default cache grows to 5% of memory. One row of windows is what a striped file
-        # needs if each strip is to be decoded once.
+        # GDAL's default cache grows to 5% of memory. Limit it to one row of windows, which is
+        # enough to decode each strip of a striped file only once.
         depth = dataset.count * np.dtype(dataset.dtypes[0]).itemsize + 1
         columns = self.width if dataset.block_shapes[0][1] == self.width else 4 * window.size[0]
         needed = int(np.clip(1.5 * columns * window.size[1] * depth, *_CACHE_BYTES))
@@ -87,10 +90,12 @@ class Raster(Image):
             rgb = np.repeat(stretch(values) if stretch else values, 3 // len(self.bands), axis=2)
         if not (self._declares_gaps or self.thermal):
             valid &= ~collar(rgb)
-        # Specks of nodata are mostly pure black or white pixels of the picture itself.
-        missing = cv2.morphologyEx((~valid).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5)))
+        # Ignore specks of nodata, which are mostly real pixels that happen to be black or white.
+        missing = cv2.morphologyEx(
+            (~valid).view(np.uint8), cv2.MORPH_OPEN, np.ones((_SPECK_PX, _SPECK_PX))
+        )
         if missing.any() and not missing.all():
-            # A hard edge draws boxes. Plain ground does not.
+            # Paint nodata in the median colour, because a hard edge causes false positives.
             ground = np.median(rgb[missing == 0], 0).astype(np.uint8)
             rgb = np.where(missing[..., None], ground, rgb)
         valid = cv2.resize(missing, size, interpolation=cv2.INTER_NEAREST) == 0
@@ -116,6 +121,7 @@ class Raster(Image):
 
     @cached_property
     def _sampled(self) -> _Sampled:
+        """The content hash, contrast stretch and fill values, all from one sample."""
         parts = list(self._sample())
 
         def levels(fills: tuple[float, ...]) -> Array:
@@ -136,14 +142,14 @@ class Raster(Image):
         return _Sampled(content_hash, Stretch.of(levels(fills + glare), self.thermal), fills)
 
     def _sides(self, window: Window) -> Array:
-        """How many of the raster's sides each pixel lies on."""
+        """How many of the raster's edges each pixel lies on: 1 on the border, 2 at a corner."""
         y, x = np.ogrid[window.y0 : window.y1, window.x0 : window.x1]
         return np.isin(y, (0, self.height - 1)).astype(int) + np.isin(x, (0, self.width - 1))
 
     def _sample(self) -> Iterator[tuple[Window, Array, Array]]:
         """Small windows spread over the raster, with their values and masks at full resolution."""
         across, down = (
-            np.unique(np.linspace(0, max(side - _SAMPLE_PX, 0), _SAMPLES_A_SIDE).astype(int))
+            np.unique(np.linspace(0, max(side - _SAMPLE_PX, 0), _SAMPLES_PER_SIDE).astype(int))
             for side in (self.width, self.height)
         )
         starts = [(x, y) for y in down for x in across]

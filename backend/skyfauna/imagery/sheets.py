@@ -1,4 +1,4 @@
-"""Rasters that share a map grid: where each lies on it, and which repeat another's pixels."""
+"""Raster files (sheets) that share a pixel grid: where each lies, and which are duplicates."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -21,35 +21,38 @@ from skyfauna.imagery.datasets import alpha_band, declares_gaps, open_dataset
 from skyfauna.imagery.grid import crs_of
 from skyfauna.imagery.pixels import Window
 
-_DRIFT_PX = 0.25  # across a sheet, by which its pixel size may differ: world files round it
-_BLOCK_PX = 1024  # compared at a time
-_JPEG_BLOCK_PX, _JPEG_ERROR = 8, 12  # JPEG keeps the mean of a block to within a few levels of 255
+# Pixels of drift across a sheet that still count as the same grid, since world files round the
+# pixel size. A guess.
+_DRIFT_PX = 0.25
+_BLOCK_PX = 1024  # pixels per side of the blocks in which two sheets are compared. A guess
+_JPEG_BLOCK_PX = 8  # pixels per side of a block, in the JPEG standard
+_JPEG_ERROR = 12  # grey levels of 255 by which JPEG may change a block's mean. A guess
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """One raster file, from its header."""
+    """What one raster file's header says."""
 
     location: str
     crs: CRS | None
     transform: Affine
     window: Window
-    """In the pixels of the grid that it shares."""
+    """Its extent, in pixels of the shared grid."""
     bands: tuple[object, ...]
-    """Equal where two sheets' bands mean the same. A last band of alpha is not among them."""
+    """Equal for sheets with the same band layout. A final alpha band is left out."""
     alpha: int | None
     declares_gaps: bool
     sources: frozenset[str]
-    """The files that a VRT shows."""
+    """For a VRT, its source files."""
 
 
 def grids_of(files: Iterable[str]) -> list[list[Sheet]]:
-    """The files that have a map grid, grouped by it. Others are left out."""
+    """Group the files by pixel grid. Those without a geotransform are left out."""
     sheets = list(filter(None, map(_sheet, sorted(files))))
     steps = np.array([sheet.transform[:2] + sheet.transform[3:5] for sheet in sheets])
     grids: dict[int, list[Sheet]] = {}
     for number, sheet in enumerate(sheets):
-        # Frames that were put on the map one by one may each have a grid, so sift them quickly.
+        # Separately rectified frames may each have their own grid, so rule most out by pixel size.
         changes = np.abs(steps[list(grids)] - steps[number]).max(1, initial=0)
         alike = changes * min(sheet.window.size) <= np.abs(steps[number]).max()
         for first in itertools.compress(grids, alike):
@@ -74,9 +77,9 @@ def overlap(a: Sheet, b: Sheet) -> Window:
 
 
 def repeats(grids: list[list[Sheet]]) -> set[str]:
-    """The files whose every pixel another shows too: a mosaic's tiles, or a second copy of it.
+    """The files to skip because another holds all their pixels, such as a mosaic's own tiles.
 
-    With them come all but the clearest of a mosaic's single bands.
+    Of a mosaic with one file per band, all but the preferred band are skipped too.
     """
     sheets = {sheet.location: sheet for grid in grids for sheet in grid}
     found = {
@@ -100,7 +103,7 @@ def repeats(grids: list[list[Sheet]]) -> set[str]:
 
 
 def agree(a: Sheet, b: Sheet, windows: Iterable[Window]) -> bool:
-    """Whether `b` shows what `a` does in these windows of their grid, but for JPEG's errors."""
+    """Whether `b` has the same pixels as `a` in these windows, allowing for JPEG compression."""
     with (
         suppress(ImageError, RasterioError),
         open_dataset(a.location) as first,
@@ -159,6 +162,7 @@ def _corners_on(base: Sheet, sheet: Sheet) -> Array:
 
 
 def _on_grid_of(base: Sheet, sheet: Sheet) -> Window | None:
+    """The sheet's window in the pixels of `base`, or None if their grids differ."""
     start, *ends = _corners_on(base, sheet)
     drift = np.abs(ends - start - np.diag(sheet.window.size)).max()
     if not (drift <= _DRIFT_PX and sheet.crs == base.crs):
@@ -168,7 +172,7 @@ def _on_grid_of(base: Sheet, sheet: Sheet) -> Window | None:
 
 
 def _shows_all(vrt: Sheet, source: Sheet) -> bool:
-    """A VRT may crop its source. One that warps it to another CRS is taken to show it whole."""
+    """Whether a VRT includes all of its source. One that reprojects it is assumed to."""
     corners = _corners_on(vrt, source)
     inside = (corners >= -1).all() and (corners <= np.add(vrt.window.size, 1)).all()
     return bool(inside or vrt.crs != source.crs)

@@ -1,10 +1,14 @@
-"""One mapping to 8 bits for a whole image, so that an animal looks the same in every tile."""
+"""A contrast stretch to 8 bits, one per image, so that an animal looks the same in every tile."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from skyfauna.geometry import Array
+
+_COLOUR_PERCENTILES = 0.01, 99.99  # of the values that become black and white. A guess
+_THERMAL_PERCENTILES = 0.5, 99, 99.99  # black, the warmest ground, and white. Guesses
+_HEADROOM = 3  # a thermal stretch spans at least this many times the ground's range. A guess
 
 
 @dataclass(frozen=True)
@@ -14,15 +18,15 @@ class Stretch:
 
     @classmethod
     def of(cls, sample: Array, thermal: bool) -> "Stretch":
-        """From a sample of valid values. All bands share it, which keeps the colours."""
+        """Fit to a sample of valid values. All bands share one stretch, which preserves colour."""
         if not sample.size:
             return cls(0, 1)
         if not thermal:
-            return cls(*np.percentile(sample, [0.01, 99.99]))
+            return cls(*np.percentile(sample, _COLOUR_PERCENTILES))
         # Warm bodies are too rare to show in a sample. Keeping the ground in the darker third
         # leaves room for them, and keeps its noise from looking like contrast.
-        low, ground, high = np.percentile(sample, [0.5, 99, 99.99])
-        return cls(low, max(high, low + 3 * (ground - low)))
+        low, ground, high = np.percentile(sample, _THERMAL_PERCENTILES)
+        return cls(low, max(high, low + _HEADROOM * (ground - low)))
 
     def __call__(self, values: Array) -> Array:
         scaled = (values.astype(np.float32) - self.low) * (255 / (self.high - self.low or 1))

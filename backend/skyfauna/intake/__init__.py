@@ -1,1 +1,1 @@
-"""From what the user gives, imagery or labels, to a first survey."""
+"""Turning the user's imagery or labels into a new survey."""

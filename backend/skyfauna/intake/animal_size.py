@@ -1,4 +1,4 @@
-"""The animals' size in the imagery, and what the user is told of it."""
+"""Measuring the animals' size before a run, with notes and warnings for the user."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,19 +14,21 @@ from skyfauna.detect.tiles import SMALLEST_ANIMAL_PX, Scale, tilings
 from skyfauna.events import Reporter, some
 from skyfauna.imagery.pixels import Image
 
-_SURPRISING = 1.8  # times the expected size, either way. Young and old differ by less
+# Measured over expected size, or the inverse, from which the user is warned. A guess, meant to
+# exceed the difference between young and adults.
+_WARNING_RATIO = 1.8
 
 
 def measured_scale(
     images: Sequence[Image], runner: Runner, reporter: Reporter
 ) -> tuple[Scale, Exemplars | None, list[dict[str, Any]]]:
-    """How to zoom, what the animals look like, and a record of each size.
+    """The sizes that set the zoom, the exemplars, and each size for the survey's record.
 
-    A size that the user gives is never second-guessed.
+    A size that the user gives is used as it is.
     """
     settings, detector = runner.settings, runner.detector
     resolutions = [settings.gsd or image.gsd_m for image in images]
-    placed, loose = (
+    placed, unplaced = (
         [image for image, gsd_m in zip(images, resolutions, strict=True) if bool(gsd_m) == known]
         for known in (True, False)
     )
@@ -35,7 +37,7 @@ def measured_scale(
     if gsd_m and not settings.size and (settings.length or not detector.finds_scale):
         _warn_of_lengths(gsd_m, runner, reporter)
     if not detector.finds_scale:
-        if not given and (loose or not detector.knows_size):
+        if not given and (unplaced or not detector.knows_size):
             reporter.warning(
                 "Without a ground resolution for both the imagery and the model, the model works "
                 "at its own pixel scale, which suits animals of about "
@@ -43,18 +45,21 @@ def measured_scale(
             )
         return Scale(), None, []
     for image in images:
-        tilings(image, detector, settings)  # it refuses one that is too large to search
+        tilings(image, detector, settings)  # raises early if the image needs too many tiles
     in_m, sure_placed = measure(placed, runner, given or bool(settings.length), reporter)
-    in_px, sure_loose = measure(loose, runner, given, reporter)
-    record = [_told(size, gsd_m, runner, reporter) for size in in_m]
-    record += [_told(size, None, runner, reporter) for size in in_px]
+    in_px, sure_unplaced = measure(unplaced, runner, given, reporter)
+    record = [_reported(size, gsd_m, runner, reporter) for size in in_m]
+    record += [_reported(size, None, runner, reporter) for size in in_px]
     scale = Scale(*(tuple(size.value for size in sizes) for sizes in (in_m, in_px)))
-    sure = Boxes.joined([sure_placed, sure_loose])
+    sure = Boxes.joined([sure_placed, sure_unplaced])
     pixels = sum(image.width * image.height for image in images)
     return scale, Exemplars.of_sample(sure, detector, pixels), record
 
 
-def _told(size: Size, gsd_m: float | None, runner: Runner, reporter: Reporter) -> dict[str, Any]:
+def _reported(
+    size: Size, gsd_m: float | None, runner: Runner, reporter: Reporter
+) -> dict[str, Any]:
+    """Tell the user of one size, and return its entry for the survey's record."""
     pixels, names = size.value / (gsd_m or 1), some(runner.detector.labels)
     about = f"about {pixels:.0f} pixels" + (f" ({size.value:.2g} m)" if gsd_m else "")
     if size.animals:
@@ -72,7 +77,10 @@ def _told(size: Size, gsd_m: float | None, runner: Runner, reporter: Reporter) -
             f"A sample showed too few animals to measure, so they are taken to be {about} long. "
             "If they are under half or over twice that, give --size."
         )
-    if size.expected and not 1 / _SURPRISING < (ratio := size.value / size.expected) < _SURPRISING:
+    if (
+        size.expected
+        and not 1 / _WARNING_RATIO < (ratio := size.value / size.expected) < _WARNING_RATIO
+    ):
         reporter.warning(
             f"The animals found are {ratio:.2g} times the size expected of {names}, and the zoom "
             "follows them. Check the flight height or the ground resolution, on which areas depend "

@@ -1,4 +1,4 @@
-"""Each image's date: a photo's from its time, and a raster's from its tags, name or the user."""
+"""Each image's date: from a photo's time, from a raster's tags or name, or from --date."""
 
 from collections.abc import Sequence
 from datetime import date
@@ -13,7 +13,7 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
 from skyfauna.text import folded
 
-_DOUBTS_SHOWN = 5
+_DOUBTS_SHOWN = 5  # rasters that get a warning each. The rest share one. A guess
 
 
 def set_dates(
@@ -22,9 +22,10 @@ def set_dates(
     given: Sequence[str],
     reporter: Reporter,
 ) -> None:
-    """`given` are the values of --date. One with no name goes to the images that have no sure date.
+    """Set `date` on each image. `given` are the values of --date.
 
-    A raster that stands alone takes it in any case.
+    A value with no file name applies to the images whose date is missing or doubtful. If there are
+    none, it applies to the only raster, if there is just one.
     """
     timed = pd.DataFrame({"image": [], "time": []}) if footprints is None else footprints
     times = dict(timed[["image", "time"]].dropna().itertuples(index=False))
@@ -37,7 +38,7 @@ def set_dates(
     if sum(not name for name, _ in named) > 1:
         raise UserError("With several dates, name each one's file: --date 'north.tif: 2026-06-14'.")
     for name, day in sorted(named):
-        own = [image for image in found if _is_called(image, name)] if name else unsure
+        own = [image for image in found if _matches_name(image, name)] if name else unsure
         own = own or ([] if name or len(rasters) != 1 else [rasters[0].location])
         if name and not own:
             raise UserError(f"--date names {name}, which is not among the imagery.")
@@ -49,7 +50,7 @@ def set_dates(
         found |= dict.fromkeys(own, Dating(day))
     for image in images:
         image.date = str(own_day) if (own_day := found[image.location].day) else None
-    _say({raster.location: found[raster.location] for raster in rasters}, reporter)
+    _report({raster.location: found[raster.location] for raster in rasters}, reporter)
 
 
 def _day(text: str) -> date:
@@ -58,8 +59,8 @@ def _day(text: str) -> date:
     return days.pop()
 
 
-def _is_called(location: str, name: str) -> bool:
-    """By its file or its folder, and as much of the path as the user gave."""
+def _matches_name(location: str, name: str) -> bool:
+    """Whether `name` is the end of this file's path, with or without suffix, or of its folder's."""
     path, wanted = Path(location), folded(Path(name).as_posix()).lstrip("/")
     spellings = path, path.with_suffix(""), path.parent
     return any(f"/{folded(one.as_posix())}".endswith(f"/{wanted}") for one in spellings)
@@ -73,7 +74,7 @@ def _of_raster(raster: Raster) -> Dating:
     return next((one for one in each if one.day), each[0])
 
 
-def _say(rasters: dict[str, Dating], reporter: Reporter) -> None:
+def _report(rasters: dict[str, Dating], reporter: Reporter) -> None:
     if sure := [
         f"{Path(n).name} {one.day}" for n, one in rasters.items() if one.day and not one.doubt
     ]:

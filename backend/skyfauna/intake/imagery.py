@@ -1,4 +1,4 @@
-"""From what the user names (rasters, photos, folders, footprints, COCO) to images."""
+"""Opening the user's inputs (rasters, photos, folders, footprints, COCO files) as images."""
 
 import re
 from collections.abc import Sequence
@@ -33,16 +33,18 @@ from skyfauna.settings import DetectSettings, FootprintSettings
 from skyfauna.survey.reader import Surveyish, path_of
 from skyfauna.survey.survey import Survey
 
-# As mapping programs name the elevation models that they save beside an orthomosaic.
+# Photogrammetry programs save elevation models beside an orthomosaic under these names.
 _ELEVATIONS = re.compile(r"(?<![a-z])(dsm|dtm|dem|chm)(?![a-z])", re.IGNORECASE)
 
 
 @dataclass
 class Imagery:
+    """The images that were opened, and in `unused` those that failed or are duplicates."""
+
     images: list[Image] = field(default_factory=list)
     unused: list[Unused] = field(default_factory=list)
     footprints: GeoDataFrame | None = None
-    """A row a photo, placed or not."""
+    """One row per photo, whether or not it could be placed."""
     coco: Coco | None = None
 
     @cached_property
@@ -51,24 +53,28 @@ class Imagery:
 
     @property
     def placed(self) -> GeoDataFrame:
-        """The footprints, if there is one to show, and otherwise none."""
+        """The footprints, or an empty layer if no photo could be placed."""
         rows = self.footprints
         return rows if rows is not None and rows.geometry.notna().any() else Survey().footprints
 
     def readable(self) -> list[Image]:
-        """Raises if any cannot be read, since its labels would quietly be lost."""
+        """All the images. Raises if one failed, because its labels would be lost unnoticed."""
         for one in self.unused:
             if one.state == schema.FAILED:
                 raise ImageError(one.location, one.problem)
         return self.images
 
 
-def gather(
+def open_imagery(
     inputs: Sequence[Surveyish],
     detection: DetectSettings,
     placement: FootprintSettings,
     reporter: Reporter,
 ) -> Imagery:
+    """Open every input as a `Photo` or a `Raster`, and place the photos on the map.
+
+    An image that cannot be opened is listed in `unused`. It is an error only if none can be.
+    """
     if not inputs:
         raise UserError("No imagery was given.")
     imagery, given = Imagery(), []
@@ -91,13 +97,14 @@ def gather(
         else:
             files += image_files(source)
     listed = {image for layer in given for image in layer["image"]}
-    listed |= {absolute(placement.dem)} if placement.dem else set()  # it may lie among the photos
+    # It may be in the photos' folder.
+    listed |= {absolute(placement.dem)} if placement.dem else set()
     kinds = {file: is_photo(file) for file in files if file not in listed}
     if photos := [file for file, photo in kinds.items() if photo]:
         given.append(footprints_layer(place_photos(photos, placement, reporter)))
     thermal = detection.thermal
     if given:
-        imagery.footprints = _together(given)
+        imagery.footprints = _concatenated(given)
         add_photos(imagery, imagery.footprints, thermal)
     for file in (file for file, photo in kinds.items() if not photo):
         try:
@@ -113,9 +120,10 @@ def gather(
 
 
 def tiles_joined(inputs: Sequence[Surveyish], reporter: Reporter) -> list[Surveyish]:
-    """With the rasters that are named one by one, as by `tiles/*.tif`, treated as a folder's are.
+    """The inputs, with separately named rasters (`tiles/*.tif`) joined into mosaics.
 
-    `gather` does not do this, since labels that were drawn on single tiles name them so too.
+    `open_imagery` does this only for folders, because labels that were drawn on single tiles refer
+    to those tiles by name.
     """
     paths = (Path(source) for source in inputs if not isinstance(source, Survey))
     files = [path for path in paths if path.is_file() and path.stat().st_size]
@@ -136,8 +144,12 @@ def _with_mosaics(files: list[str], reporter: Reporter) -> list[str]:
 
 
 def _without_elevations(files: list[str], reporter: Reporter) -> list[str]:
-    """One would be taken for thermal imagery, and its bushes for animals."""
-    models = {file for file in files if _ELEVATIONS.search(Path(file).stem) and _one_band(file)}
+    """Leave out elevation models, which would be read as thermal imagery with bushes as animals."""
+    models = {
+        file
+        for file in files
+        if _ELEVATIONS.search(Path(file).stem) and _is_single_band_raster(file)
+    }
     if not models or len(models) == len(files):
         return files
     names = some(sorted(Path(file).name for file in models))
@@ -145,14 +157,14 @@ def _without_elevations(files: list[str], reporter: Reporter) -> list[str]:
     return [file for file in files if file not in models]
 
 
-def _one_band(file: str) -> bool:
+def _is_single_band_raster(file: str) -> bool:
     with suppress(ImageError):
         return not is_photo(file) and len(Raster(file).bands) == 1
     return False
 
 
 def _keep_site_grids_apart(images: list[Image]) -> None:
-    """One layer cannot hold both a site grid and another CRS."""
+    """Drop a site grid's georeference if other images use another CRS. No layer can hold both."""
     placed = [(image, image.georeference.crs) for image in images if image.georeference]
     for image, crs in placed:
         if site_unit_m(crs) and any(other != crs for _, other in placed):
@@ -160,7 +172,7 @@ def _keep_site_grids_apart(images: list[Image]) -> None:
 
 
 def photo_files(inputs: Sequence[Location]) -> list[str]:
-    """For stages that take photos only. A file that is named outright is taken to be one."""
+    """The photos among the inputs. A file that is named directly is assumed to be a photo."""
     files: list[str] = []
     for source in inputs:
         if Path(source).suffix.lower() == ".json":
@@ -171,6 +183,7 @@ def photo_files(inputs: Sequence[Location]) -> list[str]:
 
 
 def nothing_usable(problems: Sequence[tuple[str, str]]) -> UserError:
+    """The error for when no image can be used. `problems` are pairs of location and cause."""
     if not problems:
         return UserError("The input holds no images.")
     location, cause = problems[0]
@@ -184,8 +197,8 @@ def _with_cameras(footprints: GeoDataFrame, source: Location) -> GeoDataFrame:
     return footprints
 
 
-def _together(layers: list[GeoDataFrame]) -> GeoDataFrame:
-    """Layers made apart number their occasions, lines and blocks apart, and so they stay."""
+def _concatenated(layers: list[GeoDataFrame]) -> GeoDataFrame:
+    """Join footprint layers, renumbering occasions, lines and blocks so that they stay distinct."""
     joined = layers[0]
     for layer in layers[1:]:
         names = ("occasion", "line", "block")

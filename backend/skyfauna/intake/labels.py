@@ -28,7 +28,7 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
 from skyfauna.intake.dates import set_dates
 from skyfauna.intake.footprints import matched_footprints
-from skyfauna.intake.imagery import Imagery, gather, tiles_joined
+from skyfauna.intake.imagery import Imagery, open_imagery, tiles_joined
 from skyfauna.labels.boxes import Labels, inside
 from skyfauna.labels.reader import read_labels
 from skyfauna.layers import schema
@@ -129,7 +129,7 @@ def _read(
     def opened() -> list[Image]:
         nonlocal beneath
         sources = [*([footprints] if footprints else []), *tiles_joined(imagery, reporter)]
-        beneath = gather(sources, DetectSettings(date=settings.date), placement, reporter)
+        beneath = open_imagery(sources, DetectSettings(date=settings.date), placement, reporter)
         return beneath.readable()
 
     if footprints and not files:

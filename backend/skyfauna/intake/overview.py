@@ -1,4 +1,4 @@
-"""What was understood of the imagery, said before a long run so that a mistake shows early."""
+"""A summary of the imagery, shown before a long run so that a mistake is noticed early."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from skyfauna.footprints.heights import SOURCES
 from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
 
-_CAUSES_SHOWN = 5
+_CAUSES_SHOWN = 5  # kinds of problem that get a warning each. A guess
 
 
 def say_what_was_read(
@@ -60,7 +60,7 @@ def _span(values: pd.Series, form: str) -> str:
 
 
 def warn_of_problems(rows: pd.DataFrame, outcome: str, reporter: Reporter) -> None:
-    """One warning a kind of problem, however many images have it."""
+    """Give one warning per kind of problem, however many images have it."""
     rows = rows.drop_duplicates("image")
     kinds = rows.groupby(rows["problem"].str.replace(r"[-\d.,]+", "", regex=True), sort=False)
     for number, (_, alike) in enumerate(kinds):

@@ -1,4 +1,4 @@
-"""Photos as a survey of footprints."""
+"""Placing photos on the map, as a survey that has footprints and no detections."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +21,7 @@ _LOGS = (".csv", ".gpx", ".txt", ".tsv")
 def placed(
     photos: Sequence[Location], placement: FootprintSettings, reporter: Reporter
 ) -> tuple[Survey, Findings]:
+    """The survey and its summary. A single flight log among `photos` is used as --log."""
     logs = [Path(source) for source in photos if Path(source).suffix.lower() in _LOGS]
     if len(logs) == 1 and not placement.log:
         photos = [one for one in photos if Path(one) != logs[0]]

@@ -1,4 +1,4 @@
-"""One run of a detector over some imagery, and the survey that it makes."""
+"""One run of a detector over some imagery, and the survey that results."""
 
 import json
 from collections import Counter
@@ -36,6 +36,8 @@ from skyfauna.survey.survey import Survey
 
 
 class Run:
+    """Detects in the images that it is given, and keeps their scans for the survey's layers."""
+
     def __init__(
         self,
         scanner: Scanner,
@@ -51,9 +53,9 @@ class Run:
         self._progress = Progress("Detecting", reporter)
         self.tile_done = self._progress.tile_done
         runner, detector = scanner.runner, scanner.detector
-        said = list(detector.descriptions or ()) or None
+        descriptions = list(detector.descriptions or ()) or None
         self._model = Model(
-            detector.name, detector.model_hash, runner.threshold, said, sizes or None
+            detector.name, detector.model_hash, runner.threshold, descriptions, sizes or None
         )
         settings = asked.record() | {"model": detector.name}
         if not runner.does_as_asked:
@@ -68,18 +70,20 @@ class Run:
         self._record = Record(footprints=placement.record(), detect=settings)
 
     def expect(self, images: Sequence[Image], share: float = 1.0) -> None:
-        """Count this share of the images' tiles into the progress."""
+        """Add this share of the images' tiles to the progress bar's total."""
         self._progress.expect(round(share * sum(map(self._scanner.tiles_in, images))))
 
     def scan_ahead(self, images: Sequence[Image]) -> None:
-        """For images that will all be asked for. They go through the detector in one stream, and
-        in a random order, so that the first are a fair sample from which to forecast the time.
+        """Detect now in images that will all be passed to `detect_and_count` later.
+
+        They go through the detector as one stream, in random order, so that the first ones are a
+        fair sample for estimating the time left.
         """
         shuffled = [images[n] for n in np.random.default_rng(0).permutation(len(images))]
         self._ahead |= {id(one.image): one for one in self._scanner.scan(shuffled, self.tile_done)}
 
-    def count_in(self, images: Sequence[Image]) -> list[int | None]:
-        """How many animals each image holds. None for one that could not be processed."""
+    def detect_and_count(self, images: Sequence[Image]) -> list[int | None]:
+        """Detect in these images, and return the count in each, or None where it failed."""
         if new := [image for image in images if id(image) not in self._ahead]:
             self.scan_ahead(new)
         scans = [self._ahead.pop(id(image)) for image in images]
@@ -90,12 +94,17 @@ class Run:
         return Windows(raster, self._scanner)
 
     def detect_all(self) -> Survey:
+        """Plan tiles, infer and merge for every image, and return the survey, not yet saved."""
         self.expect(self.imagery.images)
-        self.count_in(self.imagery.images)
+        self.detect_and_count(self.imagery.images)
         return self.survey()
 
     def survey(self, unseen: Sequence[Unused] = (), scans: Sequence[Scan] = ()) -> Survey:
-        """`scans` are of rasters that were looked at through their windows."""
+        """Build the detections and coverage layers from the images detected so far.
+
+        `unseen` are the images that a search skipped. `scans` are those of rasters that it searched
+        window by window.
+        """
         scanner, everything = self._scanner, [*self._scans, *scans]
         scans = [replace(one, boxes=self._wanted(one.boxes)) for one in everything]
         unused, area = [*self.imagery.unused, *unseen], scanner.runner.reader.area
@@ -130,6 +139,7 @@ class Run:
         return survey.split(rows, rows.index.to_series() >= len(detections))
 
     def _wanted(self, boxes: Boxes) -> Boxes:
+        """Only the boxes of the classes that the user asked for."""
         return boxes[self._scanner.runner.wanted[boxes.labels]]
 
     def _layer(self, scans: Sequence[Scan]) -> GeoDataFrame:
@@ -142,16 +152,16 @@ class Run:
 def with_reviewed_threshold(
     review: Review, images: Sequence[Image], runner: Runner, scale: Scale, reporter: Reporter
 ) -> Runner:
-    """The runner, with the threshold that these verdicts call for."""
+    """The runner, with its threshold fitted to the review's verdicts if there are enough."""
     plans = review.rows["detail"][review.rows["verdict"] == PLAN]
     for plan in map(json.loads, plans[-1:]):
         if plan.get("model") == runner.detector.model_hash and plan.get("threshold") is not None:
-            return runner.at(plan["threshold"])  # other boxes would begin its check anew
+            return runner.at(plan["threshold"])  # new boxes would restart the planned check
     verdicts = review.standing.dropna(subset=schema.BOX)
     verdicts = verdicts[(verdicts["verdict"] != ADD) & (verdicts["status"] != schema.UNREVIEWED)]
     if len(verdicts) < LEAST_VERDICTS:
         return runner
-    usual = runner.threshold
+    default = runner.threshold
     names = {Path(image).name for image in verdicts["image"].dropna()}
     judged = [image for image in images if Path(image.location).name in names]
     keys = {}
@@ -161,26 +171,27 @@ def with_reviewed_threshold(
     verdicts = Review(verdicts).rekeyed(Keys(keys).now).rows
     scanner = Scanner(runner.at(FAINTEST), scale)
     scans = track(scanner.scan(judged, lambda _: None), len(judged), "Reading verdicts", reporter)
-    threshold, used = threshold_from(scans, verdicts, usual)
-    if threshold != usual:
+    threshold, used = threshold_from(scans, verdicts, default)
+    if threshold != default:
         reporter.note(
-            f"From your {used:,} verdicts, the threshold is {threshold:g}, not {usual:g}."
+            f"From your {used:,} verdicts, the threshold is {threshold:g}, not {default:g}."
         )
     return runner.at(threshold)
 
 
 def check_georeference(imagery: Imagery, runner: Runner, reporter: Reporter) -> None:
-    loose = [Path(image.location).name for image in imagery.images if not image.georeference]
-    if loose and runner.reader.area:
-        raise UserError(f"--area needs georeferenced images, and these are not: {some(loose)}.")
-    if loose:
+    """Warn of images with no georeference, or refuse them if there is an area of interest."""
+    unplaced = [Path(image.location).name for image in imagery.images if not image.georeference]
+    if unplaced and runner.reader.area:
+        raise UserError(f"--area needs georeferenced images, and these are not: {some(unplaced)}.")
+    if unplaced:
         where = "are in pixel space" if imagery.crs == schema.PIXEL_SPACE else "have no geometry"
-        reporter.warning(
-            f"No georeference for {some(loose)}{_why(imagery)}. Their detections {where}."
-        )
+        cause = _first_problem(imagery)
+        reporter.warning(f"No georeference for {some(unplaced)}{cause}. Their detections {where}.")
 
 
-def _why(imagery: Imagery) -> str:
+def _first_problem(imagery: Imagery) -> str:
+    """Why a photo could not be placed, in brackets, or nothing if that is unknown."""
     rows = imagery.footprints
     causes = (
         []
@@ -190,8 +201,8 @@ def _why(imagery: Imagery) -> str:
     return f" ({next(iter(causes))})" if len(causes) else ""
 
 
-def looked_at(survey: Survey) -> Findings:
-    """The summary and figures of a run."""
+def run_summary(survey: Survey) -> Findings:
+    """A run's detections and coverage, as sentences and as figures."""
     detections, failed, unvisited = (
         survey.detections,
         survey.images(schema.FAILED),

@@ -12,7 +12,7 @@ from geopandas import GeoDataFrame
 
 from skyfauna import __version__
 from skyfauna.events import Reporter
-from skyfauna.intake.run import looked_at
+from skyfauna.intake.run import run_summary
 from skyfauna.layers import schema
 from skyfauna.report import checks as checking
 from skyfauna.report.flight import Flight, flight_of, ground_of, times_of
@@ -114,7 +114,7 @@ def _details(survey: Survey, occasions: list[Occasion], flight: Flight) -> Rows:
             return words(occasions[0])
         return "; ".join(f"{value} ({title})" for title, value in said.items() if value)
 
-    site, model, looked = site_of(survey), survey.record.model, looked_at(survey)[1]
+    site, model, looked = site_of(survey), survey.record.model, run_summary(survey)[1]
     images = "{processed:,} of {images:,} processed".format(**looked)
     for name, words in (("failed", "failed"), ("unvisited", "not visited")):
         images += f", {looked[name]:,} {words}" * bool(looked[name])

@@ -59,8 +59,10 @@ def _photos_searched(run: Run, settings: SearchSettings) -> Survey:
     places = order.Places(
         centres_apart(shapes, footprints["occasion"][rows]), prior_of(shapes, settings)
     )
-    done = order.search(places, lambda some: run.count_in([photos[n] for n in some]), settings)
-    run.count_in(rasters)
+    done = order.search(
+        places, lambda some: run.detect_and_count([photos[n] for n in some]), settings
+    )
+    run.detect_and_count(rasters)
     footprints = with_visits(footprints, rows, done)
     by_image = footprints.set_index("image")
     survey = run.survey(
@@ -100,7 +102,7 @@ def _windows_searched(run: Run, settings: SearchSettings) -> Survey:
         )
     run.expect(run.imagery.images, settings.budget)
 
-    def count_in(some: list[int]) -> list[int | None]:
+    def detect_and_count(some: list[int]) -> list[int | None]:
         runs = groupby(some, lambda unit: places[unit][0])
         return [
             n for raster, own in runs for n in raster.at([places[u][1] for u in own], run.tile_done)
@@ -108,7 +110,7 @@ def _windows_searched(run: Run, settings: SearchSettings) -> Survey:
 
     centres = centres_apart(units.geometry, pd.Series(0, units.index))
     done = order.search(
-        order.Places(centres, prior_of(units.geometry, settings)), count_in, settings
+        order.Places(centres, prior_of(units.geometry, settings)), detect_and_count, settings
     )
     survey, rows = run.survey(scans=[raster.scan() for raster in rasters]), units.index.to_numpy()
     units, keys, coverage = (

@@ -15,7 +15,7 @@ from skyfauna.files import Location, several
 from skyfauna.geometry import Array, areas, centred_in, centres, longer_sides, shared_areas
 from skyfauna.imagery.folders import image_files
 from skyfauna.imagery.pixels import Image, Window
-from skyfauna.intake.imagery import Imagery, add_photos, gather, tiles_joined
+from skyfauna.intake.imagery import Imagery, add_photos, open_imagery, tiles_joined
 from skyfauna.labels.boxes import Labels
 from skyfauna.labels.layer import with_pixel_boxes
 from skyfauna.labels.reader import read_labels
@@ -100,7 +100,7 @@ def lesson_of(
 def _read(source: Surveyish, imagery: Location | None) -> Labels:
     def opened() -> list[Image]:
         sources = tiles_joined(several(imagery), SILENT)
-        return gather(sources, DetectSettings(), FootprintSettings(), SILENT).readable()
+        return open_imagery(sources, DetectSettings(), FootprintSettings(), SILENT).readable()
 
     files = image_files(imagery) if imagery else []
     labels = read_labels(source, files, opened)
@@ -143,7 +143,9 @@ def images_of(locations: Sequence[Location], labels: Labels | None = None) -> li
     add_photos(imagery, footprints[footprints["image"].isin(locations)], settings.thermal)
     done = {image.location for image in imagery.images}
     if rest := [location for location in locations if location not in done]:
-        more = gather(rest, settings, FootprintSettings(align=False), SILENT)  # only sizes matter
+        more = open_imagery(
+            rest, settings, FootprintSettings(align=False), SILENT
+        )  # only sizes matter
         imagery.images += more.images
         imagery.unused += more.unused
     return [*map(Sources(survey).unchanged, imagery.readable())]

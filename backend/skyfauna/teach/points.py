@@ -1,4 +1,4 @@
-"""The size of animals that were marked with points, from the general spotter's boxes on them."""
+"""Estimating the size of animals labelled with points, from the general spotter's boxes."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,18 @@ from skyfauna.geometry import Array, centres, longer_sides
 from skyfauna.hub import MODELS
 from skyfauna.imagery.pixels import Image, Window
 
-_MOST_IMAGES, _POINTS_PER_IMAGE = 8, 8
-_WINDOW_PX = 160  # as the network sees it
-_SEEN = 0.2  # a raw score, which some marked animal must reach
-_NEAR = 0.45  # of a box's longer side: how far from its middle a click may be
+_MOST_IMAGES = 8  # images sampled. A guess
+_POINTS_PER_IMAGE = 8  # points sampled in each. A guess
+_WINDOW_PX = 160  # model pixels per side of the window around a point. A guess
+_MIN_SCORE = 0.2  # the raw score that at least one point's box must reach. A guess
+_MAX_OFFSET = 0.45  # from a point to its box's centre, as a share of the longer side. A guess
 
 
 def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
-    """In pixels, for images that each come with their (point, xy). None if no animal is seen."""
+    """The score-weighted median box size at the points, in pixels, or None if none is detected.
+
+    `marked` pairs each image with its points, as (point, xy).
+    """
     from skyfauna.detect.spotter_inference import SpotterInference
 
     inference = SpotterInference.load(MODELS / General.kind / SPOTTER_WEIGHTS, 1, device)
@@ -36,10 +40,10 @@ def size_at(marked: Sequence[tuple[Image, Array]], device: str) -> float | None:
                     found = inference.spot(pixels.rgb, mirrored=False)
                     boxes = pixels.to_source(found.xyxy)
                     lengths = longer_sides(boxes)
-                    on = np.linalg.norm(centres(boxes) - point, axis=1) < _NEAR * lengths
+                    on = np.linalg.norm(centres(boxes) - point, axis=1) < _MAX_OFFSET * lengths
                     best += zip(found.scores[on], lengths[on], strict=True)
                 scores.append(max(best)[0])
                 sides.append(max(best)[1])
-    if max(scores) < _SEEN:
+    if max(scores) < _MIN_SCORE:
         return None
     return float(np.quantile(sides, 0.5, weights=scores, method="inverted_cdf"))
