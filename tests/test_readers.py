@@ -19,7 +19,7 @@ from skyfauna.footprints.xmp import properties
 from skyfauna.labels.coco import read_coco
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import FootprintSettings, LabelSettings
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -183,7 +183,9 @@ def test_any_values_in_yolo_voc_or_csv_labels(folder, name, changes):
     (own / "a.jpg").write_bytes((folder / "a.jpg").read_bytes())
     (own / name).write_bytes(spoilt(*LABELS[name], changes))
     with suppress(UserError):
-        lesson = lesson_of([own / name if "csv" in name else own], LabelSettings(box_size=30))
+        lesson = read_training_set(
+            [own / name if "csv" in name else own], LabelSettings(box_size=30)
+        )
         boxes = np.vstack([example.boxes for example in lesson.examples])
         assert np.isfinite(boxes).all()
         assert (boxes[:, 2:] >= boxes[:, :2]).all()

@@ -12,7 +12,7 @@ from skyfauna.labels.reader import read_labels
 from skyfauna.layers.reader import read_detections
 from skyfauna.layers.writer import write_layers
 from skyfauna.settings import AuditSettings, EstimateSettings, LabelSettings
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 
 
 @pytest.fixture
@@ -82,11 +82,11 @@ def test_a_larger_audit_includes_a_smaller(survey):
 def test_audits_and_teaching_never_share_an_image(survey, tmp_path):
     audited = review(audit(survey))
     with pytest.raises(UserError, match="only in audited images"):
-        lesson_of([audited], LabelSettings())
+        read_training_set([audited], LabelSettings())
     layers = read_detections(audited)
     layers.frames["detections"]["status"] = "accepted"
     write_layers(layers, audited)
-    taught = lesson_of([audited], LabelSettings()).taught_on()
+    taught = read_training_set([audited], LabelSettings()).taught_on()
     assert len(taught) == 4
     assert not set(taught) & set(read(audited, "audit")["image_hash"])
 

@@ -23,7 +23,7 @@ from skyfauna.settings import (
     LabelSettings,
 )
 from skyfauna.survey.review import now
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 
 BOXES = [(120, 80, 180, 120), (400, 300, 430, 316)]
 CLICKS = [(175, 100), (415, 308)]  # the first is on the head, 25 pixels from the centre
@@ -103,7 +103,7 @@ def test_a_hand_count_is_the_same_to_import_evaluate_and_teach(kind, beach, tmp_
     detect(beach, tmp_path / "found.gpkg")
     figures = api.evaluate(tmp_path / "found.gpkg", labels).figures
     assert (figures["precision"], figures["recall"], figures["match"]) == (1, 1, "distance")
-    (example,) = lesson_of([labels], LabelSettings(imagery=beach, box_size=20)).examples
+    (example,) = read_training_set([labels], LabelSettings(imagery=beach, box_size=20)).examples
     assert example.complete
     assert example.boxes[:, :2] + 10 == pytest.approx(np.array(CLICKS), abs=0.02)
 
@@ -236,7 +236,7 @@ def test_checked_windows_are_taught_as_complete_ground_and_recorded(tmp_path, bl
     said.append(("incomplete", *windows[2]))
     rows = pd.DataFrame(said, columns=["verdict", *BOX]).assign(image="a.jpg", image_hash=key)
     append(rows.assign(time=now() + pd.to_timedelta(rows.index, "s")), path)
-    lesson = lesson_of([path], LabelSettings())
+    lesson = read_training_set([path], LabelSettings())
     rest, held, bare = lesson.examples
     assert [one.complete for one in lesson.examples] == [False, True, True]
     assert [len(one.boxes) for one in lesson.examples] == [1, 1, 0]
@@ -266,7 +266,7 @@ def test_a_check_that_stopped_early_teaches_from_its_windows(tmp_path, blobs):
     checked = api.audit(
         tmp_path / "a.gpkg", None, AuditSettings(precision=0.3), replay=truth
     ).survey
-    lesson = lesson_of([checked], LabelSettings())
+    lesson = read_training_set([checked], LabelSettings())
     (windows,) = map(np.array, lesson.taught_on().values())
     middles = np.array(boxes).reshape(-1, 2, 2).mean(1)[:, None]
     inside = ((middles >= windows[:, :2]) & (middles < windows[:, 2:])).all(2).sum(0)

@@ -6,7 +6,7 @@ from geopandas import GeoDataFrame
 from helpers import NADIR, coco, detect, field, photo, place, raster
 from skyfauna.errors import UserError
 from skyfauna.settings import LabelSettings
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 
 BOX = (120, 80, 180, 120)
 VOC = (
@@ -41,7 +41,7 @@ def write(folder, files):
 def test_each_format_gives_the_same_examples_and_leaves_out_unlabelled_images(kind, folder):
     write(folder, FILES.get(kind, {}))
     source = coco(folder / "a.json", {"a.jpg": [BOX], "b.jpg": []}) if kind == "coco" else folder
-    lesson = lesson_of([source], LabelSettings())
+    lesson = read_training_set([source], LabelSettings())
     assert lesson.classes == ["seal"]
     assert [one.boxes.round().tolist() for one in lesson.examples] == [[list(BOX)], []]
     assert all(one.complete for one in lesson.examples)
@@ -50,10 +50,12 @@ def test_each_format_gives_the_same_examples_and_leaves_out_unlabelled_images(ki
 
 def test_points_become_boxes_of_the_given_or_the_species_size(folder):
     write(folder, {"a.csv": "Counts\nFile Name;X;Y;Species\na.jpg;150,5;100;Sheep\nb.jpg;;;\n"})
-    given = lesson_of([folder / "a.csv"], LabelSettings(box_size=20))
+    given = read_training_set([folder / "a.csv"], LabelSettings(box_size=20))
     assert [one.boxes.tolist() for one in given.examples] == [[[140.5, 90, 160.5, 110]], []]
     assert given.match == "centre"
-    assert 15 < lesson_of([folder / "a.csv"], LabelSettings()).length_px < 30  # about 1.2 m at 5 cm
+    assert (
+        15 < read_training_set([folder / "a.csv"], LabelSettings()).length_px < 30
+    )  # about 1.2 m at 5 cm
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_points_become_boxes_of_the_given_or_the_species_size(folder):
 def test_bad_labels_are_refused_with_the_file_and_the_cause(files, source, cause, folder):
     write(folder, files)
     with pytest.raises(UserError, match=cause):
-        lesson_of([folder / source], LabelSettings())
+        read_training_set([folder / source], LabelSettings())
 
 
 @pytest.mark.parametrize("kind", ["oblique photo", "raster"])
@@ -88,7 +90,7 @@ def test_an_animal_drawn_on_the_map_is_carried_back_to_its_pixels(kind, tmp_path
         drawn, pixel = GeoDataFrame(geometry=[shapely.Point(place(0, 20))], crs=4326), (300, 320)
     found = detect(image, tmp_path / "a.gpkg", points=True)
     drawn.to_crs(found.crs).to_file(tmp_path / "a.gpkg", layer="detections", mode="a")
-    (example,) = lesson_of([tmp_path / "a.gpkg"], LabelSettings(box_size=20)).examples
+    (example,) = read_training_set([tmp_path / "a.gpkg"], LabelSettings(box_size=20)).examples
     assert not example.complete
     assert example.boxes == pytest.approx(
         np.array([pixel * 2]) + np.array([-10, -10, 10, 10]), abs=0.1

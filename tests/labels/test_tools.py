@@ -11,7 +11,7 @@ from skyfauna.errors import UserError
 from skyfauna.labels.reader import read_labels
 from skyfauna.layers.schema import BOX as SIDES
 from skyfauna.settings import LabelSettings
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 
 BOX = [120, 80, 180, 120]
 
@@ -156,7 +156,7 @@ def test_a_crowd_is_neither_one_animal_nor_background(tmp_path):
     found = coco(tmp_path / "found.json", {"a.jpg": [BOX, (320, 220, 380, 260), (9, 9, 69, 49)]})
     figures = api.evaluate(found, truth).figures
     assert (figures["true"], figures["recall"], figures["precision"]) == (1, 1, 0.5)
-    (example,) = lesson_of([truth], LabelSettings()).examples
+    (example,) = read_training_set([truth], LabelSettings()).examples
     assert (example.boxes.tolist(), example.unknown.tolist()) == ([BOX], [[300, 200, 500, 350]])
     api.import_labels(truth, output := tmp_path / "a.gpkg", reporter=Heard())
     assert len(read(output, "detections")) == 1
@@ -168,7 +168,9 @@ def test_masks_that_all_carry_the_crowd_flag_are_animals(tmp_path):
     content = json.loads(coco(tmp_path / "a.json", {"a.jpg": [BOX]}).read_text())
     content["annotations"][0]["iscrowd"] = 1
     (tmp_path / "a.json").write_text(json.dumps(content))
-    assert lesson_of([tmp_path / "a.json"], LabelSettings()).examples[0].boxes.tolist() == [BOX]
+    assert read_training_set([tmp_path / "a.json"], LabelSettings()).examples[0].boxes.tolist() == [
+        BOX
+    ]
 
 
 def test_a_csv_of_boxes_goes_on_the_map_with_its_empty_images(tmp_path):

@@ -18,7 +18,7 @@ from skyfauna.grounding.weights import authors_config, load_network, new_network
 from skyfauna.hub import fetch
 from skyfauna.layers.reader import read_detections
 from skyfauna.settings import EvaluateSettings, LabelSettings, TrainSettings
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 from skyfauna.teach.openwildlife.loss import Truth, noised_queries
 from skyfauna.teach.openwildlife.recipe import recipe_for
 from skyfauna.teach.openwildlife.start import starting_network
@@ -146,7 +146,7 @@ def test_noised_boxes_come_near_and_then_far():
 def test_points_get_their_own_species_size(tmp_path):
     raster(tmp_path / "a.tif", field(400, 400))
     (tmp_path / "points.csv").write_text("image,x,y,label\na.tif,99,99,duck\na.tif,250,250,beluga")
-    (example,) = lesson_of([tmp_path / "points.csv"], LabelSettings()).examples
+    (example,) = read_training_set([tmp_path / "points.csv"], LabelSettings()).examples
     metres = 0.05 * (example.boxes[:, 2] - example.boxes[:, 0])
     assert metres == pytest.approx([0.8 * (0.35 * 0.65) ** 0.5, 0.8 * (2.2 * 4.8) ** 0.5], rel=0.01)
 

@@ -17,7 +17,7 @@ from skyfauna.teach.assessment import Outcome, counting_threshold
 from skyfauna.teach.augment import Variety, crop_of
 from skyfauna.teach.clutter import with_clutter
 from skyfauna.teach.copy_paste import with_pasted
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 from skyfauna.teach.loss import loss_of, targets_of
 from skyfauna.teach.patches import Example, Patch, cut_patches
 from skyfauna.teach.splits import folds_of, held_out
@@ -120,7 +120,7 @@ def test_labels_that_avoid_the_edges_are_taken_to_leave_out_cut_animals(margin, 
     starts = np.random.default_rng(0).uniform(margin, 170 - margin, (60, 2))
     boxes = np.hstack([starts, starts + 30]).clip(0, 200).tolist()
     PIL.Image.fromarray(field(200, 200)).save(tmp_path / "a.png")
-    lesson = lesson_of([coco(tmp_path / "a.json", {"a.png": boxes})], LabelSettings())
+    lesson = read_training_set([coco(tmp_path / "a.json", {"a.png": boxes})], LabelSettings())
     assert lesson.examples[0].boxes_cut_animals == cut
 
 

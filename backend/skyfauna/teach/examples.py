@@ -33,7 +33,7 @@ _BOX_PER_LENGTH = 0.8  # the side of the square around a point label, in body le
 _MIN_MARGIN_PX = 32  # around a checked window, so an animal at its edge is shown whole. A guess
 
 
-def lesson_of(
+def read_training_set(
     sources: Sequence[Surveyish],
     settings: LabelSettings,
     unlabelled: int = 0,

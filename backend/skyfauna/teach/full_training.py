@@ -13,7 +13,7 @@ from skyfauna.events import Findings, Reporter, counted
 from skyfauna.files import Location
 from skyfauna.settings import LabelSettings, TrainSettings
 from skyfauna.teach.assessment import Outcome, counting_threshold
-from skyfauna.teach.examples import images_of, lesson_of
+from skyfauna.teach.examples import images_of, read_training_set
 from skyfauna.teach.model_folder import check_model_output, save_model
 from skyfauna.teach.patches import Example, TrainingSet
 from skyfauna.teach.splits import held_out
@@ -37,7 +37,7 @@ def train_detector(
     """With several processes, only the main one returns the findings. The others return None."""
     sources = [*labels, *validation]
     check_model_output(folder)
-    data = lesson_of(sources, labelling, reporter=reporter)
+    data = read_training_set(sources, labelling, reporter=reporter)
     train_split, val_split = _split(data, labels, validation)
     empty = [Example.empty(image, True, len(sources)) for image in images_of(background)]
     from skyfauna.teach import train_loop

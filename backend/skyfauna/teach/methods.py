@@ -27,7 +27,7 @@ from skyfauna.species import species_to_find
 from skyfauna.survey.record import as_surveyed
 from skyfauna.teach.assessment import Outcome, Taught, counting_threshold
 from skyfauna.teach.comparison import Comparison
-from skyfauna.teach.examples import lesson_of
+from skyfauna.teach.examples import read_training_set
 from skyfauna.teach.model_folder import check_model_output, save_model
 from skyfauna.teach.patches import TrainingSet
 from skyfauna.teach.probe_fit import read_candidates
@@ -50,7 +50,7 @@ def teach_into(
 ) -> Findings:
     started = time.monotonic()
     check_model_output(folder)
-    data = lesson_of(labels, labelling, _UNLABELLED_IMAGES, reporter)
+    data = read_training_set(labels, labelling, _UNLABELLED_IMAGES, reporter)
     waited, asked = time.monotonic(), KINDS.get(teaching.method)
     files = asked.weights if asked else (SPOTTER_WEIGHTS, PROBE_WEIGHTS)
     start = starting_weights(teaching.start, reporter) if SPOTTER_WEIGHTS in files else None
