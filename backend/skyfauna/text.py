@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
 
 import charset_normalizer
@@ -10,7 +11,8 @@ import pandas as pd
 from skyfauna.errors import UserError
 from skyfauna.files import Location, within_limit
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the first that decodes
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
+_NAMES_CACHED = 4096  # a column of labels repeats a few names many times. A guess
 
 
 def read_text(path: Location, megabytes: int) -> str:
@@ -23,6 +25,7 @@ def read_text(path: Location, megabytes: int) -> str:
     return str(text)
 
 
+@lru_cache(maxsize=_NAMES_CACHED)
 def folded(name: str) -> str:
     """The same for names that differ only in case, spacing, or how an accent is encoded."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

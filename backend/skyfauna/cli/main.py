@@ -1,5 +1,6 @@
 """The `skyfauna` program. It exits with 0, with 2 for the user's mistake, or with 1 for ours."""
 
+import gc
 import inspect
 import os
 import signal
@@ -19,12 +20,16 @@ from skyfauna.errors import UserError
 from skyfauna.extras import lacking
 from skyfauna.files import allow_long_paths
 
-_STOPPED = 130
+_STOPPED = 130  # the exit status that shells give to a program stopped by Ctrl+C
+# New objects per garbage collection. With Python's own 700, `estimate` on 100,000 boxes takes
+# an eighth longer (benchmarks/commands.py).
+_OBJECTS_PER_COLLECTION = 100_000
 _JSON = Parameter("json", "Print JSON lines on standard output.", bool, ("--json",), False)
 
 
 def main() -> None:
     allow_long_paths()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     if (status := run(sys.argv[1:])) == _STOPPED:

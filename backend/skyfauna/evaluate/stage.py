@@ -9,7 +9,7 @@ from skyfauna.evaluate.metrics import outside_crowds, score
 from skyfauna.events import Findings, Reporter, counted, some
 from skyfauna.files import existing, match_images
 from skyfauna.labels.coco import read_coco, read_results
-from skyfauna.labels.reader import labels_on, read_labels
+from skyfauna.labels.reader import inside_images, labels_on
 from skyfauna.layers import schema
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import EvaluateSettings
@@ -23,12 +23,12 @@ def scored(
     if given := path_of(labels):
         existing(given)  # before a large survey is opened
     if (path := path_of(detections)) and path.suffix.lower() == ".json":
-        truth = read_labels(labels)
-        found = read_results(path, read_coco(Path(str(labels))))
-        processed = [*truth.complete, *found["image"]]
-        found = found.assign(
-            image=found["image"].replace(match_images(found["image"], truth.complete))
-        )
+        if not (given and given.suffix.lower() == ".json"):
+            raise UserError(f"{path} is COCO results, so {labels} must be the COCO file of labels.")
+        coco = read_coco(given)
+        truth, found = inside_images(coco.as_labels(), given), read_results(path, coco)
+        names = match_images(found["image"].unique(), processed := truth.complete)
+        found = found.assign(image=found["image"].map(names).fillna(found["image"]))
     else:
         truth = labels_on(labels, survey := open_survey(detections))
         found, processed = _from_layer(survey, truth.complete)

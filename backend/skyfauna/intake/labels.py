@@ -1,13 +1,16 @@
 """Labelled boxes as a survey."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
 import pandas as pd
 from geopandas import GeoDataFrame
+from pyproj import CRS
 
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.layer import boxes_on_map, coverage_layer, detections_layer, layer_crs
@@ -30,7 +33,7 @@ from skyfauna.intake.dates import set_dates
 from skyfauna.intake.footprints import matched_footprints
 from skyfauna.intake.imagery import Imagery, open_imagery, tiles_joined
 from skyfauna.labels.boxes import Labels, inside
-from skyfauna.labels.reader import read_labels
+from skyfauna.labels.reader import read_unchecked
 from skyfauna.layers import schema
 from skyfauna.layers.reader import Source, read_footprints
 from skyfauna.layers.schema import BOX
@@ -40,7 +43,9 @@ from skyfauna.survey.review import ADD, COMPLETE, END, FROM_LABELS, SAME, Review
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.verdict_matches import as_text
 
-_WINDOW_PX, _SHOWN_PX = 2048, 512  # a side, in which a raster's edge is traced, and as it is read
+_WINDOW_PX = 2048  # the side of the windows in which the edge of a raster's data is traced. A guess
+_SHOWN_PX = 512  # the side to which each window is reduced for that. A guess
+_HASH_THREADS = 2  # a guess at what a laptop's disk can feed
 
 
 class _Absent(Image):
@@ -67,18 +72,9 @@ def survey_of_labels(
     given, images, placed = _read(labels, imagery, footprints, settings, placement, reporter)
     for caution in given.cautions:
         reporter.warning(caution)
-    crs, rows, scans = layer_crs(images.values()), [], []
+    crs = layer_crs(images.values())
     marks = given.boxes.reindex(columns=["image", "label", "score", "reviewer", "animal", *BOX])
-    boxes_of, points = marks.groupby("image").indices, not areas(marks[BOX].to_numpy()).any()
-    for name, image in track(images.items(), len(images), "Reading the imagery", reporter):
-        boxes = marks.iloc[boxes_of.get(name, [])].reset_index(drop=True)
-        xyxy, content_hash = boxes[BOX].to_numpy(), None
-        with suppress(ImageError):
-            content_hash = image.content_hash()
-        scans.append(Scan(image, Boxes(xyxy), _parts(image), content_hash))
-        if len(boxes):
-            drawn = boxes_on_map(image, xyxy, crs, points).join(boxes.drop(columns=BOX))
-            rows.append(drawn.assign(image=image.location))
+    rows, scans = _on_the_map(marks, images, crs, reporter)
     if loose := [Path(name).name for name, image in images.items() if not image.georeference]:
         where = "are in pixel space" if crs == schema.PIXEL_SPACE else "have no geometry"
         reporter.warning(f"No georeference for {some(loose)}. Their boxes {where}.")
@@ -89,7 +85,7 @@ def survey_of_labels(
             f"Regions marked iscrowd are not counted, so {names} hold more animals than boxes, and "
             "are not marked complete."
         )
-    detections = detections_layer(rows, crs)
+    detections = detections_layer([rows], crs)
     survey = Survey(
         detections.drop(columns=["reviewer", "animal"], errors="ignore").assign(
             detected_as=detections["label"].where(detections["score"].notna()),
@@ -112,6 +108,42 @@ def survey_of_labels(
     verdicts["reviewer"] = settings.reviewer or verdicts["reviewer"].where(pd.notna, author)
     survey = replace(survey, review=Review().then(verdicts.assign(origin=FROM_LABELS), now()))
     return open_survey(survey).noting(imported={"labels": Source.of(labels).path.name})
+
+
+def _on_the_map(
+    marks: pd.DataFrame, images: dict[str, Image], crs: CRS, reporter: Reporter
+) -> tuple[pd.DataFrame, list[Scan]]:
+    """The labels with their geometry, in the order of the images, and a Scan of each image."""
+    xyxy, groups = marks[BOX].to_numpy(float), marks.groupby("image").indices
+    rows_of = {name: groups.get(name, np.empty(0, int)) for name in images}
+    lengths_m, shapes = np.full(len(marks), np.nan), np.full(len(marks), None)
+    points, pool = not areas(xyxy).any(), ThreadPoolExecutor(_HASH_THREADS)
+    try:
+        hashes = pool.map(_hash_of, images.values())  # the files are read while boxes are placed
+        for name, own in rows_of.items():
+            if len(own):
+                drawn = boxes_on_map(images[name], xyxy[own], crs, points)
+                lengths_m[own], shapes[own] = drawn["length_m"], drawn["geometry"]
+        read = track(zip(images, hashes, strict=True), len(images), "Reading the imagery", reporter)
+        scans = [
+            Scan(images[name], Boxes(xyxy[rows_of[name]]), _parts(images[name]), content_hash)
+            for name, content_hash in read
+        ]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    rows = marks.assign(
+        **dict(zip(BOX, xyxy.round(2).T, strict=True)),
+        image=marks["image"].map({name: image.location for name, image in images.items()}),
+        length_m=lengths_m,
+        geometry=shapes,
+    )
+    return rows.iloc[np.concatenate([np.empty(0, int), *rows_of.values()])], scans
+
+
+def _hash_of(image: Image) -> str | None:
+    with suppress(ImageError):
+        return image.content_hash()
+    return None
 
 
 def _read(
@@ -137,7 +169,7 @@ def _read(
             footprints.footprints if isinstance(footprints, Survey) else read_footprints(footprints)
         )
         files = own["image"].tolist()
-    if (given := read_labels(labels, files, opened)).survey:
+    if (given := read_unchecked(labels, files, opened)).survey:
         raise UserError(
             f"{labels} is on the map already. As a count of imagery, it needs --imagery."
         )
@@ -154,8 +186,12 @@ def _read(
         placed, known = footprints_layer(shots) if shots else Survey().footprints, {}
     views = views_of(placed)
     images = {name: _image(known.get(name, name), views) for name in given.complete}
-    # The size of a photo that is missing is known only now, from its footprint.
-    sizes = {name: image.whole.size for name, image in images.items() if image.georeference}
+    # The size of a missing photo is known only from its footprint.
+    sizes = {
+        name: image.whole.size
+        for name, image in images.items()
+        if image.georeference or not isinstance(image, _Absent)
+    }
     given = replace(given, boxes=inside(given.boxes, sizes.get, Source.of(labels).path))
     set_dates([*images.values()], placed, settings.date, reporter)
     return given, images, placed

@@ -31,6 +31,7 @@ Sizes = Mapping[str, tuple[float, float]]
 MAX_LABEL_MB, MAX_JSON_MB = 50, 1000  # of a text or XML file, and of a JSON one
 MALFORMED = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
 WHOLE_SHARE = 1.01  # of an image's side: tools round, and let a box stray a little
+_MAX_PX = 2**31  # the longest side that GDAL allows a raster
 # From the stored picture to the upright one, on a unit square, by EXIF orientation.
 _TURNS = {
     5: np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1]]),
@@ -148,9 +149,10 @@ def to_upright(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> dict[str, Arr
             photo = Photo(image) if is_photo(image) else None
         except ImageError:
             continue
+        if not photo or (size := photo.whole.size) == (width, height):
+            continue
         # Boxes that start beyond the stated size show that it was copied from another image.
-        stale = image in reach.index and (reach.loc[image] > [width, height]).any()
-        if not photo or stale or (size := photo.whole.size) == (width, height):
+        if image in reach.index and (reach.loc[image] > [width, height]).any():
             continue
         unturned = photo.orientation in _TURNS and (width > height) != (photo.width > photo.height)
         if not unturned and size == (height, width):
@@ -171,17 +173,22 @@ def upright(rows: Rows, sizes: Sizes, source: Path) -> pd.DataFrame:
 def stated_size(width: object, height: object) -> tuple[float, float] | None:
     """Tools that cannot open an image write 0, or nothing. Raises ValueError for nonsense."""
     size = float(width or 0), float(height or 0)  # type: ignore[arg-type]
-    if not all(0 <= side < 2**31 for side in size):
+    if not all(0 <= side < _MAX_PX for side in size):
         raise ValueError(f"the size {size} is impossible")
     return size if min(size) >= 1 else None
 
 
 def around(coordinates: ArrayLike) -> tuple[float, ...]:
-    """The box around x, y, x, y, ... Raises ValueError if they are not that."""
+    """The bounding box of x, y, x, y, ... Raises ValueError if they are not such pairs."""
     points = np.asarray(coordinates, float).reshape(-1, 2)
-    if not (np.abs(points) < 2**31).all():
-        raise ValueError(f"the box {points.ravel().tolist()} is impossible")
-    return (*points.min(0).tolist(), *points.max(0).tolist())
+    return between(*points.min(0).tolist(), *points.max(0).tolist())
+
+
+def between(x0: float, y0: float, x1: float, y1: float) -> tuple[float, ...]:
+    """The box with these opposite corners. Raises ValueError if no image could hold it."""
+    if not (abs(x0) < _MAX_PX and abs(y0) < _MAX_PX and abs(x1) < _MAX_PX and abs(y1) < _MAX_PX):
+        raise ValueError(f"the box {[x0, y0, x1, y1]} is impossible")
+    return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
 
 
 def transformed(boxes: pd.DataFrame, matrices: Mapping[str, Array]) -> pd.DataFrame:

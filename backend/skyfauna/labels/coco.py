@@ -13,10 +13,12 @@ from skyfauna.errors import UserError
 from skyfauna.geometry import Array
 from skyfauna.labels.boxes import (
     MALFORMED,
+    Labels,
     Rows,
     Sizes,
     around,
     as_table,
+    between,
     in_pixels,
     read_json,
     stated_size,
@@ -40,6 +42,12 @@ class Coco:
     crowds: pd.DataFrame
     """The same for `iscrowd` regions, which hold animals that nobody marked one by one."""
     author: str | None = None
+
+    def as_labels(self) -> Labels:
+        images = [*self.image_ids]
+        return Labels(
+            self.boxes, images, audited=self.crowds, crowds=self.crowds, author=self.author
+        )
 
 
 def read_coco(path: Path) -> Coco:
@@ -78,7 +86,7 @@ def read_results(path: Path, coco: Coco) -> pd.DataFrame:
     if isinstance(data := read_json(path), list):
         boxes, _ = _boxes(path, data, coco.image_ids, coco.categories, coco.sizes)
         return transformed(boxes, coco.to_upright)
-    return read_coco(path).boxes
+    return coco_of(data, path).boxes
 
 
 def write_results(detections: pd.DataFrame, coco: Coco, output: Path) -> None:
@@ -148,4 +156,4 @@ def _box(annotation: dict[str, Any]) -> tuple[float, ...]:
         if not given:
             raise ValueError("it has no box, outline or keypoints")
     x, y, width, height = map(float, annotation["bbox"])
-    return around([x, y, x + width, y + height])
+    return between(x, y, x + width, y + height)

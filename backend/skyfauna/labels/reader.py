@@ -65,10 +65,14 @@ def read_labels(
     """Named images are looked for in `imagery` too. Places on the map need it `opened`."""
     if isinstance(source, Survey):
         return _reviewed(open_survey(source))
-    labels = _in_file(source, imagery, opened)
-    if labels.survey or "animal" in labels.boxes:  # these were placed by their images
+    return inside_images(read_unchecked(source, imagery, opened), Source.of(source).path)
+
+
+def inside_images(labels: Labels, source: Path) -> Labels:
+    """Check each box against the size of its image, as `inside` does."""
+    if labels.survey or "animal" in labels.boxes:  # these came from a map, through their images
         return labels
-    return replace(labels, boxes=inside(labels.boxes, _size_on_disk, Source.of(source).path))
+    return replace(labels, boxes=inside(labels.boxes, _size_on_disk, source))
 
 
 def _size_on_disk(image: str) -> tuple[int, int] | None:
@@ -76,9 +80,10 @@ def _size_on_disk(image: str) -> tuple[int, int] | None:
     return size_of(image) if os.path.isfile(image) else None  # noqa: PTH113
 
 
-def _in_file(
+def read_unchecked(
     source: Location, imagery: Sequence[str], opened: Callable[[], Sequence[Image]]
 ) -> Labels:
+    """Labels in any format, for a caller that opens the images and checks the boxes itself."""
     path = existing(Source.of(source).path)
     suffix, among = path.suffix.lower(), [file for image in imagery for file in _files(image)]
     if path.is_dir() or suffix in (".yaml", ".yml", ".names"):
@@ -95,14 +100,7 @@ def _in_file(
         if is_labelme(data := read_json(path)):
             return read_labelme([path], path, among)
         if not (isinstance(data, dict) and data.get("type") == "FeatureCollection"):
-            coco = coco_of(data, path, among)
-            return Labels(
-                coco.boxes,
-                [*coco.image_ids],
-                audited=coco.crowds,
-                crowds=coco.crowds,
-                author=coco.author,
-            )
+            return coco_of(data, path, among).as_labels()
     if is_table(path):
         if not imagery or names_images(path):
             return read_label_table(path, among)

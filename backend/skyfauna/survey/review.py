@@ -125,9 +125,7 @@ class Review:
         """`key_now` is given each image's location and key."""
         rows = self.rows.copy()
         for end in ("", "other_"):
-            pairs = zip(rows[f"{end}image"].fillna(""), rows[f"{end}image_hash"], strict=True)
-            keys = [key_now(image, key) if pd.notna(key) else None for image, key in pairs]
-            rows[f"{end}image_hash"] = pd.Series(keys, rows.index, "str")
+            rows[f"{end}image_hash"] = per_image(rows, key_now, end).astype("str")
         return Review(rows)
 
     @cached_property
@@ -289,6 +287,21 @@ class Review:
         chosen = [*_WINDOW, "inclusion", "out_of"]
         same = self.draw[chosen].to_numpy().tolist() == rows[chosen].to_numpy().tolist()
         return self if same else self.then(rows, now())
+
+
+def per_image(
+    rows: pd.DataFrame, function: Callable[[str, str], object], end: str = ""
+) -> pd.Series:
+    """`function(location, key)` for each row that has a key. It is called once per image."""
+    pairs = rows[[f"{end}image", f"{end}image_hash"]].set_axis(["image", "key"], axis=1)
+    pairs = pairs.dropna(subset="key").fillna("")
+    images = pairs.drop_duplicates()
+    values = pd.Series([*map(function, images["image"], images["key"])], images.index, object)
+    return (
+        pairs.merge(images.assign(value=values), "left")["value"]
+        .set_axis(pairs.index)
+        .reindex(rows.index)
+    )
 
 
 def _unkeyed(rows: pd.DataFrame) -> pd.Series:

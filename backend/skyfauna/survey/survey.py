@@ -1,6 +1,7 @@
 """A survey as a value. Every stage takes one and returns another."""
 
 import hashlib
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -52,7 +53,10 @@ class Survey:
         return self.name
 
     def noting(self, **facts: object) -> "Survey":
-        return replace(self, record=replace(self.record, **facts))  # type: ignore[arg-type]
+        """With these fields of its record changed."""
+        noted = copy(self)  # it keeps the cached keys and digest, which the record has no part in
+        object.__setattr__(noted, "record", replace(self.record, **facts))  # type: ignore[arg-type]
+        return noted
 
     @property
     def layers(self) -> dict[str, pd.DataFrame]:
@@ -166,5 +170,18 @@ class Survey:
 
 
 def _as_bytes(tables: list[pd.DataFrame]) -> bytes:
-    text = "".join(table.to_csv(index=False, float_format="%.12g") for table in tables)
+    """As CSV. Digests of this text are stored in users' files, so it must never change."""
+    text = "".join(
+        table.assign(
+            **{name: _as_text(table[name]) for name in table.select_dtypes("float64")}
+        ).to_csv(index=False, float_format="%.12g")
+        for table in tables
+    )
     return text.encode(errors="replace")
+
+
+def _as_text(numbers: pd.Series) -> pd.Series:
+    """What `to_csv` writes for them, several times faster."""
+    values = numbers.to_numpy(float, na_value=np.nan).tolist()
+    words = ("%.12g " * len(values) % tuple(values)).replace("nan", "").split(" ")
+    return pd.Series(words[:-1], numbers.index, object)

@@ -15,7 +15,7 @@ from skyfauna.layers.side_files import is_ours, side_file
 from skyfauna.layers.writer import check_layers_output, layers_at, write_layers
 from skyfauna.survey.keys import Keys
 from skyfauna.survey.reader import open_review, open_survey
-from skyfauna.survey.review import AUDIT, FROM_LABELS, FROM_REPLAY, PLAN, WINDOW, now
+from skyfauna.survey.review import AUDIT, FROM_LABELS, FROM_REPLAY, PLAN, WINDOW, now, per_image
 from skyfauna.survey.site import with_site_of
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.verdict_matches import fitting
@@ -85,9 +85,8 @@ def _replaced_labels(
 
 def strays(survey: Survey) -> pd.DataFrame:
     """The verdicts that fit none of its images."""
-    keys, rows = Keys(survey.keys), survey.review.rows
-    pairs = zip(rows["image"].fillna(""), rows["image_hash"], strict=True)
-    return rows.loc[[not keys.has(image, key) for image, key in pairs]]
+    rows = survey.review.rows
+    return rows[~per_image(rows, Keys(survey.keys).has).eq(True)] if len(rows) else rows
 
 
 def conflicts_in_words(survey: Survey) -> list[str]:
