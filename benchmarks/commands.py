@@ -63,6 +63,7 @@ SMALL = SIZES[:1]
 GPKG, CSV = {"output": "out/a.gpkg"}, {"output": "out/a.csv"}
 SURVEY, FOUR, CATTLE = {"survey": "survey.gpkg"}, {"inputs": ["four"]}, {"find": "cattle"}
 PHOTOS, IMPORT = {"inputs": "PHOTOS"}, {"footprints": "footprints.gpkg"} | GPKG
+PICTURE = '{"image": "photos/0000.jpg", "window": [0, 0, 800, 600], "pixels": 800}\n'
 CASES = (
     Case("cache", {}, sizes=SMALL),
     Case("models", {"action": "list"}, sizes=SMALL),
@@ -72,28 +73,46 @@ CASES = (
     Case("detect", FOUR | GPKG, CATTLE, PHOTOS, SMALL),
     Case("detect", FOUR | GPKG, CATTLE | {"model": "spotter"}, PHOTOS, SMALL, "the spotter"),
     Case("survey", FOUR | {"output": "out/a"}, CATTLE, PHOTOS, SMALL),
-    Case("search", {"inputs": ["plots.csv"], "replay": "count"} | GPKG, {}, {"inputs": "INPUT"}, note="replayed"),
+    Case(
+        "search",
+        {"inputs": ["plots.csv"], "replay": "count"} | GPKG,
+        {},
+        {"inputs": "INPUT"},
+        note="replayed",
+    ),
     Case("import-labels", {"labels": "scored.json"} | IMPORT, note="a detector's"),
     Case("import-labels", {"labels": "labels.json"} | IMPORT, note="a person's"),
     Case("link", {"detections": "detections.gpkg"} | GPKG, {"appearance": False}),
     Case("estimate", {"counts": "plots.csv"}, note="a table"),
     Case("estimate", {"counts": "survey.gpkg"}, note="a survey"),
-    Case("audit", {"detections": "survey.gpkg"} | GPKG, {"precision": 0.05}, {"detections": "SURVEY"}),
+    Case(
+        "audit", {"detections": "survey.gpkg"} | GPKG, {"precision": 0.05}, {"detections": "SURVEY"}
+    ),
     Case("merge", SURVEY | {"copies": ["copy.gpkg"]} | GPKG),
     Case("describe", SURVEY | GPKG, {"site": "Pasture"}),
     Case("report", SURVEY | {"output": "out/a.html"}),
     Case("export", SURVEY | CSV, qgis={"survey": "DETECTIONS"}),
     Case("trend", {"counts": ["past.csv"]} | CSV),
     Case("evaluate", {"detections": "detections.gpkg", "labels": "labels.json"}, note="a layer"),
-    Case("evaluate", {"detections": "results.json", "labels": "labels.json"}, qgis=None, note="a results list"),
+    Case(
+        "evaluate",
+        {"detections": "results.json", "labels": "labels.json"},
+        qgis=None,
+        note="a results list",
+    ),
     Case("identify", {"gallery": "gallery", "queries": "queries"} | CSV, sizes=SMALL),
     Case("catalogue", {"matches": "matches.csv", "gallery": "out/a"}, sizes=SMALL),
     Case("thumbnails", SURVEY | {"output": "out/a.tif"}, qgis=None),
-    Case("view", SURVEY, qgis=None, note="one picture", requests='{"image": "photos/0000.jpg", "box": [0, 0, 800, 600], "size": [800, 600]}\n'),
+    Case("view", SURVEY, qgis=None, note="one picture", requests=PICTURE),
     Case("check", SURVEY, qgis=None, note="the first window", requests='{"do": "start"}\n'),
-    Case("rank", {"detections": "four.gpkg", "model": "spotter", "output": "out/a.json"}, qgis=None, sizes=SMALL),
+    Case(
+        "rank",
+        {"detections": "four.gpkg", "model": "spotter", "output": "out/a.json"},
+        qgis=None,
+        sizes=SMALL,
+    ),
     Case("relearn", {"survey": "four.gpkg", "model": "spotter"} | GPKG, qgis=None, sizes=SMALL),
-)  # fmt: skip
+)
 
 
 def cli_words(case: Case) -> list[str]:

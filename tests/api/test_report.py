@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from PIL.JpegImagePlugin import JpegImageFile
 
-from helpers import UTM, Heard, field, raster, read
+from helpers import UTM, Heard, coco, field, photo, raster, read
 from skyfauna import api
 from skyfauna.errors import UserError
 from skyfauna.report.settings_used import settings_used
@@ -21,6 +22,7 @@ from skyfauna.settings import (
     DetectSettings,
     EstimateSettings,
     ExportSettings,
+    FootprintSettings,
     ReportSettings,
     SiteSettings,
 )
@@ -233,3 +235,20 @@ def test_the_report_counts_a_year_once_and_says_what_lies_outside(folder):
     area = EstimateSettings(study_area=folder / "w.gpkg")
     api.estimate(found.survey, estimating=area, table=folder / "r.csv")
     assert set(pd.read_csv(folder / "r.csv")["section"]) == {"1", "all"}
+
+
+def test_the_report_decodes_only_the_photos_that_it_shows(tmp_path, monkeypatch):
+    box = [(100, 100, 140, 120)]
+    photos = [photo(tmp_path / f"{n}.jpg", 100 * n, seconds=n, boxes=box) for n in range(20)]
+    labels = coco(tmp_path / "labels.json", dict.fromkeys(map(str, photos), box))
+    survey = api.import_labels(labels, placement=FootprintSettings(align=False)).survey
+    decoded, load = set(), JpegImageFile.load
+
+    def counting(picture):
+        if picture.fp:
+            decoded.add(picture.fp.name)
+        return load(picture)
+
+    monkeypatch.setattr(JpegImageFile, "load", counting)
+    page = api.report(survey, tmp_path / "a.html").output.read_text(encoding="utf-8")
+    assert 0 < len(decoded) == page.count("data:image/jpeg") < len(photos)

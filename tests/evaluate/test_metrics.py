@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from helpers import Heard, coco, detect, photo
 from skyfauna import api
+from skyfauna.errors import UserError
 from skyfauna.evaluate.metrics import score
 from skyfauna.settings import EvaluateSettings
 
@@ -98,3 +99,15 @@ def test_an_image_that_was_not_processed_is_not_scored_as_empty(tmp_path, blobs)
     figures = json.loads((tmp_path / "figures.json").read_text())
     assert (figures["recall"], figures["unprocessed"]) == (1, 1)
     assert "b.jpg" in heard
+
+
+def test_a_results_list_needs_coco_labels_and_leaves_no_image_unprocessed(tmp_path):
+    photos = [photo(tmp_path / f"{n}.jpg") for n in range(2)]
+    labels = coco(tmp_path / "labels.json", dict.fromkeys(map(str, photos), ((10, 10, 30, 30),)))
+    first = json.loads(labels.read_text())["annotations"][0]
+    (results := tmp_path / "results.json").write_text(json.dumps([first | {"score": 0.9}]))
+    got = api.evaluate(results, labels).figures
+    assert (got["images"], got["precision"], got["recall"]) == (2, 1, 0.5)
+    (tmp_path / "labels.csv").write_text("image,x,y\n0.jpg,20,20\n")
+    with pytest.raises(UserError, match="must be the COCO file"):
+        api.evaluate(results, tmp_path / "labels.csv")

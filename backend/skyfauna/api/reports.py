@@ -1,17 +1,17 @@
 """The report command."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from skyfauna.api.results import Result
-from skyfauna.api.site import Past
 from skyfauna.errors import UserError
 from skyfauna.estimate.estimate_file import with_estimate
 from skyfauna.estimate.report_count import as_estimated, is_same, named_occasions
 from skyfauna.estimate.sample import number_of
-from skyfauna.estimate.site import as_described, ratios_left_out
+from skyfauna.estimate.site import as_described, ratios_left_out, stored_study
 from skyfauna.estimate.stage import count_of, current
 from skyfauna.events import QUIET, Reporter, track
 from skyfauna.files import Location, several, storable
@@ -33,7 +33,7 @@ def report(
     estimate: Location | None = None,
     reporting: ReportSettings = ReportSettings(),
     reporter: Reporter = QUIET,
-    past: Past = None,
+    past: Surveyish | Sequence[Surveyish] | None = None,
 ) -> Result:
     """One HTML page with the results, how they were made, and a place to sign.
 
@@ -43,13 +43,14 @@ def report(
     check_output(output, [path, estimate], (".html", ".htm"))
     opened = open_survey(path or survey)
     fresh, given = current(opened), None
-    with as_described(fresh, reporting) as settings:
-        settings = replace(settings, occasion=reporting.occasion, separate=reporting.separate)
-        if estimate:
-            given = with_estimate(Count(DRAFT, None, digest=fresh.digest(True)), estimate, path)
-            settings = as_estimated(fresh, settings, reporting, given, estimate)
-        occasions = _occasions(fresh, settings, reporter)
-        earlier = past_counts(sources, settings) if sources else pd.DataFrame(site_of(fresh).past)
+    settings = as_described(fresh, reporting)
+    settings = replace(settings, occasion=reporting.occasion, separate=reporting.separate)
+    if estimate:
+        given = with_estimate(Count(DRAFT, None, digest=fresh.digest(True)), estimate, path)
+        settings = as_estimated(fresh, settings, reporting, given, estimate)
+    occasions, earlier = _occasions(fresh, settings, reporter), pd.DataFrame(site_of(fresh).past)
+    if sources:
+        earlier = past_counts(sources, settings, stored_study(fresh))
     last, cautions = occasions[-1], [] if reporting.ratio else ratios_left_out(fresh)
     if given and given.total and not is_same(given.total, last.count.total):
         count = replace(last.count, total=given.total, problem=None, standing=given.standing)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from skyfauna.api.destination import destination, saved
 from skyfauna.api.results import Result
-from skyfauna.estimate.site import as_described, ratios_left_out, stored_sections
+from skyfauna.estimate.site import as_described, ratios_left_out, stored_sections, stored_study
 from skyfauna.events import QUIET, Reporter, counted, some
 from skyfauna.files import Location, several
 from skyfauna.settings import SiteSettings, TableSettings
@@ -17,14 +17,12 @@ from skyfauna.survey.site import site_of
 from skyfauna.survey.writer import taking_over
 from skyfauna.trend.sources import past_counts
 
-Past = Surveyish | Sequence[Surveyish] | None
-
 
 def describe(
     survey: Surveyish,
     output: Location | None = None,
     describing: SiteSettings = SiteSettings(),
-    past: Past = None,
+    past: Surveyish | Sequence[Surveyish] | None = None,
     reporter: Reporter = QUIET,
 ) -> Result:
     """Copy a survey, with details for its report. What is not given stays as it was."""
@@ -44,8 +42,8 @@ def describe(
     changes = {name: value for name, value in given.items() if value}
     made = made.noting(site=replace(site, **changes, described=now().isoformat()))
     if sources:
-        with as_described(made, TableSettings()) as settings:
-            rows = json.loads(past_counts(sources, settings).to_json(orient="records"))
+        counts = past_counts(sources, as_described(made, TableSettings()), stored_study(made))
+        rows = json.loads(counts.to_json(orient="records"))
         made = made.noting(site=replace(site_of(made), past=rows))
     for caution in ratios_left_out(made):
         reporter.warning(caution)

@@ -48,10 +48,8 @@ def overlap_cv(surveyed: Surveyed) -> float | None:
 
 def _unlikeness(cells: Array, ours: Array, theirs: Array) -> float:
     """Per sighting, the squared differences between two photos' counts of the same cells."""
-    keys = np.column_stack([np.minimum(ours, theirs), np.maximum(ours, theirs), cells])
-    differences = np.bincount(
-        np.unique(keys, axis=0, return_inverse=True)[1], np.sign(ours - theirs)
-    )
+    keys = [np.minimum(ours, theirs), np.maximum(ours, theirs), *cells.T]
+    differences = pd.Series(np.sign(ours - theirs)).groupby(keys, sort=False).sum().to_numpy()
     return float(differences @ differences / len(ours))
 
 

@@ -10,6 +10,7 @@ from skyfauna.estimate.sample import occasion_names, units_of
 from skyfauna.files import Location
 from skyfauna.settings import EstimateSettings, ReportSettings
 from skyfauna.survey.count import Count, Total
+from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 
 _OF_AN_ESTIMATE = "availability availability_se audit separate label occasion study_km2 units"
@@ -35,7 +36,8 @@ def as_estimated(
             "--estimate or those options."
         )
     own = {name: made[name] for name in _OF_AN_ESTIMATE.split() if name in made}
-    if not (area := made.get("study_area") and settings.study_area) and not own.get("study_km2"):
+    area = made.get("study_area") and settings.study_area
+    if not (area or own.get("study_km2") or site_of(survey).sections):
         own["units"] = None
     if own.get("occasion") in [*named_occasions(survey)[0].values()][-1:]:
         own["occasion"] = None  # the table then has the earlier ones too

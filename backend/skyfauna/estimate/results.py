@@ -73,7 +73,7 @@ def ratios_table(
 ) -> pd.DataFrame:
     rows = []
     for ratio in ratios:
-        top, bottom = _sides(ratio, labels)
+        top, bottom = _checked_sides(ratio, labels)
         for one in occasions:
             for section, name in one.sections():
                 row: dict[str, object] = {"occasion": one.name, "section": name, "ratio": ratio}
@@ -96,11 +96,16 @@ def _covariance(one: Occasion, section: str | None, top: Labels, bottom: Labels)
     return (either + both - only_a - only_b) / 2
 
 
-def _sides(ratio: str, labels: Mapping[str, str]) -> list[Labels]:
-    sides = [
-        tuple(sorted({folded(n) for n in side.strip(" ()").split("+")}))
+def sides_of(ratio: str) -> list[Labels]:
+    """The folded labels on each side of the slash in a ratio such as pup/(cow+bull)."""
+    return [
+        tuple(sorted({folded(name) for name in side.strip(" ()").split("+")}))
         for side in ratio.split("/")
     ]
+
+
+def _checked_sides(ratio: str, labels: Mapping[str, str]) -> list[Labels]:
+    sides = sides_of(ratio)
     if len(sides) != 2 or not {*sides[0], *sides[1]} <= set(labels):
         raise UserError(
             f"--ratio {ratio} must be two of the survey's labels with / between them, as pup/cow. "

@@ -1,14 +1,7 @@
 """The sections, ratios and availability that a survey keeps, as settings for a count."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from geopandas import GeoDataFrame
-
 from skyfauna.errors import UserError
+from skyfauna.estimate.results import sides_of
 from skyfauna.estimate.study import Study, study_of
 from skyfauna.layers import schema
 from skyfauna.settings import EstimateSettings, TableSettings
@@ -17,24 +10,23 @@ from skyfauna.survey.survey import Survey
 from skyfauna.text import folded
 
 
-@contextmanager
-def as_described(survey: Survey, asked: TableSettings) -> Iterator[EstimateSettings]:
-    """What is asked for, and otherwise what the survey keeps."""
-    site, area = site_of(survey), asked.study_area
+def as_described(survey: Survey, asked: TableSettings) -> EstimateSettings:
+    """The options that were given, and otherwise the survey's stored ratios and availability."""
+    site = site_of(survey)
     share, error = site.availability or (None, None)
-    with TemporaryDirectory() as folder:
-        if site.sections and not area:
-            study = Study.restored(site.sections, survey.coverage)
-            fields = study.strata[["name", "units"]].rename(columns={"name": "stratum"})
-            area = Path(folder, "sections.gpkg")
-            GeoDataFrame(fields, geometry=study.shapes).to_file(area, index=False)
-        yield EstimateSettings(
-            study_area=area,
-            section_field=asked.section_field,
-            ratio=asked.ratio or tuple(one for one in site.ratios if _has_labels(survey, one)),
-            availability=asked.availability or share,
-            availability_se=asked.availability_se if asked.availability else error,
-        )
+    return EstimateSettings(
+        study_area=asked.study_area,
+        section_field=asked.section_field,
+        ratio=asked.ratio or tuple(one for one in site.ratios if _has_labels(survey, one)),
+        availability=asked.availability or share,
+        availability_se=asked.availability_se if asked.availability else error,
+    )
+
+
+def stored_study(survey: Survey) -> Study | None:
+    """The sections that were stored with the survey, if any."""
+    sections = site_of(survey).sections
+    return Study.restored(sections, survey.coverage) if sections else None
 
 
 def ratios_left_out(survey: Survey) -> list[str]:
@@ -49,7 +41,7 @@ def ratios_left_out(survey: Survey) -> list[str]:
 def _has_labels(survey: Survey, ratio: str) -> bool:
     rows = survey.detections
     labels = {*map(folded, {*rows["label"].unique(), *schema.detected_as(rows).unique()})}
-    return all(folded(name.strip(" ()")) in labels for name in re.split("[/+]", ratio))
+    return all(labels.issuperset(side) for side in sides_of(ratio))
 
 
 def stored_sections(survey: Survey, asked: TableSettings) -> list[dict[str, object]] | None:

@@ -57,8 +57,13 @@ def current(survey: Survey) -> Survey:
     return survey if is_fresh(survey) else linked_again(survey)
 
 
-def count_of(survey: Survey, settings: EstimateSettings = EstimateSettings()) -> Count:
-    """A survey that fits no estimator still has its animals, and a `problem` for its total."""
+def count_of(
+    survey: Survey, settings: EstimateSettings = EstimateSettings(), study: Study | None = None
+) -> Count:
+    """Count a survey. If no estimator fits it, the Count has animals and a `problem`, but no total.
+
+    The study area is that of the settings, or else `study`, or else the survey's own.
+    """
     survey = current(survey)
     links = of_occasions([*(survey.record.counts or {}).values()])
     animals = _animals(survey)
@@ -76,7 +81,7 @@ def count_of(survey: Survey, settings: EstimateSettings = EstimateSettings()) ->
         played=bool((survey.review.rows["origin"] == FROM_REPLAY).any()),
     )
     try:
-        counter = _Counter(survey, settings)
+        counter = _Counter(survey, settings, study)
         count = replace(count, tabulate=counter.tables)
         total, standing = counter.total()
     except UserError as error:
@@ -203,7 +208,7 @@ class _Counter:
     The study area and the availability are those that the survey keeps, unless others are given.
     """
 
-    def __init__(self, survey: Survey, settings: EstimateSettings) -> None:
+    def __init__(self, survey: Survey, settings: EstimateSettings, study: Study | None) -> None:
         from skyfauna.estimate.checked_windows import Evidence  # it imports the linker
 
         if (site := site_of(survey)).availability and not settings.availability:
@@ -219,9 +224,9 @@ class _Counter:
         names = sorted({*schema.detected_as(rows)}) + sorted({*rows["label"]})
         self._labels = {folded(name): name for name in names}
         self._asked = _asked(settings, self._labels, survey.name)
-        self._study = _study(settings, self._surveyed.crs)
-        if not self._study and (kept := site.sections or (plan and plan.study)):
-            self._study = Study.restored(kept, survey.coverage)
+        if not study and (stored := site.sections or (plan and plan.study)):
+            study = Study.restored(stored, survey.coverage)
+        self._study = _study(settings, self._surveyed.crs, study)
         self._correction = cache(partial(self._evidence.correction, study=self._study))
 
     def _occasion(self, number: str | None, spread: bool) -> "tuple[Occasion, Correction | None]":
@@ -270,8 +275,10 @@ def _numbered(occasion: str | None, surveyed: Surveyed) -> str | None:
     return number_of(occasion, names)
 
 
-def _study(settings: EstimateSettings, crs: CRS | None) -> Study | None:
-    if not (study := study_of(settings, crs)) and settings.units:
+def _study(
+    settings: EstimateSettings, crs: CRS | None, default: Study | None = None
+) -> Study | None:
+    if not (study := study_of(settings, crs, default)) and settings.units:
         raise UserError("--units needs the study area too. Give --study-area or --study-km2.")
     return study
 

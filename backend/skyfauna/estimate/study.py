@@ -61,14 +61,17 @@ class Study:
         return names
 
 
-def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
-    """`crs` is the sample's."""
-    path, units = settings.study_area, settings.units or np.nan
+def study_of(
+    settings: EstimateSettings, crs: CRS | None, default: Study | None = None
+) -> Study | None:
+    """The study area that the settings give, or else the `default`, in the sample's CRS."""
+    path = settings.study_area
     if settings.study_km2:
+        units = settings.units or np.nan
         whole = {"name": "", "area_m2": settings.study_km2 * 1e6, "units": units}
         return Study(pd.DataFrame(whole, [""]))
     if not path:
-        return None
+        return default and _fitted(default, settings.units, crs)
     if is_table(path):
         table, shapes = read_table(path, _COLUMNS, ["stratum"]), None
     else:
@@ -81,17 +84,24 @@ def study_of(settings: EstimateSettings, crs: CRS | None) -> Study | None:
     rows = {"area_m2": areas_in(table), "units": table.parsed("units", table.number, "a number")}
     strata = pd.DataFrame(rows, names, dtype=float).groupby(level=0).sum(min_count=1)
     strata["name"] = pd.Series(given, names).groupby(level=0).first().str.strip()
-    if len(strata) == 1 and settings.units:
-        strata["units"] = units
     if shapes is not None:
         shapes = GeoDataFrame(geometry=shapes.set_axis(names)).dissolve(level=0).geometry
         strata["area_m2"] = true_areas_m2(shapes) if shapes.crs else shapes.area
         if shapes.union_all().area < 0.999 * shapely.area(shapes.to_numpy()).sum():
             raise UserError(f"{path}: its strata overlap.")
-        shapes = shapes.to_crs(crs) if crs and shapes.crs else shapes
     if not (strata["area_m2"] > 0).all() or strata.empty:
         raise UserError(f"{path} needs each stratum's area, as area_km2, area_ha or area_m2.")
-    return Study(strata, shapes)
+    return _fitted(Study(strata, shapes), settings.units, crs)
+
+
+def _fitted(study: Study, units: int | None, crs: CRS | None) -> Study:
+    """In the sample's CRS, and with --units if the study area is a single stratum."""
+    strata, shapes = study.strata, study.shapes
+    if units and len(strata) == 1:
+        strata = strata.assign(units=units)
+    return Study(
+        strata, shapes.to_crs(crs) if crs and shapes is not None and shapes.crs else shapes
+    )
 
 
 def _named(frame: GeoDataFrame, field: str | None, path: Path) -> GeoDataFrame:

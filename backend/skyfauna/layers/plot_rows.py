@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 from skyfauna.errors import UserError
-from skyfauna.tables import Table, is_number
+from skyfauna.tables import THOUSANDS, Table, is_number
 
 _WORDS, _BLANK = "words", ""  # the patterns of a name with no code in it, and of none
 _TOTAL = re.compile(r"\b(sub|grand)?totals?\b")
@@ -133,9 +133,12 @@ def _without_sums(table: Table, rows: Sequence[_Row]) -> tuple[list[_Row], int]:
         fits = leads or (adds_up and len(kept) > 1)
         if row.says(_TOTAL):
             is_sum = True
-            if count and not (leads or adds_up or row.name.strip(" :") in ("total", "totals")):
-                cause = f"is called a total, but the rows above it add up to {whole:,.0f}"
-                _refuse(table, row, cause, "Correct it, or remove it")
+            where, others = ("above", whole) if counted else ("below", everything - count)
+            # Among small counts, the total may be the only number with a thousands separator.
+            grouped = THOUSANDS.fullmatch(row.cell) and float(re.sub("[.,]", "", row.cell))
+            if count and not (leads or adds_up or {count, grouped or count} & {run, others}):
+                cause = f"is called a total, but the rows {where} it add up to {others:,.10g}"
+                _refuse(table, row, cause, "Check the counts, and correct the total or remove it")
         elif _SUM_OR_MEAN.fullmatch(row.name):
             is_sum = row.count is None or (fits if row.says(_SUM) else is_mean)
             if not (is_sum or last_sum) and (is_last or usual.unlike(row)):

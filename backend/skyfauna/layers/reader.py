@@ -4,7 +4,6 @@ import json
 import re
 import warnings
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -232,7 +231,8 @@ def _frame(path: Path, layer: str | None, given: Source | None = None, **only: A
         frame["time"] = times.dt.tz_localize(None)
     known = {*schema.FOOTPRINTS, *schema.DETECTIONS}
     frame = frame.rename(columns=lambda n: n.lower() if n.lower() in known - {*frame} else n)
-    resolve = cache(lambda name: absolute(str(name).replace("\\", "/"), folder))
     for name in frame.columns.intersection(schema.PATH_FIELDS):
-        frame[name] = frame[name].map(resolve, na_action="ignore").astype("str")
+        images = frame[name].dropna().unique()
+        resolved = {one: absolute(str(one).replace("\\", "/"), folder) for one in images}
+        frame[name] = frame[name].map(resolved).astype("str")
     return frame

@@ -34,7 +34,8 @@ _MARKS = (
     ("#cc79a7", "D", "◆"),
     ("#009e73", "v", "▼"),
 )
-_LABELLED_CELLS = 150
+_LABELLED_CELLS = 150  # the most cells in which a count can be printed legibly. A guess
+_PLACES_FOR_CRS = 1000  # animals. A guess
 
 Key = list[tuple[str, str, str]]
 """A sign, its colour, and what it means."""
@@ -69,7 +70,9 @@ def map_png(
     coverage = animals[:0].assign(state="") if coverage.empty else coverage
     animals, coverage = (one[one.geometry.notna()] for one in (animals, coverage))
     animals = animals.set_geometry(shapely.centroid(animals.geometry.to_numpy()), crs=animals.crs)
-    places = np.vstack([centres_lonlat(one.geometry) for one in (animals, coverage)])
+    # The animals lie on the images, so a few are enough to choose the map's CRS.
+    few = animals if coverage.empty else animals[:: len(animals) // _PLACES_FOR_CRS + 1]
+    places = np.vstack([centres_lonlat(one.geometry) for one in (few, coverage)])
     if not len(places := places[np.isfinite(places).all(1)]):
         return None
     figure = Figure(figsize=(8, 5.2), layout="constrained")

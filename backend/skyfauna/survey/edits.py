@@ -76,9 +76,9 @@ def _of_deletions(survey: Survey, saved_boxes: pd.DataFrame | None) -> pd.DataFr
 
     Not so the second box on an animal: that rejection would fall on the box that was kept.
     """
-    if saved_boxes is None:
+    if saved_boxes is None or (kept := saved_boxes["id"].isin(survey.detections["id"])).all():
         return pd.DataFrame()
-    gone = survey.keyed(saved_boxes[~saved_boxes["id"].isin(survey.detections["id"])])
+    gone = survey.keyed(saved_boxes[~kept])
     gone = gone.assign(verdict=said.REJECT, status=schema.REJECTED, shape=None, deleted=True)
     gone = gone.drop(fitting(survey.keyed(survey.detections), gone)["verdict"])
     judged = survey.review.standing.query("verdict not in ('undo', 'rename')")[END[1:]]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from skyfauna.errors import UserError
 from skyfauna.estimate.stage import count_of
+from skyfauna.estimate.study import Study
 from skyfauna.events import Reporter
 from skyfauna.files import existing
 from skyfauna.layers.reader import LAYER_SUFFIXES, Source, read_layers
@@ -36,7 +37,9 @@ def series_from(source: Surveyish, settings: TrendSettings, reporter: Reporter) 
     return series_of(count.table, survey.name)
 
 
-def past_counts(sources: Sequence[Surveyish], settings: EstimateSettings) -> pd.DataFrame:
+def past_counts(
+    sources: Sequence[Surveyish], settings: EstimateSettings, study: Study | None
+) -> pd.DataFrame:
     """Earlier counts. Surveys are counted with the same study area and availability as this one."""
     parts = []
     for source in sources:
@@ -47,7 +50,9 @@ def past_counts(sources: Sequence[Surveyish], settings: EstimateSettings) -> pd.
             if path and "detections" not in layers_at(existing(path)):
                 raise UserError(f"{path} is neither a survey's GeoPackage nor a CSV of counts.")
             survey = open_survey(path or source)
-            rows = series_of(count_of(survey, replace(settings, ratio=())).table, survey.name)
+            rows = series_of(
+                count_of(survey, replace(settings, ratio=()), study).table, survey.name
+            )
         parts.append(rows.assign(source=Path(str(path or "a survey")).name))
     joined(parts)  # raises if one date has two different counts
     return pd.concat(parts, ignore_index=True)
