@@ -1,4 +1,4 @@
-"""Paths: how they are spelt, stored and checked."""
+"""File paths: how they are spelt, stored and checked."""
 
 import ctypes
 import hashlib
@@ -21,17 +21,17 @@ from skyfauna.errors import UserError
 Location = str | os.PathLike[str]
 """A path or, for a raster, an http(s) URL."""
 
-# Python holds a byte of a name that is not UTF-8 as a surrogate, which no file of text can hold.
-# In our files, a character for private use stands in for it.
-_STAND_INS = {0xDC00 + byte: 0xF700 + byte for byte in range(0x80, 0x100)}
-_STOOD_FOR = {stand_in: surrogate for surrogate, stand_in in _STAND_INS.items()}
+# Python decodes a non-UTF-8 byte in a file name to a surrogate, which UTF-8 cannot store. In our
+# files, a private-use character replaces it.
+_TO_PRIVATE_USE = {0xDC00 + byte: 0xF700 + byte for byte in range(0x80, 0x100)}
+_TO_SURROGATE = {private: surrogate for surrogate, private in _TO_PRIVATE_USE.items()}
 # pyogrio parses a path with no drive letter as a URL, in which these have a meaning or are dropped.
 _URL_SYNTAX = re.compile(r"(?![A-Za-z]:).*[!;?\t\r\n]", re.DOTALL)
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 
 
 def several(given: Any) -> list[Any]:
-    """One path where a list of them is taken is that path, not its letters."""
+    """Accept None, one path or a list of paths, and return a list."""
     if isinstance(given, Iterable) and not isinstance(given, str):
         return list(given)
     return [] if given is None else [given]
@@ -58,36 +58,37 @@ def is_url(location: Location) -> bool:
 
 
 def absolute(location: Location, folder: Location = ".") -> str:
-    """The one spelling by which an image is known in memory.
+    """The absolute path by which an image is identified in memory.
 
-    Folders are resolved, so that `..` means what it does to the system. A file that is itself a
-    link keeps its own name.
+    Links to folders are resolved, so that `..` means what it does to the system. A file that is
+    itself a link keeps its own name.
     """
     if is_url(location):
         return str(location)
     path = Path(folder, location)
-    if (raw := str(path).translate(_STOOD_FOR)) != str(path) and not path.exists():
+    if (raw := str(path).translate(_TO_SURROGATE)) != str(path) and not path.exists():
         path = Path(raw)
     return str(path.resolve() if path.name == ".." else path.parent.resolve() / path.name)
 
 
 def relative(location: str, folder: Path) -> str:
-    """How a file in `folder` refers to `location`, so that the two can move together."""
+    """The path of `location` relative to `folder`, so that the two can be moved together."""
     if is_url(location) or Path(location).anchor != folder.anchor:
         return storable(location)
     return storable(Path(os.path.relpath(location, folder)).as_posix())
 
 
 def storable(text: str) -> str:
-    """Text that may hold a file's name, fit for UTF-8. `absolute` turns a path back."""
-    return text.translate(_STAND_INS)
+    """Make text that may hold a file name safe to write as UTF-8. `absolute` reverses this."""
+    return text.translate(_TO_PRIVATE_USE)
 
 
 @contextmanager
 def gdal_path(location: Location, vector: bool = False) -> Iterator[str]:
-    """A name by which GDAL reads, or creates, this very file. Every path reaches GDAL this way.
+    """A name under which GDAL reads or creates this file. Every path reaches GDAL this way.
 
-    A path that would be misread gets a plain alias, as do the files that share its stem.
+    A path that GDAL would misread gets a plain temporary alias, as do the files that share its
+    stem.
     """
     name = str(location if is_url(location) else Path(location).absolute())
     if storable(name) == name and not (vector and _URL_SYNTAX.match(name)):
@@ -109,7 +110,7 @@ def gdal_path(location: Location, vector: bool = False) -> Iterator[str]:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """In name order, through links and each folder once, without hidden and system files."""
+    """Every file below a folder, sorted. It follows links, and skips hidden and system files."""
     found: list[Path] = []
     seen, waiting = set(), [folder]
     while waiting:
@@ -141,7 +142,7 @@ def folded_parts(name: str) -> tuple[str, ...]:
 
 
 def shared_tail(a: Sequence[str], b: Sequence[str]) -> int:
-    """How many parts two paths have in common at their ends."""
+    """The number of trailing parts that two paths have in common."""
     pairs = zip(a[::-1], b[::-1], strict=False)
     return next((n for n, (x, y) in enumerate(pairs) if x != y), min(len(a), len(b)))
 
@@ -156,7 +157,7 @@ def existing(location: Location) -> Path:
 
 
 def within_limit(location: Location, megabytes: int) -> Path:
-    """An existing file that is small enough to read whole."""
+    """The path, after checking that the file exists and is small enough to read whole."""
     path = existing(location)
     if not path.is_file():
         raise UserError(f"{path} is a folder, not a file.")
@@ -166,6 +167,7 @@ def within_limit(location: Location, megabytes: int) -> Path:
 
 
 def hash_of_files(text: str, files: Iterable[Path]) -> str:
+    """The SHA-256 of the text and the files' contents."""
     digest = hashlib.sha256(text.encode())
     for file in files:
         with within_limit(file, 10_000).open("rb") as stream:
@@ -174,9 +176,9 @@ def hash_of_files(text: str, files: Iterable[Path]) -> str:
 
 
 def match_images(these: Iterable[str], those: Iterable[str]) -> dict[str, str]:
-    """Pair two lists' spellings of the same images: by location, or else by the end of the path.
+    """Match the images in two lists: by full path, or else by the end of the path.
 
-    The end is the file's name and as many folders as it takes to be unique in both lists.
+    The end is the file name and as many folders as make it unique in both lists.
     """
     ours, theirs = set(these), set(those)
     pairs = {image: image for image in ours & theirs}

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, whenever and however a run ends.
+"""Atomic outputs: a file appears complete or not at all, however a run ends.
 
 An output and its side files are written into a hidden folder beside it. Renaming that folder marks
 them as whole, and they then move into place, the output itself last. If a run dies while they move,
@@ -23,13 +23,13 @@ from safetensors import SafetensorError
 from skyfauna.errors import UserError
 from skyfauna.files import Location
 
-_WHOLE = ".whole"
-_PATIENCE_S = 2  # a guess at how long a virus scanner or a map being drawn holds a file
+_WHOLE = ".whole"  # the suffix of a scratch folder whose files are complete
+_WAIT_S = 2  # how long a virus scanner or a map being drawn may hold a file. A guess
 
 
 @contextmanager
 def claimed(output: Location) -> Iterator[None]:
-    """For the length of a command. The system frees the claim of a run that is killed."""
+    """Lock the output while a command runs. The system releases the lock if the run is killed."""
     try:
         held = _lock(os.path.normcase(Path(output).resolve())).acquire(blocking=False)
     except Timeout:
@@ -60,7 +60,7 @@ def check_output(
 
 @contextmanager
 def replacing(output: Path, whole_folder: bool = False) -> Iterator[Path]:
-    """Give a scratch path to write; it, and any side files, take the output's place on success."""
+    """Yield a scratch path to write to. On success it replaces the output, with any side files."""
     check_output(output / "a" if whole_folder else output, ())
     scratch = output.with_name(_prefix(output) + secrets.token_hex(4))
     try:
@@ -90,13 +90,16 @@ def _digest(*words: object) -> str:
 
 
 def _lock(name: str) -> FileLock:
-    """It is kept apart from the output, whose folder may not exist yet, or may be a share."""
+    """A lock in the temporary folder. The output's folder may not exist, or be on a network."""
     return FileLock(Path(tempfile.gettempdir(), f"skyfauna-{_digest(Path.home(), name)}.lock"))
 
 
 @contextmanager
 def _in_use(scratch: Path) -> Iterator[None]:
-    """Raises Timeout if a living run has it. Afterwards it is gone, unless marked as whole."""
+    """Lock a scratch folder, and remove it afterwards unless it is marked complete.
+
+    Raises Timeout if a running process holds it.
+    """
     with (lock := _lock(scratch.stem)).acquire(blocking=False):
         try:
             yield
@@ -114,7 +117,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _tidy(output: Path) -> None:
-    """After runs that died: finish what was whole, and remove the rest."""
+    """Clean up after runs that died: move complete outputs into place, and remove the rest."""
     for scratch in output.parent.glob(f"{_prefix(output)}*"):
         with suppress(Timeout), _in_use(scratch):
             if scratch.suffix == _WHOLE:
@@ -133,7 +136,7 @@ def _move_in(scratch: Path, output: Path) -> None:
 
 def _check_free(file: Path) -> None:
     """Windows can neither rename nor replace a file that a program has open."""
-    end = time.monotonic() + _PATIENCE_S
+    end = time.monotonic() + _WAIT_S
     while sys.platform == "win32" and file.is_file():
         try:
             file.rename(file)
@@ -148,7 +151,7 @@ def _check_free(file: Path) -> None:
 
 
 def _check_closed(database: Path) -> None:
-    """SQLite would replay a log that lies beside a database into the file that replaces it."""
+    """Refuse a database that is open. SQLite would replay its journal into the new file."""
     for log in filter(Path.exists, (Path(f"{database}-{kind}") for kind in ("wal", "journal"))):
         if not database.exists():
             raise UserError(

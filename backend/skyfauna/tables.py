@@ -1,4 +1,4 @@
-"""Text tables as people and spreadsheets save them."""
+"""Read and write text tables, in the forms that people and spreadsheets save them."""
 
 import csv
 import io
@@ -22,8 +22,8 @@ from skyfauna.text import read_text
 
 T = TypeVar("T")
 
-MAX_TABLE_MB = 200
-_HEADER_WITHIN_ROWS = 100
+MAX_TABLE_MB = 200  # a guess at what a laptop's memory can parse
+_HEADER_WITHIN_ROWS = 100  # how far down the header is looked for. A guess
 _BLANK = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none"}
 _SUMMARIES = {"total", "totals", "sum", "average", "mean"}
 _NUMBER = re.compile(r"([-+]?[\d.,]+(?:e[-+]?\d+)?)(m|ft|feet|°|deg)?", re.IGNORECASE)
@@ -33,12 +33,12 @@ THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
 _UNITS = re.compile(r"(?<![a-z])(m|meters|metres|ft|feet|deg|degrees?|dd|utc|wgs ?84)(?![a-z2])")
 _DAY_OR_MONTH_FIRST = re.compile(r"\d{1,2}[./-]\d{1,2}[./-]\d{2,4}")
 _SPREADSHEET_EPOCH, _UNIX_EPOCH = datetime(1899, 12, 30), datetime(1970, 1, 1)
-FOOT_M = 0.3048
+FOOT_M = 0.3048  # metres per international foot
 
 
 @dataclass(frozen=True)
 class Table:
-    """Cells as text, under the names that the caller knows the columns by."""
+    """A table's cells as text. `headers` and `cells` are keyed by the caller's column names."""
 
     path: Path
     headers: dict[str, str]
@@ -47,13 +47,13 @@ class Table:
     decimal_mark: str | None
     header: list[str]
     rows: list[list[str]]
-    """Every column, known or not."""
+    """All cells, including those of columns that the caller did not ask for."""
 
     def column(self, place: int) -> list[str]:
         return _column(self.rows, place)
 
     def using(self, name: str, place: int) -> "Table":
-        """With that column known by this name."""
+        """A copy in which the column at `place` is known by `name`."""
         headers = self.headers | {name: self.header[place].strip()}
         return replace(self, headers=headers, cells=self.cells | {name: self.column(place)})
 
@@ -112,7 +112,10 @@ class Table:
         return self.parsed(column, parse, "an angle in degrees")
 
     def times(self, column: str, likely: Collection[date]) -> list[datetime | None]:
-        """Dates with times. `likely` dates settle 02/10/2025, and supply a missing date."""
+        """Parse dates and times.
+
+        `likely` dates decide whether 02/10/2025 has the day first, and supply a missing date.
+        """
         default = datetime.combine(min(likely, default=_UNIX_EPOCH.date()), datetime.min.time())
         readings = [
             self.parsed(column, partial(_time, day_first=first, default=default), "a time")
@@ -130,7 +133,7 @@ class Table:
         return fitting[0]
 
     def _day_first(self, column: str) -> list[bool]:
-        """The orders of day and month that the column allows."""
+        """Which readings the column allows: day first (True), month first (False), or both."""
         found = filter(None, map(_DAY_OR_MONTH_FIRST.match, self.cells.get(column, ())))
         starts = [[int(part) for part in re.split("[./-]", match[0])[:2]] for match in found]
         if not starts or any(second > 12 for _, second in starts):
@@ -165,12 +168,12 @@ def read_table(
     called: Mapping[str, str] | None = None,
     with_summaries: bool = False,
 ) -> Table:
-    """Read the columns that `names` knows, each by a list of spellings, best first.
+    """Read the columns in `names`, which gives each one's accepted spellings, best first.
 
     Spellings are compared without case, punctuation or units. The header is the first row, under
     any usual separator, that names every required column. A row with fewer than `least_cells`
-    filled is a note or a footer. `called` gives the user's own names for required columns.
-    Rows such as Total are left out, unless it is read `with_summaries`.
+    filled is a note or a footer. `called` gives the user's own names for required columns, for
+    messages. Rows such as Total are left out unless `with_summaries` is set.
     """
     text = read_text(path, MAX_TABLE_MB)
     try:
@@ -193,7 +196,7 @@ def read_table(
 
 
 def write_csv(table: pd.DataFrame, path: Path, numbers: str | None = None) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe."""
+    """Write a CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     table = table.infer_objects()
     for name in table.select_dtypes("str"):
         table[name] = table[name].str.replace(r"^(?![-+][\d.,]+$)([=+\-@\t\r])", r"'\1", regex=True)
@@ -201,7 +204,7 @@ def write_csv(table: pd.DataFrame, path: Path, numbers: str | None = None) -> No
 
 
 def table_of(path: Path, frame: pd.DataFrame, names: Mapping[str, str]) -> Table:
-    """A layer's fields, to be found and parsed as a text table's are."""
+    """A layer's attributes as a Table, so that columns are found and parsed as in a CSV."""
     header = [str(name) for name in frame.columns]
     rows = list(enumerate(frame.astype(str).fillna("").to_numpy().tolist(), 1))
     return replace(_table(path, header, _places(header, names), rows), decimal_mark=".")
@@ -215,7 +218,7 @@ def column_key(header: str) -> str:
 
 
 def _check_quotes(path: Path, rows: list[tuple[int, list[str]]], separator: str) -> None:
-    """A quotation mark that is never closed makes one cell of the rows below it."""
+    """Refuse an unclosed quotation mark, which would merge the rows below into one cell."""
     for line, row in rows:
         for _, *later in (cell.splitlines() for cell in row if "\n" in cell):
             cells = (cell.strip() for text in later for cell in text.split(separator))
@@ -227,7 +230,7 @@ def _check_quotes(path: Path, rows: list[tuple[int, list[str]]], separator: str)
 
 
 def _are_units(row: list[str]) -> bool:
-    """Whether it holds nothing but units, as a second row of headings may."""
+    """Whether a row holds only units, as a second header row may."""
     units = [cell.strip(" ()[]°-").lower() for cell in row]
     return any(units) and all(_UNITS.fullmatch(unit) for unit in units if unit)
 
@@ -239,7 +242,7 @@ def _with_units(header: list[str], units: list[str]) -> list[str]:
 def _data(
     rows: list[tuple[int, list[str]]], columns: int, least_cells: int
 ) -> list[tuple[int, list[str]]]:
-    """Without notes and footers. In two columns, a row with a blank is still a row."""
+    """Drop notes and footers. In a table of two columns, a row with one blank cell is kept."""
     filled = [sum(map(bool, map(str.strip, row))) for _, row in rows]
     least = min(least_cells, columns)
     return [
@@ -284,6 +287,7 @@ def _column(rows: list[list[str]], place: int) -> list[str]:
 
 
 def _time(cell: str, day_first: bool, default: datetime) -> datetime:
+    """Parse a spreadsheet's day number, a Unix time in seconds or milliseconds, or a date."""
     if re.fullmatch(r"\d{5}[.,]\d+|\d{10}([.,]\d+)?|\d{13}", cell):
         count = float(cell.replace(",", "."))
         if count < 1e5:
@@ -298,12 +302,12 @@ def _time(cell: str, day_first: bool, default: datetime) -> datetime:
 
 
 def _clean(cell: str) -> str:
-    """Without padding, or the apostrophe or formula by which a spreadsheet keeps text as text."""
+    """Strip spaces, and the apostrophe or ="..." with which spreadsheets mark text."""
     return re.sub(r"""^="(.*)"$|^'""", r"\1", cell.strip())
 
 
 def _plain(number: str) -> str:
-    """With ASCII digits, and a hyphen for any dash or for an accountant's brackets."""
+    """Normalise to ASCII digits. Dashes and accountants' brackets become a minus sign."""
     text = unicodedata.normalize("NFKC", number.replace("\u00ba", "°"))
     return re.sub(r"^\((.*)\)$", r"-\1", re.sub("[\u2010-\u2015\u2212]", "-", text))
 

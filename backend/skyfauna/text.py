@@ -1,4 +1,4 @@
-"""Text as people type it and save it."""
+"""Read users' text files, and compare names however they were typed."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _NAMES_CACHED = 4096  # a column of labels repeats a few names many times. A gue
 
 
 def read_text(path: Location, megabytes: int) -> str:
-    """Every text file of a user's is read here."""
+    """Read a text file in any usual encoding. Every text file of a user's is read here."""
     data = within_limit(path, megabytes).read_bytes()
     readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
     text = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
@@ -27,17 +27,17 @@ def read_text(path: Location, megabytes: int) -> str:
 
 @lru_cache(maxsize=_NAMES_CACHED)
 def folded(name: str) -> str:
-    """The same for names that differ only in case, spacing, or how an accent is encoded."""
+    """A form of the name that ignores case, spacing, and how accents are encoded."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def as_name(cell: str) -> str:
-    """A field of real numbers gives 1.0 where a person types 1."""
+    """Drop the ".0" that a field of real numbers adds to a name such as 1."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", cell)
 
 
 def one_spelling(names: pd.Series) -> pd.Series:
-    """Each name as it is most often written."""
+    """Replace each name with its most common spelling."""
     usual: dict[str, str] = {}
     spelt = {n: usual.setdefault(folded(n), n.strip()) for n in names.value_counts().index}
     return names.map(spelt).astype("str")

@@ -1,4 +1,4 @@
-"""The audit command, and what the review workspace asks of a check."""
+"""The audit command, and the check and relearn commands that the review workspace uses."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -32,10 +32,10 @@ def audit(
     reporter: Reporter = QUIET,
     replay: Surveyish | None = None,
 ) -> Result:
-    """Copy a survey, with random windows to be checked, or check them by `replay` of labels."""
+    """Copy a survey and draw random windows to check. With `replay`, labels do the checking."""
     path, earlier = destination(output, [detections, replay, sampling.study_area], (".gpkg",))
     if replay and earlier.review.is_only_played:
-        earlier = Survey()  # no person's work is in it, and this replay has a seed of its own
+        earlier = Survey()  # it holds only an earlier replay, so no person's work is lost
     survey = taking_over(open_survey(path_of(detections) or detections, earlier.review), earlier)
     if sampling.precision is None:
         survey, found = _of_fixed_size(survey, sampling, replay, reporter)
@@ -86,7 +86,7 @@ def check(
 
 
 def relearn(survey: Location, output: Location, model: str, reporter: Reporter = QUIET) -> Result:
-    """Detect again in a survey's images, placed and dated as they are, with a taught model."""
+    """Detect again in a survey's images with a taught model, keeping their places and dates."""
     path, earlier = destination(output, [survey], (".gpkg",))
     before = taking_over(open_survey(survey, earlier.review), earlier)
     if before.unvisited or before.record.clipped:

@@ -17,7 +17,7 @@ from skyfauna.survey.writer import conflicts_in_words, strays_in_words, survey_a
 def destination(
     output: Location | None, inputs: Iterable[Surveyish | None], formats: tuple[str, ...] = FORMATS
 ) -> tuple[Path | None, Survey]:
-    """The output, checked before any work is done, and the survey that it would replace."""
+    """Check the output before any work is done. Returns it, and the survey it would replace."""
     path = None if output is None else Path(output)
     if path:
         check_layers_output(path, map(path_of, inputs), formats)
@@ -25,13 +25,14 @@ def destination(
 
 
 def save_survey(survey: Survey, output: Location) -> Survey:
-    """Write a survey, with any edits to its layers as verdicts."""
+    """Write a survey. Any edits to its layers are logged as verdicts."""
     return writer.save_survey(open_survey(survey), output)
 
 
 def saved(
     survey: Survey, output: Path | None, found: Findings, reporter: Reporter, imported: bool = False
 ) -> Result:
+    """Save the survey if there is an output, pass on its warnings, and make the Result."""
     survey = writer.save_survey(survey, output, imported) if output else survey
     for caution in (*strays_in_words(survey), *conflicts_in_words(survey)):
         reporter.warning(caution)

@@ -8,7 +8,7 @@ from skyfauna.store import cache_bytes, clear_cache
 
 
 def diagnose(reporter: Reporter = QUIET) -> Result:
-    """What a bug report needs. It holds no path and no key."""
+    """Report what a bug report needs. It includes no file path and no API key."""
     return Result(*diagnosis())
 
 

@@ -29,7 +29,7 @@ def estimate(
     table: Location | None = None,
     layer: Location | None = None,
 ) -> Result:
-    """A total with its interval, by the estimator that fits how the counts were gathered.
+    """Estimate the total and its interval, with the estimator that fits the sampling design.
 
     `table` and `layer` get the results of every occasion. The total is then the last one's.
     """
@@ -77,7 +77,7 @@ def estimate(
 
 
 def _counts(source: Surveyish, settings: EstimateSettings) -> Survey | Counts:
-    """Any layer of a survey stands for the survey."""
+    """Open a table of counts, or the whole survey if any one of its layers is given."""
     if isinstance(source, Survey):
         return current(open_survey(source))
     if (path := path_of(source)) and "detections" in layers_at(path):

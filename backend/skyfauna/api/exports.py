@@ -28,7 +28,7 @@ def export(
     exporting: ExportSettings = ExportSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """The counted animals as a table, or the boxes with their pictures as a data set."""
+    """Export the counted animals as a table, or the boxes and their images as a data set."""
     output, kind = Path(output), exporting.format
     if kind in ("auto", "darwin-core") and output.suffix.lower() == ".zip":
         kind = "darwin-core-archive"

@@ -25,7 +25,7 @@ def import_labels(
     imagery: Location | Sequence[Location] | None = None,
     importing: ImportSettings = ImportSettings(),
 ) -> Result:
-    """Labels as a survey. Those with no score are a person's verdicts."""
+    """Import labels as a survey. Labels with no score are logged as a person's verdicts."""
     sources = several(imagery)
     path, earlier = destination(output, [labels, footprints, *sources])
     made = survey_of_labels(labels, sources, footprints, importing, placement, reporter)

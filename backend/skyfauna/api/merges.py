@@ -22,7 +22,7 @@ def merge(
     output: Location | None = None,
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Join the verdicts in a survey and its copies. Where reviewers differ, nothing is settled."""
+    """Merge the verdicts in a survey and its copies. Disagreements are listed as conflicts."""
     sources = [survey, *several(copies)]
     path, earlier = destination(output, sources, (".gpkg",))
     files = [*dict.fromkeys(Source.of(one).path.resolve() for one in sources)]

@@ -35,9 +35,9 @@ def report(
     reporter: Reporter = QUIET,
     past: Surveyish | Sequence[Surveyish] | None = None,
 ) -> Result:
-    """One HTML page with the results, how they were made, and a place to sign.
+    """Write one HTML page with the results, the methods, and a place to sign.
 
-    Of several occasions, the figures are the last one's.
+    If there are several occasions, the returned figures are the last one's.
     """
     output, path, sources = Path(output), path_of(survey), several(past or [])
     check_output(output, [path, estimate], (".html", ".htm"))

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Result:
     summary: list[str]
-    """Sentences for a person."""
+    """The outcome in sentences, for a person."""
     figures: dict[str, Any] = field(default_factory=dict)
-    """The same for a program."""
+    """The outcome as values, for a program."""
     output: Path | None = None
     layers: list[str] = field(default_factory=list)
     """The output's layers that are worth putting on a map, the topmost first."""

@@ -25,7 +25,7 @@ def describe(
     past: Surveyish | Sequence[Surveyish] | None = None,
     reporter: Reporter = QUIET,
 ) -> Result:
-    """Copy a survey, with details for its report. What is not given stays as it was."""
+    """Copy a survey and add details for its report. Details that are not given are kept."""
     asked, sources = describing, several(past or [])
     path, earlier = destination(output, [survey, asked.study_area, *sources], (".gpkg",))
     made = taking_over(open_survey(path_of(survey) or survey, earlier.review), earlier)

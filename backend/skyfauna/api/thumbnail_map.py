@@ -14,7 +14,7 @@ from skyfauna.survey.thumbnails import SUFFIX, write_thumbnails
 def thumbnails(
     survey: Location, output: Location | None = None, reporter: Reporter = QUIET
 ) -> Result:
-    """Write one raster of the survey's photos, small, each on its footprint."""
+    """Write a low-resolution mosaic of the survey's photos, each on its footprint."""
     source = Source.of(survey).path
     path = Path(output) if output else source.with_suffix(f".thumbnails{SUFFIX}")
     check_output(path, [source], (SUFFIX, ".tif"))

@@ -23,7 +23,7 @@ def trend(
     trending: TrendSettings = TrendSettings(),
     reporter: Reporter = QUIET,
 ) -> Result:
-    """The change per year of each label and section. A plot goes beside the table."""
+    """Estimate the change per year of each label and section, and plot it beside the table."""
     sources, path = several(counts), Path(output) if output else None
     plot = path and path.with_suffix(".svg")
     if path and plot:

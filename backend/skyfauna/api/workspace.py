@@ -1,4 +1,4 @@
-"""What the review workspace asks of the backend: pictures, places, and a new order."""
+"""The view and rank commands, which the review workspace uses."""
 
 import json
 import sys
@@ -25,6 +25,7 @@ def view(
 
 
 def served(answering: Callable[[Any], dict[str, Any]], requests: Iterable[str] | None) -> Result:
+    """Print a JSON answer to each JSON request, by default from standard input."""
     for line in sys.stdin if requests is None else requests:
         try:
             answer = answering(json.loads(line))

@@ -41,13 +41,13 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Command:
-    """It calls the function of the same name in `skyfauna.api`."""
+    """A command, which calls the function of the same name in `skyfauna.api`."""
 
     name: str
     help: str
     parameters: tuple[Parameter, ...]
     settings: dict[str, type[Settings]] = field(default_factory=dict)
-    """By the name of the argument that takes each."""
+    """The settings classes, keyed by the function's argument that takes each."""
 
     @property
     def options(self) -> list[Field[Any]]:
@@ -69,7 +69,7 @@ _FOOTPRINTS = Parameter(
     "footprints", "The photos' footprints layer.", str | None, ("--footprints",), None
 )
 _GALLERY = Parameter(
-    "gallery", "The catalogue: a folder with one subfolder an individual.", str, ("--gallery",)
+    "gallery", "The catalogue: a folder with one subfolder per individual.", str, ("--gallery",)
 )
 _LABELS = "COCO, YOLO, VOC, CSV, DotDotGoose, LabelMe or CVAT labels, or a layer of animals."
 _SURVEY = Parameter("survey", "The GeoPackage of a survey, search, detection or link.")
@@ -107,7 +107,7 @@ COMMANDS = (
     ),
     Command(
         "search",
-        "Find most of the animals in a fraction of the images, by looking where they gather.",
+        "Find most of the animals in a fraction of the images, by searching near earlier finds.",
         (
             Parameter("inputs", "A footprints layer, photos, rasters, or a table.", list[str]),
             _LAYERS,
@@ -124,7 +124,7 @@ COMMANDS = (
     ),
     Command(
         "link",
-        "Join the sightings of each animal, in overlapping photos and across flight lines.",
+        "Link the sightings of each animal, in overlapping photos and across flight lines.",
         (
             Parameter("detections", "A layer of points or polygons with an `image` field."),
             _LAYERS,
@@ -139,7 +139,7 @@ COMMANDS = (
             _GALLERY,
             Parameter(
                 "queries",
-                "A folder of pictures of one animal each, or detections.",
+                "A folder of pictures that each show one animal, or a detections layer.",
                 str,
                 ("--queries",),
             ),
@@ -168,19 +168,21 @@ COMMANDS = (
                 ("--table",),
                 None,
             ),
-            Parameter("layer", "A .gpkg for the same, as a layer.", str | None, ("--layer",), None),
+            Parameter(
+                "layer", "A .gpkg for the results as a layer.", str | None, ("--layer",), None
+            ),
         ),
         {"estimating": EstimateSettings},
     ),
     Command(
         "audit",
-        "Draw random windows for a person to check, which correct the detector's errors.",
+        "Draw a random sample of windows for a person to check, to correct the detector's count.",
         (
             Parameter("detections", "The GeoPackage of a survey, search or detection."),
             _output("A .gpkg for the survey with its audit."),
             Parameter(
                 "replay",
-                "True labels, from which a faultless reviewer is played.",
+                "True labels, from which to simulate a reviewer who makes no mistakes.",
                 str | None,
                 ("--replay",),
                 None,
@@ -203,7 +205,7 @@ COMMANDS = (
         (
             Parameter(
                 "counts",
-                "Surveys, results tables, or tables with date and total, and perhaps se.",
+                "Surveys, results tables, or tables with date, total and optionally se.",
                 list[str],
             ),
             _output("A .csv for the trends. An .svg plot goes beside it.", None),
@@ -212,7 +214,7 @@ COMMANDS = (
     ),
     Command(
         "describe",
-        "Keep the site, people, aircraft, sections and ratios with a survey, for its report.",
+        "Store the site, people, aircraft, sections and ratios in a survey, for its report.",
         (_SURVEY, _output("A .gpkg for the survey with its details."), _PAST),
         {"describing": SiteSettings},
     ),
@@ -241,19 +243,19 @@ COMMANDS = (
     ),
     Command(
         "thumbnails",
-        "Write one raster of a survey's photos, small, on their footprints, to lie under a map.",
+        "Write a low-resolution mosaic of a survey's photos, to use as a base map.",
         (_SURVEY, _output("A GeoTIFF. Default: NAME.thumbnails.gtiff, beside the survey.", None)),
     ),
     Command(
         "import-labels",
-        "Bring in an earlier count or data set, as a survey with that person's verdicts.",
+        "Import an earlier count or a data set as a survey, with its labels as verdicts.",
         (
             Parameter("labels", _LABELS),
             _LAYERS,
             _FOOTPRINTS,
             Parameter(
                 "imagery",
-                "The rasters or folders that a layer counts in full, or where named images are.",
+                "The rasters or folders that were counted in full, or that hold the named images.",
                 list[str] | None,
                 ("--imagery",),
                 None,
@@ -335,14 +337,12 @@ COMMANDS = (
         "For the review workspace: score the unreviewed detections with a taught model.",
         (
             Parameter("detections", "A detections layer."),
-            _output("A JSON file of each id's new score and place in the order."),
+            _output("A JSON file for each detection's new score and review order."),
             Parameter("model", "A folder from teach.", str, ("--model",)),
         ),
     ),
-    Command(
-        "view", "For the review workspace: serve pictures, asked for on standard input.", (_SURVEY,)
-    ),
-    Command("check", "For the review workspace: run a check, on standard input.", (_SURVEY,)),
+    Command("view", "For the review workspace: answer requests for pictures.", (_SURVEY,)),
+    Command("check", "For the review workspace: serve a check's windows.", (_SURVEY,)),
     Command(
         "relearn",
         "For the review workspace: detect again in a survey's imagery, with a taught model.",

@@ -1,4 +1,4 @@
-"""The `skyfauna` program. It exits with 0, with 2 for the user's mistake, or with 1 for ours."""
+"""The `skyfauna` program. Its exit status is 0, 2 for a mistake in the input, or 1 for a bug."""
 
 import gc
 import inspect

@@ -1,4 +1,4 @@
-"""The commands' settings, for readers that cannot import them: the plugin and the manual."""
+"""The commands' settings as JSON, for the plugin and the manual, which cannot import them."""
 
 from dataclasses import Field, asdict
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Which of a survey's checked windows correct its count, and what the person found in them."""
+"""Choose the checked windows that correct a survey's count, and gather what was found in them."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -24,7 +24,7 @@ from skyfauna.layers.schema import BOX
 from skyfauna.link.stage import linked_again
 from skyfauna.survey.survey import Survey
 
-_SAME_AREA = 1e-3  # the share of a study area that may lie outside the one that was checked
+_SAME_AREA = 1e-3  # the share of a study area that may lie outside the checked one. A guess
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Evidence:
             self.rounds = []  # an audit that was drawn later takes the check's place
 
     def correction(self, occasion: str | None, study: Study | None) -> Correction | None:
-        """From the latest round of the check that has windows enough, or else from the audit."""
+        """The correction from the check's latest round with enough windows, or from the audit."""
         survey = self._survey
         for one in self.rounds:
             plan = one.plan
@@ -78,7 +78,9 @@ class Evidence:
         return self._from(*audited(self._surveyed), 0, True, occasion, study, "image")
 
     def _stood(self, start: int | None) -> Survey:
-        """With no `start` every box has been judged, and only missed animals are left to find."""
+        """The survey before the check. With no `start`, all boxes are judged, and added ones
+        dropped.
+        """
         if start is not None:
             return as_it_stood(self._survey, start)
         return replace(self._survey, detections=self._survey.detections.dropna(subset="score"))
@@ -124,7 +126,7 @@ def covers(plan: plans.Plan, study: Study | None, survey: Survey) -> bool:
 def marks_in(
     draft: Draft, units: GeoDataFrame, animals: GeoDataFrame, windows: GeoDataFrame
 ) -> list[Marks]:
-    """For each window. `animals` have their `window`."""
+    """The marked animals in each window. `animals` must have a `window` column."""
     unit = unit_of(animals, units[units["seen"]])
     boxes, labels = animals[BOX].to_numpy(float), animals["label"].to_numpy()
     points, held = shapely.centroid(animals.geometry.to_numpy()), animals.groupby("window").indices
@@ -136,7 +138,7 @@ def marks_in(
 
 
 def _accuracy(rows: pd.DataFrame, drawn: Drawn, survey: Survey, fair: bool) -> dict[str, Any]:
-    """The detector's recall and precision by sighting, with each window at its weight."""
+    """The detector's recall and precision by sighting, with each window at its sampling weight."""
     rows = rows[rows["window"] >= 0]
     detected, true = rows["score"] >= (survey.threshold or 0), rows["status"] == schema.ACCEPTED
     weights = (1 + drawn.unchecked)[rows["window"]]

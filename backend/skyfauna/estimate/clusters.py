@@ -1,4 +1,4 @@
-"""Adaptive cluster sampling on a grid of plots: its networks, and its two estimators."""
+"""Adaptive cluster sampling (Thompson 1990) on a grid of plots."""
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from skyfauna.layers.counts import Counts
 from skyfauna.settings import EstimateSettings
 
 _YES, _NO = {"1", "1.0", "true", "yes", "y", "x"}, {"", "0", "0.0", "false", "no", "n"}
-_EDGE_TO_EDGE = 1.2  # of the grid's step. Plots that meet at a corner are 1.41 apart
+_EDGE_TO_EDGE = 1.2  # grid steps: between plots that share an edge (1) and a corner (1.41)
 
 
 def adaptive_clusters(counts: Counts, settings: EstimateSettings) -> Design:
@@ -56,6 +56,7 @@ def _whole_grid(counts: Counts) -> bool:
 
 
 def _networks(counts: Counts, rich: Array, uncounted: Array, initial: Array) -> Array:
+    """Number the networks: groups of adjacent plots that meet the condition."""
     tree = KDTree(places := counts.centres_m())
     step = np.median(tree.query(places, [2])[0])
     a, b = tree.query_pairs(_EDGE_TO_EDGE * step, output_type="ndarray").T

@@ -1,4 +1,4 @@
-"""Animals a square kilometre, on a grid."""
+"""A grid of animals per km²."""
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,12 @@ from skyfauna.errors import UserError
 from skyfauna.estimate.sample import Sample
 from skyfauna.geometry import centres_lonlat, map_crs, on_map
 
-_CELLS_ACROSS, _UNITS_ACROSS_A_CELL = 25, 1.5
+_CELLS_ACROSS = 25  # the default number of cells along the survey's longer side. A guess
+_MIN_CELL_PATCHES = 1.5  # the smallest default cell, in sides of a patch of sampled ground. A guess
 
 
 def density_layer(sample: Sample, cell_m: float | None, source: str) -> GeoDataFrame:
-    """Of the ground that was looked at. A cell with none is left out, not shown as empty."""
+    """The density on the surveyed ground. Cells that were not surveyed are left out."""
     ground = sample.ground[sample.units["seen"].to_numpy()[sample.ground["unit"]]]
     rows = pd.concat([ground[ground["area_m2"] > 0], sample.animals]).dropna(subset="point")
     if not sample.crs or not (rows["area_m2"] > 0).any():
@@ -25,7 +26,7 @@ def density_layer(sample: Sample, cell_m: float | None, source: str) -> GeoDataF
     if not cell_m:
         patch_m = np.sqrt(np.nanmedian(rows["area_m2"]))
         cell_m = float(
-            f"{max(np.ptp(xy, axis=0).max() / _CELLS_ACROSS, _UNITS_ACROSS_A_CELL * patch_m):.1g}"
+            f"{max(np.ptp(xy, axis=0).max() / _CELLS_ACROSS, _MIN_CELL_PATCHES * patch_m):.1g}"
         )
     cells = rows[["count", "area_m2"]].groupby(list((xy // cell_m).T)).sum().query("area_m2 > 0")
     x, y = (cells.index.get_level_values(axis).to_numpy() * cell_m for axis in (0, 1))

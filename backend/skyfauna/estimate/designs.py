@@ -1,4 +1,4 @@
-"""Choosing the estimator that fits how a sample was gathered, or refusing it."""
+"""Choose the estimator that fits a sampling design, or refuse the design."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,27 +17,27 @@ from skyfauna.geometry import Array
 from skyfauna.imagery.folders import is_photo
 from skyfauna.text import folded
 
-_ALL_OF_IT = 0.99
-_AREA_TOLERANCE = 1.05
-_MOST_OF_IT = 0.5  # mosaics that show more of a section than this are no sample of it. A guess
+_CENSUS_SHARE = 0.99  # a sample that covers this share of an area is a census. A guess
+_AREA_TOLERANCE = 1.05  # the most that sampled area may exceed the study area, as a ratio. A guess
+_MOSAIC_SHARE = 0.5  # mosaics that cover this share of a section are not a sample of it. A guess
 
 
 @dataclass(frozen=True)
 class Design:
-    """An estimate, by the estimator that fits how the sample was drawn."""
+    """An estimate, with the estimator that made it and the sample's weights."""
 
     estimate: Estimate
     estimator: str
     method: str
-    """For a person."""
+    """The estimator in words."""
     details: dict[str, Any] = field(default_factory=dict)
     chance: Array = field(default_factory=lambda: np.empty(0))
     expansion: dict[str, float] = field(default_factory=dict)
-    """An animal stands for its stratum's `expansion`, over its unit's `chance`."""
+    """An animal's weight is its stratum's `expansion` over its unit's inclusion `chance`."""
 
 
 def within(sample: Sample, occasion: str | None, source: str) -> Sample:
-    """The sample of one occasion. The others' units stay, empty, as part of the design."""
+    """Keep one occasion's animals and ground. Other units stay, empty, as part of the design."""
     names = sample.units["occasion"]
     if not sample.units["seen"].any():
         raise UserError(f"{source} holds no counts.")
@@ -57,6 +57,7 @@ def within(sample: Sample, occasion: str | None, source: str) -> Sample:
 
 
 def on_surveyed_ground(sample: Sample, source: str) -> Design:
+    """The Horvitz-Thompson total for the ground that the images cover."""
     units = sample.units
     seen, failed, inclusion = (units[name].to_numpy() for name in ("seen", "failed", "inclusion"))
     partial = not (seen | failed).all()
@@ -86,7 +87,7 @@ def on_surveyed_ground(sample: Sample, source: str) -> Design:
 
 
 def located(sample: Sample, study: Study, source: str) -> Sample:
-    """Only its animals and ground that lie in the study area, each with its `stratum`."""
+    """Keep the animals and ground inside the study area, and give each its `stratum`."""
     if study.shapes is not None and 0 < sample.animals["point"].isna().sum() < len(sample.animals):
         raise UserError(f"{source} has counts with no place, which may lie outside the study area.")
     animals, ground = (
@@ -101,11 +102,11 @@ def located(sample: Sample, study: Study, source: str) -> Sample:
 
 
 def as_covered(study: Study, units: pd.DataFrame, source: str) -> Study:
-    """With the share of each section that a survey's images cover, as `covered`.
+    """Add `covered`, the share of each section that the survey's images cover.
 
-    Strips or blocks within a section are a sample of it. Other images are not: a mosaic that stops
-    short of its edge, or a single block, gives the count of the part that it shows. Such a section
-    is `whole`, and its `area_m2` is of that part.
+    Strips or blocks within a section are a sample of it. A single block, or a mosaic that stops
+    short of the edge, is not: it gives a count of only the part that it shows. Such a section is
+    marked `whole`, and its `area_m2` is that part's.
     """
     if study.shapes is None or not units["geometry"].notna().any():
         return study
@@ -115,7 +116,9 @@ def as_covered(study: Study, units: pd.DataFrame, source: str) -> Study:
         own = tree.query(section, "intersects")
         covered = min(shapely.union_all(shapes[own]).intersection(section).area / section.area, 1)
         mosaics = not any(map(is_photo, set(units["image"].iloc[own])))
-        whole = len(set(strips[own])) < 2 or covered >= (_MOST_OF_IT if mosaics else _ALL_OF_IT)
+        whole = len(set(strips[own])) < 2 or covered >= (
+            _MOSAIC_SHARE if mosaics else _CENSUS_SHARE
+        )
         rows.append((round(covered, 6), whole))
     strata = study.strata.join(pd.DataFrame(rows, study.shapes.index, ["covered", "whole"]))
     if not strata["covered"].any():
@@ -125,7 +128,7 @@ def as_covered(study: Study, units: pd.DataFrame, source: str) -> Study:
 
 
 def in_study_area(sample: Sample, study: Study, source: str) -> Design:
-    """Jolly's method II, over flight lines if the `located` sample has them, or else its rows."""
+    """Jolly's method II on a `located` sample. Its units are flight lines, or else rows."""
     units, strip = sample.units, _strips(sample.units)
     animals, ground = (
         rows[rows["stratum"].isin(study.strata.index)].assign(strip=lambda own: strip[own["unit"]])
@@ -149,7 +152,7 @@ def in_study_area(sample: Sample, study: Study, source: str) -> Design:
     details: dict[str, Any] = {"study_km2": sizes["area_m2"].sum() / 1e6, "covered": covered}
     if sizes["area_m2"].sum() / full_m2.sum() < 1 - 1e-6:
         details["part_seen"] = sizes["area_m2"].sum() / full_m2.sum()
-    if all(one.areas.sum() >= _ALL_OF_IT * one.area for one in strata.values()):
+    if all(one.areas.sum() >= _CENSUS_SHARE * one.area for one in strata.values()):
         return replace(covers, details=details)
     estimate = jolly(list(strata.values()))
     if covers.estimator != "census" and covers.estimate.total:
@@ -168,7 +171,7 @@ def _of(units: pd.DataFrame, column: str, rows: pd.DataFrame) -> Array:
 
 
 def _strips(units: pd.DataFrame) -> Array:
-    """A photo in a turn joins the line before it. With no lines, each image or row is a block."""
+    """Each unit's strip. A photo in a turn joins the previous line. With no lines, a block."""
     if not units["line"].any():
         return units.get("image", units.index).factorize()[0]
     lines = units["line"].replace("", None).ffill().bfill()
@@ -182,7 +185,7 @@ def _stratum(name: str, strips: pd.DataFrame, whole: pd.Series, source: str) -> 
         return Stratum(counts.sum(keepdims=True), np.ones(1), 1, 1)
     if areas.sum() > _AREA_TOLERANCE * whole["area_m2"] or len(strips) > whole["units"]:
         raise UserError(f"{source} samples more than all of {where}. Check its area and units.")
-    if areas.sum() >= _ALL_OF_IT * whole["area_m2"]:
+    if areas.sum() >= _CENSUS_SHARE * whole["area_m2"]:
         return Stratum(counts, areas, areas.sum(), len(strips))
     if len(strips) < 2 or not areas.any():
         raise UserError(

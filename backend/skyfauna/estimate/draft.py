@@ -1,4 +1,4 @@
-"""The detector's own count, and its correction from the windows that a person has checked."""
+"""The detector's draft count, and its correction from the windows that a person has checked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,17 +23,17 @@ from skyfauna.survey.survey import Survey
 from skyfauna.survey.views import viewed
 from skyfauna.text import folded
 
-_MOST_LABELS = 8  # with a coefficient of their own. Rarer ones are corrected with the rest
+_MOST_LABELS = 8  # labels with a regression coefficient of their own. A guess
 
 
 def as_it_stood(survey: Survey, verdicts: int) -> Survey:
-    """The survey after only so many rows of its review, and every verdict on a pair."""
+    """The survey with only the first `verdicts` rows of its review, and all verdicts on pairs."""
     log, rows = survey.review.rows, survey.with_more(survey.weak).dropna(subset="score")
     rows = rows.assign(status=schema.UNREVIEWED, label=schema.detected_as(rows))
     rows = rows.sort_values(["image", *BOX]).reset_index(drop=True)
     rows = rows.assign(id=rows.index + 1)
     raw = survey.split(rows, rows["score"] < (survey.threshold or 0))
-    # Later rows say nothing, but stay, since the pairs' verdicts follow from them.
+    # Later rows are blanked and not dropped, since verdicts on pairs refer to them in `follows`.
     later = (np.arange(len(log)) >= verdicts) & log["other_image_hash"].isna()
     log = log.assign(verdict=log["verdict"].mask(later, PLAN))
     return viewed(replace(raw, review=Review(log), links=None))
@@ -46,11 +46,11 @@ class Marks:
     label: Array
     section: Array
     weight: Array
-    """How many animals of the total each stands for. It is 0 outside the study area."""
+    """Each animal's weight in the total. It is 0 outside the study area."""
 
 
 class Draft:
-    """A survey before its check, linked, with each box's part in the total of one occasion."""
+    """A linked survey as it was before its check, with each box's weight in the total."""
 
     def __init__(self, surveyed: Surveyed, totals: Totals, windows: GeoDataFrame) -> None:
         survey, self.totals = surveyed.survey, totals
@@ -68,7 +68,7 @@ class Draft:
         points, units = rows["point"].to_numpy(object), rows["unit"].to_numpy()
         cv = overlap_cv(surveyed)
         self.unlinked = cv is not None
-        """Whether every sighting is shared by overlap alone."""
+        """Whether sightings are weighted by image overlap alone, without using links."""
         if cv is not None:
             totals.by_overlap(cv)
         by_overlap = np.isnan(shares) | self.unlinked
@@ -90,8 +90,10 @@ class Draft:
     def marks(
         self, image: str, boxes: Array, labels: Sequence[str], units: Array, points: Array
     ) -> Marks:
-        """An animal that the draft has is shared among its sightings there. One that the draft
-        missed is shared among the images that show its place.
+        """Weigh the animals marked in one window.
+
+        One that the draft has is divided among its sightings. One that the draft missed is divided
+        among the images that show its place.
         """
         rows = np.array([self._rows.get((image, *box), -1) for box in boxes.tolist()], int)
         new, looked = rows < 0, units >= 0
@@ -115,7 +117,7 @@ class Draft:
         return self._surveyed.overlap.shares(points, units)
 
     def _placed(self, points: Array, units: Array) -> tuple[Array, Array]:
-        """Each point's section, and how many animals of the total one there stands for."""
+        """Each point's section, and the sampling weight of an animal there."""
         study, design = self.totals.study, self.totals.design(Cell())
         scale, sections = (
             self.totals.own[units] / design.chance[units],
@@ -132,7 +134,7 @@ class Draft:
         return float(weights.mean()) if len(weights) else 1.0
 
     def _summed(self, section: str | None) -> tuple[Array, Array]:
-        """The features of a section's boxes, by window and in all."""
+        """The sums of a section's box features, per window and in total."""
         if section not in self._sums:
             weights = self._shares * self._scale * (section is None or self._sections == section)
             values = self._features.to_numpy() * weights[:, None]
@@ -142,7 +144,7 @@ class Draft:
         return self._sums[section]
 
     def corrected(self, checked: "Checked", cell: Cell) -> Corrected:
-        """With the doubt of the check alone."""
+        """The corrected total, with only the uncertainty from the check."""
         names, marks = self._features.columns, checked.marks
         prior = (
             names.isin([f"label {one}" for one in cell.labels]) if cell.labels else names == "all"
@@ -162,7 +164,7 @@ class Draft:
         return fit.of(whole if cell.section is None else part(cell.section))
 
     def with_doubt(self, checked: Estimate, cell: Cell) -> Estimate:
-        """And with that of sampling the ground and of linking."""
+        """Add the uncertainty from sampling the ground and from linking."""
         doubt = self.totals.doubt(cell)
         return checked * doubt if doubt.high > doubt.low else checked
 
@@ -172,13 +174,13 @@ class Checked:
     """Finished windows that make a probability sample."""
 
     rows: Array
-    """Their places among the draft's windows."""
+    """Their indices among the draft's windows."""
     drawn: Drawn
     marks: Marks
     holder: Array
-    """For each mark, its window's place in `rows`."""
+    """For each mark, its window's index in `rows`."""
     fair: bool = True
-    """False if the model learnt from them, so that its boxes there say nothing of the others."""
+    """False if the model was trained on them, so its errors there are not representative."""
 
     @classmethod
     def of(cls, rows: Array, drawn: Drawn, marks: Sequence[Marks], fair: bool = True) -> "Checked":
@@ -191,7 +193,7 @@ class Checked:
 
 
 def _features(rows: pd.DataFrame, counted_as: pd.Series, threshold: float | None) -> pd.DataFrame:
-    """What predicts the true count, for each box. `counted_as` is empty if it is not counted."""
+    """Each box's predictors of the true count. `counted_as` is its label, or NaN if uncounted."""
     counted, open_ = counted_as.notna(), rows["status"] == schema.UNREVIEWED
     score, floor = rows["score"].fillna(1).clip(0, 1), threshold or 0
     features = {

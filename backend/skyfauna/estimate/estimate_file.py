@@ -1,4 +1,4 @@
-"""An estimate as a JSON file, which says what it was made from, and its tables as CSV."""
+"""Write an estimate as JSON and its tables as CSV, and read the JSON back."""
 
 import json
 from dataclasses import replace
@@ -32,7 +32,7 @@ def write_estimate(
 
 
 def write_tables(count: Count, output: Path) -> None:
-    """Any ratios go beside the results, as NAME.ratios.csv."""
+    """Write the results, and any ratios beside them as NAME.ratios.csv."""
     tables = {output: pd.DataFrame(count.table[RESULTS.split()])}
     if len(count.ratios):
         tables[output.with_suffix(".ratios.csv")] = count.ratios
@@ -42,7 +42,7 @@ def write_tables(count: Count, output: Path) -> None:
 
 
 def with_estimate(count: Count, estimate: Location, source: Path | None) -> Count:
-    """With the file's total, as for a study area. It must have been made from this very survey."""
+    """Give the count an estimate file's total. The file must be of this survey as it is now."""
     try:
         values = dict(json.loads(within_limit(estimate, 10).read_bytes()))
         total, se, low, high = (float(values.pop(n)) for n in ("total", "se", "low", "high"))

@@ -1,4 +1,4 @@
-"""The estimators, each for one way of choosing what was counted."""
+"""Estimators of a total, one for each sampling design."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +9,14 @@ from scipy.special import gammaln
 from skyfauna.estimate.interval import Estimate, log_normal, lumpy
 from skyfauna.geometry import Array
 
-# Shares of a typical group and of the total. benchmarks/search_settings.py chose both.
-_ONE_MORE_GROUP, _HERD_ALLOWANCE = 0.1, 0.28
-_MOSTLY_EMPTY = 0.7
+# Allowances for unseen animals at the upper limit. benchmarks/search_settings.py chose both.
+_ONE_MORE_GROUP = 0.1  # a share of a typical group
+_HERD_ALLOWANCE = 0.28  # a share of the total, per unit of log group size
+_MOSTLY_EMPTY = 0.7  # the share of empty units at which the allowances apply in full. A guess
 
 
 def sum_variance(values: Array, inclusion: Array) -> float:
-    """Of a Horvitz-Thompson total, by Deville (1999). It is exact for a simple random sample."""
+    """Deville's (1999) variance of a Horvitz-Thompson total. Exact for simple random sampling."""
     weighted, slack = (values / inclusion)[inclusion < 1], 1 - inclusion[inclusion < 1]
     if len(slack) < 2:
         return float(slack @ weighted**2)
@@ -24,21 +25,21 @@ def sum_variance(values: Array, inclusion: Array) -> float:
 
 
 def horvitz_thompson(counts: Array, inclusion: Array) -> Estimate:
-    """Units taken for certain, as a search takes them, and a random sample of the rest."""
+    """The Horvitz-Thompson total. Units that a search chose have inclusion probability 1."""
     total, variance = float((counts / inclusion).sum()), sum_variance(counts, inclusion)
     return allowing_for_herds(lumpy(total, variance, float(counts.sum()), 0), counts, inclusion)
 
 
 def allowing_for_herds(estimate: Estimate, counts: Array, inclusion: Array) -> Estimate:
-    """With the top of the interval raised for groups of which the sample shows no trace.
+    """Raise the upper limit to allow for groups that the sample missed entirely.
 
-    That matters where most units are empty, and not where animals are everywhere.
+    This matters where most units are empty, and not where animals are everywhere.
     """
     weights, groups = 1 / inclusion, counts[counts > 0] if counts.any() else np.ones(1)
     if not (unseen := (weights - 1).clip(0)).any():
         return estimate
     patchy = min(weights[counts == 0].sum() / weights.sum() / _MOSTLY_EMPTY, 1) ** 2
-    # The group of the typical animal, at the weight of the typical unseen unit.
+    # One more group of the size-biased mean size, at the size-biased mean weight of unseen units.
     group = max(_ONE_MORE_GROUP * patchy * groups @ groups / groups.sum(), min(groups.max(), 1))
     seen = min(float(counts.sum()), estimate.total)
     one_more = lumpy(
@@ -52,7 +53,7 @@ def allowing_for_herds(estimate: Estimate, counts: Array, inclusion: Array) -> E
 class Stratum:
     counts: Array
     areas: Array
-    """Of the sampled strips or blocks."""
+    """The counts and areas of the sampled strips or blocks."""
     area: float
     units: float
     """How many such strips or blocks the whole stratum holds."""
@@ -86,7 +87,7 @@ def cluster_horvitz_thompson(totals: Array, sizes: Array, units: int, initial: i
     """Thompson (1990). The arrays give each distinct network that the initial sample met."""
 
     def missed(size: Array) -> Array:
-        """The chance that the initial sample avoids so many units."""
+        """The probability that the initial sample misses a network of this size."""
         rest = np.maximum(units - size, initial)
         ways = gammaln(rest + 1) - gammaln(rest - initial + 1)
         chance = np.exp(ways - gammaln(units + 1) + gammaln(units - initial + 1))

@@ -20,7 +20,7 @@ from skyfauna.survey.views import viewed
 
 
 def with_audit(survey: Survey, size: int, seed: int) -> Survey:
-    """Half from the images with detections and half from the rest, each with its `inclusion`."""
+    """Draw an audit: half from images with detections, and half from those without."""
     units = units_of(survey)
     units = units[units["state"] == schema.PROCESSED]
     units = survey.keyed(units[~taught(units, survey)])
@@ -60,7 +60,8 @@ def audited(surveyed: Surveyed) -> tuple[GeoDataFrame, Drawn]:
             raise UserError(
                 f"{survey.name}: the audited images {names} {cause}, or give --no-audit."
             )
-    # The stored chance includes that of the search, which the draft's weights already allow for.
+    # The stored inclusion probability includes the search's, which the draft's weights already
+    # have.
     inclusion = np.minimum(audit["inclusion"].to_numpy() / units["inclusion"].to_numpy()[unit], 1)
     detected = audit.index.isin(unit_of(rows.dropna(subset="score"), audit))
     stratum = np.unique(inclusion.round(9) + 2 * detected, return_inverse=True)[1]
@@ -68,6 +69,7 @@ def audited(surveyed: Surveyed) -> tuple[GeoDataFrame, Drawn]:
 
 
 def taught(units: pd.DataFrame, survey: Survey) -> Array:
+    """Whether each unit overlaps a region that the model was trained on."""
     learnt = np.zeros(len(units), bool)
     for image_hash, rows in units.groupby("image_hash").indices.items():
         if marks := survey.record.taught_on.get(image_hash):

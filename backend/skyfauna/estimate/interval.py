@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from scipy.special import gammaincinv, stdtrit
 
-_TAIL = 0.025
+_TAIL = 0.025  # the probability in each tail of a 95% interval
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,9 @@ class Estimate:
         return self * exactly(1 / divisor)
 
     def __mul__(self, other: "Estimate") -> "Estimate":
-        """For independent estimates. Each side of each interval is carried over by itself."""
+        """The product of independent estimates. Each limit is combined separately, on the log
+        scale.
+        """
         total = self.total * other.total
         variance = self.variance * other.total**2 + other.variance * self.total**2
         pair = self, other
@@ -37,19 +39,19 @@ class Estimate:
 
     @property
     def reach(self) -> float:
-        """The further end of the interval from the total, as a share of the total."""
+        """The larger distance from the total to a limit, as a share of the total."""
         far = max(self.high - self.total, self.total - self.low)
         return far / self.total if self.total > 0 else math.inf if far else 0.0
 
     def relative(self, widened: float = 1.0) -> "Estimate":
-        """As a factor of 1 that carries only its uncertainty, `widened` on the log scale."""
+        """The uncertainty alone, as a factor of 1. `widened` scales its logarithmic width."""
         if self.total <= 0:
             return exactly(1)
         low, high = ((end / self.total) ** widened for end in (self.low, self.high))
         return Estimate(1.0, self.variance * (widened / self.total) ** 2, low, high)
 
     def at_least(self, animals: float) -> "Estimate":
-        """So many are known to be there."""
+        """Raise the total and its limits to the number of animals known to be there."""
         ends = (max(one, animals) for one in (self.low, self.high))
         return Estimate(max(self.total, animals), self.variance, *ends)
 
@@ -62,7 +64,7 @@ def exactly(total: float) -> Estimate:
 
 
 def quotient(top: Estimate, bottom: Estimate, covariance: float) -> Estimate:
-    """Of two estimates from one sample, by Donner and Zou's (2012) method on the log scale."""
+    """The ratio of two correlated estimates, by Donner and Zou's (2012) method on the log scale."""
     value, spread = top.total / bottom.total, top.se * bottom.se
     alike = min(max(covariance / spread, -1), 1) if spread else 0.0
     variance = top.variance - 2 * value * alike * spread + value**2 * bottom.variance
@@ -99,10 +101,11 @@ def log_normal(total: float, variance: float, freedom: float = 1e9, least: float
 def lumpy(
     total: float, variance: float, least: float, one_more: float, one_fewer: float = 0.0
 ) -> Estimate:
-    """Fay and Feuer's (1997) gamma interval, for a sum of a few heavily weighted finds.
+    """Fay and Feuer's (1997) gamma interval, for a sum of a few heavily weighted counts.
 
-    A sample that missed the large groups also understates its variance. So the top allows for one
-    more find, worth `one_more` animals, even if there were none. `least` animals are certain.
+    A sample that missed the large groups also understates its variance. So the upper limit allows
+    for one more group, worth `one_more` animals, even if none was found. `least` animals are
+    certain.
     """
 
     def quantile(share: float, change: float) -> float:

@@ -1,7 +1,7 @@
-"""How far a count that shares each animal among the photos of its place can be trusted.
+"""The uncertainty of a count by overlap, in which an animal seen in m photos counts 1/m in each.
 
-Such a count needs no links, and is right on average. It errs where animals move between flight
-lines, which evens out over many herds. The errors of linking do not even out.
+Such a count needs no links, and is unbiased. It errs when animals move between flight lines, which
+averages out over many herds. The errors of linking do not average out.
 """
 
 import numpy as np
@@ -11,15 +11,17 @@ import shapely
 from skyfauna.estimate.sample import Surveyed
 from skyfauna.geometry import Array
 
-# _CUT was set on simulated flights of benchmarks/overlapping.py. The others are guesses.
-_CELL = 0.5  # the side of the cells in which photos are compared, as a share of a photo's side
-_CUT = 2.2  # cells cut through herds, and so show only one part in this of the variance
-_LEAST_SIGHTINGS, _LEAST_SHARE = 100, 0.1  # on ground that two lines show
-_MOST_CV = 0.06  # about what linking is out by, on a moving herd
+_CELL = 0.5  # the side of the cells in which photos are compared, as a share of a photo's. A guess
+# Cells cut through herds, so the variance that they show is multiplied by this. It was set on the
+# simulated flights of benchmarks/overlapping.py.
+_CUT = 2.2
+_LEAST_SIGHTINGS = 100  # the fewest sightings needed on ground that two lines show. A guess
+_LEAST_SHARE = 0.1  # the same, as a share of all sightings. A guess
+_MOST_CV = 0.06  # above this CV, links are used. A guess at linking's error on a moving herd
 
 
 def overlap_cv(surveyed: Surveyed) -> float | None:
-    """Its coefficient of variation. None if that is unknown, or if linking should do better."""
+    """The count's coefficient of variation. None if unknown, or if linking should do better."""
     units, rows = surveyed.units, surveyed.sightings
     rows = rows[rows["point"].notna() & (units["line"].to_numpy()[rows["unit"]] != "")]
     if len(rows) < _LEAST_SIGHTINGS or not units.crs.is_projected:
@@ -54,7 +56,7 @@ def _unlikeness(cells: Array, ours: Array, theirs: Array) -> float:
 
 
 def _scale_error(rows: pd.DataFrame, xy: Array, units: pd.DataFrame) -> float:
-    """How far an animal seems to move with the camera along a line, per metre of the camera's."""
+    """The footprints' scale error: an animal's apparent movement per metre flown along a line."""
     cameras = shapely.get_coordinates(shapely.centroid(units["geometry"].to_numpy()[rows["unit"]]))
     keys = [rows["individual"].to_numpy(int), units["line"].to_numpy()[rows["unit"]]]
     steps = pd.DataFrame(np.hstack([xy, cameras])).groupby(keys).diff().dropna().to_numpy()

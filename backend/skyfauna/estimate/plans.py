@@ -1,4 +1,4 @@
-"""A sequential check as the review holds it: its plan, and the windows that it has drawn."""
+"""A sequential check as the review stores it: its plan, and the windows that it has drawn."""
 
 import json
 from dataclasses import asdict, dataclass, field
@@ -23,7 +23,7 @@ KEY = ["image_hash", *BOX]
 
 @dataclass(frozen=True)
 class Plan:
-    """A new model or new images begin a new round, with a new `frame`. Other changes do not."""
+    """A check's settings. A new model or new images start a new round, with a new `frame`."""
 
     precision: float
     label: list[str] = field(default_factory=list)
@@ -36,7 +36,7 @@ class Plan:
     round: int = 1
     window_px: list[int] = field(default_factory=list)
     focus: list[str] = field(default_factory=list)
-    """The labels whose boxes raise a window's chance."""
+    """The labels whose boxes raise a window's inclusion probability."""
     frame: str = ""
     """A digest of every window that may be drawn, and of their order."""
     first: dict[str, int] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Plan:
 
 
 def extent_of(survey: Survey) -> list[int]:
-    """What a sample is of. It says nothing of images that were added later."""
+    """The numbers of processed and unvisited images. If they change, the sample is outdated."""
     return [len(survey.images(schema.PROCESSED)), survey.unvisited]
 
 
@@ -64,13 +64,13 @@ def details_of(rows: pd.DataFrame, source: str) -> list[dict[str, Any]]:
 @dataclass(frozen=True)
 class Round:
     plan: Plan
-    """As it was last changed."""
+    """The round's latest plan."""
     start: int
     """How many rows of the review came before it."""
 
 
 def rounds_of(survey: Survey) -> list[Round]:
-    """The latest first."""
+    """The check's rounds, the latest first."""
     log = survey.review.rows
     rounds: dict[str, Round] = {}
     rows = log[log["verdict"] == PLAN]
@@ -85,9 +85,9 @@ def rounds_of(survey: Survey) -> list[Round]:
 
 
 def windows_of(survey: Survey, plan: Plan) -> GeoDataFrame:
-    """The round's windows, in the order of their draw. One for two people is there twice.
+    """The round's windows, in the order drawn. One given to two people appears twice.
 
-    One with no `stratum` was checked before the round began, and stands for itself alone.
+    A window with no `stratum` was checked before the round began, and has a weight of 1.
     """
     rows = survey.review.rows.query("verdict == @WINDOW", local_dict={"WINDOW": WINDOW})
     columns = ["frame", "stratum", "size", "cutoff"]
@@ -115,7 +115,7 @@ def repeated(rows: GeoDataFrame) -> Array:
 
 
 def unjudged(survey: Survey, windows: GeoDataFrame) -> Array:
-    """Which windows hold a box that waits for a verdict. A weak one was never shown."""
+    """Whether each window holds an unreviewed box. Weak boxes are not shown, and do not count."""
     rows = survey.detections
     shown = ~(rows["score"] < (survey.threshold or 0))
     shown |= rows["id"].isin(() if survey.conflicts is None else survey.conflicts["id"])
@@ -126,9 +126,9 @@ def unjudged(survey: Survey, windows: GeoDataFrame) -> Array:
 def sample_of(
     strata: Array, sizes: Array, cutoffs: Array, finished: Array, first: dict[str, int]
 ) -> tuple[Array, Drawn] | None:
-    """The windows that make a random sample: in each stratum, those before the first gap.
+    """The windows that form a random sample: per stratum, those before the first unfinished one.
 
-    None until each stratum has its `first` few.
+    Returns None until each stratum has the minimum in `first`.
     """
     parts = [np.flatnonzero((strata == "") & finished)]
     chances = [np.ones(len(parts[0]))]
@@ -146,7 +146,7 @@ def sample_of(
 
 
 def effort_of(survey: Survey) -> dict[str, Any] | None:
-    """What its checks have cost. Every key press and click is an action."""
+    """The work that the checks took. Every key press and click is an action."""
     log = survey.review.rows
     ticks = log[(log["verdict"] == COMPLETE) & log["detail"].notna()]
     spent = pd.DataFrame(details_of(ticks, survey.name), ticks.index, ["actions", "seconds"])

@@ -16,9 +16,9 @@ from skyfauna.estimate.interval import Estimate
 from skyfauna.geometry import Array
 
 # These were set on the simulated populations of benchmarks/check_tuning.py, and on no real set.
-_RIDGE = 1.0  # windows' worth of belief that only the number of boxes matters
-_Z = 2.0  # standard errors, where 1.96 would do for a sample of fixed size
-_ONE_MORE = 0.8  # the share of one further large error by which each end of the interval moves
+_RIDGE = 1.0  # the ridge penalty towards a plain ratio estimator, in windows
+_Z = 2.0  # standard errors. It is above 1.96 because the sample size is not fixed in advance
+_ONE_MORE = 0.8  # the share of one more large error by which each limit is widened
 _MISSED = 0.5  # the share of the largest misses that any unchecked window may hold
 _SPOILT = 0.5  # the share of a window's boxes that may be wrong even if no check has shown it
 
@@ -29,28 +29,28 @@ class Drawn:
 
     inclusion: Array
     size: Array
-    """Its share of the sizes in its stratum, to which the chances of a draw are proportional."""
+    """Its size measure, as a share of its stratum's. Draws are in proportion to size."""
     stratum: Array
-    """Numbered from 0."""
+    """Its stratum, numbered from 0."""
 
     def sums(self, values: Array) -> Array:
         return np.bincount(self.stratum, values)
 
     @cached_property
     def unchecked(self) -> Array:
-        """How many unchecked windows each stands for, scaled so that their sizes add up (Hájek)."""
+        """How many unchecked windows each represents, scaled to their known size (Hájek)."""
         odds = 1 / self.inclusion - 1
         left, implied = (1 - self.sums(self.size)).clip(0), self.sums(odds * self.size)
         return odds * (left / implied.clip(1e-300))[self.stratum]
 
     @cached_property
     def pull(self) -> Array:
-        """Each window's share of what its stratum says of the unchecked windows."""
+        """Each window's share of its stratum's weight for the unchecked windows."""
         weight = self.unchecked * self.size
         return weight / self.sums(weight).clip(1e-300)[self.stratum]
 
     def centred(self, values: Array) -> Array:
-        """Less the part that the windows' sizes account for."""
+        """The values minus the part that is proportional to window size in each stratum."""
         rate = self.sums(self.pull * values / self.size)
         return values - self.size * rate[self.stratum]
 
@@ -71,14 +71,15 @@ class Part:
 class Corrected:
     estimate: Estimate
     doubt: Array
-    """Each stratum's part in the squared width of the interval."""
+    """Each stratum's contribution to the squared width of the interval."""
 
 
 class Regression:
     def __init__(self, drawn: Drawn, whole: Part, prior: Array, animal: float) -> None:
-        """`prior` gives the draft count from the features. One sighting is usually `animal`.
+        """Fit the regression.
 
-        The fit is linear in the true counts, so the totals of labels and of sections add up.
+        `prior` holds the coefficients that give the draft count, and `animal` is a sighting's usual
+        weight. The fit is linear in the true counts, so the totals of labels and sections add up.
         """
         self._drawn, self._animal, self._prior = drawn, animal, prior
         weights = drawn.unchecked * (1 + drawn.unchecked)
@@ -96,19 +97,21 @@ class Regression:
         self._leverage = (np.einsum("ij,ji->i", x, solved) + drawn.pull).clip(0, 0.75)
 
     def of(self, part: Part) -> Corrected:
-        """A check that stops when its interval is narrow stops when it has been lucky: when it has
-        met too few of the large errors. So each end allows for one more, as Fay and Feuer's does.
+        """The corrected total of a part, with its interval.
+
+        A check that stops once its interval is narrow tends to stop when it has met too few large
+        errors. So each limit allows for one more, as in Fay and Feuer (1997).
         """
         drawn, r = self._drawn, self._drawn.unchecked
         residuals = part.true - part.features @ self._fitted
         total = part.totals @ self._fitted + (1 + r) @ residuals
-        # Each residual as it would be had its window been left out of the fit.
+        # Leave-one-out residuals.
         terms = np.sqrt(r * (1 + r)) * drawn.centred(residuals) / (1 - self._leverage)
         variances = drawn.sums(terms**2)
         draft = part.features @ self._prior
         usual = drawn.sums(r) / drawn.sums(r > 0).clip(1)
         spoilt = _SPOILT * drawn.sums(r * draft) / drawn.sums(r * draft > 0).clip(1)
-        # Where nothing was detected, the error to fear is a whole group of the usual size.
+        # Where nothing was detected, the likely large error is a missed group of the usual size.
         group = max(part.true.sum() / max((part.true > 0).sum(), 1), self._animal)
         missed = _MISSED * _size_biased(part.true - draft)
         more = np.maximum(
@@ -128,6 +131,6 @@ class Regression:
 
 
 def _size_biased(values: Array) -> float:
-    """The size of the positive values that make up most of their sum of squares."""
+    """The mean of the positive values, weighted by their squares."""
     values = values[values > 0]
     return float(values @ values**2 / (values @ values)) if len(values) else 0.0

@@ -1,4 +1,4 @@
-"""Whether an animal that a person added to one photo is one that the detector found in another."""
+"""Match an animal that a person added in one photo to the detector's sightings in other photos."""
 
 from functools import cache
 
@@ -11,12 +11,11 @@ from scipy.spatial import KDTree
 from skyfauna.estimate.sample import Surveyed
 from skyfauna.geometry import Array
 
-# All are guesses.
-_REACH_M = 20.0  # the most that two photos of one animal are looked for apart
-_UNALIGNED_M = 3.0  # how far off an animal may lie between photos that share too few others
-_LEAST_SHARED = 3  # animals, from which the shift between two photos is measured
-_USUAL_LENGTH_M = 1.0
-_DEGREE_M = 111_320
+_REACH_M = 20.0  # the search radius for another sighting of the same animal. A guess
+_UNALIGNED_M = 3.0  # the position error between photos whose shift is unknown. A guess
+_LEAST_SHARED = 3  # shared animals needed to measure the shift between two photos. A guess
+_USUAL_LENGTH_M = 1.0  # the body length if none is known. A guess
+_DEGREE_M = 111_320  # metres per degree of longitude at the equator
 
 
 class Repeats:
@@ -46,9 +45,9 @@ class Repeats:
         return cls(placed, surveyed) if surveyed.overlap.any() else None
 
     def match(self, image: str, points: Array, claimed: Array) -> tuple[Array, Array]:
-        """Which points are animals of the draft, each with its row in this image, or else -1.
+        """The points that match an animal of the draft, and its row in this image (-1 if none).
 
-        The rows that are `claimed` are other animals.
+        Rows that are `claimed` belong to other animals.
         """
         here, placed = (
             self._images.index.get_loc(image),
@@ -74,7 +73,7 @@ class Repeats:
         return placed[point[fits]], np.where(self._image[found] == here, self._rows[found], -1)
 
     def _shift_between(self, here: int, other: int) -> tuple[float, float, float]:
-        """Metres east and north from the `other` image's animals to these, and its error."""
+        """The median shift east and north from the `other` image, and its error, in metres."""
         ours, theirs = self._of_image.get(here, np.empty(0, int)), self._of_image[other]
         _, a, b = np.intersect1d(self._who[ours], self._who[theirs], return_indices=True)
         if len(a) < _LEAST_SHARED and here != other:

@@ -1,4 +1,4 @@
-"""How a report's count follows from a survey's occasions, and from an earlier estimate."""
+"""Choose a report's occasions and settings, and compare its count with an estimate file."""
 
 import math
 from dataclasses import replace
@@ -17,7 +17,7 @@ _OF_AN_ESTIMATE = "availability availability_se audit separate label occasion st
 
 
 def named_occasions(survey: Survey) -> tuple[dict[str, str], pd.DataFrame]:
-    """Each occasion's name by its number, and the images' occasions."""
+    """Each occasion's name, keyed by number, and a table of the images' occasions."""
     try:
         units = units_of(survey)
     except UserError:  # the count says why, as its problem
@@ -28,7 +28,10 @@ def named_occasions(survey: Survey) -> tuple[dict[str, str], pd.DataFrame]:
 def as_estimated(
     survey: Survey, settings: EstimateSettings, asked: ReportSettings, given: Count, file: Location
 ) -> EstimateSettings:
-    """The file names its study area without a folder, so that is taken to be the report's."""
+    """Use the settings in an estimate file.
+
+    The file names its study area without a folder, so the report's study area is used.
+    """
     made = given.total.details.get("settings", {}) if given.total else {}
     if asked.availability or asked.occasion or (asked.study_area and not made.get("study_area")):
         raise UserError(

@@ -1,4 +1,4 @@
-"""The table of results: a row for each occasion, section and label, and for their sums."""
+"""The table of results: one row per occasion, section and label, with their sums."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -25,11 +25,11 @@ class Occasion:
     totals: Totals
     standing: str
     visible: Callable[[Cell], Estimate]
-    """Without the allowance for availability, which cancels in a ratio."""
+    """The estimate before the correction for availability, which cancels in a ratio."""
     present: Callable[[Estimate], Estimate]
 
     def sections(self) -> Iterator[tuple[str | None, str]]:
-        """Each one's key and name, and then their sum."""
+        """Each section's key and name, and then those of their sum."""
         if study := self.totals.study:
             yield from ((key, name) for key, name in study.strata["name"].items() if key)
         yield None, ALL
@@ -41,9 +41,10 @@ class Occasion:
 def results_table(
     occasions: Sequence[Occasion], labels: Mapping[str, str], asked: Labels
 ) -> GeoDataFrame:
-    """Each sum has its own interval, worked out as any cell's is, so it allows for correlation.
+    """The results. A sum is estimated like any other cell, so it allows for correlation.
 
-    `labels` are spelt, by folded name. A section that no image shows has no total, and not 0.
+    `labels` maps folded names to their spelling. A section that no image shows has no total, and
+    not a total of 0.
     """
     rows, crs = [], None
     groups = [*(((key,), name) for key, name in labels.items()), (asked, ALL)]

@@ -1,4 +1,4 @@
-"""What was counted, where, and with what chance: the form in which every estimator gets it."""
+"""The Sample that every estimator takes: counts, places and inclusion probabilities."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,7 +24,7 @@ from skyfauna.settings import EstimateSettings
 from skyfauna.survey.survey import Survey
 from skyfauna.text import as_name, folded
 
-_OFF_BORDER_PX = 1e-4  # less than the hundredth of a pixel to which boxes are stored
+_OFF_BORDER_PX = 1e-4  # moves a centre off a border. Boxes are stored to 0.01 pixels
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Sample:
     `seen` adds up to the animals that were seen, and `confirmed` to those that a person accepted.
     """
     ground: pd.DataFrame
-    """`unit`, `point` and `area_m2`, shared likewise."""
+    """`unit`, `point` and `area_m2`. Overlapping ground is divided among its units."""
     crs: CRS | None
     linked: bool = False
 
@@ -46,7 +46,7 @@ class Sample:
 
 
 def sample_of_counts(counts: Counts, settings: EstimateSettings) -> Sample:
-    """From a table of counts, or from a search's own output."""
+    """The sample in a table of counts, or in a search's output."""
     path, shapes, column = counts.table.path, counts.rows.geometry, "count"
     visited = np.ones(len(shapes), bool)
     if counts.searched:
@@ -78,7 +78,7 @@ def sample_of_counts(counts: Counts, settings: EstimateSettings) -> Sample:
         known = counts.numbers("own_animals") if counts.has("own_animals") else animals
         areas_m2 = np.where(np.isfinite(own_m2 := counts.numbers("own_area")), own_m2, areas_m2)
     elif (own := own_shares(shapes, units["occasion"], ~units["failed"].to_numpy())) is not None:
-        # A count has no places within it, so it is shared out as its ground is.
+        # A count has no positions, so it is reduced by the same share as its overlapping ground.
         least = most_apart(shapes, units["occasion"], np.nan_to_num(animals * seen))
         animals, areas_m2 = animals * own, areas_m2 * own
         known = least if least.sum() > np.nansum(animals * seen) else animals
@@ -88,7 +88,7 @@ def sample_of_counts(counts: Counts, settings: EstimateSettings) -> Sample:
 
 
 def _inclusion_of(visited: Array, phases: Array, source: str) -> Array:
-    """For a search that did not record the chances."""
+    """Inclusion probabilities for a search that did not record them."""
     if not visited.all() and set(phases[visited]) != {"random"}:
         raise UserError(
             f"{source} is a partial search with no record of a random part. Its images were "
@@ -98,7 +98,7 @@ def _inclusion_of(visited: Array, phases: Array, source: str) -> Array:
 
 
 def counted_sightings(survey: Survey) -> GeoDataFrame:
-    """The sightings of a linked survey's counted animals, each under its animal's one label."""
+    """The sightings of a linked survey's counted animals, each with its animal's label."""
     rows, animals = survey.detections, survey.individuals
     if animals is None:
         raise ValueError("the survey is not linked")
@@ -108,10 +108,10 @@ def counted_sightings(survey: Survey) -> GeoDataFrame:
 
 
 class Surveyed:
-    """A linked survey as units, and each sighting's share of its animal.
+    """A linked survey as sampling units, with each sighting's share of its animal.
 
-    An animal is shared among its sightings, and the unvisited images that show its place. So a
-    census gives the number of individuals, and a search the same in expectation.
+    An animal is divided among its sightings and the unvisited images that show its place. So a
+    census gives the number of individuals, and a search gives the same in expectation.
     """
 
     def __init__(self, survey: Survey) -> None:
@@ -121,7 +121,7 @@ class Surveyed:
         self.crs = self.units.crs if self.on_earth else None
         rows = counted_sightings(survey)
         unit = unit_of(rows, self.units[self.units["seen"]])
-        # One that a person drew on ground that was not processed is seen, and stands for no more.
+        # An animal drawn on unprocessed ground counts as seen, but has no sampling weight.
         first = self.units.reset_index().groupby("image")["index"].first()
         rows = rows.assign(
             point=shapely.centroid(rows.geometry.to_numpy()),
@@ -137,7 +137,7 @@ class Surveyed:
         ).fillna({"count": 0})
 
     def shares(self, rows: pd.DataFrame) -> pd.Series:
-        """Each sighting's share, beside the units at its place that were not looked at."""
+        """Each sighting's share of its animal, allowing for unvisited units at its place."""
         (point, unit), looked = self._others_at(rows), self.units["seen"].to_numpy()
         unseen = pd.Series(np.bincount(point[~looked[unit]], minlength=len(rows)), rows.index)
         animals = unseen.groupby(rows["individual"])
@@ -163,7 +163,7 @@ class Surveyed:
             )
 
     def sample(self, spread: bool = True) -> Sample:
-        """Unless the ground is `spread` into points, which is slow, overlaps stay in its area."""
+        """The Sample. Overlapping ground is divided only with `spread`, which is slower."""
         areas_m2 = self.units["area_m2"].to_numpy()
         ground = pd.DataFrame({"unit": self.units.index, "area_m2": areas_m2, "point": None})
         if spread:
@@ -179,7 +179,7 @@ class Surveyed:
 
 
 def units_of(survey: Survey) -> GeoDataFrame:
-    """The images and windows that were looked at, or could have been."""
+    """The sampling units: the images and windows that were processed, or could have been."""
     coverage, source = survey.coverage, survey.name
     if coverage.empty:
         raise UserError(
@@ -215,7 +215,7 @@ def units_of(survey: Survey) -> GeoDataFrame:
 
 
 def occasion_names(survey: Survey, units: GeoDataFrame) -> dict[str, str]:
-    """By number, in order of time: the date, with the time or the number if two share a day."""
+    """Occasions' names by number, in time order: the date, with the time or number if needed."""
     units = units[~units["failed"]]
     taken = (
         survey.footprints.set_index("image")["time"].reindex(units["image"]).set_axis(units.index)
@@ -234,7 +234,7 @@ def occasion_names(survey: Survey, units: GeoDataFrame) -> dict[str, str]:
 
 
 def days_of(counts: Counts) -> dict[str, set[date]]:
-    """What each occasion's name may mean, in order of time if that is known."""
+    """The dates that each occasion's name may mean, in time order if that is known."""
     names = counts.occasions()
     days = {name: days_typed(name) for name in names.unique()}
     if any(len(own) > 1 for own in days.values()):
@@ -247,7 +247,7 @@ def days_of(counts: Counts) -> dict[str, set[date]]:
 
 
 def occasion_called(asked: str, days: Mapping[str, set[date]]) -> str:
-    """The one among these names that is `asked` for, however its date is spelt."""
+    """The name in `days` that matches `asked`, however its date is spelt."""
     if (name := as_name(folded(asked))) in days:
         return name
     meant = days_typed(asked)
@@ -256,7 +256,7 @@ def occasion_called(asked: str, days: Mapping[str, set[date]]) -> str:
 
 
 def number_of(asked: str, names: Mapping[str, str]) -> str:
-    """Of the occasion that is asked for by number, name or date. `names` are by number."""
+    """The number of the occasion that `asked` gives by number, name or date."""
     numbers = {folded(name): number for number, name in names.items()}
     name = occasion_called(asked, {name: days_typed(name) for name in numbers})
     return numbers.get(name, name)
@@ -271,7 +271,7 @@ def unit_of(sightings: GeoDataFrame, units: GeoDataFrame, borders: bool = True) 
     own, theirs = (images.get_indexer(one["image"]) for one in (sightings, units))
     middles = centres(sightings[BOX].to_numpy(float)) + (0 if borders else _OFF_BORDER_PX)
     boxes, drawn = units[BOX].to_numpy(float), np.isnan(middles[:, 0])
-    # With the images side by side, one tree serves them all.
+    # The images are laid side by side, so that one spatial index serves them all.
     step = 1 + np.nan_to_num(boxes).max(initial=0)
     middles[:, 0] += step * own
     boxes = boxes + step * theirs[:, None] * (1, 0, 1, 0)

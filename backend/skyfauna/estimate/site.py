@@ -1,4 +1,4 @@
-"""The sections, ratios and availability that a survey keeps, as settings for a count."""
+"""The sections, ratios and availability stored in a survey, as settings for a count."""
 
 from skyfauna.errors import UserError
 from skyfauna.estimate.results import sides_of
@@ -30,7 +30,7 @@ def stored_study(survey: Survey) -> Study | None:
 
 
 def ratios_left_out(survey: Survey) -> list[str]:
-    """A ratio may be typed before a review has given the animals their classes."""
+    """Warnings for stored ratios whose labels no animal has yet."""
     return [
         f"The ratio {ratio} cannot be given until the survey has animals with those labels."
         for ratio in site_of(survey).ratios
@@ -45,6 +45,7 @@ def _has_labels(survey: Survey, ratio: str) -> bool:
 
 
 def stored_sections(survey: Survey, asked: TableSettings) -> list[dict[str, object]] | None:
+    """The requested study area's sections, checked and ready to store in the survey."""
     area, ground = asked.study_area, survey.coverage
     if not area:
         return None

@@ -1,4 +1,4 @@
-"""The one place where a survey, or a table, becomes a Count."""
+"""Count a survey or a table. Every Count is made here."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -91,7 +91,7 @@ def count_of(
 
 
 def count_of_table(table: Counts, settings: EstimateSettings) -> Count:
-    """Its counts are taken to be a person's, unless a search of imagery wrote them."""
+    """Count a table. Its counts are taken to be a person's, unless a search wrote them."""
     source = str(table.table.path)
     labels = {folded(name): name for name in sorted(set(table.labels()) - {""})}
     if (settings.label or settings.ratio) and (not labels or table.has("initial")):
@@ -135,7 +135,7 @@ def count_of_table(table: Counts, settings: EstimateSettings) -> Count:
 
 
 def _asked(settings: EstimateSettings, labels: dict[str, str], source: str) -> tuple[str, ...]:
-    """The labels to count. `labels` are those that there are, by folded name."""
+    """The folded labels to count. `labels` maps the available folded names to their spelling."""
     if odd := [name for name in settings.label if folded(name) not in labels]:
         known = some(sorted(labels.values())) or "none"
         raise UserError(f"{source} has no {odd[0]!r}. Its labels are: {known}.")
@@ -143,14 +143,14 @@ def _asked(settings: EstimateSettings, labels: dict[str, str], source: str) -> t
 
 
 def occasions_of(source: Survey | Counts) -> list[str]:
-    """Their names, in order of time or as a table lists them."""
+    """The occasions' names, in time order or as a table lists them."""
     if isinstance(source, Counts):
         return list(days_of(source))
     return list(occasion_names(source, units_of(source)).values())
 
 
 def sample_of(source: Survey | Counts, settings: EstimateSettings) -> Sample:
-    """Of the labels and the occasion that are asked for."""
+    """The sample for the requested labels and occasion."""
     if isinstance(source, Counts):
         if source.has("initial"):
             raise UserError(
@@ -240,7 +240,7 @@ class _Counter:
         return _occasion(name, totals, correction, by_hand, settings), correction
 
     def total(self) -> tuple[Total, str]:
-        """And its standing."""
+        """The total for the requested occasion and labels, and its standing."""
         number, cell = _numbered(self._settings.occasion, self._surveyed), Cell(None, self._asked)
         own, correction = self._occasion(number, spread=False)
         design = own.totals.design(cell)
@@ -268,7 +268,7 @@ class _Counter:
 
 
 def _numbered(occasion: str | None, surveyed: Surveyed) -> str | None:
-    """The number of the occasion that is asked for by number or name, or of the only one."""
+    """The number of the requested occasion, or of the only one."""
     names = occasion_names(surveyed.survey, surveyed.units)
     if not occasion:
         return next(iter(names)) if len(names) == 1 else None
@@ -304,6 +304,7 @@ def _occasion(
 
 
 def _present(settings: EstimateSettings, visible: Estimate) -> Estimate:
+    """Correct an estimate of visible animals for availability."""
     if not (share := settings.availability):
         return visible
     result = visible * log_normal(1 / share, ((settings.availability_se or 0) / share**2) ** 2)

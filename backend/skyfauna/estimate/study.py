@@ -1,4 +1,4 @@
-"""The ground that a sample stands for: a study area, whole or in strata."""
+"""The study area that a sample represents, whole or in strata."""
 
 import json
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ class Study:
         return Study(self.strata.loc[list(names)], shapes)
 
     def stored(self) -> list[dict[str, Any]] | None:
-        """Its polygons, in a form for JSON."""
+        """The strata and their polygons as JSON values, or None if there are no polygons."""
         if self.shapes is None:
             return None
         rows = self.strata.assign(shape=as_text(self.shapes))
@@ -105,7 +105,7 @@ def _fitted(study: Study, units: int | None, crs: CRS | None) -> Study:
 
 
 def _named(frame: GeoDataFrame, field: str | None, path: Path) -> GeoDataFrame:
-    """With the chosen field as its strata."""
+    """Use the chosen field as the stratum."""
     if not field:
         return frame
     fields = {folded(name): name for name in frame.columns.drop("geometry")}

@@ -1,4 +1,4 @@
-"""What a sample of the ground says of each section and label, with its counts taken as they are."""
+"""Totals by section and label from a sample of the ground, before any correction by a check."""
 
 from dataclasses import dataclass, replace
 from functools import cache
@@ -17,7 +17,7 @@ from skyfauna.estimate.study import Study
 
 @dataclass(frozen=True)
 class Cell:
-    """A cell of the table of results. Names are folded, and none means all."""
+    """A cell of the table of results. Names are folded, and None or () means all."""
 
     section: str | None = None
     labels: tuple[str, ...] = ()
@@ -27,7 +27,7 @@ class Cell:
 
 
 class Totals:
-    """Of one occasion, or of all of them as one survey."""
+    """The totals of one occasion, or of all occasions taken as one survey."""
 
     def __init__(
         self, sample: Sample, occasion: str | None, study: Study | None, source: str
@@ -35,7 +35,7 @@ class Totals:
         self.sample, self.study = designs.within(sample, occasion, source), study
         names = sample.units["occasion"]
         self.own = (names == occasion if occasion in set(names) else names.notna()).to_numpy()
-        """Which units are of the occasion."""
+        """Whether each unit belongs to the occasion."""
         self._anywhere = self.sample.animals
         if study:
             if sample.linked:
@@ -59,12 +59,12 @@ class Totals:
         return made
 
     def by_overlap(self, cv: float) -> None:
-        """For a count that rests on no links, and has this doubt in their place."""
+        """Replace the uncertainty of the links with that of a count by overlap."""
         self._links = log_normal(self._links.total, (cv * self._links.total) ** 2)
         self.design.cache_clear()
 
     def reconcile(self, surveyed: Surveyed) -> None:
-        """With every animal marked, the count by overlap tests the links' interval."""
+        """For a complete survey, widen the links' interval if the count by overlap disagrees."""
         if (cv := overlap_cv(surveyed)) is None:
             return
         rows, links = surveyed.sightings, self._links
@@ -81,7 +81,7 @@ class Totals:
         return rows if cell.section is None else rows[rows["stratum"] == cell.section]
 
     def _design(self, cell: Cell) -> Design:
-        """With the doubt that linking leaves."""
+        """The cell's estimate, including the uncertainty of the links."""
         sample, study = replace(self.sample, animals=self.animals(cell)), self.study
         if study:
             own = study if cell.section is None else study.only([cell.section])
@@ -100,22 +100,24 @@ class Totals:
         return replace(design, estimate=estimate, details=details)
 
     def _linking(self, animals: float) -> Estimate:
-        """As a factor of 1. A part of the animals has its share of the variance of the links."""
+        """The links' uncertainty as a factor of 1. A subset of animals has its share of the
+        variance.
+        """
         return self._links.relative(np.sqrt(max(self._links.total / max(animals, 1), 1)))
 
     def at_least(self, estimate: Estimate, cell: Cell, known: str) -> Estimate:
-        """Never below the animals that are `known`, but for the doubt whether some are one."""
+        """Keep the estimate above the `known` animals, allowing for uncertain links."""
         animals = float(self.animals(cell)[known].sum())
         low = max(estimate.low, animals * self._linking(animals).low)
         return replace(estimate.at_least(animals), low=low)
 
     def doubt(self, cell: Cell) -> Estimate:
-        """What sampling the ground and linking leave open, as a factor of 1."""
+        """The uncertainty from sampling the ground and from linking, as a factor of 1."""
         own = self.design(cell).estimate
         return (own if own.total else self.design(Cell(cell.section)).estimate).relative()
 
     def area_km2(self, section: str | None) -> float:
-        """Of the ground that the total is for."""
+        """The area that the total applies to."""
         if self.study:
             return float(self.design(Cell(section)).details["study_km2"])
         return float(self.sample.ground["area_m2"].sum(min_count=1)) / 1e6

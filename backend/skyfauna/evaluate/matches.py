@@ -1,4 +1,4 @@
-"""Which detections of one image are right."""
+"""Match one image's detections to its true boxes or points."""
 
 from collections.abc import Callable
 
@@ -11,12 +11,16 @@ from skyfauna.settings import EvaluateSettings
 Pairs = tuple[Array, Array, Array]
 """Rows of the found and of the true boxes that may match, and the cost of each match."""
 
-_USUAL_DISTANCE_PX = 20  # between two centres, where no box gives a size. A guess
-_SLIP_PX = 5  # by which a click may miss the smallest animal. A guess
+_USUAL_DISTANCE_PX = 20  # the matching distance if no box gives a size. A guess
+_MIN_IOU = 0.5  # the threshold of AP50
+_SLIP_PX = 5  # how far a click may miss a very small animal. A guess
 
 
 def hits(found: Array, scores: Array, true: Array, settings: EvaluateSettings) -> Array:
-    """As in COCO: best score first, each detection takes the best true box that is still free."""
+    """Whether each detection is a true positive.
+
+    Matching is greedy, as in COCO: in order of score, each takes the best unmatched true box.
+    """
     kinds: dict[str, list[Callable[..., Pairs]]]
     kinds = {"auto": [_overlapping, _at_points], "iou": [_overlapping], "centre": [_centred]}
     pairs = [paired(found, true, settings) for paired in kinds.get(settings.match, [_near])]
@@ -34,7 +38,7 @@ def is_point(boxes: Array) -> Array:
 
 def _overlapping(found: Array, true: Array, _: EvaluateSettings) -> Pairs:
     a, b = shapely.STRtree(shapely.box(*true.T)).query(shapely.box(*found.T))
-    kept = (overlap := iou(found[a], true[b])) >= 0.5
+    kept = (overlap := iou(found[a], true[b])) >= _MIN_IOU
     return a[kept], b[kept], -overlap[kept]
 
 
@@ -56,7 +60,7 @@ def _within(found: Array, true: Array, reach: Array | float) -> Pairs:
 
 
 def _at_points(found: Array, true: Array, settings: EvaluateSettings) -> Pairs:
-    """A click anywhere on an animal lies within half its box's diagonal of the centre."""
+    """Pairs in which one is a point. A click on an animal is within half its box's diagonal."""
     if not (is_point(found).any() or is_point(true).any()):
         return np.empty(0, int), np.empty(0, int), np.empty(0)
     if settings.distance is not None:

@@ -14,7 +14,7 @@ from skyfauna.settings import EvaluateSettings
 
 
 def average_precision(scores: Array, hit: Array, positives: int) -> float | None:
-    """COCO's: precision, made to fall steadily, read at 101 recalls. No cap on boxes an image."""
+    """COCO's 101-point interpolated AP, with no limit on boxes per image."""
     if not positives:
         return None
     right = np.cumsum(hit[np.argsort(-scores, kind="stable")])
@@ -34,7 +34,7 @@ def best_f1(scores: Array, hit: Array, positives: int) -> tuple[float, float | N
 
 
 def hits_in_images(found: pd.DataFrame, true: pd.DataFrame, settings: EvaluateSettings) -> Array:
-    """Whether each row of `found` is right, whatever its label."""
+    """Whether each row of `found` is a true positive, ignoring labels."""
     boxes, scores, truths = (
         found[BOX].to_numpy(float),
         found["score"].to_numpy(float),
@@ -51,7 +51,7 @@ def hits_in_images(found: pd.DataFrame, true: pd.DataFrame, settings: EvaluateSe
 def outside_crowds(
     found: pd.DataFrame, true: pd.DataFrame, crowds: pd.DataFrame, settings: EvaluateSettings
 ) -> pd.DataFrame:
-    """As in COCO, a box in a crowd that matches no marked animal is neither right nor wrong."""
+    """Drop unmatched boxes inside `iscrowd` regions, which COCO ignores."""
     if crowds.empty:
         return found
     inside, boxes = np.zeros(len(found), bool), found[BOX].to_numpy(float)
@@ -65,7 +65,7 @@ def outside_crowds(
 def score(
     found: pd.DataFrame, true: pd.DataFrame, images: Sequence[str], settings: EvaluateSettings
 ) -> dict[str, Any]:
-    """`images` are all that were labelled, the empty ones too. docs/layers.md defines the keys."""
+    """All the metrics, as docs/layers.md defines them. `images` includes the empty ones."""
     found = found[found["image"].isin(images)].assign(score=lambda rows: rows["score"].fillna(1))
     true = true[true["image"].isin(images)]
     scores, hit = found["score"].to_numpy(float), hits_in_images(found, true, settings)

@@ -1,4 +1,4 @@
-"""How well a ranking of pictures finds the same individual."""
+"""Retrieval metrics: how well a ranking of pictures finds the same individual."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from skyfauna.geometry import Array
 
 
 def ranking_figures(similarity: Array, queries: Array, gallery: Array) -> dict[str, float]:
-    """mAP and CMC of (query, gallery picture) similarities, given who is in each."""
+    """mAP and CMC from a (query, gallery) similarity matrix and each picture's individual."""
     right = gallery[np.argsort(-similarity, axis=1, kind="stable")] == queries[:, None]
     right = right[right.any(1)]
     precision = right.cumsum(1) / np.arange(1, right.shape[1] + 1)

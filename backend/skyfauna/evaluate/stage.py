@@ -1,4 +1,4 @@
-"""A survey, or a list of results, scored against true labels."""
+"""Score a survey, or a COCO results list, against true labels."""
 
 from pathlib import Path
 
@@ -55,16 +55,15 @@ def scored(
         f"{figures['found']:,} found against {figures['true']:,} true in "
         f"{counted(len(images), 'image')}, matched by {figures['match']}.",
         "AP50 {ap50} whatever the label, mAP50 {map50} by label.".format(**shown),
-        "Precision {precision}, recall {recall}, F1 {f1}, count RMSE {count_rmse} an image.".format(
-            **shown
-        ),
+        "Precision {precision}, recall {recall}, F1 {f1}, "
+        "count RMSE {count_rmse} per image.".format(**shown),
         "The best F1 is {best_f1}, at threshold {best_threshold}.".format(**shown),
     ]
     return summary, figures
 
 
 def _from_layer(survey: Survey, labelled: list[str]) -> tuple[pd.DataFrame, list[str]]:
-    """The detections that stand, and the images that were processed."""
+    """The detections that were not rejected, and the images that were processed."""
     found = survey.detections[survey.detections["status"] != schema.REJECTED]
     if found[BOX].isna().any(axis=None):
         raise UserError(f"{survey} needs pixel boxes in the fields {', '.join(BOX)}.")

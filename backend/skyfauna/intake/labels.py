@@ -1,4 +1,4 @@
-"""Labelled boxes as a survey."""
+"""Turn a file of labels into a survey."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -154,7 +154,7 @@ def _read(
     placement: FootprintSettings,
     reporter: Reporter,
 ) -> tuple[Labels, dict[str, Image], GeoDataFrame]:
-    """The labels, their images by the labels' names, and the photos' footprints."""
+    """Read the labels, open their images (keyed by the labels' names), and place the photos."""
     files = [file for source in imagery for file in image_files(source)]
     beneath = Imagery()
 
@@ -198,7 +198,7 @@ def _read(
 
 
 def _within(given: Labels, files: Sequence[str], source: str, reporter: Reporter) -> Labels:
-    """An image that the labels do not list may never have been looked at, so it is not empty."""
+    """Match the labels to these files. Unlisted files are left out, and not counted as empty."""
     given = given.on(files)
     if len(unlisted := sorted(set(files) - set(given.complete))) == len(files):
         raise UserError(f"{source} names none of the images that --imagery gives.")
@@ -209,7 +209,7 @@ def _within(given: Labels, files: Sequence[str], source: str, reporter: Reporter
 
 
 def _parts(image: Image) -> list[Part]:
-    """A raster's ground ends where its data do, as it would in a detector's run."""
+    """The image's coverage. A raster's excludes its no-data areas, as in a detector's run."""
     parts = []
     if isinstance(image, Raster) and image.georeference:
         tiles = list(Tiling(image.whole.size, (_WINDOW_PX, _WINDOW_PX), 0, _SHOWN_PX))
@@ -220,12 +220,12 @@ def _parts(image: Image) -> list[Part]:
 
 
 def _verdicts(survey: Survey, detections: GeoDataFrame, complete: Sequence[str]) -> pd.DataFrame:
-    """Each animal that a person marked, each image that they finished, and their repeats."""
+    """Review rows for each marked animal, each finished image, and each repeated sighting."""
     rows = survey.keyed(detections[detections["score"].isna()])
     rows = rows.reindex(columns=[*END, "label", "reviewer", "animal", "geometry"])
     added = pd.DataFrame(rows).assign(verdict=ADD, shape=as_text(rows.geometry))
     ticks = pd.DataFrame({"image": complete, "image_hash": [survey.keys[n] for n in complete]})
-    # One feature of a layer is one animal, in however many of an occasion's photos it shows.
+    # One feature of a layer is one animal, even if several photos of an occasion show it.
     occasion = rows["image"].map(survey.footprints.set_index("image")["occasion"]).fillna(0)
     before = added[END].groupby([added["animal"], occasion]).shift().add_prefix("other_")
     same = added[[*END, "reviewer"]].join(before).dropna(subset="other_image")

@@ -1,1 +1,1 @@
-"""Boxes that people drew, in the formats they keep them in."""
+"""Read and write labelled boxes and points, in the formats of common labelling tools."""

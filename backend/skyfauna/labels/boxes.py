@@ -1,4 +1,4 @@
-"""Labelled boxes as a table, and on the upright picture whatever picture they were drawn on."""
+"""Labelled boxes as a table, and their conversion to the upright image's pixels."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -28,11 +28,12 @@ Rows = list[tuple[object, ...]]
 Sizes = Mapping[str, tuple[float, float]]
 """The width and height that the labels state for each image, where they do."""
 
-MAX_LABEL_MB, MAX_JSON_MB = 50, 1000  # of a text or XML file, and of a JSON one
+MAX_LABEL_MB = 50  # the largest text or XML file of labels. A guess
+MAX_JSON_MB = 1000  # the largest JSON file of labels. A guess
 MALFORMED = LookupError, TypeError, ValueError, AttributeError, ArithmeticError
-WHOLE_SHARE = 1.01  # of an image's side: tools round, and let a box stray a little
+WHOLE_SHARE = 1.01  # the furthest that rounding puts a box, as a share of the image's side. A guess
 _MAX_PX = 2**31  # the longest side that GDAL allows a raster
-# From the stored picture to the upright one, on a unit square, by EXIF orientation.
+# By EXIF orientation: the matrix from the stored picture to the upright one, on a unit square.
 _TURNS = {
     5: np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1]]),
     6: np.array([[0, -1, 1], [1, 0, 0], [0, 0, 1]]),
@@ -51,25 +52,25 @@ class Labels:
     boxes: pd.DataFrame
     """`image`, `label` and the pixel box of each animal. One drawn in a survey has only `geometry`.
 
-    A file's have a `score`, which is NaN for a person's, and may have a `reviewer`. A layer's have
-    `animal`, a number that one feature's boxes in overlapping images share.
+    Labels from a file have a `score`, which is NaN if a person drew them, and may have a
+    `reviewer`. Labels from a map layer also have `animal`, which numbers the layer's features.
     """
     complete: list[str]
     """The images in which every animal outside a crowd has a box."""
     rejected: pd.DataFrame = field(default_factory=lambda: as_table([]))
     survey: Survey | None = None
-    """The one that was reviewed."""
+    """The reviewed survey that the labels came from, if any."""
     audited: pd.DataFrame = field(default_factory=lambda: as_table([]))
-    """The images and windows from which no model may learn: a random audit's, and the crowds."""
+    """Regions to leave out of training: a random audit's images and windows, and the crowds."""
     crowds: pd.DataFrame = field(default_factory=lambda: as_table([]))
     """Regions whose animals were not marked one by one."""
     windows: pd.DataFrame = field(default_factory=lambda: as_table([]))
-    """Parts of other images than `complete`, in which every animal has a box."""
+    """Fully labelled windows in images that are not `complete`."""
     author: str | None = None
     cautions: Sequence[str] = ()
 
     def on(self, images: Iterable[str]) -> "Labels":
-        """With these names for its images. One that is not among them keeps its own."""
+        """Rename the labels' images to match these. An image with no match keeps its name."""
         own = {*self.complete, *self.boxes["image"]}
         names = {image: image for image in own} | match_images(own, images)
         boxes, crowds, audited = (
@@ -95,14 +96,14 @@ def read_xml(path: Path) -> Element:
 
 
 def size_of(image: str) -> tuple[int, int] | None:
-    """Of the upright picture. None if it cannot be read."""
+    """The upright image's width and height, or None if it cannot be read."""
     with suppress(ImageError):
         return (Photo(image) if is_photo(image) else Raster(image)).whole.size
     return None
 
 
 def in_pixels(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> pd.DataFrame:
-    """Boxes that all lie within the first pixel are in shares of their image's size."""
+    """Convert normalised boxes, which all lie between 0 and 1, to pixels."""
     xyxy = boxes[BOX].to_numpy(float)
     if not xyxy.any() or max(xyxy[:, :2].max(), (xyxy[:, 2:] - xyxy[:, :2]).max()) > 1:
         return boxes
@@ -122,7 +123,7 @@ def in_pixels(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> pd.DataFrame:
 def inside(
     boxes: pd.DataFrame, size: Callable[[str], tuple[int, int] | None], source: Path
 ) -> pd.DataFrame:
-    """A label that misses its image is refused. One whose centre strays is cut to the image."""
+    """Refuse a box that lies outside its image, and clip one whose centre does."""
     xyxy = boxes[BOX].to_numpy(float, copy=True)
     for image, rows in boxes.groupby("image").indices.items():
         if not (sides := size(str(image))):
@@ -142,7 +143,7 @@ def inside(
 
 
 def to_upright(boxes: pd.DataFrame, sizes: Sizes, source: Path) -> dict[str, Array]:
-    """For each photo labelled unturned or at another size, a 3 x 3 matrix to its pixels."""
+    """A 3 x 3 matrix to upright pixels, for each photo labelled unrotated or resized."""
     matrices, reach = {}, boxes.groupby("image")[["x0", "y0"]].max()
     for image, (width, height) in sizes.items():
         try:
@@ -171,7 +172,7 @@ def upright(rows: Rows, sizes: Sizes, source: Path) -> pd.DataFrame:
 
 
 def stated_size(width: object, height: object) -> tuple[float, float] | None:
-    """Tools that cannot open an image write 0, or nothing. Raises ValueError for nonsense."""
+    """The size that the labels state, or None for 0 or blank. Raises ValueError if impossible."""
     size = float(width or 0), float(height or 0)  # type: ignore[arg-type]
     if not all(0 <= side < _MAX_PX for side in size):
         raise ValueError(f"the size {size} is impossible")

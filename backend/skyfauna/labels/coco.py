@@ -1,4 +1,4 @@
-"""COCO files: labelled data sets in, and lists of results in and out."""
+"""Read COCO data sets, and read and write COCO results lists."""
 
 import json
 from collections.abc import Sequence
@@ -32,10 +32,10 @@ from skyfauna.outputs import replacing
 @dataclass(frozen=True)
 class Coco:
     image_ids: dict[str, Any]
-    """By the image's location."""
+    """Keyed by the image's path."""
     sizes: Sizes
     to_upright: dict[str, Array]
-    """For an image that was labelled unturned or at another size: a 3 x 3 matrix to its pixels."""
+    """For an image that was labelled unrotated or resized: a 3 x 3 matrix to its pixels."""
     categories: dict[Any, str]
     boxes: pd.DataFrame
     """`image`, `label`, `score` and the pixel box."""
@@ -82,7 +82,7 @@ def coco_of(data: Any, path: Path, among: Sequence[str] = ()) -> Coco:
 
 
 def read_results(path: Path, coco: Coco) -> pd.DataFrame:
-    """A results list for `coco`, or the boxes of a whole data set."""
+    """Read a results list for `coco`, or the boxes of another COCO data set."""
     if isinstance(data := read_json(path), list):
         boxes, _ = _boxes(path, data, coco.image_ids, coco.categories, coco.sizes)
         return transformed(boxes, coco.to_upright)
@@ -90,7 +90,7 @@ def read_results(path: Path, coco: Coco) -> pd.DataFrame:
 
 
 def write_results(detections: pd.DataFrame, coco: Coco, output: Path) -> None:
-    """A label that no category has gets a new id, and every result also carries its `label`."""
+    """Write a results list. Each has its `label` too, and an unknown label gets a new id."""
     ids = {name.strip().casefold(): key for key, name in coco.categories.items()}
     highest = max((key for key in coco.categories if isinstance(key, int)), default=0)
     new = sorted(set(detections["label"].str.casefold()) - set(ids))
@@ -119,7 +119,7 @@ def _boxes(
     categories: dict[Any, str],
     sizes: Sizes,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The animals and the crowds. Tools write one id as 7 here and "7" there."""
+    """The animals and the crowds. Ids are compared as text, since tools mix 7 and "7"."""
     images = {str(key): place for place, key in image_ids.items()}
     labels = {str(key): name for key, name in categories.items()}
     if not isinstance(annotations, list):
@@ -146,7 +146,7 @@ def _boxes(
 
 
 def _box(annotation: dict[str, Any]) -> tuple[float, ...]:
-    """A box that was dragged up or leftwards has a negative size. Other shapes may have none."""
+    """The box of a bbox, an outline or keypoints. A bbox may have a negative width or height."""
     if not any(given := annotation.get("bbox") or ()):
         if isinstance(outlines := annotation.get("segmentation"), list) and outlines:
             return around(np.hstack(outlines))

@@ -1,4 +1,4 @@
-"""The dates in a layer of labels, against those of the images beneath it."""
+"""Check the dates in a layer of labels against the dates of its images."""
 
 import re
 from datetime import date, timedelta
@@ -18,9 +18,9 @@ _ZONE = timedelta(days=1)  # a date in UTC may be a day before the local one
 def of_their_day(
     said: pd.Series, flown: pd.Series, images: pd.Series, path: Path
 ) -> tuple[pd.Series, list[str]]:
-    """For each label on an image, whether its date allows that image. Second come the cautions.
+    """Whether each label's date fits its image's date, and any warnings.
 
-    A lone date that is no flight's may be the day of digitising, and then says nothing.
+    If the layer has a single date that is no flight's, it is taken to be the day of digitising.
     """
     meant = cache(_meant)
     days = said.map(lambda text: " or ".join(meant(text)), na_action="ignore")
@@ -55,5 +55,5 @@ def of_their_day(
 
 
 def _meant(text: str) -> tuple[str, ...]:
-    """The days that it may mean, in ISO form. A year, or any other text, stands for itself."""
+    """The ISO dates that the text may mean. A year, or any other text, is returned as it is."""
     return tuple(sorted(map(str, days_typed(text)))) or (as_name(text),)

@@ -1,4 +1,4 @@
-"""The image that a label names, wherever the labelling tool thought it was."""
+"""Find the image that a label file names, even if it has moved since it was labelled."""
 
 import os
 import re
@@ -15,17 +15,17 @@ from skyfauna.imagery.folders import images_among
 _IMAGE_FOLDERS = ("images", "JPEGImages")
 _LABEL_FOLDER = re.compile(r"annotations?|labels?", re.IGNORECASE)
 _UPLOADED = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before a file's name
-_LONGEST_NAME_BYTES = 255
+_LONGEST_NAME_BYTES = 255  # the limit of common file systems
 
 
 class Locator:
-    """Finds the images of the labels in one folder: `among` the imagery given, or else nearby."""
+    """Finds the images for a folder of labels: `among` the given imagery, or else nearby."""
 
     def __init__(self, folder: Path, among: Sequence[str] = ()) -> None:
         self._folder, self._given = folder, _by_stem(map(Path, among))
 
     def as_named(self, name: str, folder: Path) -> str | None:
-        """Beside the labels or, as most exporters lay a data set out, in a folder of images."""
+        """Look for the name beside the labels, or in a folder of images as exporters lay out."""
         name = self._checked(name)
         bases = (folder / up / images for up in (".", "..") for images in (".", *_IMAGE_FOLDERS))
         base = next((base for base in bases if os.path.isfile(base / name)), None)  # noqa: PTH113
@@ -34,9 +34,9 @@ class Locator:
     def search(
         self, name: str, labels: Path, hints: Collection[str] = ()
     ) -> tuple[int, str | None]:
-        """The image whose path ends most like `name`, and by how many parts.
+        """How many trailing parts of `name` the best image's path shares, and that image.
 
-        Between equals, the labels' own path decides: instances_Train.json goes with images/Train.
+        A tie goes by the label file's path: instances_Train.json goes with images/Train.
         """
         text = self._checked(name)
         for spelling in dict.fromkeys((text, _from_server(text))):
@@ -70,7 +70,7 @@ class Locator:
         return fits[best[0]][0], best[0]
 
     def all_of(self, names: Iterable[str], labels: Path) -> dict[str, str]:
-        """An image goes only to the name that fits it best. A name with none stays as it is."""
+        """The image for each name. A file goes only to its best match. Others stay as named."""
         direct = {name: self.as_named(name, labels.parent) for name in names}
         searched = {name: self.search(name, labels) for name, file in direct.items() if not file}
         claims = defaultdict(list)

@@ -1,4 +1,4 @@
-"""Labels that were drawn on the map, carried back into the images beneath them."""
+"""Project labels that were drawn on a map into the pixels of the images beneath them."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,12 +31,14 @@ _PLACES = {
     "y": "y northing north pointy ycoord",
 }
 _BORDER = np.array([(x, y) for x in (0.5, 0, 1) for y in (0.5, 0, 1)])  # its middle comes first
-_REACH = 1.5  # of the distance to an image's furthest corner, since terrain may bend its edges
-_SEEN_WITHIN_M = 0.5  # of a place, the ground under the pixel that was solved for. A guess
+# How far from an image's centre to look for labels, as a multiple of the distance to its furthest
+# corner. Terrain may bend its edges. A guess.
+_REACH = 1.5
+_SEEN_WITHIN_M = 0.5  # the largest error in projecting a place to a pixel and back. A guess
 
 
 def read_drawn(rows: pd.DataFrame, path: Path, images: Sequence[Image]) -> Labels:
-    """A layer of points or polygons, as a complete count of these images."""
+    """Read a layer of points or polygons as a complete count of these images."""
     if not isinstance(rows, GeoDataFrame):
         raise UserError(f"{path} has no geometry.")
     fields = pd.DataFrame(rows.drop(columns="geometry"))
@@ -44,7 +46,7 @@ def read_drawn(rows: pd.DataFrame, path: Path, images: Sequence[Image]) -> Label
 
 
 def read_places(path: Path, images: Sequence[Image]) -> Labels:
-    """A table of points that names no image: in degrees, or in a raster's own CRS or pixels."""
+    """Read a table of points with no image column: in degrees, or a raster's CRS or pixels."""
     if has_columns(path, _PLACES, ("lon", "lat")):
         table = read_table(path, _FIELDS | _PLACES, ("lon", "lat"))
         places = np.array([table.degrees("lon"), table.degrees("lat")], float).T
@@ -68,7 +70,7 @@ def _points(places: Array) -> Array:
 
 
 def _on_images(shapes: GeoSeries, table: Table, images: Sequence[Image]) -> Labels:
-    """An animal is marked in every image that shows its place, unless its row names one."""
+    """Mark each animal in every image that shows its place, or in the one that its row names."""
     path = table.path
     rows = pd.DataFrame(
         {name: table.parsed(name, str, "text") for name in ("label", "reviewer", "image", "date")}
@@ -107,7 +109,7 @@ def _on_images(shapes: GeoSeries, table: Table, images: Sequence[Image]) -> Labe
 def _of_own_image(
     boxes: pd.DataFrame, rows: pd.DataFrame, images: Sequence[Image], path: Path
 ) -> tuple[pd.DataFrame, list[str]]:
-    """The same ground on another day holds other animals. Second come the cautions."""
+    """Keep the boxes whose image fits their row's image or date. Also returns warnings."""
     dates = boxes["image"].map({image.location: image.date for image in images})
     names = match_images(rows["image"].dropna(), [image.location for image in images])
     named, said = (
@@ -134,7 +136,7 @@ def _of_own_image(
 
 
 def _uncounted(shown: pd.DataFrame, own: pd.DataFrame, images: Sequence[Image]) -> list[str]:
-    """A date with no label was not counted. Nor was an undated raster under others' labels."""
+    """Images that were not counted: of a date with no label, or undated under others' labels."""
     marked = set(own["image"])
     days = {image.date for image in images if image.location in marked} - {None}
     bare = {image for image in set(shown["image"]) - marked if not is_photo(image)}
@@ -186,7 +188,7 @@ def _shown(shapes: GeoSeries, images: Sequence[Image]) -> pd.DataFrame:
 
 
 def pixel_boxes(shapes: GeoSeries, image: Image) -> Array:
-    """The box around each shape. QGIS shows an image with no georeference with y negated."""
+    """Each shape's pixel box. QGIS shows an image that has no georeference with y negated."""
     if shapes.empty:
         return np.empty((0, 4))
     placed = image.georeference and _is_placed(shapes)

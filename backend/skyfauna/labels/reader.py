@@ -1,4 +1,4 @@
-"""The one reader of labels: any format, or a survey that a person has reviewed."""
+"""Read labels in any format, or from a survey that a person has reviewed."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ from skyfauna.tables import is_table
 
 
 def labels_on(source: Surveyish, survey: Survey) -> Labels:
-    """Labels in any format on a survey's images, under the survey's names for them.
+    """Read labels in any format, and match them to a survey's images.
 
     `boxes` has each label's `image`, `label` and pixel box, which for a point has no size.
     `complete` lists the images that the labels cover. Others keep the labels' own names.
@@ -62,7 +62,10 @@ def labels_on(source: Surveyish, survey: Survey) -> Labels:
 def read_labels(
     source: Surveyish, imagery: Sequence[str] = (), opened: Callable[[], Sequence[Image]] = list
 ) -> Labels:
-    """Named images are looked for in `imagery` too. Places on the map need it `opened`."""
+    """Read labels. Named images are also looked for in `imagery`.
+
+    `opened` opens the imagery. It is called only for labels in map coordinates.
+    """
     if isinstance(source, Survey):
         return _reviewed(open_survey(source))
     return inside_images(read_unchecked(source, imagery, opened), Source.of(source).path)
@@ -76,7 +79,7 @@ def inside_images(labels: Labels, source: Path) -> Labels:
 
 
 def _size_on_disk(image: str) -> tuple[int, int] | None:
-    """An address in a file of labels is not fetched for this."""
+    """None for a URL, which is not fetched only to learn its size."""
     return size_of(image) if os.path.isfile(image) else None  # noqa: PTH113
 
 
@@ -148,7 +151,7 @@ def _reviewed(survey: Survey) -> Labels:
 
     ticks = review.rows[review.rows["verdict"] == COMPLETE].dropna(subset=BOX)
     windows = regions(ticks[review.complete(ticks)]).drop_duplicates()
-    # Another tool's layer, with no scores, is a person's work as it stands.
+    # Rows with no score, as in another tool's layer, count as a person's labels.
     by_hand = rows["score"].isna() & (rows["status"] == schema.UNREVIEWED)
     columns = ["image", "label", *BOX, "geometry"]
     accepted, rejected = (rows["status"] == status for status in (schema.ACCEPTED, schema.REJECTED))

@@ -1,4 +1,4 @@
-"""Boxes with their pictures, as a COCO or YOLO data set."""
+"""Write boxes and their images as a COCO or YOLO data set."""
 
 import json
 import re
@@ -14,7 +14,7 @@ import yaml
 from skyfauna.geometry import Array, areas
 from skyfauna.imagery.pixels import Window
 
-_VISIBLE = 0.25
+_VISIBLE = 0.25  # the share of a box that must lie in a tile for it to be kept there. A guess
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def flight_of(image: str) -> str:
 
 
 def tiles(size: tuple[int, int], side_px: int, boxes: Array, everywhere: bool) -> Iterator[Window]:
-    """Those that hold an animal's centre or, in an image that was checked in full, all of them."""
+    """The tiles that hold an animal's centre or, with `everywhere`, all of the image's tiles."""
     held = {*map(tuple, ((boxes[:, :2] + boxes[:, 2:]) // (2 * side_px)).astype(int).tolist())}
     counts = -(-np.array(size) // side_px)
     for cell in np.ndindex(*counts) if everywhere else sorted(held):
@@ -51,7 +51,7 @@ def crops(size: tuple[int, int], boxes: Array) -> Iterator[Window]:
 
 
 def within(window: Window, boxes: Array) -> tuple[Array, Array]:
-    """The boxes in the window's own pixels, and which of them show there."""
+    """The boxes clipped to the window, in its pixels, and which of them are visible enough."""
     cut = boxes.clip(np.tile(window[:2], 2), np.tile(window[2:], 2))
     return cut - np.tile(window[:2], 2), areas(cut) > _VISIBLE * areas(boxes)
 
@@ -102,7 +102,7 @@ def write_yolo(
     about: str,
     folder: Path,
 ) -> None:
-    """Each picture moves from `images` into the subfolder of its part, such as train or val."""
+    """Write YOLO labels, and move each image into the subfolder of its split."""
     for kind, part in product(("images", "labels"), {"train", "val", *parts}):
         (folder / kind / part).mkdir(parents=True)
     for one, part in zip(pictures, parts, strict=True):

@@ -1,4 +1,4 @@
-"""Labels in a CSV: a row for each point or box."""
+"""Read labels from a CSV with one row per point or box."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,14 +20,14 @@ DETAILS = {
     "reviewer": "reviewer observer annotator author countedby",
     "count": "count individualcount groupsize",
 }
-"""What a table or a layer may say of each animal."""
+"""The optional columns of a table or layer of labels, with their accepted spellings."""
 _COLUMNS = {
     "image": "image imagepath imagename path filename file photo images name",
     "x": f"xmin minx x0 xtl left bboxx x px x1 {_CENTRES} col column",
     "y": "ymin miny y0 ytl top bboxy y py y1 cy yc ycenter ycentre centery centrey row",
     "x_end": "xmax maxx xbr right x2 x1",
     "y_end": "ymax maxy ybr bottom y2 y1",
-    **{name: name for name in ("x3", "y3", "x4", "y4")},  # the other corners of a turned box
+    **{name: name for name in ("x3", "y3", "x4", "y4")},  # the other corners of a rotated box
     "box_width": "bboxwidth boxwidth bboxw boxw w",
     "box_height": "bboxheight boxheight bboxh boxh h",
     "image_width": "imagewidth",
@@ -50,7 +50,7 @@ def has_columns(path: Path, names: Mapping[str, str], required: Sequence[str]) -
 
 
 def names_images(path: Path) -> bool:
-    """A column `name` may as well be the animal's."""
+    """Whether the table has an image column. `name` does not count: it may be the animal's."""
     names = _COLUMNS | {"image": _COLUMNS["image"].removesuffix(" name")}
     return has_columns(path, names, ("image", "x", "y"))
 
@@ -103,7 +103,7 @@ def read_label_table(path: Path, among: Sequence[str]) -> Labels:
 
 
 def _numbers(table: Table, images: list[str]) -> pd.DataFrame:
-    """With each box as its two corners, which are the same for a point."""
+    """The numeric columns, with each box as two corners. A point's corners are equal."""
     names = [name for name in _COLUMNS if name not in _TEXTS]
     cells = {name: table.parsed(name, table.number, "a number") for name in names}
     numbers = pd.DataFrame(cells, dtype=float)

@@ -1,4 +1,4 @@
-"""Labels of single tiles, on the mosaic that a survey made of them."""
+"""Move the labels of single tiles onto the mosaic that a survey made of them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,7 @@ from skyfauna.layers.schema import BOX
 
 
 def on_mosaic(labels: Labels, mosaic: Mosaic, source: str) -> Labels:
-    """`labels` name the tiles by location. Where tiles overlap, the first one's labels hold."""
+    """Convert tiles' labels to the mosaic's pixels. In overlaps, the first tile's are kept."""
     places = {tile.location: np.array(mosaic.place(tile)) for tile in mosaic.tiles}
     if len(missing := places.keys() - set(labels.complete)) == len(places):
         return labels

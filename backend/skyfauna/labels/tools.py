@@ -1,4 +1,4 @@
-"""The own formats of three labelling tools: DotDotGoose, LabelMe and CVAT."""
+"""Read the native formats of three labelling tools: DotDotGoose, LabelMe and CVAT."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from skyfauna.layers.schema import UNNAMED
 
 
 def read_dotdotgoose(path: Path, among: Sequence[str]) -> Labels:
-    """Its `points` are by image and class. Its own export counts an image with none as empty."""
+    """Read a .pnt file. An image with no points is empty, as in DotDotGoose's own export."""
     data, sizes = read_json(path), {}
     try:
         files = Locator(path.parent, among).all_of(data["points"], path)
@@ -30,7 +30,7 @@ def read_dotdotgoose(path: Path, among: Sequence[str]) -> Labels:
     except MALFORMED as error:
         raise UserError(f"{path} is not a DotDotGoose file of points ({error!r}).") from error
     for image in files.values():
-        # It shows what Pillow gives, which for a JPEG is the unturned picture.
+        # DotDotGoose shows a JPEG as it is stored, without its EXIF rotation.
         with suppress(ImageError), open_picture(image) as picture:
             sizes[image] = picture.size
     marked = {row[0] for row in rows}
@@ -46,7 +46,7 @@ def is_labelme(data: Any) -> bool:
 
 
 def read_labelme(files: Sequence[Path], source: Path, among: Sequence[str]) -> Labels:
-    """A JSON file for each image. Shapes with one label and one `group_id` are one animal."""
+    """Read one JSON file per image. Shapes with the same label and `group_id` are one animal."""
     rows: Rows = []
     locator = Locator(source if source.is_dir() else source.parent, among)
     sizes, images = {}, []
@@ -80,7 +80,7 @@ def read_labelme(files: Sequence[Path], source: Path, among: Sequence[str]) -> L
 
 
 def read_cvat(root: Element, path: Path, among: Sequence[str]) -> Labels:
-    """The format that CVAT calls "for images 1.1"."""
+    """Read the format "CVAT for images 1.1"."""
     if not (pictures := root.findall("image")):
         raise UserError(f"{path} lists no images. Export it as CVAT for images.")
     rows: Rows = []

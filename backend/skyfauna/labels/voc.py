@@ -1,4 +1,4 @@
-"""Pascal VOC labels: an XML file for each image."""
+"""Read Pascal VOC labels, with one XML file per image."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,7 +37,7 @@ def read_voc(files: Sequence[Path], folder: Path, among: Sequence[str]) -> Label
 
 
 def _image_of(root: Element, path: Path, locator: Locator) -> str:
-    """Files are renamed in pairs, which leaves the name inside stale, so the XML's own leads."""
+    """Find the image by the XML file's name first. The name inside is stale after a renaming."""
     inside = (root.findtext("filename") or "").strip()
     own = inside if folded_parts(inside)[-1] == folded_parts(path.name)[-1] else path.name
     hints = folded_parts(f"{root.findtext('folder') or ''}/x")[:-1]

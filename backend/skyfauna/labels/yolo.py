@@ -1,4 +1,4 @@
-"""YOLO labels: a text file for each image, with a box or an outline on each line."""
+"""Read YOLO labels: one text file per image, with a box or an outline on each line."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -16,11 +16,12 @@ from skyfauna.text import read_text
 
 _IMAGE_FOLDERS = ("images", "jpegimages")
 _NAME_LISTS = ("classes.txt", "[!.]*.names", "_darknet.labels")
-_STRAY = 0.5  # of the image's side, by which a turned box's corner may lie outside it
+# How far a rotated box's corner may lie outside the image, as a share of its side. A guess.
+_STRAY = 0.5
 
 
 def read_yolo(files: Sequence[Path], folder: Path, among: Sequence[str]) -> Labels:
-    """An image with no label file is left out, since nobody may have looked at it."""
+    """Read a YOLO data set. An image with no label file is left out, and not taken as empty."""
     classes = cache(partial(_classes, folder))
     rows: Rows = []
     images = []
@@ -44,7 +45,7 @@ def read_yolo(files: Sequence[Path], folder: Path, among: Sequence[str]) -> Labe
 
 
 def _labelled(files: Sequence[Path], among: Sequence[str]) -> dict[Path, Path]:
-    """Each image's file of labels. A folder of labels alone goes with the images `among`."""
+    """Each image's label file. If the folder has no images, those `among` are used."""
     if own := {file: path for file in images_among(files) if (path := _labels_of(file))}:
         return own
     texts = {str(file.with_suffix("")): file for file in files if file.suffix.lower() == ".txt"}
@@ -53,7 +54,7 @@ def _labelled(files: Sequence[Path], among: Sequence[str]) -> dict[Path, Path]:
 
 
 def _shape(numbers: list[float]) -> tuple[tuple[float, ...], float]:
-    """A centre and a size, or the points of an outline. One number more is a model's score."""
+    """The box and score of a centre and size, or of an outline. An extra number is the score."""
     score = numbers.pop() if len(numbers) % 2 else np.nan
     if len(numbers) == 4 and all(0 <= value <= WHOLE_SHARE for value in numbers):
         centre, size = np.reshape(numbers, (2, 2))
@@ -64,7 +65,7 @@ def _shape(numbers: list[float]) -> tuple[tuple[float, ...], float]:
 
 
 def _labels_of(image: Path) -> Path | None:
-    """Beside it, or with `labels` in place of a folder of images."""
+    """The image's label file: beside it, or under `labels` in place of `images`."""
     parts = (beside := image.with_suffix(".txt")).parts
     apart = (
         Path(*parts[:n], labels, *parts[n + 1 :])
@@ -77,9 +78,10 @@ def _labels_of(image: Path) -> Path | None:
 
 
 def _classes(folder: Path, beside: Path) -> tuple[dict[int, str], bool]:
-    """Their names by number, and whether keypoints follow each box.
+    """The class names by number, and whether keypoints follow each box.
 
-    LabelImg writes them `beside` the label files. The folder above may be another data set's.
+    LabelImg writes the names `beside` the label files. The parent folder is searched last, since it
+    may belong to another data set.
     """
     own = folder, beside, folder / "labels", folder / "images"
     for places in (own, (folder.resolve().parent,)):
@@ -93,7 +95,7 @@ def _classes(folder: Path, beside: Path) -> tuple[dict[int, str], bool]:
 
 
 def _in_yaml(path: Path) -> tuple[dict[int, str], bool] | None:
-    """None for another kind of YAML, such as the settings of a training run."""
+    """The classes in a data set's YAML. None for other YAML, such as a training run's settings."""
     try:
         content = yaml.safe_load(within_limit(path, 1).read_bytes())
         if "names" not in (content or ()):
@@ -101,7 +103,7 @@ def _in_yaml(path: Path) -> tuple[dict[int, str], bool] | None:
         names = content["names"]
         pairs = list(names.items() if isinstance(names, dict) else enumerate(names))
         if any(isinstance(name, list | dict) for _, name in pairs):
-            raise ValueError  # as text, lists that refer to each other have no bound
+            raise ValueError  # nested YAML aliases can expand without limit as text
         return {int(n): str(name) for n, name in pairs}, "kpt_shape" in content
     except (yaml.YAMLError, TypeError, ValueError, RecursionError) as error:
         raise UserError(f"{path} has no readable list of class names.") from error

@@ -1,1 +1,1 @@
-"""The layers that stages hand to each other, and the files that hold them."""
+"""The layers that pass between stages, and the files that hold them."""

@@ -1,4 +1,4 @@
-"""Recorded counts, a row for each photo, plot or block, from a table or from any layer."""
+"""Read recorded counts, with one row per photo, plot or block, from a table or a layer."""
 
 import re
 from dataclasses import dataclass
@@ -52,16 +52,16 @@ _COLUMNS = {
 }
 _PLOTS = "plot", "block", "unit", "segment"
 _LABELS = "label", "class", "ageclass", "species"  # the finest first
-# Spellings of one name that differ by these are the same: T1 and T-01, or 1 and 1.0.
+# Padding that is ignored when names are compared: T1 is T-01, and 1 is 1.0.
 _PADDING = re.compile(r"(?<=[a-z])[ _-]0*(?=\d)|(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")
-_OCCASIONS_APART_M = 1e8
-_MISTYPED = 0.25  # the most of a table's repeated areas that are taken for slips
+_OCCASIONS_APART_M = 1e8  # more than any distance on the Earth
+_MISTYPED = 0.25  # the largest share of a table's repeated areas taken to be typing errors. A guess
 
 
 @dataclass(frozen=True)
 class Counts:
     rows: GeoDataFrame
-    """Every column as it came, with each row's place if it has one."""
+    """Every column of the input, with each row's geometry if it has one."""
     table: Table
 
     def has(self, column: str) -> bool:
@@ -72,7 +72,7 @@ class Counts:
         return all(map(self.has, ("visit", "found", "phase")))
 
     def occasions(self) -> pd.Series:
-        """Outside a search's output, a column of visits may number repeats of the same plots."""
+        """Each row's occasion. Except in a search's output, `visit` may number repeated counts."""
         visits = self.groups("visit")
         repeats = not (self.searched or self.has("occasion")) and visits.duplicated().any()
         return visits if repeats else self.groups("occasion")
@@ -91,7 +91,7 @@ class Counts:
         return pd.Series("", range(len(self.rows)), str)
 
     def check_distinct(self) -> None:
-        """Two rows for one plot, as for two species, would count its area twice."""
+        """Refuse two rows for one plot, as for two species. Its area would count twice."""
         key = self.groups("id").replace("", None) if self.has("id") else self.rows.geometry.to_wkb()
         self._check_once(key, "repeats a plot. Keep one row for each plot and occasion.")
 
@@ -105,7 +105,7 @@ class Counts:
             raise UserError(f"{self.table.path}, line {line} {complaint}")
 
     def numbers(self, column: str) -> Array:
-        """NaN where a cell is blank."""
+        """A column's numbers, with NaN for blank cells."""
         return np.array(self.table.parsed(column, self.table.number, "a number"), float)
 
     def animals(self, column: str, whole: bool = False) -> Array:
@@ -118,16 +118,17 @@ class Counts:
         return np.array(self.table.parsed(column, parse, "a count of animals"), float)
 
     def groups(self, column: str) -> pd.Series:
-        """Names without regard to case or padding, and "" for all if there is no such column."""
+        """A column's names without case or padding. All are "" if the column is absent."""
         if not self.has(column):
             return pd.Series("", range(len(self.rows)), str)
         names = pd.Series([as_name(folded(cell)) for cell in self.table.cells[column]], dtype=str)
         return names.groupby(names.map(partial(_PADDING.sub, ""))).transform("first")
 
     def own_areas_m2(self, asked: str, needed: bool) -> Array:
-        """Each row's area. Where a row is a group, it has a share of its transect's.
+        """Each row's area. If rows are groups of animals, each has a share of its transect's.
 
-        Where the areas are `needed` and the table does not show its layout, it asks.
+        `asked` is the --rows option. If the areas are `needed` and the layout is ambiguous, it
+        raises UserError.
         """
         layout = asked
         rows = pd.DataFrame({"area": areas_in(self.table), "count": self.numbers("count")})
@@ -150,11 +151,12 @@ class Counts:
             empty, alike = rows["count"] == 0, rows["area"].nunique() == 1
             nothing_seen = empty & (self.groups("photo") == "")
             by_species = "species" in map(column_key, self.table.header)
-            # Nobody sees a group of none. Plots along a line differ in area, or are all alike.
+            # A count of 0 among a transect's other rows cannot be a group, so it suggests plots.
             no_group = (empty & (sizes > 1)).any()
             if no_group and (alike or self.has("photo")) and not by_species:
                 layout = "plots"
-            # Photos of one line may well share an area, so they need a line with nothing seen.
+            # Equal areas may also be photos. Then only an empty transect shows that rows are
+            # groups.
             elif not no_group and (nothing_seen.any() or not (alike or self.has("photo"))):
                 layout = "groups"
             elif needed:
@@ -181,7 +183,7 @@ class Counts:
         return self.has("wkt") or any(column_key(name) in _PLOTS for name in self.table.header)
 
     def areas_m2(self) -> Array:
-        """NaN where neither a column nor a polygon gives one."""
+        """Each row's area from a column, or else from its polygon, or else NaN."""
         given = areas_in(self.table)
         drawn = true_areas_m2(self.rows.geometry) if np.isnan(given).any() else given
         return np.where(np.isnan(given) & (drawn > 0), drawn, given)
@@ -195,11 +197,11 @@ class Counts:
 
 
 def centres_apart(shapes: GeoSeries, occasions: pd.Series) -> Array:
-    """In metres, with each occasion moved far from the others, so that none is a neighbour."""
+    """Centres in metres. Occasions are moved far apart, so that they are never neighbours."""
     if shapes.crs and shapes.crs.is_geographic:
         centres = flatten(centres_lonlat(shapes))
     elif shapes.crs and shapes.crs.is_projected:
-        # A map's metres may be feet, or stretched as Mercator's are.
+        # Map units may be feet, or stretched as in the Mercator projection.
         centres = shapely.get_coordinates(shapely.centroid(shapes.to_numpy()))
         step = GeoSeries([shapely.box(*centres[0], *centres[0] + 1)], crs=shapes.crs)
         centres = centres * np.sqrt(true_areas_m2(step)[0])
@@ -221,7 +223,7 @@ def areas_in(table: Table) -> Array:
 
 
 def read_counts(source: Location, column: str | None) -> Counts:
-    """`column` names the counts, which are otherwise looked for under the usual names."""
+    """Read a table or layer. Without `column`, the counts are found under their usual names."""
     path = Source.of(source).path
     names = {"count": column_key(column) if column else f"{COUNT} found", **_COLUMNS}
     if path.suffix.lower() in LAYER_SUFFIXES:
@@ -248,7 +250,7 @@ def read_counts(source: Location, column: str | None) -> Counts:
 
 
 def _cells(table: Table) -> pd.DataFrame:
-    """The numbers that we read are made plain. Other columns stay as text."""
+    """The table as a DataFrame: coordinates, counts and areas as numbers, and the rest as text."""
     columns: dict[str, object] = {}
     plain = {table.headers[n]: n for n in ("x", "y", "count", *AREAS_M2) if n in table.cells}
     for place, header in enumerate(table.header):

@@ -1,4 +1,4 @@
-"""Sharing out ground that several images show, so that nothing on it is counted twice.
+"""Divide overlapping ground among the images that show it, so that nothing counts twice.
 
 An animal or a patch of ground in m images counts 1/m in each. The shares add up to the right total
 under any sampling design, whether or not the other images were looked at.
@@ -11,9 +11,9 @@ from geopandas import GeoDataFrame, GeoSeries
 
 from skyfauna.geometry import Array, true_areas_m2
 
-_POINTS_A_SIDE = 8
-_AT_ONCE = 50_000
-_SLIGHT = 0.01
+_POINTS_PER_UNIT = 64  # sample points with which a unit's overlap is measured. A guess
+_AT_ONCE = 50_000  # points per query, to limit memory. A guess
+_SLIGHT = 0.01  # the share of overlap below which polygons count as separate. A guess
 
 
 class Overlap:
@@ -24,7 +24,10 @@ class Overlap:
         self._tree = shapely.STRtree(np.where(usable, self._shapes, None))
 
     def shares(self, points: Array, units: Array) -> Array:
-        """Of points in these units. One that is not usable keeps only what no other shows."""
+        """Each point's share in its unit: 1/m if m usable images show it.
+
+        A point in an unusable unit has 1 if no other image shows it, and otherwise 0.
+        """
         others = np.zeros(len(points))
         for start in range(0, len(points), _AT_ONCE):
             some = slice(start, start + _AT_ONCE)
@@ -32,9 +35,9 @@ class Overlap:
         return np.where(self._usable[units], 1 / (1 + others), others == 0)
 
     def ground(self, areas_m2: Array) -> pd.DataFrame:
-        """Points spread over each unit, with the `area_m2` for which each stands."""
-        # A Fibonacci lattice, since a square one beats against a regular flight plan.
-        steps = np.arange(_POINTS_A_SIDE**2) + 0.5
+        """Sample points over each unit, with the `area_m2` that each represents."""
+        # A Fibonacci lattice, since a square grid would alias with a regular flight plan.
+        steps = np.arange(_POINTS_PER_UNIT) + 0.5
         lattice = np.column_stack([steps / len(steps), steps * (5**0.5 - 1) / 2 % 1])
         bounds = shapely.bounds(self._shapes)[:, None]
         xy = bounds[..., :2] + lattice * (bounds[..., 2:] - bounds[..., :2])
@@ -47,7 +50,7 @@ class Overlap:
         return pd.DataFrame({"unit": units, "area_m2": each, "point": points})
 
     def others_at(self, points: Array, units: Array) -> tuple[Array, Array]:
-        """Pairs of a point, and a unit of another image of its occasion that also shows it."""
+        """Index pairs of a point and a unit of another image, of its occasion, that shows it."""
         point, unit = self._tree.query(points, "intersects")
         same_day = self._occasions[unit] == self._occasions[units[point]]
         other = same_day & (self._images[unit] != self._images[units[point]])
@@ -64,7 +67,7 @@ class Overlap:
 
 
 def own_shares(shapes: GeoSeries, occasions: pd.Series, usable: Array) -> Array | None:
-    """Each polygon's share of its own ground. None for points, or if they hardly overlap."""
+    """The share of each polygon's area that counts for it. None for points or little overlap."""
     if not (shapely.area(shapes.to_numpy()) > 0).all():
         return None
     units = GeoDataFrame({"image": shapes.index, "occasion": occasions}, geometry=shapes)
@@ -74,7 +77,10 @@ def own_shares(shapes: GeoSeries, occasions: pd.Series, usable: Array) -> Array 
 
 
 def most_apart(shapes: GeoSeries, occasions: pd.Series, counts: Array) -> Array:
-    """The counts of rich polygons that share no ground, and so no animal. 0 for the others."""
+    """A lower bound on the animals: the counts of polygons that do not overlap, and 0 elsewhere.
+
+    The polygons are chosen greedily, the highest count first.
+    """
     polygons, days = shapes.to_numpy(), occasions.to_numpy()
     tree, kept = shapely.STRtree(polygons), np.zeros(len(counts))
     for row in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]:

@@ -1,7 +1,7 @@
-"""Which rows of a table of counts are plots, and which are sums, notes or a footer.
+"""Tell the plots in a table of counts from its totals, notes and footers.
 
-A sum goes by its arithmetic, and any other row by whether it is named and filled in as the counted
-plots are. Where that leaves a doubt, the table is refused with the line and what to do.
+A total is recognised by its arithmetic. Any other row is a plot if it is named and filled in like
+the counted plots. An ambiguous row is refused, with its line number and what to do.
 """
 
 import re
@@ -14,7 +14,7 @@ from typing import NoReturn
 from skyfauna.errors import UserError
 from skyfauna.tables import THOUSANDS, Table, is_number
 
-_WORDS, _BLANK = "words", ""  # the patterns of a name with no code in it, and of none
+_WORDS, _BLANK = "words", ""  # the patterns of a name with no code, and of an empty name
 _TOTAL = re.compile(r"\b(sub|grand)?totals?\b")
 _SUM = re.compile(r"total|\bsum|^[\u03c3\u2211]$")
 _SUM_OR_MEAN = re.compile(r"(sum|mean|average):?")
@@ -22,20 +22,20 @@ _CAPTION = re.compile(
     r"[:#]|^(all|area|study area|sum|mean|average|notes?|comments?|remarks?|source|date|weather|"
     r"observers?|pilot|draft|end)$"
 )
-_SENTENCE_WORDS = 3  # more than the longest plot's name has. A guess
-_SAMPLE = 1000  # rows, which are enough to show how a column is usually filled
-_ROUNDING = 0.5  # animals, by which a mean may be rounded
+_SENTENCE_WORDS = 3  # a name this many words longer than any plot's is a remark. A guess
+_SAMPLE = 1000  # rows from which a column's usual pattern is found. A guess
+_ROUNDING = 0.5  # animals: the error in a mean that is rounded to a whole number
 
 
 @dataclass(frozen=True)
 class _Row:
     line: int
     cell: str
-    """Of the count."""
+    """The count as it was typed."""
     count: float | None
     area: float | None
     texts: tuple[str, ...]
-    """In lower case: its name, and then the other columns that we know."""
+    """The row's name and its other known columns, in lower case."""
 
     @property
     def name(self) -> str:
@@ -117,9 +117,10 @@ def _rows_of(table: Table) -> list[_Row]:
 
 
 def _without_sums(table: Table, rows: Sequence[_Row]) -> tuple[list[_Row], int]:
-    """The other rows, and the line of the last sum.
+    """The rows that are not sums, and the line of the last sum.
 
-    A sum adds up all the others, or those since the last sum, and is called one or is unlike them.
+    A sum equals all the other rows, or those since the last sum. It must also be called a sum, or
+    be unlike the plots.
     """
     usual, everything = _Plots(rows), sum(row.count or 0 for row in rows)
     kept: list[_Row] = []
@@ -146,7 +147,8 @@ def _without_sums(table: Table, rows: Sequence[_Row]) -> tuple[list[_Row], int]:
                 _refuse(table, row, cause, "If it is a plot, rename it. If it is not, remove it")
         else:
             is_sum = fits and (row.says(_SUM) or usual.unlike(row))
-            # In the middle of a table, a plot is too often a sum by chance to ask.
+            # Mid-table plots often equal a sum by chance, so ask only about the first and last
+            # rows.
             at_end = sum(bool(one.count) for one in rows) > 2 if leads else is_last and parts > 1
             if fits and at_end and not (is_sum or usual.coded):
                 advice = "If it is a total, remove it. If it is a plot, move it to the middle"
@@ -161,7 +163,7 @@ def _without_sums(table: Table, rows: Sequence[_Row]) -> tuple[list[_Row], int]:
 
 
 def _goes_on(table: Table, row: _Row, usual: _Plots, last_sum: int) -> bool:
-    """Below the last sum come more plots, or figures such as the largest count."""
+    """Whether a row below the last sum is another plot, and not a figure such as the maximum."""
     if usual.share_code(row):
         return True
     if not (row.count is None or usual.unlike(row) or usual.is_remark(row)):
@@ -180,7 +182,7 @@ def _is_uncounted(table: Table, row: _Row, usual: _Plots, counted: Sequence[_Row
             return False
         if usual.have_details and not (row.cell or any(row.texts[1:])):
             return False
-    if row.cell:  # NA, or a slip that is reported when the counts are read
+    if row.cell:  # NA, or a typing error that is reported when the counts are read
         return True
     if not is_below and (usual.share_code(row) or has_details or usual.in_words):
         return True
@@ -192,7 +194,7 @@ def _is_uncounted(table: Table, row: _Row, usual: _Plots, counted: Sequence[_Row
 
 
 def _check_last(table: Table, counted: Sequence[_Row]) -> None:
-    """A last row such as `Observers,2` may be a figure about the survey."""
+    """Refuse a last row such as `Observers,2`, which may be a note and not a plot."""
     *others, last = counted
     usual = _Plots(others)
     odd = len(others) > 1 and all(map(usual.share_code, others)) and not usual.share_details(last)
@@ -206,14 +208,14 @@ def _refuse(table: Table, row: _Row, cause: str, advice: str) -> NoReturn:
 
 
 def _usual(cells: Sequence[str]) -> str:
-    """The pattern that most of them have, if there is one. Any mixture of codes counts as one."""
+    """The pattern of at least half of the cells, or else blank. All codes count as one pattern."""
     patterns = Counter(one if one in (_WORDS, _BLANK) else "9" for one in map(_pattern, cells))
     pattern, times = patterns.most_common(1)[0]
     return pattern if 2 * times >= len(cells) else _BLANK
 
 
 def _pattern(name: str) -> str:
-    """The same for P1, Q2 and P12b, for A and B, for Beach 1 and Beach 2, and for any words."""
+    """A name's form: the same for P1, Q2 and P12b, for A and B, or for Beach 1 and Beach 2."""
     if not name:
         return _BLANK
     start, *numbered = re.split(r"[\W_]*\d[\d.,]*", name)

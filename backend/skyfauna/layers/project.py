@@ -1,4 +1,4 @@
-"""A QGIS project file, written without QGIS."""
+"""Write a QGIS project file without QGIS."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -21,7 +21,7 @@ def write_project(
     raster: Path,
     shown: Collection[str],
 ) -> None:
-    """The GeoPackage's layers over a raster of the same CRS."""
+    """Write a project with the GeoPackage's layers over a raster in the same CRS."""
     frames = {
         name: frame
         for name in schema.GEOMETRY_TYPES

@@ -1,4 +1,4 @@
-"""Layers from files: Skyfauna's own, and other tools'."""
+"""Read layers from Skyfauna's files and from other tools'."""
 
 import json
 import re
@@ -20,7 +20,7 @@ from skyfauna.text import folded, one_spelling
 
 LAYER_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 STYLES_TABLE = "layer_styles"
-# A table, because GDAL leaves a side file wherever it has read a GeoPackage's own metadata.
+# The record is a table, since GDAL leaves a side file when it reads a GeoPackage's metadata.
 RECORD_TABLE = "skyfauna"
 _FROM_ANY_TOOL = ("detections", "footprints", "coverage")
 _STATUS_OF = {
@@ -38,7 +38,7 @@ _OPTION = re.compile(r"\|(layername|selection|folder)=")
 
 @dataclass
 class Layers:
-    """A file's tables as they are, with the main one first. Stages work on a Survey."""
+    """A file's tables as they were read, the main one first. Stages use a Survey instead."""
 
     frames: dict[str, pd.DataFrame]
     record: dict[str, Any] = field(default_factory=dict)
@@ -47,14 +47,14 @@ class Layers:
 
 @dataclass(frozen=True)
 class Source:
-    """A layer, written as QGIS does: `survey.gpkg|layername=x`. The plugin may add the others."""
+    """A layer's source as QGIS writes it: `survey.gpkg|layername=x`. The plugin adds the rest."""
 
     path: Path
     layername: str | None = None
     selection: str | None = None
     """A file of the feature ids to read."""
     folder: str | None = None
-    """What its paths are relative to, if it is a copy of a layer from elsewhere."""
+    """The folder that its image paths are relative to, if the layer is a temporary copy."""
 
     @classmethod
     def of(cls, source: Location) -> "Source":
@@ -68,7 +68,7 @@ def layer_names(path: Path) -> list[str]:
 
 def _tables(path: Path) -> list[str]:
     try:
-        # GDAL goes by a file's content, and some of its formats fetch or run what they name.
+        # GDAL picks its driver by content, and some drivers fetch URLs or run commands.
         if existing(path).suffix.lower() == ".gpkg" and path.is_file():
             with path.open("rb") as file:
                 if file.read(len(_SQLITE)) != _SQLITE:
@@ -80,7 +80,7 @@ def _tables(path: Path) -> list[str]:
 
 
 def read_layers(source: Location, main: str) -> Layers:
-    """The layer that plays the part `main`, and every Skyfauna layer that travels with it."""
+    """Read the source as the layer `main`, with every Skyfauna layer stored with or beside it."""
     given = Source.of(source)
     path, chosen = given.path, given.layername
     names = layer_names(path)
@@ -99,7 +99,7 @@ def read_layers(source: Location, main: str) -> Layers:
 
 
 def _of_selection(frames: dict[str, pd.DataFrame], record: dict[str, Any]) -> Layers:
-    """What was true of all the rows is not true of some: nothing is complete, or linked."""
+    """Keep what holds for a selection of rows. It has no links and no complete images."""
     main, rows = next(iter(frames.items()))
     kept = {main: rows.drop(columns="individual", errors="ignore")}
     kept |= {name: frames[name] for name in {"footprints"} & set(frames) - {main}}
@@ -110,7 +110,7 @@ def _of_selection(frames: dict[str, pd.DataFrame], record: dict[str, Any]) -> La
 
 
 def read_context(path: Path) -> Layers:
-    """A survey's record, footprints and images' keys. Its detections have a CRS and no rows."""
+    """Read a survey's record, footprints and image hashes. Its detections are left empty."""
     names = layer_names(path)
     if "detections" not in names:
         raise UserError(f"{path} has no detections layer.")
@@ -143,7 +143,7 @@ def as_footprints(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
 
 
 def read_detections(source: Location) -> Layers:
-    """A detections layer and those with it. A row drawn by hand in our own layer is accepted."""
+    """Read detections and the layers with them. Rows drawn by hand in QGIS are accepted."""
     layers = read_layers(source, "detections")
     rows, coverage = layers.frames["detections"], layers.frames.get("coverage")
     if (
@@ -151,7 +151,7 @@ def read_detections(source: Location) -> Layers:
         and isinstance(coverage, GeoDataFrame)
         and {"image", "status"} <= {*rows}
     ):
-        # It need not name its image, if only one covers the place.
+        # A drawn row need not name its image if only one image covers it.
         under = rows[rows["image"].isna()][["geometry"]].sjoin(coverage[["image", "geometry"]])
         images = under.groupby(level=0)["image"]
         image = rows["image"].fillna(images.first()[images.nunique() == 1])
@@ -163,7 +163,7 @@ def read_detections(source: Location) -> Layers:
 
 
 def as_detections(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
-    """Another tool's layer needs only geometry and `image`. Its ids are kept as they are."""
+    """Check and complete a layer of detections. It needs only geometry and `image`."""
     require(frame, source, "image")
     ids = frame["id"] if "id" in frame else pd.Series(range(1, len(frame) + 1), frame.index)
     if pd.api.types.is_numeric_dtype(ids):  # rows that were drawn in QGIS have none
@@ -176,7 +176,7 @@ def as_detections(frame: pd.DataFrame, source: Location) -> GeoDataFrame:
 
 
 def statuses(typed_in: pd.Series, source: Location) -> pd.Series:
-    """A word that is not understood stops the count, since it may have meant a rejection."""
+    """Parse typed statuses. An unknown word is refused, since it may have meant a rejection."""
     words = typed_in.astype("str").fillna("").map(folded).astype("str")
     if (odd := ~words.isin(_STATUS_OF)).any():
         raise UserError(

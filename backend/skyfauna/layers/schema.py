@@ -22,7 +22,7 @@ PIXEL_SPACE = CRS(
 )
 
 UNNAMED = "animal"
-"""The label of a box that was given none."""
+"""The label for a box that has none."""
 
 PROCESSED, FAILED, SKIPPED = "processed", "failed", "skipped"
 NOT_VISITED = "not visited"
@@ -158,7 +158,7 @@ GEOMETRY_TYPES = {
 
 
 def conform(frame: Frame, fields: Fields) -> Frame:
-    """The frame with these fields first, each present and of its type. Other columns are kept."""
+    """Put these fields first, adding missing ones and setting their types. Others are kept."""
     others = [name for name in frame.columns if name not in fields]
     return frame.reindex(columns=[*fields, *others]).astype(fields)
 

@@ -1,4 +1,4 @@
-"""The files in which a format that holds one layer keeps the others."""
+"""Side files, which hold the other layers when the format has room for only one."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from skyfauna.files import gdal_path
 from skyfauna.layers import schema
 from skyfauna.outputs import replacing
 
-# Fields that every version has written, and that a table of the user's own would not all have.
+# Fields that identify each layer as Skyfauna's. Every version has written them.
 _SIGNATURES: dict[str, Collection[str]] = {
     "individuals": schema.INDIVIDUALS,
     "links": schema.LINKS,
@@ -53,9 +53,9 @@ def is_ours(file: Path, layer: str) -> bool:
 
 @contextmanager
 def replacing_with_sides(output: Path, layers: Collection[str]) -> Iterator[Path]:
-    """As `replacing`, for an output with these side layers. Those of the earlier output go.
+    """Like `replacing`, for an output with these side layers. Old side files are removed.
 
-    A file of the user's own is neither replaced nor removed, and nor are a person's reviews.
+    A user's own file is never replaced or removed, and a file of reviews is never removed.
     """
     for layer in layers:
         if (file := side_file(output, layer)).exists() and not is_ours(file, layer):

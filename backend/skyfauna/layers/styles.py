@@ -18,9 +18,9 @@ _BLUE, _SKY, _PINK, _GREY = "0,114,178", "86,180,233", "204,121,167", "120,120,1
 _STATUSES = schema.UNREVIEWED, schema.ACCEPTED, schema.REJECTED
 _WHITE = "255,255,255"
 _OF_CLASSES = _YELLOW, _SKY, _PINK, _ORANGE, _GREEN, _BLUE
-"""For the commonest label first. Red is kept for rejections."""
-_MOST_CLASSES = 30
-_GOLDEN_TURN = 0.382  # of the hue circle, so that each further colour falls far from the others
+"""Class colours, for the most common label first. Red is reserved for rejected boxes."""
+_MOST_CLASSES = 30  # labels that get a colour of their own. A guess
+_GOLDEN_TURN = 0.382  # the golden angle as a share of the hue circle, which keeps new colours apart
 _DASHED_UNTIL_ACCEPTED = "if(status = 'accepted', 'solid', 'dash')"
 _GRADED = {"density": "per_km2", "remaining": "expected"}
 _FEW_TO_MANY = "254,240,217", "253,204,138", "252,141,89", "227,74,51", "179,0,0"
@@ -30,7 +30,7 @@ _KIND_OF_LINK = (
     "CASE WHEN status = 'rejected' THEN '{3}' WHEN status = 'accepted' THEN '{2}' "
     "WHEN probability < 0.8 THEN '{1}' ELSE '{0}' END"
 )
-# The plugin supplies the picture, and without it the tip is text alone. Labels stay text.
+# The plugin supplies the map tip's picture. Without it, the tip is only text. Labels are escaped.
 _CROP = """[% try(eval('skyfauna_crop()'), '') %]"""
 _LABEL = """<b>[% replace("label", array('&', '<'), array('&amp;', '&lt;')) %]</b>"""
 _TIPS = {
@@ -87,7 +87,7 @@ def style(name: str, frames: Mapping[str, pd.DataFrame]) -> Element:
 
 
 def _colours(rows: pd.DataFrame) -> dict[str, str]:
-    """By label. A box and its individual have the same."""
+    """Each label's colour, which detections and individuals share."""
     labels = rows["label"].value_counts().sort_index() if "label" in rows else pd.Series()
     names = labels.sort_values(ascending=False, kind="stable").index[:_MOST_CLASSES]
     hues = (colorsys.hsv_to_rgb(0.78 + n * _GOLDEN_TURN, 0.6, 1) for n in range(len(names)))
@@ -95,7 +95,7 @@ def _colours(rows: pd.DataFrame) -> dict[str, str]:
     return {
         name: colour
         for name, colour in zip(names, (*_OF_CLASSES, *more), strict=False)
-        if str(name).isprintable()  # XML has no room for the others
+        if str(name).isprintable()  # XML cannot hold control characters
     }
 
 
@@ -162,7 +162,7 @@ def _renderer(name: str, frame: pd.DataFrame, colours: dict[str, str]) -> Elemen
 def _graded(
     values: pd.Series, draw: Callable[[str], Element], colours: Sequence[str] = _FEW_TO_MANY
 ) -> Element:
-    """Classes of equal width on a root scale, since a few places hold most of the animals."""
+    """A graduated renderer. Counts use a square-root scale, since a few cells hold most animals."""
     top = float(max(values.dropna(), default=0)) or 1.0
     power = 2 if colours is _FEW_TO_MANY else 1
     edges = [top * (step / len(colours)) ** power for step in range(len(colours) + 1)]
@@ -214,7 +214,7 @@ def _area(colour: str, alpha: int, width_mm: float, pattern: str = "solid") -> E
 
 
 def _box(colour: str) -> Element:
-    """Cased in black, so that it shows on snow as well as on water. From afar it is a dot."""
+    """A box with a black casing, so that it shows on snow and on water. Zoomed out, it is a dot."""
     dot: tuple[str, dict[str, object]] = "CentroidFill", {"point_on_all_parts": 0}
     symbol = _symbol("fill", _fill("0,0,0", 0, 0.7, "no"), _fill(colour, 0, 0.4, "no"), dot)
     _defined(symbol[1], "outlineStyle", _DASHED_UNTIL_ACCEPTED)

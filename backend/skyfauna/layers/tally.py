@@ -1,4 +1,4 @@
-"""A table of counts as a person keeps it: which column holds the counts, and how to read it."""
+"""Find the count column in a hand-kept table, and read its numbers."""
 
 import re
 from dataclasses import replace
@@ -14,7 +14,7 @@ _ZERO_OR_MISSING = "none", "-"  # an accountant's format shows 0 as a dash
 
 
 def as_tally(table: Table, column: str | None) -> Table:
-    """Without notes and sums, and with a thousands separator read as one."""
+    """Drop notes and totals, and work out the thousands separator."""
     table = with_count_column(table, column)
     if _is_a_search(table):
         return table.only([sum(map(bool, row)) > 1 and not is_summary(row) for row in table.rows])
@@ -33,7 +33,7 @@ def _is_a_search(table: Table) -> bool:
 
 
 def with_count_column(table: Table, column: str | None) -> Table:
-    """Where two columns could be the count, it names both and asks."""
+    """Choose the count column. If two could be it, raise UserError and name both."""
     names = [folded(name) for name in table.header]
     if not column and _is_a_search(table):
         return table
@@ -47,7 +47,7 @@ def with_count_column(table: Table, column: str | None) -> Table:
             return column_key(name) == key
         if key in _VAGUE:
             return name not in known
-        # As "count (f)" is to "count (m)". Beside a bare "count", it is only a part.
+        # "count (f)" rivals "count (m)". Beside a plain "count", it is only a subtotal.
         namesake = chosen != key and re.split(r"[\W_]+", name)[0] == key
         return namesake or column_key(name) in (*_SURE, "total")
 
@@ -70,7 +70,7 @@ def _holds_numbers(cells: list[str]) -> bool:
 
 
 def _with_thousands(table: Table) -> Table:
-    """Among whole counts, 1.200 is twelve hundred."""
+    """If all other counts are whole numbers, read 1.200 or 1,200 as twelve hundred."""
     cells = [
         cell
         for cell, row in zip(table.cells["count"], table.rows, strict=True)

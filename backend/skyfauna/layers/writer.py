@@ -1,4 +1,4 @@
-"""Layers to files. The extension picks the format."""
+"""Write layers to files. The extension chooses the format."""
 
 import io
 import json
@@ -69,7 +69,7 @@ def layers_at(output: Path) -> list[str]:
 
 
 def write_layers(layers: Layers, output: Path) -> None:
-    """All of the layers or, on any failure, none."""
+    """Write all of the layers or, on any failure, none."""
     folder = output.resolve().parent
     frames = {name: _portable(frame, folder) for name, frame in layers.frames.items()}
     try:
@@ -89,6 +89,7 @@ def write_layers(layers: Layers, output: Path) -> None:
 
 
 def _portable(frame: pd.DataFrame, folder: Path) -> pd.DataFrame:
+    """Make image paths relative to the folder, so that the two can be moved together."""
     shorten = cache(lambda location: relative(location, folder))
     names = frame.columns.intersection(schema.PATH_FIELDS)
     if "problem" in frame:  # it may name a file
@@ -128,7 +129,7 @@ def _geopackage(frames: dict[str, pd.DataFrame], layers: Layers, path: str) -> N
 def _geojson(frame: pd.DataFrame, path: Path) -> None:
     if isinstance(frame, GeoDataFrame) and frame.crs and frame.crs.geodetic_crs:
         frame = frame.to_crs(WGS84)
-    # In memory: GDAL does not report a write that fails as it closes a file.
+    # Written to memory first, since GDAL does not report a failure while closing a file.
     pyogrio.write_dataframe(
         frame, stream := io.BytesIO(), layer=storable(path.stem), driver="GeoJSON"
     )

@@ -1,4 +1,4 @@
-"""What was checked, by whom, and how well the detector did."""
+"""The report's account of what was checked, by whom, and the detector's recall and precision."""
 
 from dataclasses import dataclass
 
@@ -16,11 +16,11 @@ from skyfauna.survey.survey import Survey
 
 @dataclass(frozen=True)
 class Check:
-    """Of one occasion."""
+    """What was checked on one occasion."""
 
     occasion: Occasion
     units: int = 0
-    """How many random windows or images. 0 where it was not sampled."""
+    """The number of random windows or images, or 0 if there was no sample."""
     unit: str = ""
     animals: int | None = None
     recall: float | None = None
@@ -59,7 +59,7 @@ def check_of(survey: Survey, occasion: Occasion) -> Check:
 
 
 def _has_deleted_boxes(survey: Survey) -> bool:
-    """They are false detections that the layer no longer holds, so its precision is too high."""
+    """Whether false detections were deleted from the layer, which inflates its precision."""
     _, loose = survey.review.on(survey.keyed(survey.detections))
     return bool((loose["status"] == schema.REJECTED).any())
 
@@ -84,7 +84,7 @@ def _verdicts(survey: Survey) -> pd.DataFrame:
 
 
 def played(survey: Survey) -> str | None:
-    """Whether `all` or `some` of the verdicts were played from labels."""
+    """ "all" or "some" if verdicts were simulated from labels, and otherwise None."""
     replayed = _verdicts(survey)["origin"] == FROM_REPLAY
     return None if not replayed.any() else "all" if replayed.all() else "some"
 

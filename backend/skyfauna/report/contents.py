@@ -1,4 +1,4 @@
-"""What the report shows of a survey and its counts."""
+"""Assemble the report from a survey and its counts."""
 
 import io
 from collections.abc import Callable
@@ -28,8 +28,9 @@ from skyfauna.survey.pictures import Sources, around
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 
-_CROPS, _CROP_PX = 12, 150
-_MAPS = 4  # of the latest occasions
+_CROPS = 12  # sample animals: two rows of the page
+_CROP_PX = 150  # the side of each picture, as in templates/page.html
+_MAPS = 4  # how many of the latest occasions get a map. A guess
 _NOT_RECORDED = "Not recorded"
 
 
@@ -146,7 +147,7 @@ def _study_area(occasion: Occasion) -> str:
 
 
 def _sightings(occasion: Occasion) -> str:
-    """Only where some animals were seen more than once."""
+    """A line on linking, or "" if no animal was seen more than once."""
     animals = occasion.animals
     if (sightings := int(animals["sightings"].sum())) == len(animals):
         return ""
@@ -158,6 +159,7 @@ def _sightings(occasion: Occasion) -> str:
 
 
 def _crops(survey: Survey, animals: pd.DataFrame, reporter: Reporter) -> list[dict[str, str]]:
+    """Pictures of a random sample of the animals. Only their images are decoded."""
     drawn = animals.sample(min(_CROPS, len(animals)), random_state=0)
     cut = partial(around, margin=0.5, most_px=_CROP_PX)
     return [

@@ -1,4 +1,4 @@
-"""Who flew what, when and how high: from the site's details, or else from the imagery."""
+"""The report's flight details, from the site's description or else from the imagery."""
 
 from dataclasses import dataclass
 
@@ -13,12 +13,12 @@ from skyfauna.report.words import area, figure, listed
 from skyfauna.survey.site import site_of
 from skyfauna.survey.survey import Survey
 
-_ALIKE = 1.1  # the largest value over the smallest, below which no range is given
+_ALIKE = 1.1  # a range is given if the largest value is this many times the smallest. A guess
 
 
 @dataclass(frozen=True)
 class Flight:
-    """Each is in words, and empty if it is not known."""
+    """The flight's details in words. Each is empty if it is not known."""
 
     dates: str
     camera: str
@@ -36,7 +36,7 @@ def flight_of(survey: Survey, occasions: list[Occasion]) -> Flight:
     photos = photos[photos["image"].isin(seen["image"] if len(seen) else images)]
     windows = seen[~seen["image"].isin(survey.footprints["image"])]
     pixels = (windows["x1"] - windows["x0"]) * (windows["y1"] - windows["y0"])
-    # A window that the data's edge cuts has less ground, so a raster goes by its fullest.
+    # A window at the edge of the data has less area, so use each raster's fullest window.
     rasters = (windows["area_m2"] / pixels).groupby(windows["image"]).max() ** 0.5
     days = {*seen["date"].dropna().str[:10], *filter(None, (one.day for one in occasions))}
     days = days or {*photos["time"].dropna().dt.strftime("%Y-%m-%d")}
@@ -61,7 +61,7 @@ def times_of(survey: Survey, occasion: Occasion) -> str:
 
 
 def ground_of(survey: Survey, occasion: Occasion) -> str:
-    """That was looked at, with overlaps counted once."""
+    """The area that was processed, in words, with overlaps counted once."""
     rows = survey.coverage[survey.coverage["image"].isin(occasion.images)]
     seen = rows.geometry[rows["state"] == schema.PROCESSED].dropna().to_numpy()
     if not len(seen):

@@ -1,6 +1,6 @@
 """The report's maps, drawn from the layers alone.
 
-Names go in the page's own key, where any script and any length can be shown.
+The legend is HTML and not part of the picture, so it can show names of any script and length.
 """
 
 import io
@@ -38,7 +38,7 @@ _LABELLED_CELLS = 150  # the most cells in which a count can be printed legibly.
 _PLACES_FOR_CRS = 1000  # animals. A guess
 
 Key = list[tuple[str, str, str]]
-"""A sign, its colour, and what it means."""
+"""A legend: each symbol, its colour, and its meaning."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Map:
 
 
 def maps_of(occasions: list[Occasion], coverage: GeoDataFrame, coarse_m: float | None) -> list[Map]:
-    """One for each occasion that has a place on the Earth."""
+    """One map for each occasion that is georeferenced."""
     labels = occasions[0].count.animals["label"].value_counts().index.tolist()
     maps = []
     for one in occasions:
@@ -66,7 +66,7 @@ def map_png(
     labels: list[str],
     coarse_m: float | None,
 ) -> tuple[bytes, Key] | None:
-    """None where nothing has a place on the Earth."""
+    """The map as a PNG, and its legend. None if nothing is georeferenced."""
     coverage = animals[:0].assign(state="") if coverage.empty else coverage
     animals, coverage = (one[one.geometry.notna()] for one in (animals, coverage))
     animals = animals.set_geometry(shapely.centroid(animals.geometry.to_numpy()), crs=animals.crs)
@@ -102,7 +102,7 @@ def _ground(axes: Axes, coverage: GeoDataFrame, crs: CRS) -> Key:
 
 
 def _animals(axes: Axes, animals: GeoDataFrame, labels: list[str], crs: CRS) -> Key:
-    """Labels beyond those that the marks can tell apart share the last."""
+    """Plot the animals. If there are more labels than symbols, the rarest share the last."""
     key, size = [], float(np.clip(90 / max(len(animals), 1) ** 0.5, 0.7, 5))
     last = len(_MARKS) - 1
     groups = [[label] for label in labels[:last]] + [labels[last:]]

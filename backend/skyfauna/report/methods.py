@@ -1,4 +1,4 @@
-"""The methods paragraph, from what a survey recorded of itself."""
+"""The report's methods paragraph, written from the survey's record."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -103,7 +103,7 @@ def _detection(survey: Survey, flight: Flight) -> list[str]:
 
 def _checking(survey: Survey, checks: list[Check]) -> list[str]:
     def each(some: list[Check], words: Callable[[Check], str]) -> str:
-        """It names the occasions unless the words hold for all."""
+        """The words for these checks. Occasions are named unless all have the same words."""
         if len(some) == len(checks) and len({*map(words, some)}) == 1:
             return words(some[0])
         return listed(f"{words(one)} ({one.occasion.title})" for one in some)

@@ -12,7 +12,7 @@ from skyfauna.imagery.datasets import open_dataset
 from skyfauna.outputs import replacing
 from skyfauna.survey.survey import Survey
 
-_BACKDROP_PX = 1400
+_BACKDROP_PX = 1400  # the longer side of the raster as drawn, a little over the figure's size
 _LOOKS = {
     "footprints": ("photos", "#ffffff", 0.3),
     "detections": ("sightings", "#f0e442", 0.9),
@@ -22,7 +22,7 @@ _INDIVIDUAL = {"marker": "o", "color": "#cc79a7", "markeredgecolor": "black", "l
 
 
 def save_map(output: Path, title: str, survey: Survey, animals: GeoDataFrame, raster: Path) -> None:
-    """The layers over an 8-bit colour raster of the same CRS."""
+    """Draw the survey's layers over an 8-bit colour raster in the same CRS."""
     figure = Figure(figsize=(9, 9.4), layout="constrained")
     axes = figure.subplots()
     with open_dataset(str(raster)) as dataset:

@@ -13,7 +13,7 @@ from skyfauna.survey.count import ALL, DRAFT, RESULTS, Count
 
 _ALL_SECTIONS, _ALL_CLASSES = "All sections", "all"
 _DATE = r"\d{4}-\d\d-\d\d"
-_WHOLLY_SEEN = 0.9995  # what rounds to 100.0%
+_WHOLLY_SEEN = 0.9995  # the least share that rounds to 100.0%
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Occasion:
 
     @classmethod
     def of_total(cls, name: str, count: Count, images: set[str]) -> "Occasion":
-        """For a total that came without its table."""
+        """An occasion for a total from an estimate file, which has no table."""
         row = {"occasion": name, "section": ALL, "label": ALL, "standing": count.standing}
         row |= count.total.figures() if count.total else {}
         rows = pd.DataFrame([row]).reindex(columns=[*RESULTS.split(), "study_km2", "covered"])
@@ -56,7 +56,7 @@ class Occasion:
 
     @property
     def sections(self) -> GeoSeries | None:
-        """By name. A study area with no sections has one polygon, named `ALL`."""
+        """The sections' polygons by name. A study area with no sections has one, named `ALL`."""
         if not isinstance(rows := self.table, GeoDataFrame) or rows.geometry.isna().all():
             return None
         shapes = rows.drop_duplicates("section").set_index("section").geometry
@@ -81,14 +81,14 @@ class Results:
     cautions: list[str]
 
     def without_sections(self) -> "Results":
-        """A section's name and count would place animals more closely than a coarse map does."""
+        """Drop the sections, whose names and counts would undo a coarsened map."""
         past = self.past
         past = past[past["section"] == ALL].assign(source="past counts") if len(past) else past
         return replace(self, occasions=[o.without_sections() for o in self.occasions], past=past)
 
 
 def results_table(occasion: Occasion) -> Table | None:
-    """A column that would be empty, or the same throughout, is left out."""
+    """The occasion's results. A column that would be empty or constant is left out."""
     if (rows := occasion.table).empty:
         return None
     if len(labels := rows["label"][rows["label"] != ALL].unique()) == 1:
@@ -115,7 +115,7 @@ def results_table(occasion: Occasion) -> Table | None:
 
 
 def ratios_table(occasions: list[Occasion]) -> Table | None:
-    """The last occasion first."""
+    """The ratios, with the last occasion first."""
     shown = [one for one in occasions[::-1] if len(one.ratios)]
     if not shown:
         return None
@@ -136,7 +136,7 @@ def ratios_table(occasions: list[Occasion]) -> Table | None:
 
 
 def range_head(draft: bool) -> str:
-    """A draft's range leaves the detector's errors out, so it is never called an interval."""
+    """The heading. A draft's range omits the detector's errors, so it is not an interval."""
     return "Draft range" if draft else "95% interval"
 
 

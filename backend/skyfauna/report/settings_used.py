@@ -1,4 +1,4 @@
-"""The settings that a survey was made with, and that bore on it."""
+"""The settings that affected a survey, for its report."""
 
 from skyfauna.report.words import Rows
 from skyfauna.settings import (
@@ -13,14 +13,14 @@ from skyfauna.survey.record import Values
 from skyfauna.survey.survey import Survey
 
 _IDLE = {"device", "cache", "cache_mb", "describe_with", "language_model"}
-"""They change no result, or are listed only where they were used."""
+"""Settings that change no result, or that are listed only if they were used."""
 _SAID_ELSEWHERE = {"find", "model", "threshold", "date"}
 _OF_STS = {"neighbours", "distance", "hit", "restarts"}
 _PLACES = {"area", "prior", "prior_field"}
 
 
 def settings_used(survey: Survey, coarse: bool) -> Rows:
-    """Those that differ from the defaults. With `coarse`, none that may tell the place."""
+    """The settings that differ from the defaults. With `coarse`, none that reveal the place."""
     record, has_photos = survey.record, bool(len(survey.footprints))
     left_out = _IDLE | _SAID_ELSEWHERE | (_PLACES if coarse else set())
     left_out |= set() if (record.search or {}).get("strategy") == "sts" else _OF_STS

@@ -10,11 +10,12 @@ import pandas as pd
 from skyfauna.geometry import Array
 from skyfauna.report.pages import page, thumbnail
 
-_QUERIES_A_PAGE, _CANDIDATES = 300, 5
+_QUERIES_PER_PAGE = 300  # a guess at what a browser opens quickly
+_CANDIDATES = 5  # per query: one row of the page
 
 
 def write_sheets(matches: pd.DataFrame, table: Path, read: Callable[[str], Array]) -> None:
-    """Beside the table, and named like it. `likest` is each candidate's picture."""
+    """Write HTML pages beside the table, named after it. `likest` is a candidate's picture."""
     small = lru_cache(2000)(lambda file: thumbnail(read(file)))
 
     def shown(name: str, rows: pd.DataFrame) -> dict[str, Any]:
@@ -30,9 +31,9 @@ def write_sheets(matches: pd.DataFrame, table: Path, read: Callable[[str], Array
         return {"name": name, "picture": picture, "answer": answer, "candidates": candidates}
 
     queries = list(matches.groupby("query", sort=False))
-    starts = range(0, len(queries), _QUERIES_A_PAGE)
+    starts = range(0, len(queries), _QUERIES_PER_PAGE)
     names = [f"{table.stem}{f'.{n + 1}' if n else ''}.html" for n in range(len(starts))]
     for name, start in zip(names, starts, strict=True):
-        own = [shown(*one) for one in queries[start : start + _QUERIES_A_PAGE]]
+        own = [shown(*one) for one in queries[start : start + _QUERIES_PER_PAGE]]
         text = page("sheet.html", title="Matches", table=table.name, pages=names, queries=own)
         table.with_name(name).write_text(text, encoding="utf-8")

@@ -15,7 +15,7 @@ from skyfauna.trend.plot import trend_svg
 from skyfauna.trend.series import falls_in, joined, series_of
 from skyfauna.trend.table import Trend, percent, trends_of
 
-_PANELS = 4  # with their table, these fit on one page
+_PANELS = 4  # plots that fit on one printed page with their table
 _OF_DRAFTS = "No uncertainty is given for a trend that rests on a draft."
 
 
@@ -28,7 +28,10 @@ class Trends:
 
 
 def trends_in(results: Results) -> Trends | None:
-    """Of two occasions on a day the later is used, and the survey's own count before a past one."""
+    """The trends, if there are counts on two dates.
+
+    Each day has one count: its last occasion, in preference to any past count of that day.
+    """
     days = {one.day: one for one in results.occasions if one.day and len(one.table)}
     if not days or len(days) + len(results.past) < 2:
         return None
@@ -39,7 +42,7 @@ def trends_in(results: Results) -> Trends | None:
         past = past.drop_duplicates(["date", "label", "section"])
         past = past.astype({"se": float, "area_km2": float})
     every = trends_of(joined([*own, *([past] if len(past) else [])]))
-    if len({one.label for one in every} - {ALL}) < 2:  # its trend may be that of all animals again
+    if len({one.label for one in every} - {ALL}) < 2:  # one label's trend would repeat that of all
         firsts = {(one.section, *one.counts["date"]): one for one in every[::-1]}
         every = [one for one in every if firsts[one.section, *one.counts["date"]] is one]
     if not (trends := [_without_draft_errors(one) for one in every if one.line]):

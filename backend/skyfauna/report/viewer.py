@@ -1,4 +1,4 @@
-"""Pictures for the workspace, their likeness, and the places of its clicks."""
+"""Answer the review workspace's requests: pictures, an order by similarity, and map positions."""
 
 import base64
 from collections import OrderedDict
@@ -21,13 +21,14 @@ from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 from skyfauna.survey.verdict_matches import as_text
 
-_KEPT_OPEN, _MOST_PX = 4, 4096
-_LOOK_PX = 32
-_RINGS = 0.17, 0.33, 0.5  # shares of a crop's half-width. Its box reaches to the last
+_KEPT_OPEN = 4  # decoded images kept in memory. A guess
+_MOST_PX = 4096  # the longest side of a picture that is sent. A guess at the largest screen
+_LOOK_PX = 32  # the side to which a crop is reduced before it is described. A guess
+_RINGS = 0.17, 0.33, 0.5  # radii, as shares of a crop's half-width. They cut the box into thirds
 
 
 def look_of(rgb: Array, length_px: float) -> list[float]:
-    """A crop's colour, contrast and roughness in rings about its middle, whatever its heading."""
+    """A rotation-invariant descriptor: colour, contrast and texture in rings about the centre."""
     lab = cv2.cvtColor(resized(rgb, (_LOOK_PX, _LOOK_PX)), cv2.COLOR_RGB2LAB).astype(np.float32)
     rough = np.hypot(*np.gradient(lab[..., 0]))
     ring = np.digitize(np.hypot(*(np.indices(rough.shape) + 0.5) / _LOOK_PX * 2 - 1), _RINGS)
@@ -35,7 +36,7 @@ def look_of(rgb: Array, length_px: float) -> list[float]:
         [*lab[ring == n].mean(0), lab[ring == n, 0].std(), rough[ring == n].mean()]
         for n in range(len(_RINGS) + 1)
     ]
-    # Size counts as much as one measure of every ring.
+    # The length is repeated once per ring, to give it the weight of one ring measure.
     return [float(one) for one in (*np.ravel(rings), *[np.log(length_px)] * len(rings))]
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 NONE = "\N{EN DASH}"
-_HECTARES_BELOW_KM2 = 1.0
+_HECTARES_BELOW_KM2 = 1.0  # smaller areas are given in hectares
 
 Rows = list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
 class Table:
-    """Its first `names` columns are text, and the rest numbers."""
+    """A table for the page. The first `names` columns are text, and the rest are numbers."""
 
     heads: list[str]
     rows: list[list[str]]
@@ -27,7 +27,7 @@ def listed(items: Iterable[str]) -> str:
 
 
 def figure(value: float, digits: int = 3) -> str:
-    """To so many significant digits or to the unit, and never with an exponent."""
+    """Format to `digits` significant digits, or as a whole number, and never with an exponent."""
     if not math.isfinite(value):
         return NONE
     decimals = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
@@ -35,7 +35,7 @@ def figure(value: float, digits: int = 3) -> str:
 
 
 def share(value: float | None) -> str:
-    """Only all is 100%."""
+    """Format as a percentage. Anything short of all is never rounded up to 100%."""
     if value is None or math.isnan(value):
         return NONE
     return "100%" if value >= 1 - 1e-6 else f"{min(value, 0.999):.1%}"

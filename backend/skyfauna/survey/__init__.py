@@ -1,1 +1,1 @@
-"""The three nouns that own the truth: a Survey, its Review, and its Count."""
+"""The core types: a Survey, its Review (the log of verdicts), and its Count."""

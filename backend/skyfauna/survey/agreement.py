@@ -1,4 +1,4 @@
-"""How far people agree, in the windows that more than one of them finished."""
+"""Agreement between reviewers, in the windows that more than one of them finished."""
 
 from dataclasses import dataclass
 
@@ -18,11 +18,11 @@ from skyfauna.survey.survey import Survey
 class Agreement:
     windows: int
     counts: dict[str, int]
-    """The animals that each person marked in those of the windows that they finished."""
+    """The number of animals that each person marked in those windows."""
     animals: int
-    """Those that anyone marked."""
+    """Animals that at least one person marked."""
     agreed: int
-    """Those that everyone marked who finished their window, whatever the label."""
+    """Animals that everyone who finished their window marked, with any label."""
 
     @property
     def share(self) -> float:
@@ -40,7 +40,7 @@ class Agreement:
 
 
 def agreement_of(survey: Survey) -> Agreement | None:
-    """As each person left the window, so a later decision does not improve it."""
+    """Compare the windows as each person left them, so later decisions do not raise it."""
     review = survey.review
     ticks, history = review.finished, review.history
     ticks = ticks[ticks.groupby("window")["reviewer"].transform("nunique") > 1]
@@ -48,7 +48,7 @@ def agreement_of(survey: Survey) -> Agreement | None:
         return None
     detections = survey.keyed(survey.detections)
     ticks = _smallest(ticks, detections)
-    # A person's last check made blind to the others', or else their first.
+    # Use each person's last check made without seeing the others', or else their first.
     pairs = ticks[["window", "reviewer"]].reset_index(names="tick")
     pairs = pairs.merge(pairs, on="window")
     saw, own = (
@@ -84,7 +84,7 @@ def agreement_of(survey: Survey) -> Agreement | None:
 
 
 def _smallest(ticks: pd.DataFrame, detections: GeoDataFrame) -> pd.DataFrame:
-    """Without an image that was finished window by window, whose animals would count twice."""
+    """Drop the tick of a whole image if its windows are ticked, so no animal counts twice."""
     windows = ticks.drop_duplicates("window")
     size = pd.Series(areas(windows[BOX].to_numpy(float)), windows.index).fillna(np.inf)
     pairs = inside(windows.dropna(subset="x0"), windows, detections)

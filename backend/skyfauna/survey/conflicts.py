@@ -1,4 +1,4 @@
-"""What holds where people judged the same thing in separate copies, and where nothing does."""
+"""Resolve verdicts that were given in separate copies of a survey, or mark them as conflicts."""
 
 import numpy as np
 import pandas as pd
@@ -13,18 +13,18 @@ from skyfauna.survey.verdict_matches import shapes_of
 from skyfauna.text import folded
 
 CONFLICT = "conflict"
-"""Stands in for the verdict on a subject that awaits a decision. It is never logged."""
+"""A placeholder verdict for an animal or pair that awaits a decision. It is never logged."""
 DECIDES = '{"decides": true}'
 
-_NEAR_PX = 4.0  # a guess at how far apart two people click on an animal too small to have a middle
-_METRES_PER_DEGREE = 111_000
+_NEAR_PX = 4.0  # how far apart two people may click on one very small animal. A guess
+_METRES_PER_DEGREE = 111_000  # of latitude, rounded
 
 
 def settled(rows: pd.DataFrame, unmarked: pd.DataFrame | None = None) -> pd.DataFrame:
-    """One verdict for each `subject`. Where people differ it is a CONFLICT, with what each `said`.
+    """One verdict per `subject`. If reviewers differ it is CONFLICT, with what each `said`.
 
-    The rows hold, and have a `status`. `unmarked` has the `subject` and `reviewer` for each added
-    animal that someone else's finished window lacks.
+    `rows` are the verdicts that were not overruled, with their `status`. `unmarked` has the
+    `subject` and `reviewer` for each added animal that another person's finished window lacks.
     """
     absent = unmarked if unmarked is not None else rows[:0]
     rows = rows.assign(said=pd.Series(index=rows.index, dtype="str"))
@@ -32,7 +32,7 @@ def settled(rows: pd.DataFrame, unmarked: pd.DataFrame | None = None) -> pd.Data
     if not shared.any():
         return rows
     rivals = rows[shared].assign(decides=lambda own: _decides(own["detail"]))
-    # A decision outranks other verdicts, and any verdict outranks one that was merely taken back.
+    # A decision on a conflict outranks other verdicts, and any verdict outranks a plain undo.
     rank = 2 * rivals["decides"] + ((rivals["verdict"] != "undo") | rivals["objects"])
     rivals = rivals[rank == rank.groupby(rivals["subject"]).transform("max")]
     subject, status = rivals["subject"], rivals["status"].mask(rivals["objects"], schema.REJECTED)
@@ -63,7 +63,7 @@ def settled(rows: pd.DataFrame, unmarked: pd.DataFrame | None = None) -> pd.Data
         said=subject.map(said).astype("str"),
         two_labels=differ["label"],
     )
-    # By what they say, so that neither a clock nor the order of a merge chooses among them.
+    # Sorted by content, so that the result depends on neither clocks nor the order of a merge.
     first = rivals.sort_values(["silent", "label", *BOX, "shape", "verdict"])
     return pd.concat([rows[~shared], first.drop_duplicates("subject")]).sort_index()
 
@@ -79,9 +79,9 @@ def _in_words(rows: pd.DataFrame) -> pd.Series:
 
 
 def twins(drawn: pd.DataFrame, detections: GeoDataFrame, history: History) -> pd.Series:
-    """For each drawn `mark`, the first of the marks that separate copies put on the same animal.
+    """Map each drawn `mark` to the first mark that any copy put on the same animal.
 
-    The nearest are paired first, and two marks of one copy are always two animals.
+    The nearest marks are paired first. Two marks from one copy are always two animals.
     """
     drawn = drawn.sort_values(["image_hash", *BOX, "shape"]).drop_duplicates("mark")
     boxes, places = drawn[BOX].to_numpy(float), shapes_of(drawn, detections).bounds.to_numpy()
@@ -100,7 +100,7 @@ def twins(drawn: pd.DataFrame, detections: GeoDataFrame, history: History) -> pd
         drawn["erased"].to_numpy(),
     )
     a, b = pairs.T
-    # A mark that was taken back speaks of the other's only if its copy showed that one.
+    # Erasing a mark applies to another person's mark only if that one was visible at the time.
     fair = history.apart(born[a], born[b])
     for one, other in ((a, b), (b, a)):
         fair &= ~erased[one] | history.saw(last[one], born[other])
@@ -115,7 +115,7 @@ def twins(drawn: pd.DataFrame, detections: GeoDataFrame, history: History) -> pd
 
 
 def _near(bounds: Array, least: float) -> tuple[Array, Array, Array]:
-    """The pairs whose middles lie within half a body's length, and what share of that they are."""
+    """Pairs whose centres are within half a body length, and their distance as a share of that."""
     reach = np.fmax((bounds[:, 2:] - bounds[:, :2]).max(1) / 2, least)
     middles = centres(bounds)
     points = np.where(np.isnan(middles[:, 0]), None, shapely.points(middles))
@@ -125,7 +125,10 @@ def _near(bounds: Array, least: float) -> tuple[Array, Array, Array]:
 
 
 def _reach_of_a_point(detections: GeoDataFrame) -> float:
-    """In the layer's units: half the length of the usual animal, or a few pixels."""
+    """The radius within which two points are one animal, in the layer's units.
+
+    It is half the median body length, or a few pixels if the layer is not georeferenced.
+    """
     crs, lengths = detections.crs, detections["length_m"].dropna()
     if not (crs and crs.geodetic_crs):
         return _NEAR_PX
@@ -134,7 +137,7 @@ def _reach_of_a_point(detections: GeoDataFrame) -> float:
 
 
 def inside(animals: pd.DataFrame, ticks: pd.DataFrame, detections: GeoDataFrame) -> pd.DataFrame:
-    """The index of each `animal` with that of each `tick` whose window holds its middle."""
+    """Index pairs of an `animal` and a `tick` whose window holds the animal's centre."""
     middles, windows = centres(animals[BOX].to_numpy(float)), ticks[BOX].to_numpy(float)
     unboxed, of_image = np.isnan(middles[:, 0]), animals.groupby("image_hash").indices
     places = shapely.centroid(
@@ -156,7 +159,7 @@ def inside(animals: pd.DataFrame, ticks: pd.DataFrame, detections: GeoDataFrame)
 def unmarked(
     rows: pd.DataFrame, ticks: pd.DataFrame, detections: GeoDataFrame, history: History
 ) -> pd.DataFrame:
-    """The `subject` of each added animal, with each `reviewer` who finished its window unaware."""
+    """Each added animal's `subject`, with each `reviewer` who finished its window without it."""
     seen = rows[rows["status"] == schema.ACCEPTED]
     added = seen[seen["drew"]].sort_values([*BOX, "shape"]).drop_duplicates("subject")
     pairs = inside(added, ticks, detections)

@@ -1,4 +1,4 @@
-"""Copies of one survey, reviewed apart, as one survey again."""
+"""Merge copies of one survey that were reviewed separately."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,9 +15,9 @@ from skyfauna.survey.views import viewed
 
 
 def merged(surveys: Sequence[Survey]) -> Survey:
-    """With everyone's verdicts. Only where the models differ does the first give the detections."""
+    """One survey with everyone's verdicts. If the models differ, it has the first's detections."""
     first = surveys[0]
-    # Which copy's layers are kept, and the order of equal times, go by content alone.
+    # Sorted by content, so that the result does not depend on the order of the arguments.
     surveys = sorted(surveys, key=_rank)
     base = next(one for one in surveys if one.record.model == first.record.model)
     keys, logs = Keys(base.keys, renamed=True), []
@@ -38,14 +38,14 @@ def merged(surveys: Sequence[Survey]) -> Survey:
 
 
 def _rank(survey: Survey) -> tuple[object, ...]:
-    """First a copy that lies where it finds its imagery, and has lost the fewest of the boxes."""
+    """A sort key that prefers a copy that can find its images, and then the one with most boxes."""
     found = sum(Path(image).exists() for image in survey.keys)
     boxes = survey.detections["score"].count() + len(survey.weak)
     return -found, -boxes, survey.individuals is None, survey.digest(True), survey.name
 
 
 def _beside(base: Survey, rows: pd.DataFrame) -> pd.DataFrame:
-    """With each image's path as the base has it, since a copy may lie far from the photos."""
+    """Use the base survey's image paths, since a copy may be far from the photos."""
     images = {key: image for image, key in base.keys.items()}
     return rows.assign(
         **{

@@ -1,4 +1,4 @@
-"""How many animals there are, how far that can be trusted, and the words for both."""
+"""A count of animals: its total, interval and standing, as figures and in words."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -77,14 +77,14 @@ class Count:
     """Each counted animal's best sighting. A table of counts has none."""
     doubted: int = 0
     linked_range: tuple[int, int] = 0, 0
-    """How few and how many `animals` doubtful links allow."""
+    """The fewest and the most `animals` that the uncertain links allow."""
     failed: int = 0
     unvisited: int = 0
     cautions: tuple[str, ...] = ()
     digest: str | None = None
-    """Of the survey that it came from."""
+    """The digest of the survey that was counted."""
     played: bool = False
-    """Whether labels stood in for a person in its check."""
+    """Whether its check was simulated from labels."""
     tabulate: Callable[[], tuple[pd.DataFrame, pd.DataFrame]] | None = None
 
     @cached_property
@@ -103,11 +103,11 @@ class Count:
 
     @property
     def ratios(self) -> pd.DataFrame:
-        """Those that were asked for, by occasion and section."""
+        """The requested ratios, by occasion and section."""
         return self._tables[1]
 
     def ratios_in_words(self) -> list[str]:
-        """Over all sections."""
+        """The ratios over all sections, as sentences."""
         return [
             f"{row.ratio}: {row.value:.3g}"
             + (f" ({row.low:.3g} to {row.high:.3g})." if row.high > row.low else ".")
@@ -126,7 +126,7 @@ class Count:
 
     @property
     def seen(self) -> str:
-        """Occasions are not added up, since they may hold the same animals."""
+        """The individuals seen, in words. Occasions may share animals, so they are not added up."""
         occasions = self.animals.groupby("occasion")
         if occasions.ngroups < 2:
             return by_label(self.animals, "individual")
@@ -140,7 +140,7 @@ class Count:
 
     @property
     def spread(self) -> str:
-        """A draft's range leaves the detector's errors out, so it is never called an interval."""
+        """The limits in words. A draft's are no interval, as they omit the detector's errors."""
         low, high = (self.total.low, self.total.high) if self.total else self.linked_range
         if high <= low or (not self.total and self.animals["occasion"].nunique() > 1):
             return ""
@@ -160,7 +160,7 @@ class Count:
         return f"{first} {self.spread}".strip()
 
     def in_words(self) -> list[str]:
-        """Of a survey."""
+        """A survey's count as sentences."""
         figures = self.figures()
         said = [
             f"{self.seen} from {counted(figures['sightings'], 'sighting')}; "
@@ -169,7 +169,7 @@ class Count:
         return [*filter(None, [*said, self.of_total()]), self.trust, *self.gaps, *self.cautions]
 
     def figures(self) -> dict[str, Any]:
-        """Of a survey. `low` and `high` belong to `individuals`."""
+        """A survey's count as values. `low` and `high` are the limits of `individuals`."""
         animals = self.animals
         return {
             "individuals": len(animals),

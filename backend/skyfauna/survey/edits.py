@@ -1,8 +1,8 @@
-"""A person's edits to the layers, as rows of the review.
+"""Turn a person's edits of the layers into rows of the review.
 
-The layers and the log can both change between two commands: a status is typed in QGIS, or a
-colleague's rows are appended. So a field was edited only if it differs from what the layers were
-last `shown` of the log, and the edit is news only if the whole log does not say the same.
+Both the layers and the log can change between two commands: a status is typed in QGIS, or a
+colleague's rows are appended. So a field counts as edited only if it differs both from the part of
+the log that the layers last showed (`shown`) and from the whole log.
 """
 
 from collections.abc import Iterable
@@ -26,7 +26,7 @@ from skyfauna.text import folded
 def edits_in(
     survey: Survey, shown: Review | None, saved_boxes: pd.DataFrame | None = None
 ) -> pd.DataFrame:
-    """If what was `shown` is not known, nothing is taken to have been withdrawn or deleted."""
+    """The edits as review rows. If `shown` is unknown, undos and deletions are ignored."""
     survey = _with_decisions(survey)
     logs = [
         survey.review,
@@ -44,7 +44,7 @@ def edits_in(
 
 
 def undeleted(survey: Survey, saved_boxes: pd.DataFrame | None) -> Survey:
-    """A check measures the detector's errors, so its deleted boxes come back as rejected ones."""
+    """During a check, restore deleted boxes as rejected, since they are the errors it measures."""
     checking = survey.review.rows["verdict"].isin([said.PLAN, said.AUDIT]).any()
     if saved_boxes is None or "wkb" not in saved_boxes or not checking:
         return survey
@@ -58,7 +58,7 @@ def undeleted(survey: Survey, saved_boxes: pd.DataFrame | None) -> Survey:
 
 
 def _with_decisions(survey: Survey) -> Survey:
-    """A `status` that was set in `conflicts` is that of its detection, or of its pair's link."""
+    """Copy each `status` that was set in the conflicts layer to its detection or link."""
     if survey.conflicts is None:
         return survey
     decided = survey.conflicts[survey.conflicts["status"] != schema.UNREVIEWED]
@@ -72,9 +72,9 @@ def _with_decisions(survey: Survey) -> Survey:
 
 
 def _of_deletions(survey: Survey, saved_boxes: pd.DataFrame | None) -> pd.DataFrame:
-    """A box that was deleted unreviewed is rejected, or its detector would bring it back.
+    """Log deleted, unreviewed boxes as rejected, so that a new run does not restore them.
 
-    Not so the second box on an animal: that rejection would fall on the box that was kept.
+    A deleted duplicate is not logged, since its rejection would match the box that was kept.
     """
     if saved_boxes is None or (kept := saved_boxes["id"].isin(survey.detections["id"])).all():
         return pd.DataFrame()
@@ -97,7 +97,7 @@ def _of_detections(survey: Survey, logs: list[Review]) -> pd.DataFrame:
         relabelled = (named.map(folded) != label) & (status != schema.REJECTED)
         edited &= (verdicts["status"].fillna(schema.UNREVIEWED) != status) | relabelled
         deleted.append(missed(survey, unfitted))
-    # Its detector would find a deleted animal again, so that is a rejection.
+    # Deleting a drawn box is an undo. Deleting a detected one is a rejection, as it would return.
     gone = deleted[0].merge(deleted[-1][["time", *END[1:], "shape"]].drop_duplicates())
     gone = gone.assign(
         verdict=np.where(gone["drew"], said.UNDO, said.REJECT),

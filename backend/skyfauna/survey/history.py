@@ -1,4 +1,4 @@
-"""Which verdicts a person's copy already held when they gave another. No clock is asked.
+"""The causal order of verdicts: which ones a person had seen, found without trusting clocks.
 
 Each named verdict has a `key`, and `follows` the keys of the newest verdicts in its copy, as a
 commit follows its parents. Verdicts with no name have no key, and go by the log's order.
@@ -12,7 +12,7 @@ from skyfauna.geometry import Array
 
 
 class History:
-    """Rows are given by their number in the log."""
+    """The graph of a log's verdicts. Its methods take row numbers in the log."""
 
     def __init__(self, rows: pd.DataFrame) -> None:
         size, self._keyed = len(rows), rows["key"].notna().to_numpy()
@@ -34,7 +34,7 @@ class History:
         self._step[order] = np.arange(len(order))
 
     def saw(self, later: Array | pd.Series, earlier: Array | pd.Series) -> Array:
-        """For each pair, whether the copy in which `later` was given held `earlier`."""
+        """For each pair, whether `earlier` was already in the copy when `later` was given."""
         a, b = np.asarray(later, int), np.asarray(earlier, int)
         runs, which = np.unique(self._run[a], return_inverse=True)
         reached = np.isfinite(csgraph.dijkstra(self._runs, indices=runs))[which, self._run[b]]
@@ -42,16 +42,16 @@ class History:
         return np.where(self._keyed[a] & self._keyed[b], seen, a > b)
 
     def apart(self, one: Array | pd.Series, other: Array | pd.Series) -> Array:
-        """For each pair, whether neither was given in sight of the other."""
+        """For each pair, whether they are concurrent: neither was given after seeing the other."""
         different = np.asarray(one) != np.asarray(other)
         return np.asarray(different & ~self.saw(one, other) & ~self.saw(other, one))
 
     def holding(self, subjects: pd.Series) -> Array:
-        """Whether each of these rows holds: no other on the same subject has overruled it."""
+        """Whether each row still applies, or a later verdict on its subject has overruled it."""
         row = subjects.index.to_numpy(int)
         rows = pd.DataFrame({"row": row, "subject": subjects.to_numpy(), "run": self._run[row]})
         rows = rows.iloc[self._step[row].argsort()].drop_duplicates(["subject", "run"], keep="last")
-        # Named verdicts first, or a wrong clock could close a circle through an unnamed one.
+        # Named verdicts first. Otherwise a wrong clock could make a cycle through an unnamed one.
         for among in (self._keyed, np.ones_like(self._keyed)) if self._run.any() else ():
             rivals = rows[among[rows["row"]] & rows["subject"].duplicated(keep=False)]
             pairs = rivals.merge(rivals.reset_index(names="place"), on="subject")
@@ -61,7 +61,7 @@ class History:
 
 
 def _edges(rows: pd.DataFrame) -> Array:
-    """Each row's number, and under it that of a row that it follows."""
+    """The graph's edges as two arrays: each row's number, and that of a row that it follows."""
     number = rows.index.to_series()
     keys = rows["follows"].dropna().str.split().explode().dropna()
     named = keys.map(number.set_axis(rows["key"])[~rows["key"].duplicated("last").to_numpy()])

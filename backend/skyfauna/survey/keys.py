@@ -1,4 +1,4 @@
-"""Finding an image again by the key that an earlier survey, or a colleague's, gave it."""
+"""Match the image hashes in an earlier survey, or a colleague's, to this survey's images."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -13,14 +13,15 @@ from skyfauna.imagery.photo import Photo
 
 
 def is_by_path(key: str) -> bool:
+    """Whether the key is the end of a path, as for an image whose content was not hashed."""
     return "/" in key
 
 
 class Keys:
-    """Photos are read only to compare a key of format 1 with a later one."""
+    """A survey's image keys. Photos are read only to compare a format 1 hash with a later one."""
 
     def __init__(self, keys: Mapping[str, str], renamed: bool = False) -> None:
-        """`keys` are by location. If photos may be `renamed`, all are tried for such a key."""
+        """`keys` is keyed by path. If photos may be `renamed`, a format 1 hash is tried on all."""
         self._keys, self._known, self._renamed = keys, set(keys.values()), renamed
         self._named = defaultdict(list)
         for image in keys:
@@ -28,7 +29,7 @@ class Keys:
         self.now, self._by_other_key = cache(self._now), cache(self._other_keys)
 
     def _now(self, image: str, key: str) -> str:
-        """The key that this picture has now, or the same one if it is not among them."""
+        """The image's key in this survey, or the given key if the image is not in it."""
         own = self._keys.get(image)
         if own and (is_by_path(key) or picture_of(own) == picture_of(key)):
             return own
@@ -38,7 +39,7 @@ class Keys:
         return self._by_other_key(name, is_of_pixels(key)).get(picture_of(key), key)
 
     def has(self, image: str, key: str) -> bool:
-        """An image that was not read, such as one that a search left out, goes by its path."""
+        """Whether the survey has this image. One that was never read is matched by its path."""
         return self.now(image, key) in self._known or is_by_path(self._keys.get(image, ""))
 
     def _other_keys(self, name: str | None, of_pixels: bool) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The pictures of detections, cut from their photos and rasters."""
+"""Crop detections from their photos and rasters."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -25,7 +25,7 @@ NO_BOX = "it has no pixel box"
 
 
 def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) -> Array:
-    """The box, and `margin` times its longer side beyond it."""
+    """Crop the box, with a border of `margin` times its longer side."""
     spare = margin * (box[2:] - box[:2]).max()
     window = Window.covering(box[:2] - spare, box[2:] + spare, image.whole.size)
     shape = np.maximum(np.rint(np.multiply(window.size, min(most_px / max(window.size), 1))), 1)
@@ -33,7 +33,7 @@ def around(image: Image, read: Reader, box: Array, margin: float, most_px: int) 
 
 
 class Sources:
-    """A survey's images, placed and with the bands that the detector saw."""
+    """Opens a survey's images, with their georeference and the bands that the detector saw."""
 
     def __init__(self, survey: Survey) -> None:
         self._footprints, self._settings = survey.footprints, survey.record.as_surveyed
@@ -47,7 +47,7 @@ class Sources:
         return self.unchanged(Raster(location, settings.bands, settings.thermal))
 
     def unchanged(self, image: Image) -> Image:
-        """Raises for another picture under the same name, on which the boxes would be wrong."""
+        """Raise ImageError if the image has been replaced, since its boxes would be wrong."""
         key = self._keys.get(image.location, "/")
         of_file = isinstance(image, Photo) and not is_of_pixels(key)
         if is_by_path(key) or picture_of(key) == (
@@ -65,7 +65,7 @@ class Sources:
         stage: str,
         reporter: Reporter,
     ) -> Iterator[tuple[Any, T | str]]:
-        """Each row's index, with what `cut` makes of its box or else the reason why not."""
+        """Yield each row's index, with what `cut` returns for its box or else why it failed."""
         boxed = rows[BOX].notna().all(axis=1)
         yield from dict.fromkeys(rows.index[~boxed], NO_BOX).items()
         images = rows[boxed].groupby("image")

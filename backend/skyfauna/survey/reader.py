@@ -1,4 +1,4 @@
-"""The one way in: any version's file, another tool's layer, or a Survey that was changed."""
+"""Open a survey: from any version's file, another tool's layer, or a Survey edited in memory."""
 
 from dataclasses import replace
 from getpass import getuser
@@ -42,23 +42,25 @@ def path_of(source: Surveyish | None) -> Path | None:
 
 
 def open_survey(source: Surveyish, earlier: Review = Review()) -> Survey:
-    """With every edit in the review, and every layer showing the review.
+    """Open a survey, log any edits to its layers as verdicts, and apply the review to them.
 
-    No stage changes its input, so the edits in it are logged in the output. Given that file's
-    `earlier` review, those that it took from this input before are not taken again.
+    No stage changes its input, so the input's edits are logged in the output. `earlier` is the
+    output's existing review: edits that it already has from this input are not logged again.
     """
     if isinstance(source, Survey):
         rows = as_detections(source.detections, source.name)
         return _reconciled(replace(source, detections=rows), now(), None, earlier)
     (survey, boxes), path = _read(source), Source.of(source).path
-    # This very file, wherever it is moved, and not a colleague's copy of it.
+    # The inode identifies this file if it is moved, and tells it from a colleague's copy.
     origin = survey.record.saved and f"{survey.record.saved} {path.stat().st_ino}"
     return _reconciled(survey, _changed(path), origin, earlier, boxes)
 
 
 def open_copies(paths: list[Path]) -> list[Survey]:
-    """Each with its own edits alone. Where nobody has reviewed under a name in a copy since it
-    was handed out, its edits are named for the file: this computer's user did not make them.
+    """Open reviewers' copies of one survey, each with only its own edits.
+
+    If nobody has reviewed under a name in a copy since it was handed out, its edits are credited to
+    the file's name, since this computer's user did not make them.
     """
     read = [_read(path) for path in paths]
     logs = [_logs(survey, Review())[0] for survey, _ in read]
@@ -73,7 +75,7 @@ def open_copies(paths: list[Path]) -> list[Survey]:
 
 
 def _read(source: Location) -> tuple[Survey, pd.DataFrame | None]:
-    """As the file has it, and the detector's boxes as they were when it was written."""
+    """The survey as the file has it, and the detector's boxes as they were when it was saved."""
     path, layers = Source.of(source).path, read_detections(source)
     survey = _of_layers(layers, path)
     if (
@@ -81,26 +83,26 @@ def _read(source: Location) -> tuple[Survey, pd.DataFrame | None]:
         and "coverage" in layers.frames
         and not survey.record.selection
     ):
-        # It has no record, and no workspace.
+        # Such a format has no record, and the workspace cannot append to its log.
         survey = survey.noting(shown=mark_of(survey.review.rows))
-    # A layer of the user's own in the survey's file is not what is left of its detections.
+    # Boxes that are missing from a user's own layer in the same file were not deleted.
     whole = Source.of(source).layername in (None, "detections")
     return survey, layers.frames.get("saved_boxes") if whole else None
 
 
 def _changed(path: Path) -> pd.Timestamp:
-    """The edits were made no later than this, and opening the file twice gives them one time."""
+    """The file's modification time. Edits get this time, so that reopening gives the same rows."""
     return pd.Timestamp(path.stat().st_mtime_ns).ceil("ms")
 
 
 def open_review(path: Path) -> Survey:
-    """A file that has kept its review, but has no detections."""
+    """Open a file that has a review but no detections."""
     survey = _of_layers(read_layers(path, "reviews"), path)
     return Survey(review=Review().joined(survey.review.rows), name=survey.name)
 
 
 def open_context(path: Path) -> Survey:
-    """Quickly: enough to show a survey's images, with none of its detections."""
+    """Quickly open enough of a survey to show its images, without its detections."""
     return _of_layers(read_context(path), path)
 
 
@@ -133,7 +135,7 @@ def _judged(rows: pd.DataFrame, source: str) -> pd.DataFrame | None:
 
 
 def _log(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """In the file's own order, which tells the rows that were appended."""
+    """Check and clean the reviews table. The file's order is kept, since it shows appended rows."""
     rows = typed(pd.DataFrame(rows).drop(columns="geometry", errors="ignore"), schema.REVIEWS, path)
     verdict = rows["verdict"].str.strip().str.lower().replace(_TYPED_BY_HAND)
     if (odd := ~verdict.isin(VERDICTS)).any():
@@ -154,7 +156,7 @@ def _log(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def _logs(survey: Survey, taken: Review) -> tuple[Review, Review | None]:
-    """Its whole log and, if that is known, the part that its layers were showing."""
+    """The whole log, and the part of it that the layers were showing, if that is known."""
     rows = survey.review.rekeyed(Keys(survey.keys).now).rows
     mark = None if survey.record.selection else survey.record.shown
     if not (mark and mark_of(before := rows[: int(mark[0])]) == mark):

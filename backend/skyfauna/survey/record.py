@@ -1,4 +1,4 @@
-"""How a survey was made."""
+"""The record of how a survey was made: its settings, model and site."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -24,9 +24,9 @@ class Model:
     sizes: list[Values] | None = None
     """The animals' sizes, as a sample measured them."""
     taught_on: dict[str, list[list[float]]] | None = None
-    """Pixel boxes by key, for the survey's images that it learnt from."""
+    """The pixel boxes that it was trained on, keyed by image hash."""
     left_out: dict[str, int] | None = None
-    """Detections of its other classes, which were not asked for."""
+    """The number of detections of each class that was not asked for."""
 
     def left_out_in_words(self) -> list[str]:
         if not self.left_out:
@@ -51,11 +51,11 @@ class Site:
     """The study area's polygons, in WGS 84."""
     ratios: list[str] = field(default_factory=list)
     availability: list[float] | None = None
-    """The share, and its standard error."""
+    """The share of animals that are visible, and its standard error."""
     past: list[Values] = field(default_factory=list)
     """Earlier counts, as the rows of a trend's series."""
     described: str = ""
-    """When, in UTC. Of two copies' details, the later hold."""
+    """When it was described, in UTC. In a merge, the later description is kept."""
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Record:
     link: Values | None = None
     estimate: Values | None = None
     imported: Values | None = None
-    """Those six are the settings of each stage that has run."""
+    """The six fields above hold the settings of each stage that has run."""
     model: Model | None = None
     site: Site | None = None
     unireid: str | None = None
     """The folder of the model with which it was linked."""
     counts: dict[str, dict[str, float]] | None = None
-    """By occasion: the linked individuals, and what doubtful links allow."""
+    """By occasion: the number of linked individuals, with its limits and standard error."""
     linked_from: str | None = None
     """A digest of everything that the individuals came from."""
     shown: list[int | str] | None = None
@@ -82,7 +82,7 @@ class Record:
     """How many detections it holds, if they are only some of a survey's."""
     partial: bool | None = None
     sweep: dict[str, int] | None = None
-    """From the fast mode of format 1."""
+    """The fast mode's figures, in files of format 1."""
     version: str | None = None
     unknown: Values = field(default_factory=dict)
 
@@ -121,7 +121,7 @@ class Record:
 
     @property
     def as_linked(self) -> LinkSettings:
-        """A survey that was never linked goes by place and time alone."""
+        """The settings to link again with. A survey that was never linked uses no appearance."""
         before = self.link or {}
         return LinkSettings(
             speed=before.get("speed"),

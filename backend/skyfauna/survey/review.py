@@ -1,7 +1,8 @@
-"""The log of what people said. It only grows, and every status and tick is a view of it.
+"""The review: an append-only log of verdicts, from which every status and tick is derived.
 
-A verdict is keyed by its image's content and a pixel box or a drawn shape. It overrules those on
-the same thing that its copy held. Verdicts from separate copies that differ are a conflict.
+A verdict is keyed by its image's hash and a pixel box or a drawn shape. It overrules the verdicts
+on the same thing that its copy already held. Differing verdicts from separate copies are a
+conflict.
 """
 
 from collections.abc import Callable
@@ -41,13 +42,13 @@ VERDICTS = {*STATUS_OF, *STATUS_OF_PAIR, COMPLETE, INCOMPLETE, AUDIT, PLAN, WIND
 FROM_LABELS = "labels"
 """The `origin` of verdicts that came from a file of labels."""
 FROM_REPLAY = "replay"
-"""The `origin` of those that a reviewer who was played from labels gave."""
+"""The `origin` of a simulated reviewer's verdicts."""
 
 END = ["image", "image_hash", *BOX]
 _WINDOW = ["image_hash", *BOX]
 _SAID = ["verdict", "label", *_WINDOW, "shape", *(f"other_{name}" for name in _WINDOW), "draw"]
 _ROW = ["time", *_SAID, "reviewer", "detail"]
-"""Two rows that are alike in these are one."""
+"""Rows that are equal in these fields are duplicates."""
 
 
 def now() -> pd.Timestamp:
@@ -57,14 +58,14 @@ def now() -> pd.Timestamp:
 @dataclass(frozen=True, eq=False)
 class Review:
     rows: pd.DataFrame = field(default_factory=lambda: conform(pd.DataFrame(), REVIEWS))
-    """By their times. Only verdicts with no name take effect in that order."""
+    """Sorted by time. That order decides only among verdicts with no reviewer's name."""
 
     def __len__(self) -> int:
         return len(self.rows)
 
     @classmethod
     def of_file(cls, rows: pd.DataFrame, shown: int) -> "Review":
-        """In a file's order. The first `shown` were given in it, and the rest pasted into it."""
+        """From a file's rows. The first `shown` were given in that file, and the rest pasted in."""
         own = rows[:shown]
         new = own.index[_unkeyed(own)]
         if len(new):
@@ -83,14 +84,14 @@ class Review:
 
     @property
     def last_reviewer(self) -> str | None:
-        """None if there is none, or if copies were joined and nobody has reviewed since."""
+        """Who gave the latest verdict. None if nobody has, or nobody since a merge."""
         names = set(self.rows["reviewer"][self.history.newest])
         return names.pop() if len(names) == 1 else None
 
     def joined(self, rows: pd.DataFrame) -> "Review":
-        """With rows from anywhere, each once. Labels come before anything that was said of them.
+        """Add rows from any source, without duplicates. Imported labels are sorted first.
 
-        A named row that does not say what it follows, follows only its reviewer's earlier rows.
+        A named row with no `follows` follows only its reviewer's earlier rows.
         """
         if rows.empty:
             return self
@@ -107,7 +108,7 @@ class Review:
     def then(
         self, rows: pd.DataFrame, time: pd.Timestamp, shown: "Review | None" = None
     ) -> "Review":
-        """With verdicts that follow all of its own, or only those that were `shown`."""
+        """Add verdicts that follow all the existing ones, or only those that were `shown`."""
         if rows.empty:
             return self
         last = self.rows["time"].max()
@@ -117,12 +118,12 @@ class Review:
         return self.joined(_following(rows, self if shown is None else shown))
 
     def news_among(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Those of the rows that it has never held, at any time."""
+        """The rows that the log does not already have, ignoring time and reviewer."""
         both = pd.concat([self.rows, conform(rows, REVIEWS)])
         return rows[~both.duplicated(_SAID).to_numpy()[len(self) :]]
 
     def rekeyed(self, key_now: Callable[[str, str], str]) -> "Review":
-        """`key_now` is given each image's location and key."""
+        """Replace each image's key with `key_now(location, key)`."""
         rows = self.rows.copy()
         for end in ("", "other_"):
             rows[f"{end}image_hash"] = per_image(rows, key_now, end).astype("str")
@@ -130,7 +131,11 @@ class Review:
 
     @cached_property
     def _on_boxes(self) -> pd.DataFrame:
-        """With their `status`, their `mark`, and if a person `drew` it, in the row `born`."""
+        """The verdicts on boxes, with more columns.
+
+        `mark` numbers each distinct box, `born` is the row that first names it, `drew` is whether a
+        person added it, and `erased` is whether this row undoes an added box.
+        """
         rows = self.rows[
             self.rows["verdict"].isin(STATUS_OF) & self.rows["other_image_hash"].isna()
         ]
@@ -154,21 +159,24 @@ class Review:
 
     @cached_property
     def _holding(self) -> pd.DataFrame:
-        """To erase a drawn box `objects` to what another said of it meanwhile."""
+        """The verdicts on boxes that were not overruled.
+
+        `objects` marks the erasing of a drawn box that another person judged in the meantime.
+        """
         rows = self._on_boxes[self.history.holding(self._on_boxes["mark"])]
         erased = rows["erased"].groupby(rows["mark"]).transform("all")
         return rows.assign(objects=rows["erased"] & ~erased, erased=erased)
 
     @cached_property
     def standing(self) -> pd.DataFrame:
-        """The verdict that holds on each box or shape, with its `status`."""
+        """The verdict that applies to each box or shape, with its `status`."""
         return settled(self._holding.assign(subject=self._holding["mark"]))
 
     def _subjects(self, detections: GeoDataFrame) -> pd.Series:
-        """For each mark, the row of its keyed detection, or a negative number for its animal."""
+        """For each mark, its row in the detections, or a negative id if it matches none."""
         rows = self._holding
         fits = fitting(detections, rows).join(rows[["mark", "drew", "erased"]], "verdict")
-        # Taking back a box that was drawn says nothing of another box beneath it.
+        # Erasing a drawn box does not affect another box beneath it.
         beneath = fits["row"].isin(fits["row"][fits["drew"] & ~fits["erased"]])
         beneath |= detections["score"].notna().to_numpy()[fits["row"]]
         fits = fits[~(fits["erased"] & beneath)]
@@ -185,7 +193,10 @@ class Review:
         return rows.assign(subject=rows["mark"].map(self._subjects(detections)))
 
     def on(self, detections: GeoDataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """For each keyed detection its verdict, if any; and the verdicts that fit none."""
+        """Each detection's verdict, if any, and the verdicts that match no detection.
+
+        `detections` must come from `Survey.keyed`, here and in the other methods.
+        """
         rows, history = self._holding, self.history
         rows = rows.assign(subject=rows["mark"].map(self._subjects(detections)))
         rows = rows[history.holding(rows["subject"])]
@@ -198,7 +209,7 @@ class Review:
         return fitted.set_axis(detections.index), rows[rows["subject"] < 0]
 
     def on_pairs(self, detections: GeoDataFrame) -> pd.DataFrame:
-        """`a` and `b`, which are rows of the keyed detections, with the verdict that holds."""
+        """The verdict that applies to each pair. `a` and `b` are rows of the detections."""
         rows = self.rows[self.rows["other_image_hash"].notna()]
         ends = np.full((len(rows), 2), -1)
         for end, prefix in enumerate(("", "other_") if len(rows) else ()):
@@ -233,7 +244,7 @@ class Review:
 
     @cached_property
     def finished(self) -> pd.DataFrame:
-        """The named `complete` rows that their reviewer has not taken back, by `window`."""
+        """The named `complete` rows that their reviewer has not undone, numbered by `window`."""
         ticks = self._ticks.dropna(subset="key")
         check = ticks.groupby(["window", "reviewer"]).ngroup()
         ticked = ticks["verdict"] == COMPLETE
@@ -243,7 +254,7 @@ class Review:
         return ticks.assign(shape=ticks["shape"].fillna(outlines))
 
     def complete(self, windows: pd.DataFrame) -> Array:
-        """A tick with a box is on that window, and one without on the whole image."""
+        """Whether each window is ticked complete. A tick with no box covers its whole image."""
         if (ticks := self._ticks).empty:
             return np.zeros(len(windows), bool)
         ticks = ticks[self.history.holding(ticks["window"])]
@@ -261,7 +272,7 @@ class Review:
 
     @property
     def is_only_played(self) -> bool:
-        """Whether it holds a replay, and no person's work."""
+        """Whether the log holds a simulated review and no person's work."""
         played = self.rows["origin"] == FROM_REPLAY
         return bool(played.any() and (played | (self.rows["verdict"] == AUDIT)).all())
 
@@ -272,12 +283,12 @@ class Review:
 
     @property
     def draw(self) -> pd.DataFrame:
-        """Those of the latest audit, in the order in which they were drawn."""
+        """The latest audit's images and windows, in the order in which they were drawn."""
         rows = self.audited
         return rows[(rows["draw"] == rows["draw"].max()).fillna(False)].drop_duplicates(_WINDOW)
 
     def with_draw(self, drawn: GeoDataFrame, out_of: int) -> "Review":
-        """A new draw takes the place of any earlier one. The same draw again changes nothing."""
+        """Log an audit's sample, which replaces any earlier one. The same sample adds nothing."""
         rows = pd.DataFrame(drawn[[*END, "inclusion"]]).assign(
             verdict=AUDIT,
             out_of=out_of,
@@ -305,18 +316,18 @@ def per_image(
 
 
 def _unkeyed(rows: pd.DataFrame) -> pd.Series:
-    """The named verdicts that have no key yet. A drawn window's name is whose it is to check."""
+    """Named verdicts that have no key yet. A name on a drawn window only assigns it."""
     drawn = rows["verdict"].isin([AUDIT, PLAN, WINDOW])
     return rows["reviewer"].notna() & rows["key"].isna() & ~drawn
 
 
 def _keys(rows: pd.DataFrame) -> pd.Series:
-    """The same for a row wherever it is first read."""
+    """A hash of each row's content, so that every copy gives it the same key."""
     return pd.util.hash_pandas_object(rows[_ROW], index=False).map("{:016x}".format).astype("str")
 
 
 def _following(rows: pd.DataFrame, shown: Review) -> pd.DataFrame:
-    """With keys for those that need one, as given one after another in sight of `shown`."""
+    """Give keys to new rows, and chain them one after another behind `shown`."""
     if not (new := _unkeyed(rows)).any():
         return rows
     keys = _keys(rows[new])
@@ -326,7 +337,7 @@ def _following(rows: pd.DataFrame, shown: Review) -> pd.DataFrame:
 
 
 def _once(rows: pd.DataFrame, again: pd.Series) -> pd.DataFrame:
-    """Each row once, with all that any of its copies knows of what it follows."""
+    """Drop duplicate rows, and merge their `follows`."""
     row = rows.groupby(_ROW, dropna=False).ngroup()
     known = rows[["follows"]].assign(row=row).dropna().drop_duplicates()
     several = known[known["row"].duplicated(keep=False)].groupby("row")["follows"]

@@ -1,4 +1,4 @@
-"""A survey's site details, and how they outlast a rerun or a merge."""
+"""A survey's site details, and how they are kept through a rerun or a merge."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ def latest_site(surveys: Iterable[Survey]) -> Site | None:
 
 
 def with_site_of(survey: Survey, earlier: Survey) -> Survey:
-    """Another flight has other observers, so details pass only to a survey of the same imagery."""
+    """Take the earlier survey's site details, but only if it is of the same imagery."""
     if not earlier.record.site or set(survey.keys.values()).isdisjoint(earlier.keys.values()):
         return survey
     return survey.noting(site=latest_site([survey, earlier]))

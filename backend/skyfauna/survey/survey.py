@@ -1,4 +1,4 @@
-"""A survey as a value. Every stage takes one and returns another."""
+"""The Survey: a frozen value that every stage takes and returns."""
 
 import hashlib
 from copy import copy
@@ -42,7 +42,7 @@ class Survey:
     review: Review = field(default_factory=Review)
     record: Record = field(default_factory=Record)
     main: str = "detections"
-    """The layer that a format with room for only one holds."""
+    """The layer that goes into the main file, in a format that holds only one."""
     name: str = "The survey"
     """For messages."""
 
@@ -60,7 +60,7 @@ class Survey:
 
     @property
     def layers(self) -> dict[str, pd.DataFrame]:
-        """Those that it has, the main one first."""
+        """The layers that the survey has, the main one first."""
         layers = {name: getattr(self, name, None) for name in (self.main, *schema.GEOMETRY_TYPES)}
         needed = {self.main, *(["detections"] if len(self.coverage) else [])}
         absent = {"detections", "weak", "coverage", "footprints"} - needed
@@ -72,7 +72,7 @@ class Survey:
 
     @cached_property
     def keys(self) -> dict[str, str]:
-        """By image. One whose content is unknown, as in another tool's layer, goes by its path."""
+        """Each image's content hash or, if that is unknown, the end of its path."""
         images = pd.concat(
             [one["image"] for one in (self.footprints, self.detections, self.coverage)]
         )
@@ -81,7 +81,7 @@ class Survey:
         return by_path | dict(zip(hashed["image"], hashed["image_hash"], strict=True))
 
     def keyed(self, rows: GeoDataFrame) -> GeoDataFrame:
-        """The rows, numbered from 0, with the `image_hash` by which the review knows them."""
+        """The rows, indexed from 0, with the `image_hash` by which the review identifies images."""
         rows = rows.reset_index(drop=True)
         return rows.assign(image_hash=rows["image"].map(self.keys).astype("str"))
 
@@ -94,7 +94,7 @@ class Survey:
 
     @property
     def complete_images(self) -> list[str]:
-        """A raster is complete once each of its windows that holds data is."""
+        """Images that a person has searched in full. A raster needs every window with data."""
         rows = self.coverage
         ticked = rows["complete"].fillna(False)
         holds_data = (rows["state"] != schema.SKIPPED) | (rows["problem"] == schema.NOT_VISITED)
@@ -102,13 +102,13 @@ class Survey:
 
     @property
     def threshold(self) -> float | None:
-        """The score at which a box counts by itself. A file with no record has it in `weak`."""
+        """The score threshold. A file with no record keeps it in the `weak` layer."""
         if self.record.model:
             return self.record.model.threshold
         return float(self.weak["threshold"].max()) if len(self.weak) else None
 
     def with_more(self, rows: GeoDataFrame) -> GeoDataFrame:
-        """The detections, and then these rows, with ids of their own."""
+        """The detections followed by these rows, which get new ids."""
         ids = self.detections["id"]
         if rows.empty:
             return self.detections.reset_index(drop=True)
@@ -130,7 +130,7 @@ class Survey:
         return conform(joined, schema.DETECTIONS | {"id": str(ids.dtype)})
 
     def split(self, rows: GeoDataFrame, weak: pd.Series) -> "Survey":
-        """With these rows as its detections and its weak boxes."""
+        """A copy with these rows divided into detections and `weak` boxes."""
         before, after = (
             self.coverage["image"].map(one.dropna(subset="score")["image"].value_counts()).fillna(0)
             for one in (self.detections, rows[~weak])
@@ -160,7 +160,7 @@ class Survey:
         return _as_bytes(tables)
 
     def digest(self, with_checks: bool = False) -> str:
-        """Of what the individuals rest on. `with_checks`, of what a total rests on."""
+        """A hash of what the individuals depend on or, `with_checks`, what the total does."""
         tables, log = [], self.review.rows
         for one in (self.coverage, self.audit) if with_checks else ():
             tables += [] if one is None else [one.filter(["state", "complete", "inclusion", *BOX])]

@@ -1,4 +1,4 @@
-"""A survey's photos, small, on their footprints: one raster to lie under the map's layers."""
+"""A low-resolution mosaic of a survey's photos, to use as a base map."""
 
 import hashlib
 from pathlib import Path
@@ -24,17 +24,18 @@ from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 
 SUFFIX = ".gtiff"
-"""A GeoTIFF, under a name that a later run does not take for imagery to count."""
+"""It is a GeoTIFF. The unusual extension stops a later run from taking it for imagery to count."""
 
-_PHOTO_PX = 640  # a side. A JPEG of 20 megapixels decodes to this at an eighth of its size
-_RASTER_PX, _SIDE_PX = 40_000_000, 30_000  # 160 MB of memory at most
+_PHOTO_PX = 640  # a photo's side in the mosaic. A 20 MP JPEG decodes quickly to about this size
+_RASTER_PX = 40_000_000  # the most pixels in the mosaic, which take 160 MB of memory
+_SIDE_PX = 30_000  # its longest side. A guess
 _NEW_GROUND = 0.6, 0.01
-"""The share of a photo that must still be bare, in each of two passes. Most overlap is not read."""
+"""In each of two passes, a photo is read only if this share of it is still undrawn. A guess."""
 _TAG = "SKYFAUNA_PHOTOS"
 
 
 def write_thumbnails(survey: Survey, output: Path, reporter: Reporter) -> int | None:
-    """How many photos it drew, or None if the file already shows these."""
+    """Write the mosaic. Returns the number of photos drawn, or None if it is up to date."""
     views = views_of(survey.footprints)
     photos = survey.footprints[survey.footprints["image"].isin(views)]
     photos = photos[photos.geometry.area > 0].sort_values(["occasion", "gsd_m"], kind="stable")
@@ -69,7 +70,7 @@ def write_thumbnails(survey: Survey, output: Path, reporter: Reporter) -> int | 
         drawn += 1
     if not drawn:
         raise UserError(f"None of the photos of {survey} can be drawn. Have they moved?")
-    # Without a digest it is drawn again, when those photos may be back.
+    # With no digest, the next run draws it again, when the missing photos may be back.
     _write(output, rgb, painted, transform, photos, "some were not read" if unread else digest)
     return drawn
 
@@ -88,7 +89,7 @@ def _grid(photos: GeoDataFrame) -> tuple[Affine, tuple[int, int]]:
 def _warped(
     photo: Photo, view: View, photos: GeoDataFrame, transform: Affine, shape: tuple[int, ...]
 ) -> Array:
-    """By one homography, so a lens's distortion and the hills are left out."""
+    """Warp the photo onto the grid with one homography, ignoring lens distortion and terrain."""
     pixels = np.argwhere(np.ones((7, 7))) / 6 * (photo.width, photo.height)
     pixels = pixels[view.in_range(pixels)]
     places = np.column_stack(~transform @ tuple(on_map(view.lonlat(pixels), photos.crs).T))

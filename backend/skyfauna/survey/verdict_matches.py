@@ -1,4 +1,4 @@
-"""Which detection a verdict speaks of."""
+"""Match verdicts to detections."""
 
 import numpy as np
 import pandas as pd
@@ -8,14 +8,14 @@ from geopandas import GeoDataFrame, GeoSeries
 from skyfauna.geometry import WGS84, Array, areas, centres, iou
 from skyfauna.layers.schema import BOX
 
-_SAME_BOX_IOU = 0.5  # as benchmarks match a box to a label
-_SAME_POINT = 1e-9  # a share of the coordinates: what writing them as text rounds away
+_SAME_BOX_IOU = 0.5  # the IoU threshold of AP50
+_SAME_POINT = 1e-9  # the relative error of coordinates that were written as text
 
 
 def fitting(detections: GeoDataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
-    """The index of each `verdict` that fits a keyed detection, with that detection's `row`.
+    """Pairs of a `verdict` (its index) and the `row` of the keyed detection that it matches.
 
-    A verdict fits one detection at most. Of two equal boxes, it fits the one that has its status.
+    A verdict matches at most one detection. Of two equal boxes, it takes the one with its status.
     """
     if verdicts.empty or detections.empty:
         return pd.DataFrame({"row": [], "verdict": []}, dtype=int)
@@ -48,7 +48,7 @@ def fitting(detections: GeoDataFrame, verdicts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _fits(new: Array, old: Array, by_overlap: bool) -> tuple[Array, Array, Array]:
-    """A drawn shape may be a point, so like a point it fits any box that holds its centre."""
+    """Matching pairs and their quality: by IoU, or for points and drawn shapes by their centres."""
     loose = (areas(old) == 0) | (not by_overlap)
     targets = np.where(loose, shapely.points(centres(old)), shapely.box(*old.T))
     tree = shapely.STRtree(np.where(np.isnan(old[:, 0]), None, targets))
@@ -60,6 +60,7 @@ def _fits(new: Array, old: Array, by_overlap: bool) -> tuple[Array, Array, Array
 
 
 def as_text(shapes: GeoSeries) -> Array:
+    """The shapes as WKT, in WGS 84 if they are georeferenced."""
     on_earth = shapes.crs and shapes.crs.geodetic_crs
     return shapely.to_wkt(
         (shapes.to_crs(WGS84) if on_earth else shapes).to_numpy(), rounding_precision=9

@@ -1,4 +1,4 @@
-"""The layers as the review says that they are: each status, label, tick and added animal."""
+"""Apply the review to the layers: each status, label, tick and added animal."""
 
 from dataclasses import replace
 
@@ -32,12 +32,12 @@ def viewed(survey: Survey) -> Survey:
 
 
 def mark_of(rows: pd.DataFrame) -> list[int | str]:
-    """What tells these rows of the log from any that are added later. The plugin writes it too."""
+    """The log's length and last time, which reveal appended rows. The plugin writes it too."""
     return [len(rows), rows["time"].iloc[-1].isoformat("T", "milliseconds") if len(rows) else ""]
 
 
 def missed(survey: Survey, unfitted: pd.DataFrame) -> pd.DataFrame:
-    """Of verdicts that fit no detection, the animals that a person saw in a processed image."""
+    """Among unmatched verdicts, the animals that a person saw in a processed image."""
     processed = survey.images(schema.PROCESSED) if not survey.record.selection else ()
     images = {key: image for image, key in survey.keys.items() if image in processed}
     seen = (unfitted["status"] == schema.ACCEPTED) | (unfitted["verdict"] == CONFLICT)
@@ -59,7 +59,7 @@ def _with_verdicts(survey: Survey) -> Survey:
     rows = rows.assign(status=verdicts["status"].fillna(rows["status"]), label=label)
     weak = (rows.index >= len(survey.detections)) & (rows["status"] != schema.ACCEPTED)
     weak &= verdict != CONFLICT
-    # Among a model's detections, one with no score is there only on a person's word.
+    # In a model's survey, a box with no score was added by a person, so an undo removes it.
     kept = ~((verdict == UNDO) & rows["score"].isna() & bool(survey.record.model))
     survey = survey.split(rows[kept], weak[kept])
     added = missed(survey, unfitted)
@@ -70,7 +70,7 @@ def _with_verdicts(survey: Survey) -> Survey:
 
 
 def _conflicts(survey: Survey) -> GeoDataFrame | None:
-    """Once copies have met, the layer stays when it is empty, since a map may hold it."""
+    """The conflicts layer. After a merge it exists even if empty, since QGIS may have it open."""
     if not survey.review.history.is_forked:
         return None
     rows = survey.keyed(survey.detections)

@@ -1,4 +1,4 @@
-"""The one way out. A survey takes over the review of the file that it replaces."""
+"""Save a survey, keeping the review of the file that it replaces."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from skyfauna.survey.views import mark_of, viewed
 
 
 def survey_at(output: Path | None) -> Survey:
-    """What writing to `output` would replace. It is empty if that holds no review."""
+    """The survey that writing to `output` would replace, or an empty one."""
     if output is None:
         return Survey()
     names = layers_at(output)
@@ -36,7 +36,7 @@ def survey_at(output: Path | None) -> Survey:
 
 
 def taking_over(survey: Survey, earlier: Survey, imported: bool = False) -> Survey:
-    """With the `earlier` survey's verdicts too. It refuses to bury those of other imagery.
+    """Add the `earlier` survey's verdicts. Raises UserError if it is of other imagery.
 
     Labels that were just `imported` replace the same person's labels of the same images.
     """
@@ -64,7 +64,10 @@ def taking_over(survey: Survey, earlier: Survey, imported: bool = False) -> Surv
 def _replaced_labels(
     survey: Survey, earlier: Survey, rows: pd.DataFrame, imported: bool
 ) -> pd.Index:
-    """Among the `earlier` rows. Any other second count of an image would add to the first."""
+    """The earlier label rows that the new labels replace.
+
+    Another person's labels of the same image are refused, since the two counts would add up.
+    """
     new, old = (one[one["origin"] == FROM_LABELS] for one in (survey.review.rows, rows))
     # The rows of one import share a time.
     ours, theirs = (pd.MultiIndex.from_frame(one[["time", "image_hash"]]) for one in (new, old))
@@ -84,7 +87,7 @@ def _replaced_labels(
 
 
 def strays(survey: Survey) -> pd.DataFrame:
-    """The verdicts that fit none of its images."""
+    """The verdicts that match none of the survey's images."""
     rows = survey.review.rows
     return rows[~per_image(rows, Keys(survey.keys).has).eq(True)] if len(rows) else rows
 
@@ -109,14 +112,14 @@ def strays_in_words(survey: Survey) -> list[str]:
 
 
 def save_survey(survey: Survey, output: Location, imported: bool = False) -> Survey:
-    """Returns it as it was written."""
+    """Write the survey, and return it as it was written."""
     check_layers_output(path := Path(output), ())
     survey = taking_over(survey, survey_at(path), imported).noting(saved=now().isoformat())
     frames = survey.layers
     if len(survey.review) or "detections" in frames:
         frames["reviews"] = survey.review.rows
     if path.suffix.lower() == ".gpkg" and "detections" in frames and not survey.record.selection:
-        # By these, a box that is deleted in QGIS can be told from one that was never there.
+        # This copy of the boxes shows later which ones were deleted in QGIS.
         rows = survey.detections.dropna(subset=["score", *schema.BOX])
         rows = rows.assign(detected_as=schema.detected_as(rows), wkb=rows.geometry.to_wkb(hex=True))
         frames["saved_boxes"] = pd.DataFrame(rows[list(schema.SAVED_BOXES)])
@@ -125,10 +128,10 @@ def save_survey(survey: Survey, output: Location, imported: bool = False) -> Sur
 
 
 def _retagged(survey: Survey, earlier: Survey) -> dict[str, str]:
-    """New keys for those of format 1, which any change to a photo's tags has made unreadable.
+    """Map format 1's file hashes, which change with a photo's tags, to pixel hashes.
 
     A photo at the same path is the same picture if half of its boxes are found again. One with no
-    boxes goes as most of the others do.
+    boxes follows the majority.
     """
     new, old = survey.keys, earlier.keys
     images = [i for i in old if is_of_pixels(new.get(i, "")) and not is_of_pixels(old[i])]
