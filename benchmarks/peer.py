@@ -1,45 +1,55 @@
-"""The peer: SAHI's sliced prediction around the stock transformers OWL-ViT.
+"""One peer on some photos. It prints the seconds per photo, without start-up, and the tiles in one.
 
-SAHI has no adapter for OWL-ViT, so this is the short one that a user would write. It needs
-`./run python -m pip install --no-deps sahi==0.12.8 fire`: SAHI's own OpenCV would clash with ours.
+Usage: peer.py owlvit|yolo|deepforest TILE_PX OVERLAP PHOTO...
+
+It imports nothing of Skyfauna's, and runs in an environment of its own, with
+`ultralytics sahi deepforest "albumentations<2" transformers`. YOLO and DeepForest have random
+weights, which find nothing, so they spend no time on merging boxes. That, plain non-maximum
+suppression, and no pass over the whole photo all favour the peers.
 """
 
+import os
 import sys
+import tempfile
 import time
+import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+# Otherwise these libraries contact their makers.
+os.environ |= {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": tempfile.gettempdir()}
+os.environ |= {"NO_ALBUMENTATIONS_UPDATE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
 import numpy as np
-import pandas as pd
+import PIL.Image
 import torch
 from sahi.models.base import DetectionModel
 from sahi.predict import get_sliced_prediction
 from sahi.prediction import ObjectPrediction
-from transformers import OwlViTForObjectDetection, OwlViTProcessor
+from sahi.slicing import get_slice_bboxes
 
-from skyfauna.hub import registry
-from skyfauna.imagery.photo import Photo
-from skyfauna.labels.coco import read_coco, write_results
-from skyfauna.layers.schema import BOX
+PROMPT, FAINTEST = "elephant seal", 0.1  # transformers' own threshold for OWL-ViT
+REGISTRY = Path(__file__).parents[1] / "models" / "registry.toml"
 
-FAINTEST = 0.001  # its best box in a tile scores from 0.001 to 0.2
+Peer = Callable[[str], object]
 
 
 class StockOwlVit(DetectionModel):
-    def __init__(self, prompt: str) -> None:
-        self.prompt, self.tiles = prompt, 0
-        super().__init__(device="cuda:0" if torch.cuda.is_available() else "cpu")
+    """SAHI has no adapter for OWL-ViT, so this is the short one that a user would write."""
 
     def load_model(self) -> None:
-        repo, revision = (registry()["owlvit"][key] for key in ("repo", "revision"))
+        from transformers import OwlViTForObjectDetection, OwlViTProcessor
+
+        entry = tomllib.loads(REGISTRY.read_text(encoding="utf-8"))["owlvit"]
+        repo, revision = entry["repo"], entry["revision"]
         self.model = OwlViTForObjectDetection.from_pretrained(repo, revision=revision)
         self.model.to(self.device)
         self.processor = OwlViTProcessor.from_pretrained(repo, revision=revision)
 
     @torch.inference_mode()
     def perform_inference(self, image: np.ndarray) -> None:
-        self.tiles += 1
-        inputs = self.processor(text=[[self.prompt]], images=image, return_tensors="pt")
+        inputs = self.processor(text=[[PROMPT]], images=image, return_tensors="pt")
         (self._original_predictions,) = self.processor.post_process_grounded_object_detection(
             self.model(**inputs.to(self.device)), FAINTEST, [image.shape[:2]]
         )
@@ -54,16 +64,15 @@ class StockOwlVit(DetectionModel):
         boxes = zip(found["boxes"].clamp(min=0).tolist(), found["scores"].tolist(), strict=True)
         self._object_prediction_list_per_image = [
             [
-                ObjectPrediction(box, 0, self.prompt, None, score, shift or [0, 0], shape)
+                ObjectPrediction(box, 0, PROMPT, None, score, shift or [0, 0], shape)
                 for box, score in boxes
             ]
         ]
 
 
-def sliced(model: StockOwlVit, image: str, tile_px: int, overlap: float) -> pd.DataFrame:
-    """With no extra pass over the whole image, and plain NMS: both favour the peer."""
-    found = get_sliced_prediction(
-        image,
+def under_sahi(model: DetectionModel, tile_px: int, overlap: float) -> Peer:
+    return lambda photo: get_sliced_prediction(
+        photo,
         model,
         slice_height=tile_px,
         slice_width=tile_px,
@@ -72,18 +81,46 @@ def sliced(model: StockOwlVit, image: str, tile_px: int, overlap: float) -> pd.D
         perform_standard_pred=False,
         postprocess_type="NMS",
         postprocess_match_metric="IOU",
-        postprocess_match_threshold=0.4,
         verbose=0,
-    ).object_prediction_list
-    rows = [[*one.bbox.to_xyxy(), one.score.value] for one in found]
-    return pd.DataFrame(rows, columns=[*BOX, "score"], dtype=float).assign(
-        image=image, label=model.prompt
     )
 
 
-if __name__ == "__main__":  # LABELS PROMPT OUTPUT: each image of a COCO file as one tile
-    coco, model = read_coco(Path(sys.argv[1])), StockOwlVit(sys.argv[2])
+def owlvit(tile_px: int, overlap: float) -> Peer:
+    return under_sahi(StockOwlVit(), tile_px, overlap)
+
+
+def yolo(tile_px: int, overlap: float) -> Peer:
+    from sahi import AutoDetectionModel
+    from ultralytics import YOLO
+
+    threads = torch.get_num_threads()
+    model = AutoDetectionModel.from_pretrained(
+        "ultralytics", model=YOLO("yolo26n.yaml"), image_size=tile_px
+    )
+    model.perform_inference(np.zeros((tile_px, tile_px, 3), np.uint8))
+    torch.set_num_threads(threads)  # its first call leaves one core unused
+    return under_sahi(model, tile_px, overlap)
+
+
+def deepforest(tile_px: int, overlap: float) -> Peer:
+    """It shows every patch to its network at 800 pixels."""
+    from deepforest import main
+    from deepforest.models import retinanet
+    from torchvision.models.detection import retinanet_resnet50_fpn
+
+    retinanet.Model.load_backbone = lambda _: retinanet_resnet50_fpn(weights_backbone=None)
+    model = main.deepforest(config_args={"workers": 0})
+    return lambda photo: model.predict_tile(photo, patch_size=tile_px, patch_overlap=overlap)
+
+
+if __name__ == "__main__":
+    name, tile_px, overlap, photos = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), sys.argv[4:]
+    peer = {"owlvit": owlvit, "yolo": yolo, "deepforest": deepforest}[name](tile_px, overlap)
+    with tempfile.TemporaryDirectory() as folder, PIL.Image.open(photos[0]) as picture:
+        picture.crop((0, 0, tile_px, tile_px)).save(first := f"{folder}/warm-up.png")
+        peer(first)
+        tiles = get_slice_bboxes(*picture.size[::-1], tile_px, tile_px, False, overlap, overlap)
     start = time.monotonic()
-    found = [sliced(model, image, Photo(image).width, 0.25) for image in coco.image_ids]
-    print((time.monotonic() - start) / model.tiles)
-    write_results(pd.concat(found), coco, Path(sys.argv[3]))
+    for photo in photos:
+        peer(photo)
+    print((time.monotonic() - start) / len(photos), len(tiles))
