@@ -3,6 +3,7 @@
 Each set is detected without the screen. An animal that is then found counts as lost if the screen
 marks neither its cell nor one beside it, whatever it marks of the herd around. So every animal is
 judged as if it were alone. Those with no neighbour within four lengths are also given apart.
+The last figure is the loss with the level from a trial on 40 of the other images' animals.
 """
 
 import argparse
@@ -17,11 +18,12 @@ from species import BY_CENTRE, SETS, labels_of
 
 from skyfauna import api
 from skyfauna.detect.general import SCREEN_WEIGHTS, General
-from skyfauna.detect.screen import CELL_PX, LEAST_ODDS, Screen
+from skyfauna.detect.screen import Screen, in_whole_cells
+from skyfauna.detect.screen_trial import level_for
 from skyfauna.detect.tiles import zoom_for
 from skyfauna.evaluate.metrics import hits_in_images
 from skyfauna.events import SILENT
-from skyfauna.geometry import Array, centres, longer_sides
+from skyfauna.geometry import centres, longer_sides
 from skyfauna.hub import MODELS
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import resized
@@ -29,36 +31,36 @@ from skyfauna.labels.coco import read_coco, read_results
 from skyfauna.layers.schema import BOX
 from skyfauna.settings import DetectSettings
 
-LEVELS = LEAST_ODDS + np.arange(-2, 3)
+LEVELS = np.arange(-5, 0)
 LONE_LENGTHS = 4
 
 
-def odds_of(image: str, zoom: float, screen: Screen) -> Array:
-    rgb = Photo(image).decode()
-    width, height = (max(round(side * zoom), 1) for side in rgb.shape[1::-1])
-    margins = 0, -height % CELL_PX, 0, -width % CELL_PX, cv2.BORDER_REPLICATE
-    return screen.log_odds(cv2.copyMakeBorder(resized(rgb, (width, height)), *margins))
-
-
 def lost(labels: Path, name: str, screen: Screen, output: Path) -> str:
-    coco, settings = read_coco(labels), DetectSettings(find=(name,), screen=False)
-    size = api.detect([labels], output, settings, reporter=SILENT).figures.get("size_px")
-    zoom, found = zoom_for(size or General.animal_px, General), read_results(output, coco)
-    best, lone = [], []
+    coco = read_coco(labels)
+    figures = api.detect([labels], output, DetectSettings(find=(name,)), reporter=SILENT).figures
+    zoom = zoom_for(figures.get("size_px") or General.animal_px, General)
+    found, odds, lone = read_results(output, coco), [], []
     for image, own in found[hits_in_images(found, coco.boxes, BY_CENTRE)].groupby("image"):
         boxes, true = (rows[BOX].to_numpy() for rows in (own, coco.boxes.query("image == @image")))
-        near = cv2.dilate(odds_of(image, zoom, screen), None)
-        x, y = np.minimum(centres(boxes) * zoom // CELL_PX, np.subtract(near.shape[::-1], 1)).T
-        best += near[y.astype(int), x.astype(int)].tolist()
+        width, height = (max(round(side * zoom), 1) for side in Photo(image).whole.size)
+        rgb = resized(Photo(image).decode(), (width, height))
+        odds.append(screen.odds_at(rgb, centres(boxes) * zoom))
         gaps = KDTree(centres(true)).query(centres(boxes), 2)[0][:, 1]
         lone += (gaps > LONE_LENGTHS * longer_sides(boxes)).tolist()
-    missed = np.array(best)[:, None] < LEVELS
-    return f"of {len(best)}, {missed.sum(0)} lost. Of {sum(lone)} lone, {missed[lone].sum(0)}"
+    missed, rng, tried = np.concatenate(odds)[:, None] < LEVELS, np.random.default_rng(0), []
+    for number, own in enumerate(odds):
+        others = np.concatenate(odds[:number] + odds[number + 1 :])
+        levels = [level_for(rng.permutation(others)[:40]) or -np.inf for _ in range(50)]
+        tried += (own[:, None] < levels).mean(1).tolist()
+    return (
+        f"of {len(missed)}, {missed.sum(0)} lost. Of {sum(lone)} lone, {missed[lone].sum(0)}. "
+        f"After a trial, {np.mean(tried):.1%}, and {np.mean(np.array(tried)[lone]):.1%} of the lone"
+    )
 
 
 def passed(labels: Path, screen: Screen) -> str:
     """The share of empty ground that the spotter is shown, with its context."""
-    maps = [odds_of(image, 1, screen) for image in read_coco(labels).image_ids]
+    maps = [screen.log_odds(in_whole_cells(Photo(i).decode())) for i in read_coco(labels).image_ids]
     shown = np.concatenate([cv2.dilate(one, np.ones((7, 7))).ravel() for one in maps])
     return f"shares passed {(shown[:, None] >= LEVELS).mean(0).round(3)}"
 
@@ -70,7 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--weights", default=MODELS / General.kind / SCREEN_WEIGHTS)
     options = parser.parse_args()
     screen = Screen(safetensors.numpy.load_file(options.weights))
-    print(f"At log odds of {LEVELS}. The middle one is in use.")
+    print(f"At log odds of {LEVELS}.")
     with tempfile.TemporaryDirectory() as folder:
         for name in options.sets:
             labels = labels_of(name, not options.development, Path(folder))

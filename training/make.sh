@@ -17,3 +17,4 @@ python verifier.py left-out first.safetensors "${without[@]}"
 stage second --start first.safetensors --steps 22000 --rates 1.5e-3 6e-4 --seed 1
 stage third --start second.safetensors --steps 13000 --rates 7e-4 1e-5 --seed 2
 python verifier.py general second.safetensors third.safetensors
+python screen.py general

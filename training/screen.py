@@ -22,12 +22,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from skyfauna.detect.convolution_graph import MEAN, SPREAD
-from skyfauna.detect.general import General
+from skyfauna.detect.general import SCREEN_WEIGHTS
 from skyfauna.detect.screen import CELL_PX, LAYERS
 from skyfauna.detect.spotter import SPOTTER_WEIGHTS
 from skyfauna.detect.spotter_graph import STRIDE, SpotterGraph
 from skyfauna.geometry import Array, centres
-from skyfauna.hub import MODELS
 from skyfauna.teach.augment import Crop, Variety, cut, recoloured
 
 # Crops per step: from the pool, newly drawn into it, of new empty ground, and of hard negatives.
@@ -102,19 +101,18 @@ def loss_of(odds: Tensor, cells: Tensor) -> Tensor:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("more", type=Path, help="the folder that gather.py filled")
-    parser.add_argument("output", type=Path, help="a .safetensors file")
+    parser.add_argument(
+        "model", type=Path, help="the folder of a general model, which gets the screen"
+    )
     parser.add_argument("--steps", type=int, default=20_000)
-    parser.add_argument("--start", type=Path, help="an earlier run's output")
     options = parser.parse_args()
     cv2.setNumThreads(0)
     torch.manual_seed(0)
     corpus, rng = Corpus(options.more), np.random.default_rng(0)
-    spotter = SpotterGraph(load_file(MODELS / General.kind / SPOTTER_WEIGHTS))
+    spotter = SpotterGraph(load_file(options.model / SPOTTER_WEIGHTS))
     mined = deque((empty_sample(corpus, rng) for _ in range(_MINED)), _MOST_MINED)
     pool = [sample_of(corpus.crop(rng), spotter) for _ in range(_FIRST_POOL)]
     screen = network().to(memory_format=torch.channels_last)
-    if options.start:
-        screen.load_state_dict({n: torch.tensor(v) for n, v in load_file(options.start).items()})
     optimiser = torch.optim.AdamW(screen.parameters(), weight_decay=0.05, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, options.steps, pct_start=0.04)
     losses, start = [], time.process_time()
@@ -139,7 +137,10 @@ def main() -> None:
         losses.append(loss.item())
         if step % 500 == 0:
             state = {name: v.half() if v.ndim > 1 else v for name, v in screen.state_dict().items()}
-            save_file({name: value.contiguous() for name, value in state.items()}, options.output)
+            save_file(
+                {name: value.contiguous() for name, value in state.items()},
+                options.model / SCREEN_WEIGHTS,
+            )
             seconds = time.process_time() - start
             print(f"step {step}, {seconds:.0f} s, loss {np.mean(losses[-500:]):.2f}", flush=True)
 

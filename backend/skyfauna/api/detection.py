@@ -10,6 +10,7 @@ from skyfauna.detect.kinds import load_detector
 from skyfauna.detect.outcomes import Work
 from skyfauna.detect.runner import Runner
 from skyfauna.detect.scanner import Scanner
+from skyfauna.detect.screen_trial import tried_level
 from skyfauna.events import Reporter
 from skyfauna.intake.animal_size import measured_scale
 from skyfauna.intake.imagery import open_imagery, tiles_joined
@@ -26,11 +27,12 @@ def prepared_run(
     placement: FootprintSettings,
     reporter: Reporter,
     review: Review,
+    share: float = 1.0,
 ) -> Iterator[Run]:
     """Open the model, the cache and the imagery, and measure the animals to choose the zoom.
 
     The `Run` that it yields plans the tiles, infers and merges. Verdicts in the `review` of an
-    earlier run may change the threshold.
+    earlier run may change the threshold. `share` is how much of the imagery will be searched.
     """
     detector = load_detector(detection, reporter)
     with ExitStack() as stack:
@@ -46,6 +48,7 @@ def prepared_run(
         scale, runner.exemplars, sizes = measured_scale(imagery.images, runner, reporter)
         if detector.follows_verdicts and detection.threshold is None:
             runner = with_reviewed_threshold(review, imagery.images, runner, scale, reporter)
-        scanner = Scanner(runner, scale)
-        scanner.infer = inference_for(runner)
+        scanner = Scanner(runner, scale, inference_for(runner))
+        if (level := tried_level(imagery.images, scanner, share, reporter)) is not None:
+            scanner = Scanner(runner := runner.screened(level), scale, inference_for(runner))
         yield Run(scanner, imagery, detection, placement, sizes, reporter)

@@ -41,7 +41,9 @@ def survey(
     """Place, search, detect and link. Writes survey.gpkg, with every layer, in `output`."""
     sources, others = several(inputs), [placement.log, detection.area, searching.prior]
     path, earlier = destination(output and Path(output, "survey.gpkg"), [*sources, *others])
-    with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
+    with prepared_run(
+        sources, detection, placement, reporter, earlier.review, searching.budget
+    ) as run:
         made = taking_over(searched(run, searching), earlier)
     if len(made.footprints):
         made = replace(made, gaps=extent_of(made.footprints).gaps)
@@ -107,7 +109,9 @@ def search(
     else:
         if table := next((one for one in sources if is_table(str(one))), None):
             raise UserError(f"{table} is a table. Name its column of counts with --replay.")
-        with prepared_run(sources, detection, placement, reporter, earlier.review) as run:
+        with prepared_run(
+            sources, detection, placement, reporter, earlier.review, searching.budget
+        ) as run:
             kinds = {isinstance(image, Photo) for image in run.imagery.images}
             if len(kinds) > 1 and path and path.suffix.lower() != ".gpkg":
                 raise UserError(f"{path}: a search of photos and rasters together needs a .gpkg.")

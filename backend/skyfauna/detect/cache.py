@@ -18,7 +18,7 @@ from skyfauna.store import RESULTS, Store
 
 def key_of(tile: Pixels, detector: Detector) -> bytes:
     gsd = tile.gsd_m and f"{tile.gsd_m:.4g}"
-    shown = tile.rgb.shape, tile.window.size, tile.thermal, gsd
+    shown = tile.rgb.shape, tile.window.size, tile.thermal, gsd, detector.screen_level
     digest = hashlib.sha256(repr((__version__, detector.cache_key, shown)).encode())
     digest.update(np.ascontiguousarray(tile.rgb).data)
     return digest.digest()

@@ -23,8 +23,10 @@ from skyfauna.imagery.pixels import Image
 from skyfauna.imagery.raster import Raster
 from skyfauna.settings import DetectSettings
 
-_TASK_PIXELS = 5e6  # of the model's input: a few seconds, so that opening an image costs little
-_TASKS_A_THREAD, _CONNECT_S = 4, 10
+# Pixels of a model's input per task: a few seconds' work, so that decoding a photo costs little.
+_TASK_PIXELS, _QUICK_TASK_PIXELS = 5e6, 4e7  # for a text model, and for a spotter
+_TASKS_PER_THREAD = 4  # sent ahead, so that no worker waits. A guess
+_CONNECT_S = 10  # to wait for the scheduler. A guess
 
 _loaded: list[Detector] = []  # on a worker: its one model
 _loading = threading.Lock()
@@ -38,6 +40,7 @@ class _Order:
     settings: DetectSettings
     model: tuple[str, str]
     exemplars: Exemplars | None
+    screen_level: float | None
 
     @classmethod
     def of(cls, runner: Runner) -> "_Order":
@@ -51,7 +54,9 @@ class _Order:
             describe=tuple(f"{name}: {words}" for name, words in said),
             describe_with=None,
         )
-        return cls(__version__, settings, _identity(detector), runner.exemplars)
+        return cls(
+            __version__, settings, _identity(detector), runner.exemplars, detector.screen_level
+        )
 
     def detector(self) -> Detector:
         with _loading:
@@ -64,7 +69,7 @@ class _Order:
                     )
                 held.load()
                 _loaded[:] = [held]
-            return _loaded[0]
+            return _loaded[0].screened(self.screen_level)
 
 
 def _identity(detector: Detector) -> tuple[str, str]:
@@ -82,12 +87,12 @@ def _task(order: _Order, job: Job) -> tuple[str, list[Outcome] | str]:
         return gethostname(), str(error)
 
 
-def _tasks(jobs: Iterable[Job]) -> Iterator[Job]:
+def _tasks(jobs: Iterable[Job], pixels: float) -> Iterator[Job]:
     for job in jobs:
         if isinstance(job.image, Raster):
             with suppress(ImageError):
                 job.image.content_hash()  # its sample then travels along, and is read only once
-        each = max(int(_TASK_PIXELS / (job.tiles[0].size[0] * job.tiles[0].size[1])), 1)
+        each = max(int(pixels / (job.tiles[0].size[0] * job.tiles[0].size[1])), 1)
         for first in range(0, len(job.tiles), each):
             yield Job(job.image, job.tiles[first : first + each])
 
@@ -100,13 +105,14 @@ class Cluster:
         """The runner's own outcomes. Dask gives a dead worker's tasks to the others."""
         # Unlike scattered data, a task's result is made again if its worker dies.
         order = self._client.submit(replace, _Order.of(runner), pure=False)
+        pixels = _QUICK_TASK_PIXELS if runner.detector.any_shape else _TASK_PIXELS
 
         def outcomes(jobs: Iterable[Job]) -> Generator[Outcome, None, None]:
             sent: deque[Any] = deque()
             ahead = 0
-            for number, job in enumerate(_tasks(jobs)):
+            for number, job in enumerate(_tasks(jobs, pixels)):
                 if not number % 50:  # workers come and go
-                    ahead = _TASKS_A_THREAD * max(sum(self._client.nthreads().values()), 1)
+                    ahead = _TASKS_PER_THREAD * max(sum(self._client.nthreads().values()), 1)
                 future = self._client.submit(_task, order, job, pure=False, priority=-number)
                 sent.append((job.image, future))
                 while len(sent) > ahead:

@@ -15,7 +15,8 @@ from skyfauna.geometry import Array
 MEAN = 115  # ImageNet's mean grey level, for normalising images
 SPREAD = 58  # ImageNet's standard deviation, in grey levels
 SIGNED = 128  # the zero point of values that may be negative
-_RANGE_SPREADS = 9  # standard deviations that 8 bits span. From benchmarks/quantisation.py
+# Standard deviations that 8 bits span. On train tiles, 7 and 10 gave less error than 5 and 14.
+_RANGE_SPREADS = 9
 _NORM_EPSILON = 1e-5  # the default of torch's batch norm
 _LARGEST_BIAS = 2**30  # in quantisation steps, since a bias is added as a 32-bit integer
 

@@ -1,4 +1,4 @@
-"""The default detector: a spotter of any animal, then slower models on its candidates alone."""
+"""The default detector: the spotter proposes animals of any kind, and the verifier checks them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,9 +20,7 @@ from skyfauna.detect.spotter import SPOTTER_WEIGHTS, Spotter
 from skyfauna.detect.suppression import covered_shares
 from skyfauna.detect.verifier import VERIFIER_WEIGHTS, Verifier
 from skyfauna.events import Reporter
-from skyfauna.files import hash_of_files
 from skyfauna.geometry import Array
-from skyfauna.hub import uses_gpu
 from skyfauna.imagery.pixels import Pixels
 from skyfauna.settings import DetectSettings
 from skyfauna.species import species_to_find
@@ -31,13 +29,18 @@ if TYPE_CHECKING:
     from skyfauna.detect.screen import Screen
 
 SCREEN_WEIGHTS = "screen.safetensors"
-ANIMAL_PX, USEFUL_ZOOM = 28, 3.6  # the size, and the enlargement, that training/ centres on
-# Raw scores, set on the development splits. A hint gets a second look only beside clear boxes, so
-# that empty ground stays cheap.
-FAINTEST, _HINT, _CANDIDATE, _CLEAR = 0.12, 0.16, 0.25, 0.33
-_HINTS_PER_CLEAR = 2
-_FREE_OVERLAP, _OVERLAP_COST = 0.2, 8.0  # a share of the smaller box, and log odds per share
-_UNCHECKED = 0.25  # the share of its score that a box keeps without a second look
+ANIMAL_PX = 28  # the length of animal that training/ centres on
+USEFUL_ZOOM = 3.6  # the most that training/ enlarges a small one
+# The spotter's raw scores, set on the development splits of benchmarks/species.py.
+FAINTEST = 0.12  # the lowest that becomes a box
+_CANDIDATE = 0.25  # from here, a box always gets the second look
+_HINT = 0.16  # from here, it may get one beside clear boxes, so that empty ground stays cheap
+_CLEAR = 0.33  # from here, a box is clear
+_HINTS_PER_CLEAR = 2  # weaker boxes that each clear one lets in. From the same splits
+# Soft non-maximum suppression, from the same splits.
+_FREE_OVERLAP = 0.2  # the share of the smaller box that may be covered at no cost
+_OVERLAP_COST = 8.0  # log odds per further share
+_UNCHECKED = 0.25  # the share of its score that a box keeps without a second look. A guess
 
 
 class General(Spotter):
@@ -58,11 +61,9 @@ class General(Spotter):
             self.labels = [one.label for one in self.species]
             self.knows_size = all(one.has_own_length for one in self.species)
         self._namer = Namer(self.species, self.device, reporter) if len(self.species) > 1 else None
+        self.cache_key = repr((self.model_hash, self._fast, self._namer and self.species))
         # Only the shipped model has a screen, which would miss what a taught one has learnt.
-        file = folder / SCREEN_WEIGHTS
-        self._screen_file = file if settings.screen and file.exists() else None
-        screen = self._screen_file and hash_of_files("", [file])
-        self.cache_key = repr((self.model_hash, self._fast, self._namer and self.species, screen))
+        self.can_screen = (folder / SCREEN_WEIGHTS).exists()
 
     @cached_property
     def _second_look(self) -> tuple[Verifier, Encoder]:
@@ -70,28 +71,30 @@ class General(Spotter):
         return verifier, Encoder.load(self.device, self.reporter)
 
     @cached_property
-    def screen(self) -> "Screen | None":
-        """A GPU has no need of one."""
+    def _screen(self) -> "Screen":
         from skyfauna.detect.screen import Screen
 
-        if not self._screen_file or uses_gpu(self.device):
-            return None
-        with weights_of("a screen", self._screen_file):
-            return Screen(safetensors.numpy.load_file(self._screen_file))
+        with weights_of("a screen", self.folder / SCREEN_WEIGHTS):
+            return Screen(safetensors.numpy.load_file(self.folder / SCREEN_WEIGHTS))
+
+    def screen_odds(self, rgb: Array, places: Array) -> Array:
+        return self._screen.odds_at(rgb, places)
 
     def load(self) -> Capacity:
         _ = self._fast or self._second_look, self._namer and self._namer.text_model.network
-        _ = self.screen
+        _ = self.can_screen and self._screen
         return super().load()
 
     def detect(self, tiles: Sequence[Pixels]) -> list[Boxes]:
-        spotted = self.inference.spot_all([tile.rgb for tile in tiles], screen=self.screen)
-        return [*map(self._judged, spotted, tiles)]
+        level = self.screen_level
+        marks = None if level is None else lambda rgb: self._screen.log_odds(rgb) >= level
+        spotted = self.inference.spot_all([tile.rgb for tile in tiles], screen=marks)
+        return [*map(self._checked, spotted, tiles)]
 
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         return without_repeats(boxes)
 
-    def _judged(self, boxes: Boxes, tile: Pixels) -> Boxes:
+    def _checked(self, boxes: Boxes, tile: Pixels) -> Boxes:
         if not boxes:
             return boxes
         if self._fast:
@@ -108,7 +111,7 @@ class General(Spotter):
 
 
 def without_repeats(boxes: Boxes) -> Boxes:
-    """A second box on an animal loses its score. A clear animal beside another keeps enough."""
+    """Soft non-maximum suppression, which a clear animal that touches another survives."""
     overlap = (covered_shares(boxes.xyxy, boxes.scores) - _FREE_OVERLAP).clip(0)
     return replace(boxes, scores=expit(as_log_odds(boxes.scores) - _OVERLAP_COST * overlap))
 

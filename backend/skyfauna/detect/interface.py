@@ -1,5 +1,6 @@
 """The interface that every detector implements. Tiling, caching and search use nothing else."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -91,6 +92,10 @@ class Detector(ABC):
     """Whether its labels are fixed, whatever it is asked to find."""
     needs_features = False
     """Whether a cached result is usable only together with its boxes' features."""
+    can_screen = False
+    """Whether it has a screen, a quick first pass by which it can skip empty ground."""
+    screen_level: float | None = None
+    """The screen's log odds under which ground is skipped. With None, none is."""
 
     @abstractmethod
     def load(self) -> Capacity:
@@ -106,3 +111,13 @@ class Detector(ABC):
     def refine(self, boxes: Boxes, tile: Pixels) -> Boxes:
         """Cheap post-processing of one tile's boxes. Its result is not cached."""
         return boxes
+
+    def screen_odds(self, rgb: Array, places: Array) -> Array:
+        """For one that `can_screen`: the highest level that would pass an animal at each (x, y)."""
+        raise NotImplementedError
+
+    def screened(self, level: float | None) -> "Detector":
+        """The same detector, and any weights that it has loaded, at another `screen_level`."""
+        other = copy.copy(self)
+        other.screen_level = level
+        return other

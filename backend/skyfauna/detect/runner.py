@@ -60,6 +60,10 @@ class Runner:
         self.wanted = np.isin(known, asked) | (not asked or not knows_all)
         """By label. The others are still found, so that the user can be told of them."""
 
+    def screened(self, level: float | None) -> "Runner":
+        """The same, skipping the ground that the detector's screen puts under this level."""
+        return Runner(self.detector.screened(level), self.settings, self.cache, self.exemplars)
+
     def at(self, threshold: float) -> "Runner":
         """The same with another threshold."""
         settings = replace(self.settings, threshold=threshold)

@@ -39,11 +39,13 @@ class Scan:
 
 
 class Scanner:
-    def __init__(self, runner: Runner, scale: Scale = NOT_MEASURED) -> None:
+    def __init__(
+        self, runner: Runner, scale: Scale = NOT_MEASURED, infer: Work | None = None
+    ) -> None:
         self.runner, self.detector, self.settings = runner, runner.detector, runner.settings
         self.scale = scale
-        self.infer: Work = runner.outcomes
-        """Runs the detector on tiles. With --scheduler, a Dask cluster's is put in its place."""
+        self.infer = infer or runner.outcomes
+        """Runs the detector on tiles: in this process, or with --scheduler on a Dask cluster."""
 
     def passes(self, image: Image) -> list[Tiling]:
         """One grid of tiles per animal size, the finest first."""

@@ -1,6 +1,6 @@
 """From a picture to a spotter's boxes: screen, run, average over mirror images, find the peaks."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from scipy.special import expit, logit, softmax
 from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.folder import weights_of
 from skyfauna.detect.interface import Boxes
-from skyfauna.detect.screen import CELL_PX, Screen
+from skyfauna.detect.screen import CELL_PX, in_whole_cells
 from skyfauna.detect.spotter_graph import LONGEST_REACH, STRIDE, USUAL_REACH_PX, SpotterGraph
 from skyfauna.detect.suppression import suppress
 from skyfauna.geometry import Array
@@ -24,7 +24,7 @@ _HINT = 0.3  # the raw score from which mirror images are averaged. From the sea
 _OVER_FLOOR = 1.35  # times the median score. From the yak and sheep train splits
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
 # Pixels around a hint, and around a cell that the screen marked: how far the spotter is shown, and
-# how far its answer is kept. It needs the difference as context. From benchmarks/screen.py.
+# how far its answer is kept. The difference is its context, which is a guess.
 _AROUND_HINT_PX, _AROUND_MARK_PX = (72, 24), (48, 32)
 _MOST_IN_PARTS = 0.8  # past this share of a picture, running it whole costs no more than in parts
 _NOTHING = -20.0  # the log odds of ground that was skipped
@@ -74,18 +74,18 @@ class SpotterInference:
         return self.spot_all([picture], mirrored)[0]
 
     def spot_all(
-        self, pictures: Sequence[Array], mirrored: bool = True, screen: Screen | None = None
+        self,
+        pictures: Sequence[Array],
+        mirrored: bool = True,
+        screen: Callable[[Array], Array] | None = None,
     ) -> list[Boxes]:
-        """Raw scores, before calibration. Neighbours of one size make a batch."""
+        """With raw scores, before calibration. `screen` marks the cells that are worth a look."""
         found, numbered = [], enumerate(pictures)
         batches = groupby(numbered, lambda one: (one[0] // self.capacity.batch_size, one[1].shape))
         for (_, (height, width, _)), batch in batches:
-            margins = 0, -height % CELL_PX, 0, -width % CELL_PX, cv2.BORDER_REPLICATE
-            padded = [
-                cv2.copyMakeBorder(rgb, *margins) if any(margins[:4]) else rgb for _, rgb in batch
-            ]
-            first = (
-                [self._screened(rgb, screen) for rgb in padded]
+            padded = [in_whole_cells(rgb) for _, rgb in batch]
+            first: Iterable[Array | None] = (
+                (self._screened(rgb, screen(rgb)) for rgb in padded)
                 if screen
                 else self._network(np.stack(padded))
             )
@@ -97,9 +97,9 @@ class SpotterInference:
                 )
         return found
 
-    def _screened(self, rgb: Array, screen: Screen) -> Array | None:
+    def _screened(self, rgb: Array, marked: Array) -> Array | None:
         """The maps around the cells that the screen marks. None if it marks none."""
-        if not (marked := screen(rgb)).any():
+        if not marked.any():
             return None
         parts = list(_parts_around(marked, CELL_PX, *_AROUND_MARK_PX))
         if sum(kept.size for _, kept in parts) * STRIDE**2 > _MOST_IN_PARTS * rgb[..., 0].size:

@@ -131,6 +131,7 @@ class Run:
         model = replace(
             self._model,
             taught_on={key: taught[key] for key in survey.keys.values() if key in taught} or None,
+            screen_level=scanner.detector.screen_level,
             left_out=dict(others.most_common()) or None,
         )
         weak = self._layer([replace(one, boxes=self._wanted(one.weak)) for one in scans])

@@ -36,8 +36,9 @@ class DetectSettings(CaptionSettings):
     screen: bool = option(
         True,
         "Skip empty ground",
-        "For the shipped general model: a quick first pass marks where animals may be, and the "
-        "rest is skipped. Without it, a run takes several times as long.",
+        "For the shipped general model, on a large survey: a quick first pass marks where animals "
+        "may be, and the rest is skipped. It is used only if it passes a trial on a sample of the "
+        "survey's own animals.",
     )
     threshold: float | None = option(
         None,

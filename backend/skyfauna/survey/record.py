@@ -27,6 +27,8 @@ class Model:
     """The pixel boxes that it was trained on, keyed by image hash."""
     left_out: dict[str, int] | None = None
     """The number of detections of each class that was not asked for."""
+    screen_level: float | None = None
+    """The screen's log odds under which ground was skipped as empty, if any was."""
 
     def left_out_in_words(self) -> list[str]:
         if not self.left_out:
