@@ -1,100 +1,88 @@
-"""OWL-ViT's image tower under each runtime: seconds a tile, and its features' error.
+"""The spotter under each runtime, on one thread: the time per tile, and the error of its heat.
 
-It needs `./run python -m pip install openvino nncf onnx onnxruntime`. OpenVINO reports its use to
-its makers unless you run `opt_in_out --opt_out` first.
+The error is in log odds, against torch in fp32, where the raw score is over 0.15. It needs
+`./run python -m pip install --no-deps openvino`, which leaves out OpenVINO's telemetry package.
 """
 
-import copy
 import tempfile
 import time
 import timeit
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
 
 import numpy as np
 import torch
 from calibrate import seal_scenes
 from common import SEALS
-from safetensors.torch import load_file
-from skyfauna.detect.int8 import weight_levels
-from skyfauna.detect.owlvit_int8 import Int8Tower
+from safetensors.numpy import load_file
 
-from skyfauna.detect.owlvit import OwlVit
-from skyfauna.detect.owlvit_network import Network
-from skyfauna.events import QUIET
-from skyfauna.hub import MODELS, fetch, registry
+from skyfauna.detect.general import General
+from skyfauna.detect.spotter import SPOTTER_WEIGHTS
+from skyfauna.detect.spotter_graph import SpotterGraph
+from skyfauna.detect.spotter_network import SpotterNetwork
+from skyfauna.geometry import Array
+from skyfauna.hub import MODELS
 from skyfauna.imagery.pixels import resized
-from skyfauna.species import look_up
 
-Run = Callable[[torch.Tensor], Any]
-
-
-class Hidden(torch.nn.Module):
-    def __init__(self, tower: Any) -> None:
-        super().__init__()
-        self.tower = tower
-
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
-        return self.tower(values)[0]
+Run = Callable[[Array], Array]
 
 
-def openvino(onnx: Path, samples: list[torch.Tensor] | None) -> Run:
-    import nncf
+def calibrated(network: SpotterNetwork, tiles: list[Array], folder: str) -> Path:
+    """Exported and quantised by the libraries' own tools."""
+    from onnxruntime import quantization
+
+    floats, whole = Path(folder, "floats.onnx"), Path(folder, "whole.onnx")
+    torch.onnx.export(network, (torch.tensor(tiles[0]),), floats, input_names=["rgb"], dynamo=False)
+    samples = ({"rgb": tile} for tile in tiles)
+    quantization.quantize_static(
+        floats,
+        whole,
+        SimpleNamespace(get_next=lambda: next(samples, None)),
+        per_channel=True,
+        activation_type=quantization.QuantType.QUInt8,
+        op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool", "Resize"],
+    )
+    return whole
+
+
+def in_torch(network: SpotterNetwork, dtype: torch.dtype) -> Run:
+    fast = torch.autocast("cpu", torch.bfloat16, dtype == torch.bfloat16)(network.forward)
+    return lambda rgb: fast(torch.tensor(rgb)).heat[0, 0].numpy()
+
+
+def in_openvino(file: Path) -> Run:
     from openvino import Core
 
-    model = Core().read_model(onnx)
-    if samples:
-        pictures = nncf.Dataset([one.numpy() for one in samples])
-        model = nncf.quantize(model, pictures, model_type=nncf.ModelType.TRANSFORMER)
-    compiled = Core().compile_model(model, "CPU")
-    return lambda values: compiled(values.numpy())[0]
+    compiled = Core().compile_model(file, "CPU", {"INFERENCE_NUM_THREADS": 1})
+    return lambda rgb: compiled(rgb)[0][0, 0]
 
 
-def onnxruntime(onnx: Path, int8: bool) -> Run:
-    from onnxruntime import InferenceSession, quantization
-
-    if int8:
-        kinds = {"op_types_to_quantize": ["MatMul"], "per_channel": True}
-        quantization.quantize_dynamic(onnx, onnx := onnx.with_stem("int8"), **kinds)
-    session = InferenceSession(onnx)
-    return lambda values: session.run(None, {"values": values.numpy()})[0]
-
-
-def ours(tower: Any) -> Run:
-    ranges = load_file(MODELS / registry()["owlvit"]["ranges"])
-    made = Int8Tower(copy.deepcopy(tower), ranges, weight_levels(torch.device("cpu")))
-    return lambda values: made(values)[0]
+def ours(graph: SpotterGraph) -> Run:
+    return lambda rgb: graph(rgb)[0, ..., 0]
 
 
 if __name__ == "__main__":
     torch.set_grad_enabled(False)
-    rng = np.random.default_rng(1)
-    scenes = (rgb for name in SEALS for rgb, _, _ in islice(seal_scenes(name, rng), 3))
-    tile, *samples = (
-        (torch.tensor(resized(rgb, (768, 768))).permute(2, 0, 1)[None] - 116.0) / 68
-        for rgb in scenes
-    )
-    tower = Network(fetch("owlvit", QUIET), OwlVit([look_up("seal")], "cpu", QUIET)).tower.float()
-    exact = (stock := Hidden(tower).eval())(tile)
+    torch.set_num_threads(1)
+    rng, weights = np.random.default_rng(1), load_file(MODELS / General.kind / SPOTTER_WEIGHTS)
+    scenes = (rgb for name in SEALS for rgb, _, _ in islice(seal_scenes(name, rng), 4))
+    tiles = [np.tile(resized(rgb, (320, 320)), (1, 2, 2, 1)) for rgb in scenes]
+    network = SpotterNetwork(1).eval()
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    exact = np.stack([*map(in_torch(network, torch.float32), tiles[1::2])])
     with tempfile.TemporaryDirectory() as folder:
-        onnx = Path(folder, "tower.onnx")
-        torch.onnx.export(stock, (tile,), onnx, input_names=["values"], dynamo=False)
+        file = calibrated(network, tiles[::2], folder)
         makers: dict[str, Callable[[], Run]] = {
-            "torch, fp32": lambda: stock,
-            "torch, calibrated int8": lambda: ours(tower),
-            "torch, bf16": lambda: torch.autocast("cpu", torch.bfloat16)(stock.forward),
-            "ONNX Runtime, fp32": lambda: onnxruntime(onnx, False),
-            "ONNX Runtime, dynamic int8": lambda: onnxruntime(onnx, True),
-            "OpenVINO": lambda: openvino(onnx, None),
-            "OpenVINO, calibrated int8": lambda: openvino(onnx, samples),
-            "torch.compile, fp32": lambda: torch.compile(stock),
+            "torch, fp32": lambda: in_torch(network, torch.float32),
+            "torch, bf16": lambda: in_torch(network, torch.bfloat16),
+            "OpenVINO, int8, calibrated": lambda: in_openvino(file),
+            "ONNX Runtime, int8, our graph": lambda: ours(SpotterGraph(weights)),
         }
         for name, make in makers.items():
-            start = time.monotonic()
-            got = torch.as_tensor((run := make())(tile)).float()
+            start, run = time.monotonic(), make()
             ready = time.monotonic() - start
-            seconds = np.median(timeit.repeat(lambda: run(tile), number=1, repeat=5))
-            error = ((got - exact).norm(dim=2) / exact.norm(dim=2)).mean()
-            print(f"{name}: {seconds:.3f} s, error {error:.1%}, ready in {ready:.0f} s", flush=True)
+            error = np.abs(np.stack([*map(run, tiles[1::2])]) - exact)[exact > -1.7].mean()
+            seconds = np.median(timeit.repeat(lambda r=run: r(tiles[0]), number=1, repeat=9))
+            print(f"{name}: {1000 * seconds:.0f} ms, error {error:.3f}, ready in {ready:.2f} s")

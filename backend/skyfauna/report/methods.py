@@ -84,6 +84,11 @@ def _detection(survey: Survey, flight: Flight) -> list[str]:
             f"Animals were detected by the model {model_in_words(survey)}{asked} at a score "
             f"threshold of {record.model.threshold:.2g}."
         ]
+        if record.model.screen_level is not None:
+            said.append(
+                "It skipped ground that a smaller network marked as empty, after a trial of that "
+                "network on a random sample of this survey's detections."
+            )
     if record.taught_on:
         said.append("The model had been trained on part of this imagery.")
     if record.sweep:
