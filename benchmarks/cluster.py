@@ -1,6 +1,7 @@
-"""A local Dask cluster against one process. Usage: cluster.py PHOTO, a frame of large_survey.py.
+"""The default route on a local Dask cluster, against one process. Linux only.
 
-Workers have one thread each, and load the model before they are timed, as on a standing cluster.
+Usage: cluster.py FOLDER, from day_photos.py. Each worker has one thread and a core of its own, and
+has loaded the model, as on a standing cluster. The time is that of the detection stage.
 """
 
 import os
@@ -8,21 +9,33 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import geopandas
-from common import data, timed
+import psutil
+from common import timed
+from day_photos import SPECIES
 from distributed import Client, LocalCluster
 
+PHOTOS = 24
+
+
+def pin(process: int, core: int) -> None:
+    for thread in psutil.Process(process).threads():
+        os.sched_setaffinity(thread.id, {core})
+
+
 if __name__ == "__main__":
-    warm_up = sorted(data("detection", "harbor-seals", "images").rglob("*.jpg"))[:4]
+    every = sorted(Path(sys.argv[1], "photos").iterdir())
+    photos = every[:: max(len(every) // PHOTOS, 1)][:PHOTOS]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "out.gpkg")
-        options = "--find=seal", "--model=owlvit", "--no-cache", "-o", output
+        options = "--find", SPECIES, "--no-cache", "--no-align", "-o", output
 
         def layer() -> geopandas.GeoDataFrame:
             return geopandas.read_file(output, layer="detections")
 
-        print(f"One process: {timed('detect', sys.argv[1], *options).seconds:.1f} s")
+        print(f"One process: {timed('detect', *photos, *options).stages['Detecting']:.1f} s")
         alone = layer()
         local = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
         with LocalCluster(n_workers=1, **local) as cluster, Client(cluster) as client:
@@ -30,21 +43,21 @@ if __name__ == "__main__":
             for workers, kill in ((1, False), (2, False), (2, True)):
                 cluster.scale(workers)
                 client.wait_for_workers(workers)
-                timed("detect", *warm_up, *there)
-                victims = list(client.run(os.getpid).values())[:kill]
+                for core, process in enumerate(processes := list(client.run(os.getpid).values())):
+                    pin(process, core)
+                timed("detect", *photos[:4], *there, "--size", 112)
+                victims = processes[:kill]
 
-                def heard(event: dict, victims: list[int] = victims) -> None:
-                    if (
-                        victims
-                        and event.get("stage") == "Detecting"
-                        and event["done"] > event["total"] / 2
-                    ):
+                def heard(event: dict[str, Any], victims: list[int] = victims) -> None:
+                    late = event.get("stage") == "Detecting" and event["done"] > event["total"] / 2
+                    if victims and late:
                         os.kill(victims.pop(), signal.SIGKILL)
 
-                seconds = timed("detect", sys.argv[1], *there, heard=heard).seconds
+                run = timed("detect", *photos, *there, heard=heard)
                 same = "the same" if layer().equals(alone) else "OTHER"
                 print(
-                    f"Workers: {workers}, killed: {kill - len(victims)}. {seconds:.1f} s, "
+                    f"Workers: {workers}, killed: {kill - len(victims)}. "
+                    f"{run.stages['Detecting']:.1f} s, or {run.seconds:.1f} s in all. "
                     f"{same} {len(alone)} detections",
                     flush=True,
                 )

@@ -1,12 +1,9 @@
 """Peak memory of `detect` on the largest kinds of input, all simulated. Linux only.
 
-The tiles are large, so that a run is mostly reading, which is what could grow.
+The animals sought are large, so that a run is mostly reading, which is what could grow.
 """
 
-import subprocess
-import sys
 import tempfile
-import timeit
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -39,22 +36,19 @@ def turned_photo(path: Path, width: int, height: int) -> None:
 
 
 CASES = (
-    (striped, "a.tif", 6000, 6000, "--model=owlvit --find=elephant"),
-    (striped, "a.tif", 19_000, 19_000, "--model=owlvit --find=elephant"),
+    (striped, "a.tif", 6000, 6000, "--find=elephant"),
+    (striped, "a.tif", 19_000, 19_000, "--find=elephant"),
     (
         turned_photo,
         "a.jpg",
         20_000,
         10_000,
-        "--model=owlvit --find=elephant --tile=1500 --overlap=0",
+        "--find=elephant --size=80",
     ),
 )
 
 if __name__ == "__main__":
     print(machine())
-    asking = [sys.executable, "-m", "skyfauna", "--help"]
-    each = timeit.repeat(lambda: subprocess.check_output(asking), number=1, repeat=9)
-    print(f"--help: {np.median(each):.2f} s")
     for write, name, width, height, options in CASES:
         with tempfile.TemporaryDirectory() as folder:
             # A child's peak starts from its parent's, so the input is made elsewhere.

@@ -10,9 +10,16 @@ from rasterio.control import GroundControlPoint
 
 from helpers import Heard, detect, field, raster, read
 from skyfauna.detect import cluster
+from skyfauna.detect.cache import ResultCache
+from skyfauna.detect.kinds import load_detector
+from skyfauna.detect.runner import Runner
+from skyfauna.detect.scanner import Scanner
 from skyfauna.errors import UserError
+from skyfauna.events import QUIET
 from skyfauna.footprints.terrain import Terrain
+from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.raster import Raster
+from skyfauna.settings import DetectSettings
 
 
 def test_a_cluster_gives_the_layers_of_one_process_though_a_worker_dies(simulated, tmp_path):
@@ -39,6 +46,19 @@ def test_a_cluster_gives_the_layers_of_one_process_though_a_worker_dies(simulate
     ours, theirs = (read(file, "skyfauna").query("key != 'saved'") for file in files)
     assert ours.equals(theirs)
     assert "failed" in set(read(tmp_path / "shared.gpkg", "coverage")["state"])
+
+
+def test_a_worker_skips_the_ground_that_this_process_would(simulated):
+    settings = DetectSettings(find=("cattle",), size=28, cache=False)
+    runner = Runner(load_detector(settings, QUIET), settings, ResultCache(0, QUIET, False))
+    job = Scanner(runner).plan_tiles(Photo(str(simulated / "photos" / "SIM_0003.JPG")))
+    scores = {}
+    for level in (None, -2.0, 99.0):
+        order = pickle.loads(pickle.dumps(cluster._Order.of(runner.screened(level))))
+        here, there = runner.screened(level).outcomes([job]), cluster._task(order, job)[1]
+        scores[level] = [score for outcome in here for score in outcome.boxes.scores]
+        assert [score for outcome in there for score in outcome.boxes.scores] == scores[level]
+    assert len(scores[None]) == len(scores[-2.0]) > len(scores[99.0]) == 0
 
 
 def test_an_address_with_no_scheduler_is_named(simulated, tmp_path, monkeypatch):
