@@ -1,6 +1,6 @@
 """Every command's time and peak memory, through the command line, Python and qgis_process.
 
-    commands.py [COMMAND ...] [--size small|large] [--route cli|python|qgis] [--cpu] [--inputs DIR]
+    commands.py [COMMAND ...] [--size small|large] [--route cli|python|qgis] [--all] [--cpu]
 
 The small input is 4 photos with 100 boxes, or a table of 3 plots. The large one is ten times a
 usual survey: 2,000 photos of 20 MP with 100,000 boxes, or 10,000 plots. command_inputs.py
@@ -12,7 +12,9 @@ To keep the whole run within six minutes on two cores, it leaves out:
   demo, which only calls simulate, survey, detect and evaluate;
 - the large input for commands that run a network, whose time is the network's (speed.py);
 - aligning photos and comparing animals' appearance on the grey flight, which has no detail to
-  compare (footprints_speed.py, linking_appearance.py).
+  compare (footprints_speed.py, linking_appearance.py);
+- unless --all is given, Python and qgis_process on the large input, except for import-labels,
+  estimate and report. They run the same code as the command line, with a fixed start-up cost.
 The models must have been downloaded. It needs Linux or macOS.
 """
 
@@ -38,6 +40,7 @@ HERE = Path(__file__).parent
 SIZES = "small", "large"
 ROUTES = {"cli": "Command line", "python": "Python", "qgis": "qgis_process"}
 BY_NAME = {command.name: command for command in COMMANDS}
+LARGE_BY_EVERY_ROUTE = "import-labels", "estimate", "report"
 RSS_PER_MB = 1e6 if sys.platform == "darwin" else 1e3
 
 
@@ -200,7 +203,11 @@ def main(asked: argparse.Namespace, folder: Path) -> None:
     for case in cases:
         for size in (one for one in sizes if one in case.sizes):
             os.chdir(folder / size)
-            cells = [measured(case, route, asked.cpu) for route in routes]
+            every = asked.all or size == "small" or case.command in LARGE_BY_EVERY_ROUTE
+            cells = [
+                measured(case, route, asked.cpu) if every or route == "cli" else ""
+                for route in routes
+            ]
             failed |= "failed" in cells
             print(f"| {case.title} | {size} | {' | '.join(cells)} |", flush=True)
     from common import machine
@@ -216,6 +223,7 @@ if __name__ == "__main__":
     parser.add_argument("commands", nargs="*", metavar="COMMAND", help="Default: all.")
     parser.add_argument("--size", action="append", choices=SIZES)
     parser.add_argument("--route", action="append", choices=ROUTES)
+    parser.add_argument("--all", action="store_true", help="Every route on the large input too.")
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy computer.")
     parser.add_argument("--inputs", type=Path, help="A folder that keeps the inputs between runs.")
     parser.add_argument("--call", type=int, help=argparse.SUPPRESS)

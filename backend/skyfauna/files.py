@@ -126,7 +126,7 @@ def files_under(folder: Path) -> list[Path]:
         except OSError as error:
             raise UserError(
                 f"{here} cannot be read ({error.strerror}), so any images in it would be missed. "
-                "Mend it, or move it out of the folder."
+                "Make it readable, or move it out of the folder."
             ) from error
     return sorted(found)
 

@@ -40,10 +40,11 @@ def export(
         check = check_output if _SUFFIXES[kind] == ".zip" else check_layers_output
         check(output, [path_of(survey)])
     elif output.exists() and (output.is_file() or any(output.iterdir())):
-        raise UserError(f"{output} already holds something. A data set needs a new folder.")
+        raise UserError(f"{output} is not empty. A data set needs a new folder.")
     elif exporting.coarsen:
         raise UserError(
-            f"--coarsen is for tables. {kind} holds no places, but its pictures may tell them."
+            f"--coarsen is only for tables. {kind} has no coordinates, but its pictures may "
+            "reveal the place."
         )
     else:
         check_output(output / "images", [path_of(survey)])

@@ -19,5 +19,5 @@ def thumbnails(
     path = Path(output) if output else source.with_suffix(f".thumbnails{SUFFIX}")
     check_output(path, [source], (SUFFIX, ".tif"))
     drawn = write_thumbnails(open_context(source), path, reporter)
-    said = f"Covered the ground with {counted(drawn, 'photo')}." if drawn else "It is up to date."
+    said = f"Made a mosaic of {counted(drawn, 'photo')}." if drawn else "It is up to date."
     return Result([said], {"drawn": drawn or 0}, path)

@@ -30,7 +30,7 @@ def trend(
         check_output(path, [*map(path_of, sources), trending.study_area], (".csv",))
         if plot.exists() and CREATOR.encode() not in plot.read_bytes():
             raise UserError(
-                f"The plot would replace {plot}, which is not ours. Choose another name."
+                f"The plot would replace {plot}, which is another file. Choose another name."
             )
     if not sources:
         raise UserError("No counts were given.")

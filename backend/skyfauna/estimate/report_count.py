@@ -35,8 +35,8 @@ def as_estimated(
     made = given.total.details.get("settings", {}) if given.total else {}
     if asked.availability or asked.occasion or (asked.study_area and not made.get("study_area")):
         raise UserError(
-            f"{file} has settled the availability, the occasion and the ground. Leave out either "
-            "--estimate or those options."
+            f"{file} already sets the availability, the occasion and the study area. Leave out "
+            "either --estimate or those options."
         )
     own = {name: made[name] for name in _OF_AN_ESTIMATE.split() if name in made}
     area = made.get("study_area") and settings.study_area

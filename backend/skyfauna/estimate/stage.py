@@ -191,7 +191,7 @@ def _is_checked(survey: Survey, images: pd.Series | None = None) -> bool:
 def _cautions(survey: Survey, doubted: int, settings: EstimateSettings) -> list[str]:
     said, record = [], survey.record
     if doubted:
-        said.append(f"Doubted and not counted, as other photos do not bear them out: {doubted:,}.")
+        said.append(f"Not counted, as overlapping photos do not confirm them: {doubted:,}.")
     if record.selection:
         said.append(f"That is of the {record.selection:,} selected detections only.")
     said += record.model.left_out_in_words() if record.model else []

@@ -171,7 +171,7 @@ def _read(
         files = own["image"].tolist()
     if (given := read_unchecked(labels, files, opened)).survey:
         raise UserError(
-            f"{labels} is on the map already. As a count of imagery, it needs --imagery."
+            f"{labels} is a layer. Give the rasters or photos that it counts with --imagery."
         )
     if beneath.images:
         uncounted = {image.location for image in beneath.readable()}.difference(given.complete)

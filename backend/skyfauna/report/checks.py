@@ -91,7 +91,7 @@ def played(survey: Survey) -> str | None:
 
 def played_in_words(survey: Survey) -> list[str]:
     said = (
-        "of this survey's verdicts were played from a file of labels by the program, and not "
+        "of this survey's verdicts were simulated from a file of labels, and were not "
         "given by a person."
     )
     return [f"{part.capitalize()} {said}"] if (part := played(survey)) else []
@@ -105,7 +105,7 @@ def reviewers(survey: Survey) -> str:
     for words, which in (
         ("given with no name", own & ~imported & rows["reviewer"].isna()),
         ("imported from a file of labels", imported & rows["reviewer"].isna()),
-        ("played from labels, by no person", ~own),
+        ("simulated from labels, by no person", ~own),
     ):
         said += [f"{counted(int(which.sum()), 'verdict')} {words}"] * bool(which.any())
     return listed(said) or "None"

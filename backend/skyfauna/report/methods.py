@@ -17,7 +17,7 @@ from skyfauna.survey.survey import Survey
 
 _WHO = {
     None: "A reviewer",
-    "all": "A simulated reviewer, played from a file of labels,",
+    "all": "A simulated reviewer, following a file of labels,",
     "some": "A reviewer, who was in part simulated from a file of labels,",
 }
 _DRAWN = {

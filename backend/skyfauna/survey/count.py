@@ -52,9 +52,8 @@ class Total:
     def cautions(self) -> list[str]:
         failed = self.details.get("failed", 0)
         said = (
-            f"{counted(failed, 'image')} had no count. Ground that "
-            "only they show is taken to be like the rest where its extent is known, and is left "
-            "out where it is not."
+            f"{counted(failed, 'image')} had no count. Ground that only they show is assumed to "
+            "have the same density as the rest, or is left out if its area is unknown."
         )
         return [said] if failed else []
 
