@@ -86,8 +86,8 @@ CASES = (
     Case("import-labels", {"labels": "scored.json"} | IMPORT, note="a detector's"),
     Case("import-labels", {"labels": "labels.json"} | IMPORT, note="a person's"),
     Case("link", {"detections": "detections.gpkg"} | GPKG, {"appearance": False}),
-    Case("estimate", {"counts": "plots.csv"}, note="a table"),
-    Case("estimate", {"counts": "survey.gpkg"}, note="a survey"),
+    Case("estimate", {"counts": "plots.csv", "output": "out/a.json"}, note="a table"),
+    Case("estimate", {"counts": "survey.gpkg", "output": "out/a.json"}, note="a survey"),
     Case(
         "audit", {"detections": "survey.gpkg"} | GPKG, {"precision": 0.05}, {"detections": "SURVEY"}
     ),
