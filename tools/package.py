@@ -13,6 +13,7 @@ _FILES = (
     "__init__.py",
     "LICENSE",
     "README.md",
+    "CONTRIBUTING.md",
     "CHANGELOG.md",
     "pyproject.toml",
     "constraints.txt",
