@@ -21,6 +21,7 @@ from skyfauna.link.view_pairs import Likeness
 # link between passes that is expected to be wrong, as found on the first half of the goats' hour.
 _MISJUDGED = 0.13
 _BLIND = 0.4  # and, a pass at a time, for each link that only a movement explains; a judgement
+_LONE, _MISFITTED = 0.5, 0.7
 _CROWD_ERROR = 0.003  # the same allowance for a still crowd, as a share of its animals
 _UNMENDED = 0.2  # of the doubts within passes, the share left in a still crowd that others cover
 
@@ -90,12 +91,25 @@ def associate(
     blind = between.probability * given.end[between.old] * given.begin[between.new]
     blind = np.bincount(passes[herds.first[between.new]], blind * counts[between.new])
     variance += _BLIND**2 * (blind @ blind)
+    variance += _lone_variance(within, tracker.blind, tracker.view, passes, raised)
+    variance += _lone_variance(between, herds.blind, herds.herd, passes[herds.first], counts)
+    variance += _MISFITTED**2 * (tracker.misfits @ tracker.misfits)
     links, share = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)]), 1
     if (whole := mended(flight, tracker, links, unseen, same, different)) is not None:
         links, share = whole, min(_UNMENDED + between.candidates.unseen.mean(), 1)
         variance += (_CROWD_ERROR * (raised.sum() - raised[links["b"]].sum())) ** 2
     variance += share * within.variance(raised, raised & False)
     return Association(links, (between.false_if_lone() * tested)[track], variance)
+
+
+def _lone_variance(
+    found: Successors, blind: Likeness, group: Array, passes: Array, counts: Array
+) -> float:
+    """Of the links that join lone animals across ground that the two views do not share."""
+    old, new, sizes = found.old[found.chosen], found.new[found.chosen], np.bincount(group)
+    doubt = counts[new] * blind(old, new) / np.maximum(sizes[group[old]], sizes[group[new]])
+    doubt = np.bincount(passes[new], doubt)
+    return float(_LONE**2 * (doubt @ doubt))
 
 
 def _two_best(flight: Flight, within: Successors) -> tuple[Array, Array]:

@@ -65,10 +65,14 @@ class Absences:
         order = np.argsort(keys := pair_keys(animal, moment))
         self._keys, self._sums = keys[order], np.concatenate([[0], np.log(unseen[order]).cumsum()])
 
+    def at(self, animal: Array, moment: Array) -> Array:
+        """The chance of going unseen in that one photo or pass."""
+        return self.between(animal, moment - 1, moment + 1)
+
     def weights(self, old: Array, new: Array, odds: Array, moment: Array, false: Array) -> Array:
         """A meeting's odds without the absences in it, which the whole matching weighs afresh."""
         for ours, theirs in ((old, moment[new]), (new, moment[old])):
-            odds = odds * (self.between(ours, theirs - 1, theirs + 1) + false[ours])
+            odds = odds * (self.at(ours, theirs) + false[ours])
         return odds
 
     def between(self, animal: Array, after: Array | int = -1, before: Array | int = 2**31) -> Array:

@@ -7,7 +7,7 @@ from scipy.sparse.linalg import spsolve
 from skyfauna.geometry import Array
 from skyfauna.link.flight import Flight
 from skyfauna.link.groups import means, sums
-from skyfauna.link.motion import TURN, squared, step_weight
+from skyfauna.link.motion import TURN, squared, step_weight, turn_variance
 
 
 def in_one_frame(flight: Flight, view: Array, animal: Array, step_m: float) -> Array:
@@ -15,21 +15,23 @@ def in_one_frame(flight: Flight, view: Array, animal: Array, step_m: float) -> A
 
     The second fit plays down the animals that moved, so that those that stood still set the frame.
     """
-    rows, weight = np.arange(len(view)), np.ones(len(view))
-    # With arms from the sightings themselves, shrinking every view would lessen the misfit.
-    places = means(animal, flight.xy_m)[animal]
-    arms = places - means(view, places)[view]
-    of_view = sparse.hstack([sparse.csr_array((one, (rows, view))) for one in (weight, arms)])
+    rows, weight, xy_m = np.arange(len(view)), np.ones(len(view)), flight.xy_m
     error_m = means(view, flight.error_m[flight.photo]) + 0.01
-    pull = (step_m / np.concatenate([error_m, TURN * error_m.clip(0, 1)])) ** 2
+    usual, turn = (TURN * error_m.clip(0, 1)) ** 2, 0j * error_m
     for _ in range(2):
+        # With arms from the sightings themselves, shrinking every view would lessen the misfit.
+        places = means(animal, xy_m)[animal]
+        columns = np.ones(len(view)), places - means(view, places)[view]
+        of_view = sparse.hstack([sparse.csr_array((one, (rows, view))) for one in columns])
+        pull = step_m**2 / np.concatenate([error_m**2, turn_variance(turn, usual)])
         # Each animal's own place is solved for first: it is the mean of its sightings.
         total = np.bincount(animal, weight)
         shared = sparse.csr_array((weight / np.sqrt(total[animal]), (animal, rows))) @ of_view
         weighted = (sparse.diags_array(weight) @ of_view).conj().T
         normal = weighted @ of_view - shared.conj().T @ shared + sparse.diags_array(pull)
         misfit = flight.xy_m - (sums(animal, weight * flight.xy_m) / total)[animal]
-        xy_m = flight.xy_m - of_view @ spsolve(normal.tocsc(), weighted @ misfit)
+        solution = spsolve(normal.tocsc(), weighted @ misfit)
+        xy_m, turn = flight.xy_m - of_view @ solution, solution[len(error_m) :]
         weight = step_m**2 * step_weight(scatter_m2(animal, xy_m), step_m**2)[animal]
     return xy_m
 

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from skyfauna.geometry import Array, chains
 from skyfauna.link.exposure import Absences, Grounds
 from skyfauna.link.flight import Flight
-from skyfauna.link.groups import as_points, clusters, means, members, pair_keys
+from skyfauna.link.groups import as_points, clusters, means, members, pair_keys, runs
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
 from skyfauna.link.motion import MOVING, STILL, moved_m
 from skyfauna.link.successors import Candidates, Successors
@@ -24,13 +24,12 @@ from skyfauna.link.view_pairs import Levels, Likeness, Meeting, Movement, Scene
 
 # fmt: off
 _LEVELS = np.array([
-    # prior, box errors, own, drift, travel
-    [0.04, 1.1, 0,    0,    0],    # lying still
-    [0.02, 2.5, 0,    0,    0],    # the same, in photos that fit together badly
-    [0.23, 1.1, 0.22, 0.08, 0],    # resting
-    [0.30, 1.1, 0.45, 0.2,  1],    # grazing
-    [0.29, 1.1, 0.85, 0.3,  1.5],  # milling about
-    [0.12, 1.1, 0.5,  0.7,  1.5],  # travelling together
+    [0.04, 1.1, 0,    0,    0, 12],    # lying still
+    [0.02, 2.5, 0,    0,    0, 12],    # the same, in photos that fit together badly
+    [0.23, 1.1, 0.22, 0.08, 0.2, 2],    # resting
+    [0.30, 1.1, 0.45, 0.12,  1.4, 2.5],    # grazing
+    [0.29, 1.1, 0.85, 0.15,  2, 3],  # milling about
+    [0.12, 1.1, 0.7,  0.3,  2.4, 4],  # travelling together
 ])
 # fmt: on
 _CROWD = 100  # animals
@@ -38,10 +37,12 @@ _GAP_M = 18  # between herds
 _IDLE = 5  # a lone box with higher odds of being false meets nothing
 _NEIGHBOURS = np.array([4, 8, 16, 32])  # the ranks whose distances give the density
 _STRAYS = 0.6  # the density far from any herd, against the survey's mean
-_COHESION, _OPEN_HERD = 8, 60  # it fades in herds of more animals than that
+_COHESION, _OPEN_HERD = 10, 60  # it fades in herds of more animals than that
+_COMPACTNESS = 2.6
 _RARITY = 0.5  # of a second herd, for each animal and each time that it is denser than the survey
 _FARTHEST, _WATCH_S, _PASSES_BACK = 5, 300, 4  # usual movements, in at most so long; and passes
 _KEEPS_VELOCITY_S = 16
+_DETOUR = 0.1
 _WANDERS = 0.35  # an animal's whole step, in usual movements, before its meeting is solved
 
 
@@ -57,13 +58,15 @@ class Herds:
         false = (sizes == 1) * (given.false / given.unseen)[self.first]
         self._idle, real = false > _IDLE, 1 / (1 + false)
         apart = np.where(self._idle, -1 - np.arange(len(sizes)), self._passes)
-        self._herd = clusters(means(track, flight.xy_m), apart, _GAP_M)
+        self._herd = self.herd = clusters(means(track, flight.xy_m), apart, _GAP_M)
         self._tracks = tracks = Velocities(flight, tracker, track, self._herd)
         grounds, flown_m2 = self._grounds(tracker.rates.missed)
         self._absences, around = self._absent(grounds), self._around(grounds)
         lengths = pd.Series(tracker.kinds.log_length).groupby(track).mean().to_numpy()
         self._kinds = replace(tracker.kinds, label=flight.label[self.first], log_length=lengths)
         size, mean = np.bincount(self._herd, real)[self._herd], real.sum() / flown_m2
+        closed = 1 / (1 + (size / _OPEN_HERD) ** 2)
+        cohesion = max(1 / (1 / _COHESION + 2 * tracker.rates.missed**2), _COMPACTNESS)
         packed = tracker.room.radius_m > tracker.step_m
         self._scene = Scene(
             xy_m=tracks.xy_m,
@@ -71,7 +74,8 @@ class Herds:
             ground=self._passes,
             grounds=grounds,
             density=around + _STRAYS * mean,
-            cohesion=1 + (_COHESION - 1) / (1 + (size / _OPEN_HERD) ** 2),
+            cohesion=1 + (cohesion - 1) * closed,
+            compactness=1 + (_COMPACTNESS - 1) * closed * (1 - 1 / size.clip(1)),
             false=false,
             likeness=self._kinds,
             room=tracker.room,
@@ -80,10 +84,8 @@ class Herds:
         self._meetings = [self._overlap(one) for one in self._met()] if packed else self._met()
         self._meetings = [one for one in self._meetings if len(one.old) and len(one.new)]
         self._movement = self._expected(real * around / mean)
-        prior, boxes, own, drift, travel = _LEVELS.T
-        levels = Levels(
-            prior, np.where(own, MOVING, STILL), boxes * tracks.box_m, own, drift, travel
-        )
+        prior, boxes, own, drift, travel, freedom = _LEVELS.T
+        levels = Levels(prior, freedom, boxes * tracks.box_m, own, drift, travel)
         self._levels = sampled(self._scene, self._meetings, self._movement, levels)[0]
 
     def candidates(
@@ -95,7 +97,31 @@ class Herds:
             self._passes,
         )
         weight = self._absences.weights(met.old, met.new, met.odds, passes, scene.false)
-        return Candidates.of(met.old, met.new, weight, passes, self._absences, scene.false), met
+        found = Candidates.of(met.old, met.new, weight, passes, self._absences, scene.false)
+        on_the_way = self._unseen_on_the_way(met.old, met.new)
+        return replace(found, weight=np.minimum(found.weight, weight * on_the_way)), met
+
+    def blind(self, old: Array, new: Array) -> Array:
+        """The chance that neither track's place was covered by the other's pass."""
+        exposure, xy_m = self._scene.grounds.exposure, self._tracks.xy_m
+        outside = [
+            1 - exposure(xy_m[ours], self._passes[theirs]).inside(self._error_m[ours] + 0.01)
+            for ours, theirs in ((old, new), (new, old))
+        ]
+        return outside[0] * outside[1]
+
+    def _unseen_on_the_way(self, old: Array, new: Array) -> Array:
+        """The chance that the passes between two tracks missed an animal that walked straight."""
+        xy_m, first, gap = (
+            self._tracks.xy_m,
+            self._passes[old],
+            self._passes[new] - self._passes[old],
+        )
+        pair, between = runs(first + 1, gap - 1)
+        step_m, share = (xy_m[new] - xy_m[old])[pair], (between - first[pair]) / gap[pair]
+        exposure = self._scene.grounds.exposure(xy_m[old][pair] + share * step_m, between)
+        spread_m = np.hypot(_DETOUR * np.abs(step_m), self._error_m[old][pair]) + 0.01
+        return np.exp(np.bincount(pair, np.log(exposure.unseen(spread_m)), len(old)))
 
     def _grounds(self, missed: float) -> tuple[Grounds, float]:
         """And the sum of the passes' areas."""

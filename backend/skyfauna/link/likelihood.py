@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from skyfauna.geometry import Array
 from skyfauna.link.groups import Rows, as_points, runs, sums
 from skyfauna.link.marginals import marginals
-from skyfauna.link.motion import TURN, squared, step_density, step_weight
+from skyfauna.link.motion import TURN, squared, step_density, step_weight, turn_variance
 from skyfauna.link.view_pairs import Levels, Meeting, Movement, Scene
 
 FAINT = 1e-3  # a pair with odds this far behind its best rival's is dropped
@@ -94,7 +94,8 @@ class Trial:
         meeting, level, count = tried.meeting, tried.level, len(tried.meeting)
         (of_old, olds), (of_new, news) = old.of(meeting), new.of(meeting, most)
         self.of_old, self.olds, self.of_new, self.news = of_old, olds, of_new, news
-        arm_m, turn2 = new.xy_m[news] - new.pivot_m[meeting][of_new], batch.turn[meeting] ** 2
+        arm_m, usual2 = new.xy_m[news] - new.pivot_m[meeting][of_new], batch.turn[meeting] ** 2
+        turn2 = turn_variance(tried.turn, usual2)
         moved_m = tried.shift_m[of_new] + tried.turn[of_new] * arm_m
         spread_m = batch.spread_m[meeting, level]
         came = new.alone(news, spread_m[of_new], -moved_m)
@@ -108,10 +109,11 @@ class Trial:
         entry, whose, square_m2 = entry[j, rank], of_new[j], metres[j, rank] ** 2
         i = entry + (np.searchsorted(of_old, np.arange(count)) - old.starts[meeting])[whose]
         then, now, step_m2 = old.rows[olds], new.rows[news], batch.step_m[meeting, level] ** 2
-        scale_m2 = (step_m2[of_new] + rough * squared(arm_m) * turn2[of_new] / 4)[j]
+        scale_m2 = (step_m2[of_new] + rough * squared(arm_m) * usual2[of_new] / 4)[j]
         odds = step_density(square_m2, scale_m2, levels.freedom[level][whose])
         odds /= (left * scene.density[then] ** 0.5)[i] * (came * scene.density[now] ** 0.5)[j]
         odds *= np.exp(scene.likeness(then[i], now[j]))
+        odds *= scene.compactness[now][j]
         strongest = np.zeros(len(came))
         np.maximum.at(strongest, j, odds)
         kept = np.flatnonzero(odds > FAINT * np.clip(strongest, 0.01, 1e2)[j])
@@ -119,7 +121,9 @@ class Trial:
             one[kept] for one in (i, j, whose, square_m2, scale_m2)
         )
         self.whose, self._count, self._rounds = whose, count, rounds
-        self._cohesion = np.where(levels.own[level][of_new], scene.cohesion[now], 1)[j]
+        self._cohesion = np.where(
+            levels.own[level][of_new], scene.cohesion[now] / scene.compactness[now], 1
+        )[j]
         log_z = self._match(i, j, odds[kept], None)
 
         # Least squares for the shift and the turn, each with its prior.

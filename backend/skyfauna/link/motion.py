@@ -8,6 +8,7 @@ from skyfauna.geometry import Array
 # An animal that lies still has only its box's error, which is nearly normal.
 MOVING, STILL = 2.0, 12.0
 TURN = 0.04  # radians between two views that are a metre or more out; a compass errs by 2° or so
+_FAR_TURNED = 4
 _PERSISTENCE_S = 60  # how long a course is held; a guess that fits the goats
 
 
@@ -32,6 +33,11 @@ def step_weight(
 def step_below(limit_m: Array, scale_m: Array | float) -> Array:
     """The chance that a moving animal's step along one axis is below the limit."""
     return 0.5 + limit_m / (2 * np.sqrt(2 * scale_m**2 + limit_m**2))
+
+
+def turn_variance(turn: Array, usual: Array) -> Array:
+    """The variance of a turn's prior. It is normal, but for the rare photo that is turned far."""
+    return np.maximum(usual, squared(turn) / _FAR_TURNED**2)
 
 
 def typical_steps(count: int) -> Array:

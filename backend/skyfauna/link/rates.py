@@ -27,10 +27,15 @@ class Rates:
     """How the log odds of being false change with the log odds of the score."""
 
     @classmethod
-    def at_first(cls, flight: Flight) -> "Rates":
+    def at_first(cls, flight: Flight, around: Array) -> "Rates":
         per_m2 = len(flight.photo) / flight.photographed_m2()
         tilt = np.exp(_SLOPE * _log_odds(flight.score)).mean()
-        return cls(_MISSED_AT_FIRST, _USUALLY_FALSE * per_m2 / tilt, _USUALLY_STRAY * per_m2)
+        strays = ((around == 0).sum() + _PRIOR_BOXES * _USUALLY_STRAY) / (
+            len(around) + _PRIOR_BOXES
+        )
+        return cls(
+            _MISSED_AT_FIRST, _USUALLY_FALSE * per_m2 / tilt, max(strays, _USUALLY_STRAY) * per_m2
+        )
 
     def false_odds(self, flight: Flight, around: Array) -> Array:
         """Of each sighting, against an animal. `around` is the other sightings near it, per m²."""
@@ -50,10 +55,11 @@ class Rates:
         """
         every, rejected, rates = _log_odds(flight.score), _log_odds(flight.rejected), self
         area_m2 = flight.photographed_m2() * (tested.sum() + _PRIOR_BOXES) / len(every)
+        whole_m2 = flight.photographed_m2() * (1 + _PRIOR_BOXES / len(every))
         evidence = false / (1 - false).clip(1e-9) / self.false_odds(flight, around).clip(1e-30)
         for _ in range(12):
             odds = evidence * rates.false_odds(flight, around)
-            false, real = tested * odds / (1 + odds), tested / (1 + odds)
+            false, real = tested * odds / (1 + odds), 1 / (1 + odds)
             strays = real @ (rates.strays_per_m2 / (around + rates.strays_per_m2))
             count = false.sum() + len(rejected) * tested.mean()
             # One step of Newton's method for the slope.
@@ -68,7 +74,7 @@ class Rates:
             count /= (tilt := np.average(np.exp(slope * every), weights=1 / (1 + odds)))
             count += _PRIOR_BOXES * _USUALLY_FALSE / tilt
             strays += _PRIOR_BOXES * _USUALLY_STRAY
-            rates = Rates(rates.missed, count / area_m2, strays / area_m2, slope)
+            rates = Rates(rates.missed, count / area_m2, strays / whole_m2, slope)
         return rates
 
 

@@ -46,8 +46,9 @@ class Tracker:
         self.view = np.unique(pair_keys(self._group, photo), return_inverse=True)[1]
         self._around = density_around(flight.xy_m, photo, moved + 0.1)
         self.room = ElbowRoom.of(flight.xy_m, photo, self._around)
-        self.rates, self.kinds = Rates.at_first(flight), flight.kinds()
+        self.rates, self.kinds = Rates.at_first(flight, self._around), flight.kinds()
         self._exposed = self._exposures(reach_m)
+        self._outside = Absences(*self._exposed[:2], (1 - self._exposed[2]).clip(1e-3))
         self._old, self._new, self._likelihood = self._pairs(done)
         for _ in range(2):
             self._learn(Successors(self.candidates()))
@@ -105,13 +106,18 @@ class Tracker:
         error_m, none = self._error_m(old, photo[new]), np.zeros(len(old))
         movement = Movement(self._longer(old, new), error_m, 0j * none, none, 1 + none)
         # The steps and the miss rate are learnt together: too few misses would lengthen the steps.
+        expected_m = self.step_m
+        sizes = np.array([len(one.old) + len(one.new) for one in meetings])
+        telling = np.flatnonzero((sizes > 4) | (self.blind(old, new) < 0.25))
         for times, freedoms in (
             (_COARSE, _FREEDOMS[1:2]),
             (_COARSE, _FREEDOMS[1:2]),
             (_FINE, _FREEDOMS),
         ):
-            levels = _levels(self.step_m, times, freedoms)
-            levels, found, some = sampled(self._scene(), meetings, movement, levels)
+            levels = _levels(self.step_m, times, freedoms, expected_m)
+            levels, found, some = sampled(
+                self._scene(), [meetings[n] for n in telling], movement[telling], levels
+            )
             self.step_m = float(
                 np.exp(np.average(np.log(levels.box_m + levels.own), weights=levels.prior))
             )
@@ -122,13 +128,22 @@ class Tracker:
             )
         scene = self._scene()
         found = weighed(scene, meetings, movement, levels, done)
+        self.misfits = found.crowd[found.misfits()]
+        """The animals of each pair of photos that could not be fitted together."""
         weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
         weight *= np.sqrt(scene.density[found.old] * scene.density[found.new])
         # One pair alone has no herd's shape to show that its photos are further out than they say.
         alone = np.bincount(self.view[found.new], found.probability)[self.view[found.new]] <= 1
-        weight[alone & (self._errors_apart(found.old, found.new) > _LONE_REACH)] = 0
+        apart = self._errors_apart(found.old, found.new)
+        blind = self.blind(found.old, found.new)
+        weight *= np.where(alone, (apart < _LONE_REACH) * np.exp(-blind * apart**2 / 2), 1)
         parts = (found.old, found.new, weight), self._skips(found, levels)
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    def blind(self, old: Array, new: Array) -> Array:
+        """The chance that neither sighting's place is in the other's photo."""
+        photo, outside = self._flight.photo, self._outside
+        return outside.at(old, photo[new]) * outside.at(new, photo[old])
 
     def _scene(self) -> Scene:
         flight, ones = self._flight, np.ones(len(self.view))
@@ -139,6 +154,7 @@ class Tracker:
             grounds=Grounds(flight.covered, np.full(len(flight.covered), self.rates.missed)),
             density=self.density,
             cohesion=ones,
+            compactness=ones,
             false=self.rates.false_odds(flight, self._around),
             likeness=self.kinds,
             room=self.room,
@@ -195,9 +211,12 @@ class Tracker:
         return sighting, photo, inside * np.where(grounds.known[photo], 1, _BLIND_OVERLAP)
 
 
-def _levels(usual_m: float, times: Array, freedoms: Array) -> Levels:
+def _levels(usual_m: float, times: Array, freedoms: Array, expected_m: float) -> Levels:
     """A step is a movement where its tail is long, and else the box's error, whatever the time."""
     times, freedom = (one.ravel() for one in np.meshgrid(times, freedoms))
-    prior, moving = np.exp(-(np.log(times) ** 2) / 2), freedom == _FREEDOMS[0]
+    prior, moving = (
+        np.exp(-(np.log(usual_m * times / expected_m) ** 2) / 2),
+        freedom == _FREEDOMS[0],
+    )
     box_m, own_m = usual_m * times * ~moving, usual_m * times * moving
     return Levels(prior / prior.sum(), freedom, box_m, own_m, 0 * prior, 0 * prior)

@@ -54,6 +54,8 @@ class Scene:
     """Of the animals around each, per m²."""
     cohesion: Array
     """How much rarer than that a stranger is, once its herd is known to have been met again."""
+    compactness: Array
+    """The part of that which also counts as evidence that the herd has been met again."""
     false: Array
     """The odds that each is no animal, and so needs no partner."""
     likeness: Likeness
