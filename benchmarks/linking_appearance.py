@@ -1,12 +1,14 @@
 """What appearance adds to linking. Semi-synthetic: real cattle pictures on real goat tracks.
 
 Each sighting is a picture from cattle-overhead, at a random heading on simulated pasture. Each
-flight line takes its pictures from a separate run of that individual's files.
+flight line takes its pictures from a separate run of that individual's files. Give any of the
+conditions, and a UniReID model's folder to use in place of DINOv2.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -18,12 +20,14 @@ from linking import goat_tracks, goats, scored, show
 
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array
-from skyfauna.identify.embedding import Dino
+from skyfauna.identify.embedding import Dino, Embed
 from skyfauna.identify.gallery import Features
 from skyfauna.identify.portraits import read_gallery
+from skyfauna.identify.unireid_embedding import guided
 from skyfauna.imagery.pixels import Pixels, Window, resized
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
 from skyfauna.simulate.pictures import pasture
+from skyfauna.species import clues_in_table
 
 FLIGHTS = range(8)
 
@@ -49,21 +53,30 @@ class Drawn:
         return Pixels(part, np.ones(size[::-1], bool), window)
 
 
-def flight(seed: int, length_px: int | None, identical: bool, embed: Dino) -> dict[str, object]:
+def flight(
+    seed: int, length_px: int | None, identical: bool, embed: Embed | Path
+) -> dict[str, object]:
     rng, plan = np.random.default_rng(seed), Plan()
     sightings, footprints = fly(goats(goat_tracks("test" in sys.argv), 16, rng), plan, "goat", rng)
     cows = list(read_gallery(data("identities", "cattle-overhead")).values())
     cows = [cows[n] for n in rng.permutation(len(cows))[[0] * 16 if identical else slice(16)]]
     line = footprints.set_index("image")["line"]
 
-    def features(rows: pd.DataFrame, asked: Array) -> list[Features]:
-        made = []
-        for row in rows.iloc[asked].itertuples():
+    def crops(rows: pd.DataFrame) -> Iterator[Array]:
+        for row in rows.itertuples():
             own = np.random.default_rng((seed, row.id))
             run = np.array_split(cows[row.animal], plan.lines)[line[row.image] - 1]
             drawn = Drawn(own.choice(run), length_px, own)
-            made.append(level_features(level_crop(drawn, drawn.read, drawn.box), embed))
-        return made
+            yield level_crop(drawn, drawn.read, drawn.box)
+
+    if isinstance(embed, Path):
+        crowded = sightings[sightings["image"] == sightings["image"].mode()[0]][:2]
+        one, other = crops(crowded.assign(id=crowded.index))
+        triplet = [one, one[::-1, ::-1].copy(), other]
+        embed = guided(embed, clues_in_table("cattle"), triplet, "auto", QUIET)[0]
+
+    def features(rows: pd.DataFrame, asked: Array) -> list[Features]:
+        return list(level_features(crops(rows.iloc[asked]), embed))
 
     looks: Callable[..., object] | None = partial(partial, features) if length_px else None
     return scored(sightings, footprints, looks=looks)
@@ -79,6 +92,7 @@ CONDITIONS = {
 
 if __name__ == "__main__":
     print(machine())
-    dino = Dino("auto", QUIET, EMBEDDED_PX)
+    folders = [Path(one) for one in sys.argv[1:] if Path(one, "unireid.json").is_file()]
+    embed = folders[0] if folders else Dino("auto", QUIET, EMBEDDED_PX)
     for name in [one for one in CONDITIONS if one in sys.argv] or CONDITIONS:
-        show(name, pd.DataFrame(flight(seed, *CONDITIONS[name], dino) for seed in FLIGHTS))
+        show(name, pd.DataFrame(flight(seed, *CONDITIONS[name], embed) for seed in FLIGHTS))

@@ -264,13 +264,16 @@ def test_real_appearance_untangles_animals_only_if_their_coats_differ(identical,
     found, photos = survey(lambda t: start if t < 25 else herd(8, 9, 1, 1.5), lines=(10, 20))
     coats, embed = [animal(rng) for _ in range(8)], Dino("auto", QUIET, EMBEDDED_PX)
 
-    def features(rows, asked):
+    def crops(rows, asked):
         for who in rows["who"].to_numpy()[asked]:
             rgb = pasture(rng, (160, 160), 0.025)
             box = paint(rgb, coats[0 if identical else who], (80, 80), 90, rng.uniform(0, 6.3))
             PIL.Image.fromarray(rgb).save(tmp_path / "a.png")
             with (image := Photo(str(tmp_path / "a.png"))).opened() as read_window:
-                yield level_features(level_crop(image, read_window, np.array(box)), embed)
+                yield level_crop(image, read_window, np.array(box))
+
+    def features(rows, asked):
+        return level_features(crops(rows, asked), embed)
 
     blind, seeing = (
         link(found, photos, looks=looks)["detections"]

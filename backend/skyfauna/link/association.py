@@ -1,7 +1,7 @@
 """One occasion's sightings, joined into animals. docs/linking-model.md has the model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -51,10 +51,6 @@ def associate(
     tracker, passes = Tracker(flight, lambda share: done(0.4 * share)), flight.passes[flight.photo]
     within = Successors(candidates := tracker.candidates().told(same[:0], different))
     rows, one_pass = np.arange(len(passes)), passes[same[:, 0]] == passes[same[:, 1]]
-    pairs = pd.DataFrame({"old": within.old, "new": within.new, "p": within.probability})
-    if appearance and (alike := appearance.likeness(pairs, _two_best(flight, within)[1], False)):
-        weight = candidates.weight * np.exp(alike(candidates.old, candidates.new))
-        within = Successors(candidates := replace(candidates, weight=weight))
     if len(forced := same[one_pass & within.unmet(same)]):
         within = Successors(candidates.told(forced, different))
 
@@ -74,7 +70,7 @@ def associate(
 
     between, met = solved(joined[:0], None)
     pairs = pd.DataFrame({"old": best[met.old], "new": best[met.new], "p": met.probability})
-    alike = appearance.likeness(pairs, examples, True) if appearance else None
+    alike = appearance.likeness(pairs, examples) if appearance else None
     if alike or len(joined):
         between, met = solved(joined[between.unmet(joined)], alike)
 

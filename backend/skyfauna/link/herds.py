@@ -16,7 +16,7 @@ from skyfauna.link.exposure import Absences, Grounds
 from skyfauna.link.flight import Flight
 from skyfauna.link.groups import as_points, clusters, means, members, pair_keys, runs
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
-from skyfauna.link.motion import MOVING, STILL, moved_m
+from skyfauna.link.motion import moved_m
 from skyfauna.link.successors import Candidates, Successors
 from skyfauna.link.tracks import Tracker
 from skyfauna.link.velocities import Velocities

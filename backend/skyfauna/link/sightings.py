@@ -16,7 +16,7 @@ from skyfauna.events import Reporter, some
 from skyfauna.geometry import Array, centres_lonlat, chains, flatten, middle, on_map
 from skyfauna.layers import schema
 from skyfauna.layers.schema import conform
-from skyfauna.link.appearance import Appearance, Looks
+from skyfauna.link.appearance import Appearance, FeaturesOf
 from skyfauna.link.association import associate
 from skyfauna.link.flight import Flight, passes_of
 from skyfauna.link.layer import count_figures, individuals_layer, links_layer
@@ -44,7 +44,7 @@ def link_sightings(
     footprints: GeoDataFrame | None,
     settings: LinkSettings,
     reporter: Reporter,
-    looks: Callable[[pd.DataFrame], Looks] | None = None,
+    looks: Callable[[pd.DataFrame], FeaturesOf] | None = None,
     told: Told = Told(),
 ) -> tuple[dict[str, GeoDataFrame], dict[str, dict[str, float]]]:
     """The detections with `individual`, the individuals and the links; and each occasion's count.
@@ -81,7 +81,7 @@ def link_sightings(
             pd.Index(rows).get_indexer(one.ravel()).reshape(-1, 2) for one in (same, different)
         ]
         local = [one[(one >= 0).all(1)] for one in local]
-        appearance = Appearance(looks(detections.iloc[rows])) if looks else None
+        appearance = Appearance(looks(detections.iloc[rows]), flight.photo) if looks else None
         progress = partial(_report, reporter, done, len(rows), int(placed.sum()))
         found = associate(flight, raised[rows], local[0], local[1], appearance, progress)
         parts.append(found.links.assign(a=rows[found.links["a"]], b=rows[found.links["b"]]))

@@ -1,6 +1,5 @@
 """Linking a survey, and linking it again when its review has moved on."""
 
-from contextlib import closing
 from dataclasses import replace
 
 import pandas as pd
@@ -16,7 +15,6 @@ from skyfauna.link.occasions import raster_outlines
 from skyfauna.link.pictures import Pictures
 from skyfauna.link.sightings import Told, link_sightings
 from skyfauna.settings import LinkSettings
-from skyfauna.survey.pictures import Sources
 from skyfauna.survey.survey import Survey
 
 _RASTER_ERROR_M = 0.2
@@ -39,16 +37,15 @@ def linked(
         pairs[pairs["status"] == status][["a", "b"]].to_numpy(int)
         for status in (schema.ACCEPTED, schema.REJECTED)
     )
-    with closing(Pictures(Sources(survey), settings.unireid, device, reporter)) as pictures:
-        made, counts = link_sightings(
-            rows,
-            _extents(survey, rasters),
-            settings,
-            reporter,
-            pictures if settings.appearance else None,
-            # In a selection, a box that is missing from another photo is no ground for doubt.
-            Told(same, different, 0 if survey.record.selection else survey.threshold),
-        )
+    made, counts = link_sightings(
+        rows,
+        _extents(survey, rasters),
+        settings,
+        reporter,
+        Pictures(survey, settings.unireid, device, reporter) if settings.appearance else None,
+        # In a selection, a box that is missing from another photo is no ground for doubt.
+        Told(same, different, 0 if survey.record.selection else survey.threshold),
+    )
     confirmed = _confirmed(survey, made["detections"], made["individuals"], made["links"])
     if idle.any():
         confirmed = replace(confirmed, weak=pd.concat([confirmed.weak, survey.weak[idle]]))

@@ -64,15 +64,19 @@ class Sources:
         cut: Callable[[Image, Reader, Array], T],
         stage: str,
         reporter: Reporter,
+        zoom: float = 1,
     ) -> Iterator[tuple[Any, T | str]]:
-        """Yield each row's index, with what `cut` returns for its box or else why it failed."""
+        """Yield each row's index, with what `cut` returns for its box or else why it failed.
+
+        With a `zoom` below 1, a JPEG may be decoded at a smaller size.
+        """
         boxed = rows[BOX].notna().all(axis=1)
         yield from dict.fromkeys(rows.index[~boxed], NO_BOX).items()
         images = rows[boxed].groupby("image")
         for location, own in track(images, images.ngroups, stage, reporter):
             left = dict(zip(own.index, own[BOX].to_numpy(float), strict=True))
             try:
-                with (image := self.at(location)).opened() as read:
+                with (image := self.at(location)).opened(zoom) as read:
                     for row in own.index:
                         yield row, cut(image, read, left[row])
                         del left[row]
