@@ -1,4 +1,4 @@
-"""Linking under a simulated camera. Give any of: goats, mingling, colonies, speed.
+"""Linking under a simulated camera. Give any of: goats, mingling, drifting, colonies, speed.
 
 The model is tuned on the first half of the goats' hour. Add `test` for the second half.
 """
@@ -151,6 +151,17 @@ def colony(
     return sightings.assign(score=score), photos
 
 
+def with_turned_photo(layers: Layers, degrees: float) -> Layers:
+    """The compass is wrong by so much in the photo with the most sightings."""
+    sightings, photos = (one.copy() for one in layers)
+    name = sightings["image"].value_counts().index[0]
+    centre = photos.geometry[photos["image"] == name].iloc[0].centroid
+    for layer in (sightings, photos):
+        own = layer["image"] == name
+        layer.loc[own, "geometry"] = layer.geometry[own].rotate(degrees, origin=centre)
+    return sightings, photos
+
+
 def haul_out(seed: int, plan: Plan, uneven: bool) -> Layers:
     """The places of real harbor seals: the 25 fullest tiles of 10 m, shuffled side by side.
 
@@ -218,6 +229,11 @@ if __name__ == "__main__":
                 show_calibration(runs)
     if "mingling" in sys.argv:
         show("mingling", pd.DataFrame(scored(*many_herds(2500, tracks, n)) for n in range(20)))
+    if "drifting" in sys.argv:
+        # Only in the first half hour does the herd travel. It goes east, as the lines advance.
+        for name, turn in (("with the lines", 1), ("against the lines", -1)):
+            runs = (scored(*many_herds(2500, goat_tracks(0) * turn, n)) for n in range(10, 20))
+            show(f"drifting {name}", pd.DataFrame(runs))
     if "colonies" in sys.argv:
         for name, (*kind, count) in COLONIES.items():
             seeds = 100 * ("test" in sys.argv) + np.arange(count)
@@ -228,5 +244,11 @@ if __name__ == "__main__":
                 scored(*haul_out(seed, plan, uneven)) for seed in seeds[0] + np.arange(4)
             )
             show(f"real places, 50% missed, box error {box_m} m, {uneven=}", runs)
+        for degrees in (10, -15, 20, -30, 60):
+            seals = colony(
+                seeds[0] + abs(degrees), *COLONIES["seals, 30% missed, not aligned"][:-1]
+            )
+            runs = pd.DataFrame([scored(*with_turned_photo(seals, degrees))])
+            show(f"one photo turned by {degrees}°", runs)
     if "speed" in sys.argv:
         show("many herds", pd.DataFrame([scored(*repeated(many_herds(9400, tracks, 0), 13))]))

@@ -3,9 +3,15 @@
 Each sighting is a picture from cattle-overhead, at a random heading on simulated pasture. Each
 flight line takes its pictures from a separate run of that individual's files. Give any of the
 conditions, and a UniReID model's folder to use in place of DINOv2.
+
+`day PHOTO` times a day's 20,000 sightings instead, with that JPEG standing in for every photo.
 """
 
+import os
+import resource
 import sys
+import tempfile
+import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,16 +22,19 @@ import pandas as pd
 import PIL.Image
 from common import data, machine
 from herds import Plan, fly
-from linking import goat_tracks, goats, scored, show
+from linking import goat_tracks, goats, many_herds, repeated, scored, show
 
+from skyfauna import api
 from skyfauna.events import QUIET
 from skyfauna.geometry import Array
 from skyfauna.identify.embedding import Dino, Embed
 from skyfauna.identify.gallery import Features
 from skyfauna.identify.portraits import read_gallery
 from skyfauna.identify.unireid_embedding import guided
+from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import Pixels, Window, resized
 from skyfauna.link.pictures import EMBEDDED_PX, level_crop, level_features
+from skyfauna.settings import LinkSettings
 from skyfauna.simulate.pictures import pasture
 from skyfauna.species import clues_in_table
 
@@ -82,6 +91,33 @@ def flight(
     return scored(sightings, footprints, looks=looks)
 
 
+def day(photo: Path, folder: Path) -> None:
+    """Each animal has one 80 px patch of the photo, so appearance helps and is used in full."""
+    os.environ["SKYFAUNA_CACHE"] = str(folder / "cache")
+    sightings, photos = repeated(many_herds(2500, goat_tracks(1), 0), 9)
+    for layer in (sightings, photos):
+        layer["image"] = f"{folder}/" + layer["image"].str.replace("/", "-")
+    for name in sightings["image"].unique():
+        Path(name).symlink_to(photo.resolve())
+    corners = np.random.default_rng(0).uniform(100, 3400, (len(sightings), 2))
+    x, y = corners[sightings["animal"].factorize()[0]].T
+    sightings.assign(x0=x, y0=y, x1=x + 80, y1=y + 80).to_file(folder / "sightings.gpkg")
+    photos.to_file(folder / "photos.gpkg")
+    print(len(sightings), "sightings in", sightings["image"].nunique(), "photos")
+    decoded, opened = [], Photo.opened
+    Photo.opened = lambda self, zoom: decoded.append(self.location) or opened(self, zoom)
+    for n, name in enumerate(("without appearance", "with", "again, from the cache")):
+        decoded.clear()
+        start, files = time.process_time(), ("sightings.gpkg", f"{n}.gpkg", "photos.gpkg")
+        api.link(*(folder / one for one in files), linking=LinkSettings(appearance=n > 0))
+        peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"{name}: {time.process_time() - start:.0f} s of CPU, {peak_mb:.0f} MB at most,",
+            f"{len(decoded)} decodes of {len({*decoded})} photos",
+            flush=True,
+        )
+
+
 CONDITIONS = {
     "none": (None, False),
     "100": (100, False),
@@ -92,6 +128,10 @@ CONDITIONS = {
 
 if __name__ == "__main__":
     print(machine())
+    if "day" in sys.argv:
+        with tempfile.TemporaryDirectory() as scratch:
+            day(Path(sys.argv[-1]), Path(scratch))
+        sys.exit()
     folders = [Path(one) for one in sys.argv[1:] if Path(one, "unireid.json").is_file()]
     embed = folders[0] if folders else Dino("auto", QUIET, EMBEDDED_PX)
     for name in [one for one in CONDITIONS if one in sys.argv] or CONDITIONS:

@@ -14,7 +14,7 @@ import shapely
 from herds import Plan, fly
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from linking import ALIGNED, COLONIES, DENSE, colony
+from linking import ALIGNED, COLONIES, DENSE, colony, goat_tracks, many_herds, with_turned_photo
 from pair_scores import pair_f1
 
 from helpers import NOON, Heard, coco, photo, read
@@ -138,6 +138,49 @@ def test_no_photo_of_a_packed_colony_is_fitted_a_row_out(seed):
     assert found["low"] <= true <= found["high"]
 
 
+@pytest.mark.parametrize(("degrees", "error"), [(-18, 0.01), (70, 1)])
+def test_a_turned_photo_of_a_colony_is_fitted_or_else_widens_the_interval(degrees, error):
+    plan = replace(ALIGNED, lines=2, length_m=32, missed=0.3, photo_error_m=1.5, yaw_error_deg=2)
+    sightings, photos = with_turned_photo(colony(0, 250, 0.9, "harbor seal", plan, 0.7), degrees)
+    found, true = link(sightings, photos)["counts"]["1"], sightings["animal"].nunique()
+    assert found["count"] == pytest.approx(true, rel=error)
+    assert found["low"] <= true <= found["high"]
+
+
+@pytest.mark.parametrize(("photos", "gap_m"), [(8, 10), (40, 10), (40, 14)])
+def test_lone_animals_either_side_of_a_narrow_forward_overlap_stay_apart(photos, gap_m):
+    """Photos are 36 m apart and 40 m long. Each animal is in one, near the next one's animal."""
+    steps = np.arange(photos)
+    places = 1j * (36 * (steps - steps.mean()) + (18 - gap_m / 2) * (-1) ** steps)
+    plan = Plan(1, 36 * (photos - 1), 0, 9, 0, 4, 60, 40, photo_error_m=1, missed=0)
+    found = link(*fly(lambda _: places, plan, "zebra", np.random.default_rng(1)))["counts"]["1"]
+    assert found["count"] == photos
+
+
+def test_the_interval_holds_lone_animals_either_side_of_a_narrow_side_overlap():
+    places = np.add.outer([-5, 5], 70j * np.arange(-2.5, 3)).ravel()
+    plan = Plan(2, 450, 54, photo_error_m=1, missed=0)
+    found = link(*fly(lambda _: places, plan, "zebra", np.random.default_rng(1)))["counts"]["1"]
+    assert found["low"] <= 12 <= found["high"]
+
+
+def test_herds_that_drift_the_way_the_lines_advance_are_not_counted_again(data):
+    runs = [many_herds(1250, goat_tracks(0), seed) for seed in range(3)]
+    found = pd.DataFrame(link(*one)["counts"]["1"] for one in runs)
+    true = pd.Series(sightings["animal"].nunique() for sightings, _ in runs)
+    assert true.between(found["low"], found["high"]).all()
+    assert found["count"].sum() == pytest.approx(true.sum(), rel=0.1)
+
+
+def test_a_herd_is_not_one_seen_lines_before_if_the_lines_between_would_have_shown_it():
+    first = herd(12, 15, apart_m=2) - (15, 0)
+    both = np.vstack([first, first + np.array([80, 0])])
+    found, photos = survey(lambda t: both, lines=(0, 20, 40, 60, 80))
+    found = found[found["image"].str[0].isin(["0", "4"])]
+    photos["time"] += pd.to_timedelta(100 * photos["line"], "s")
+    assert link(found.assign(label="zebra"), photos)["counts"]["1"]["count"] == 24
+
+
 def test_neighbours_that_swap_boxes_in_some_of_many_photos_are_not_counted_twice():
     plan = replace(DENSE, lines=5, length_m=45, yaw_error_deg=2)
     sightings, photos = colony(0, 250, 1.0, "penguin", plan, None)
@@ -194,12 +237,34 @@ def test_unireid_runs_inside_link_in_place_of_the_usual_embedding(simulated, tmp
     monkeypatch.setattr(Dino, "__call__", lambda *_: 1 / 0)
     monkeypatch.setattr("skyfauna.link.appearance._SURE", 2)  # so that every link is looked at
     embedded, call = [], Guided.__call__
-    monkeypatch.setattr(Guided, "__call__", lambda *given: embedded.append(1) or call(*given))
+    monkeypatch.setattr(
+        Guided, "__call__", lambda *given: embedded.extend(given[1]) or call(*given)
+    )
     found = api.import_labels(simulated / "truth.json", tmp_path / "a.gpkg").output
     result = api.link(found, linking=LinkSettings(unireid=tmp_path / "unireid"))
     truth = json.loads((simulated / "truth.json").read_text())["annotations"]
-    assert len(embedded) > 10
+    assert len(embedded) > 20
     assert result.figures["individuals"] == len({box["individual"] for box in truth})
+
+
+def test_each_photo_is_decoded_once_and_none_on_linking_again(simulated, tmp_path, monkeypatch):
+    def embed(_, crops):
+        embedded.extend(crops)
+        return np.array([np.sort(one.reshape(-1, 3), 0)[::500].T for one in crops], np.float32)
+
+    embedded, decoded, opened = [], [], Photo.opened
+    labels, as_tagged = simulated / "truth.json", FootprintSettings(align=False)
+    found = api.import_labels(labels, tmp_path / "a.gpkg", placement=as_tagged).output
+    monkeypatch.setenv("SKYFAUNA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("skyfauna.link.appearance._SURE", 2)  # so that every link is looked at
+    monkeypatch.setattr("skyfauna.link.appearance._MOST_PICTURES", 30)
+    monkeypatch.setattr("skyfauna.link.appearance._EXAMPLES", 4)
+    monkeypatch.setattr(Dino, "__call__", embed)
+    monkeypatch.setattr(Photo, "opened", lambda *a: decoded.append(a[0].location) or opened(*a))
+    for _ in range(2):
+        api.link(found)
+        assert 1 < len(decoded) == len(set(decoded))
+        assert 2 * 8 < len(embedded) <= 2 * 30  # each is embedded both ways round
 
 
 def test_the_interval_is_wide_only_where_links_are_in_doubt():

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skyfauna.geometry import Array
 from skyfauna.link.appearance import Appearance
-from skyfauna.link.colonies import mended
+from skyfauna.link.colonies import rejoined
 from skyfauna.link.flight import Flight
 from skyfauna.link.groups import among, pair_keys
 from skyfauna.link.herds import Herds
@@ -17,13 +17,14 @@ from skyfauna.link.successors import TESTED, VERDICT_LOG_ODDS, Successors
 from skyfauna.link.tracks import Tracker
 from skyfauna.link.view_pairs import Likeness
 
-# The motion model errs the same way for every link. This is the count's standard error for each
-# link between passes that is expected to be wrong, as found on the first half of the goats' hour.
-_MISJUDGED = 0.13
-_BLIND = 0.4  # and, a pass at a time, for each link that only a movement explains; a judgement
-_LONE, _MISFITTED = 0.5, 0.7
-_CROWD_ERROR = 0.003  # the same allowance for a still crowd, as a share of its animals
-_UNMENDED = 0.2  # of the doubts within passes, the share left in a still crowd that others cover
+# Allowances for the model's own errors, as standard errors of the count. They add up within a
+# survey or a pass, since the model errs the same way for every link.
+_MISJUDGED = 0.13  # per link between passes expected to be wrong; tuned on benchmarks/linking.py
+_BLIND = 0.4  # per link between passes that only a movement explains; a guess
+_LONE = 0.5  # per link of lone animals across ground that their views do not share; a coin's toss
+_MISFITTED = 0.7  # per animal in two photos that could not be fitted; from simulated turned photos
+_CROWD_ERROR = 0.003  # per animal of a still crowd; from simulated colonies
+_LEFT_IN_CROWD = 0.2  # share of the variance within passes that is left in a still crowd; a guess
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,14 @@ class Association:
     links: pd.DataFrame
     """Those that were chosen: sightings `a` and `b`, and the `probability`."""
     false: Array
-    """For each sighting that has no link, the chance that it is a passing mistake."""
+    """For each sighting that has no link, the chance that it is a false box."""
     variance: float
     """Of the number of animals."""
 
 
 def associate(
     flight: Flight,
-    raised: Array,
+    above_threshold: Array,
     same: Array,
     different: Array,
     appearance: Appearance | None,
@@ -46,7 +47,7 @@ def associate(
 ) -> Association:
     """`same` and `different` are a person's verdicts, as (pair, earlier and later sighting).
 
-    `raised` says which sightings score enough to count by themselves.
+    `above_threshold` says which sightings score enough to count by themselves.
     """
     tracker, passes = Tracker(flight, lambda share: done(0.4 * share)), flight.passes[flight.photo]
     within = Successors(candidates := tracker.candidates().told(same[:0], different))
@@ -74,9 +75,10 @@ def associate(
     if alike or len(joined):
         between, met = solved(joined[between.unmet(joined)], alike)
 
+    # A lone box can be doubted only where other photos would have shown a real animal.
     unseen = candidates.unseen * between.candidates.unseen[track]
     tested = (np.bincount(track) == 1) & (unseen[herds.first] < TESTED)
-    counts = np.bincount(track, raised) > 0
+    counts = np.bincount(track, above_threshold) > 0
     wrong = (1 - between.probability[between.chosen]) @ counts[between.new[between.chosen]]
     # A herd's links stand or fall together with its shift, as far as they were used.
     used = pd.Series(between.probability, pair_keys(between.old, between.new))
@@ -87,14 +89,16 @@ def associate(
     blind = between.probability * given.end[between.old] * given.begin[between.new]
     blind = np.bincount(passes[herds.first[between.new]], blind * counts[between.new])
     variance += _BLIND**2 * (blind @ blind)
-    variance += _lone_variance(within, tracker.blind, tracker.view, passes, raised)
+    variance += _lone_variance(within, tracker.blind, tracker.view, passes, above_threshold)
     variance += _lone_variance(between, herds.blind, herds.herd, passes[herds.first], counts)
     variance += _MISFITTED**2 * (tracker.misfits @ tracker.misfits)
     links, share = pd.concat([within.links(rows, rows), between.links(herds.last, herds.first)]), 1
-    if (whole := mended(flight, tracker, links, unseen, same, different)) is not None:
-        links, share = whole, min(_UNMENDED + between.candidates.unseen.mean(), 1)
-        variance += (_CROWD_ERROR * (raised.sum() - raised[links["b"]].sum())) ** 2
-    variance += share * within.variance(raised, raised & False)
+    if (whole := rejoined(flight, tracker, links, unseen, same, different)) is not None:
+        links, share = whole, min(_LEFT_IN_CROWD + between.candidates.unseen.mean(), 1)
+        variance += (
+            _CROWD_ERROR * (above_threshold.sum() - above_threshold[links["b"]].sum())
+        ) ** 2
+    variance += share * within.variance(above_threshold, above_threshold & False)
     return Association(links, (between.false_if_lone() * tested)[track], variance)
 
 

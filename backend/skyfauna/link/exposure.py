@@ -9,21 +9,21 @@ from skyfauna.geometry import Array
 from skyfauna.link.groups import Rows, pair_keys
 from skyfauna.link.motion import step_below
 
-_ALWAYS_MISSED = 0.002  # the share that stays hidden however many photos there are; a guess
+_ALWAYS_MISSED = 0.002  # share of animals that stay hidden however many photos there are; a guess
 _UNKNOWN_GROUND = 0.5  # the chance that a photo with no footprint misses an animal; a guess
-_FAR_M = 1e7
+_FAR_M = 1e7  # stands for no edge at all
 
 
 @dataclass(frozen=True)
 class Exposure(Rows):
-    """Places against some ground, taken as a strip along its nearest edge."""
+    """Where places lie in a photo's or pass's ground, taken as a strip along its nearest edge."""
 
     depth_m: Array
-    """Negative outside."""
+    """From that edge; negative outside."""
     inward: Array
     width_m: Array
     missed: Array
-    """The chance, for an animal that is on that ground."""
+    """The chance that an animal on that ground is missed."""
 
     def inside(self, spread_m: Array | float, shift_m: Array | float = 0) -> Array:
         depth_m = self.depth_m + (self.inward.conj() * shift_m).real
@@ -70,13 +70,13 @@ class Absences:
         return self.between(animal, moment - 1, moment + 1)
 
     def weights(self, old: Array, new: Array, odds: Array, moment: Array, false: Array) -> Array:
-        """A meeting's odds without the absences in it, which the whole matching weighs afresh."""
+        """Odds within a view pair, without its own absences, which `Successors` weighs again."""
         for ours, theirs in ((old, moment[new]), (new, moment[old])):
             odds = odds * (self.at(ours, theirs) + false[ours])
         return odds
 
     def between(self, animal: Array, after: Array | int = -1, before: Array | int = 2**31) -> Array:
-        """The chance of going unseen all the while."""
+        """The chance of going unseen in every photo or pass between those two."""
         first, last = (
             np.searchsorted(self._keys, pair_keys(animal, moment)) for moment in (after + 1, before)
         )

@@ -8,10 +8,10 @@ import shapely
 from skyfauna.geometry import Array
 
 _OTHER_LABEL_LOG_ODDS = -4.5, -15  # if the detector's labels differ, and if a person's do; guesses
-_SIZE_ERROR = 0.22  # of the log ratio of two boxes on one animal, which turns; a guess
-_MOST_SIZE_LOG_ODDS = 2.0
-_UNKNOWN_PHOTO_M2 = 2500  # a drone's, from 50 m
-_TURN_DEG = 50  # a sharper turn starts a new pass
+_SIZE_ERROR = 0.22  # standard deviation of the log ratio of two boxes on one animal; a guess
+_MOST_SIZE_LOG_ODDS = 2.0  # that size can give, either way; a guess
+_UNKNOWN_PHOTO_M2 = 2500  # a drone's photo from about 50 m; a guess
+_TURN_DEG = 50  # a sharper turn starts a new pass; a guess
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Flight:
     covered: Array
     """Each photo's ground: a polygon, or None where it is unknown."""
     passes: Array
-    """Those four are by photo, and the rest by sighting, in order of photo."""
+    """The fields above are per photo. Those below are per sighting, in order of photo."""
     photo: Array
     xy_m: Array
     label: Array
@@ -33,7 +33,7 @@ class Flight:
     sure: Array
     """Whether it is known to be an animal: a mark, or a box that a person accepted."""
     rejected: Array
-    """The scores of the passing mistakes that a person rejected. Those are not sightings."""
+    """The scores of the lone false boxes that a person rejected. Those are not sightings."""
 
     def photographed_m2(self) -> float:
         """The sum of the photos' areas."""
@@ -53,7 +53,7 @@ class Kinds:
     label: Array
     log_length: Array
     spread: float
-    """Of the log ratio of two animals' lengths."""
+    """The standard deviation of the log ratio of two animals' lengths."""
 
     def __call__(self, old: Array, new: Array) -> Array:
         size = np.zeros(len(old))

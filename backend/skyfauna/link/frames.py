@@ -1,4 +1,4 @@
-"""One frame for many photos, fitted on the animals that they share."""
+"""Many photos aligned to one frame, by least squares on the animals that they share."""
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +13,13 @@ from skyfauna.link.motion import TURN, squared, step_weight, turn_variance
 def in_one_frame(flight: Flight, view: Array, animal: Array, step_m: float) -> Array:
     """Each sighting without its view's own shift, turn and zoom, which keeps a herd's shape.
 
-    The second fit plays down the animals that moved, so that those that stood still set the frame.
+    The second fit gives less weight to animals that moved, so that still ones set the frame.
     """
     rows, weight, xy_m = np.arange(len(view)), np.ones(len(view)), flight.xy_m
     error_m = means(view, flight.error_m[flight.photo]) + 0.01
     usual, turn = (TURN * error_m.clip(0, 1)) ** 2, 0j * error_m
     for _ in range(2):
-        # With arms from the sightings themselves, shrinking every view would lessen the misfit.
+        # Turns are about the animals' mean places. About the sightings, every view would shrink.
         places = means(animal, xy_m)[animal]
         columns = np.ones(len(view)), places - means(view, places)[view]
         of_view = sparse.hstack([sparse.csr_array((one, (rows, view))) for one in columns])

@@ -18,7 +18,7 @@ class Rows:
 
 
 def as_points(xy_m: Array, apart: Array) -> Array:
-    """For a tree in which places with different numbers are never neighbours."""
+    """Points for a k-d tree, in which places with different `apart` are never neighbours."""
     return np.column_stack([xy_m.real, xy_m.imag, 1e8 * apart])
 
 
@@ -41,7 +41,7 @@ def runs(starts: Array, counts: Array) -> tuple[Array, Array]:
 
 
 def sums(group: Array, values: Array, count: int = 0) -> Array:
-    """Of complex numbers."""
+    """Each group's sum of complex numbers."""
     return np.bincount(group, values.real, count) + 1j * np.bincount(group, values.imag, count)
 
 

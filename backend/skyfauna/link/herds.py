@@ -1,6 +1,6 @@
 """The second step: tracks become animals between passes, where the herds have had time to move.
 
-Its constants were tuned on simulated flights over the first half of the goats' hour.
+Constants that name no source were tuned on the first half of benchmarks/linking.py's goat tracks.
 """
 
 from collections.abc import Callable
@@ -16,34 +16,39 @@ from skyfauna.link.exposure import Absences, Grounds
 from skyfauna.link.flight import Flight
 from skyfauna.link.groups import as_points, clusters, means, members, pair_keys, runs
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
-from skyfauna.link.motion import moved_m
+from skyfauna.link.motion import MOVING, STILL, moved_m
 from skyfauna.link.successors import Candidates, Successors
 from skyfauna.link.tracks import Tracker
 from skyfauna.link.velocities import Velocities
-from skyfauna.link.view_pairs import Levels, Likeness, Meeting, Movement, Scene
+from skyfauna.link.view_pairs import Levels, Likeness, Movement, Scene, ViewPair
 
 # fmt: off
 _LEVELS = np.array([
-    [0.04, 1.1, 0,    0,    0, 12],    # lying still
-    [0.02, 2.5, 0,    0,    0, 12],    # the same, in photos that fit together badly
-    [0.23, 1.1, 0.22, 0.08, 0.2, 2],    # resting
-    [0.30, 1.1, 0.45, 0.12,  1.4, 2.5],    # grazing
-    [0.29, 1.1, 0.85, 0.15,  2, 3],  # milling about
-    [0.12, 1.1, 0.7,  0.3,  2.4, 4],  # travelling together
+    # The fields of `Levels`. The box errors are multiples of the survey's own.
+    # prior, freedom, box errors, own, drift, travel
+    [0.04, STILL,  1.1, 0,    0,    0],    # lying still
+    [0.02, STILL,  2.5, 0,    0,    0],    # the same, in photos that fit together badly
+    [0.23, MOVING, 1.1, 0.22, 0.08, 0.2],  # resting
+    [0.30, 2.5,    1.1, 0.45, 0.12, 1.4],  # grazing
+    [0.29, 3,      1.1, 0.85, 0.15, 2],    # milling about
+    [0.12, 4,      1.1, 0.7,  0.3,  2.4],  # travelling together
 ])
 # fmt: on
-_CROWD = 100  # animals
-_GAP_M = 18  # between herds
-_IDLE = 5  # a lone box with higher odds of being false meets nothing
-_NEIGHBOURS = np.array([4, 8, 16, 32])  # the ranks whose distances give the density
-_STRAYS = 0.6  # the density far from any herd, against the survey's mean
-_COHESION, _OPEN_HERD = 10, 60  # it fades in herds of more animals than that
-_COMPACTNESS = 2.6
-_RARITY = 0.5  # of a second herd, for each animal and each time that it is denser than the survey
-_FARTHEST, _WATCH_S, _PASSES_BACK = 5, 300, 4  # usual movements, in at most so long; and passes
-_KEEPS_VELOCITY_S = 16
-_DETOUR = 0.1
-_WANDERS = 0.35  # an animal's whole step, in usual movements, before its meeting is solved
+_CROWD = 100  # animals, from which a packed herd is compared only where the passes overlap
+_GAP_M = 18  # between two herds
+_IDLE = 5  # odds of being false, above which a lone box is not compared with other passes
+_NEIGHBOURS = np.array([4, 8, 16, 32])  # ranks of the neighbours whose distances give the density
+_STRAYS = 0.6  # density of animals far from any herd, as a share of the survey's mean
+_COHESION = 10  # times rarer that strangers are in a herd that is seen again, with no misses
+_COMPACTNESS = 2.6  # times likelier per animal that a herd stays together than its steps imply
+_OPEN_HERD = 60  # animals, at which those two effects are halved
+_RARITY = 0.5  # odds against a second herd, per animal and per multiple of the survey's density
+_FARTHEST = 5  # usual movements, beyond which two herds are not compared
+_WATCH_S = 300  # the longest time for which that reach grows
+_PASSES_BACK = 4  # earlier passes that a herd is compared with
+_KEEPS_VELOCITY_S = 16  # how long an animal keeps its own velocity
+_WANDERS = 0.35  # an animal's whole step, in usual movements, before its herd's shift is known
+_DETOUR = 0.1  # how far it strays from a straight path, as a share of the path's length; a guess
 
 
 class Herds:
@@ -58,16 +63,17 @@ class Herds:
         false = (sizes == 1) * (given.false / given.unseen)[self.first]
         self._idle, real = false > _IDLE, 1 / (1 + false)
         apart = np.where(self._idle, -1 - np.arange(len(sizes)), self._passes)
-        self._herd = self.herd = clusters(means(track, flight.xy_m), apart, _GAP_M)
-        self._tracks = tracks = Velocities(flight, tracker, track, self._herd)
+        self.herd = clusters(means(track, flight.xy_m), apart, _GAP_M)
+        self._tracks = tracks = Velocities(flight, tracker, track, self.herd)
         grounds, flown_m2 = self._grounds(tracker.rates.missed)
         self._absences, around = self._absent(grounds), self._around(grounds)
         lengths = pd.Series(tracker.kinds.log_length).groupby(track).mean().to_numpy()
         self._kinds = replace(tracker.kinds, label=flight.label[self.first], log_length=lengths)
-        size, mean = np.bincount(self._herd, real)[self._herd], real.sum() / flown_m2
+        size, mean = np.bincount(self.herd, real)[self.herd], real.sum() / flown_m2
         closed = 1 / (1 + (size / _OPEN_HERD) ** 2)
+        # An animal that one pass missed belongs to its herd, so misses make strangers commoner.
         cohesion = max(1 / (1 / _COHESION + 2 * tracker.rates.missed**2), _COMPACTNESS)
-        packed = tracker.room.radius_m > tracker.step_m
+        packed = tracker.spacing.radius_m > tracker.step_m
         self._scene = Scene(
             xy_m=tracks.xy_m,
             velocity_m_s=tracks.velocity_m_s,
@@ -78,22 +84,24 @@ class Herds:
             compactness=1 + (_COMPACTNESS - 1) * closed * (1 - 1 / size.clip(1)),
             false=false,
             likeness=self._kinds,
-            room=tracker.room,
+            spacing=tracker.spacing,
             candidates=6 if packed else 16,
         )
-        self._meetings = [self._overlap(one) for one in self._met()] if packed else self._met()
-        self._meetings = [one for one in self._meetings if len(one.old) and len(one.new)]
+        self._view_pairs = (
+            [self._overlap(one) for one in self._paired()] if packed else self._paired()
+        )
+        self._view_pairs = [one for one in self._view_pairs if len(one.old) and len(one.new)]
         self._movement = self._expected(real * around / mean)
-        prior, boxes, own, drift, travel, freedom = _LEVELS.T
-        levels = Levels(prior, freedom, boxes * tracks.box_m, own, drift, travel)
-        self._levels = sampled(self._scene, self._meetings, self._movement, levels)[0]
+        levels = Levels(*_LEVELS.T)
+        levels = replace(levels, box_m=levels.box_m * tracks.box_m)
+        self._levels = sampled(self._scene, self._view_pairs, self._movement, levels)[0]
 
     def candidates(
         self, likeness: Likeness, done: Callable[[float], None]
     ) -> tuple[Candidates, Pairs]:
         scene = replace(self._scene, likeness=lambda a, b: self._kinds(a, b) + likeness(a, b))
         met, passes = (
-            weighed(scene, self._meetings, self._movement, self._levels, done),
+            weighed(scene, self._view_pairs, self._movement, self._levels, done),
             self._passes,
         )
         weight = self._absences.weights(met.old, met.new, met.odds, passes, scene.false)
@@ -124,7 +132,7 @@ class Herds:
         return np.exp(np.bincount(pair, np.log(exposure.unseen(spread_m)), len(old)))
 
     def _grounds(self, missed: float) -> tuple[Grounds, float]:
-        """And the sum of the passes' areas."""
+        """The ground that each pass covers, and the sum of their areas."""
         flight, passes = self._flight, members(self._flight.passes)
         shapes = np.array([shapely.union_all(flight.covered[photos]) for photos in passes])
         area_m2 = np.nan_to_num(shapely.area(shapes))
@@ -156,10 +164,10 @@ class Herds:
         spread_m = np.hypot(moved, np.sqrt(2) * np.hypot(self._error_m[track], tracks.box_m))
         return Absences(track, other, grounds.exposure(tracks.xy_m[track], other).unseen(spread_m))
 
-    def _met(self) -> list[Meeting]:
-        """Each herd meets the nearest in reach of each other pass, and those that meet that."""
-        tracks, herds = self._tracks, members(self._herd)
-        table = pd.DataFrame({"x": tracks.xy_m.real, "y": tracks.xy_m.imag}).groupby(self._herd)
+    def _paired(self) -> list[ViewPair]:
+        """Each herd is paired with the nearest in reach of each other pass, in connected sets."""
+        tracks, herds = self._tracks, members(self.herd)
+        table = pd.DataFrame({"x": tracks.xy_m.real, "y": tracks.xy_m.imag}).groupby(self.herd)
         boxes = shapely.box(*table.min().to_numpy().T - 0.1, *table.max().to_numpy().T + 0.1)
         first = np.array([rows[0] for rows in herds])
         boxes[self._idle[first]] = None
@@ -168,7 +176,7 @@ class Herds:
         farthest_m = _FARTHEST * (moved_m(_WATCH_S, speed_m_s) + 2 * error_m)
         new, old = shapely.STRtree(boxes).query(boxes, "dwithin", farthest_m)
         new, old = (end[passes[old] < passes[new]] for end in (new, old))
-        seconds = means(self._herd, tracks.seconds)
+        seconds = means(self.herd, tracks.seconds)
         moved = moved_m(seconds[new] - seconds[old], np.maximum(speed_m_s[old], speed_m_s[new]))
         spread_m = np.hypot(moved, np.hypot(error_m[old], error_m[new])) + 0.01
         far = shapely.distance(boxes[old], boxes[new]) / spread_m
@@ -184,18 +192,18 @@ class Herds:
         sides = pair_keys(old, passes[new]), pair_keys(new, passes[old])
         keys, node = np.unique(sides, return_inverse=True)
         nearest = np.union1d(*(np.unique(side, return_index=True)[1] for side in sides))
-        meeting = chains(node[0, nearest], node[1, nearest], len(keys))[node[0, nearest]]
-        meetings: list[Meeting] = []
-        for rows in filter(len, (nearest[rows] for rows in members(meeting))):
+        view_pair = chains(node[0, nearest], node[1, nearest], len(keys))[node[0, nearest]]
+        view_pairs: list[ViewPair] = []
+        for rows in filter(len, (nearest[rows] for rows in members(view_pair))):
             then, now = (np.hstack([herds[n] for n in sorted({*end[rows]})]) for end in (old, new))
-            meetings += Meeting(then, now).parts(tracks.xy_m, REACH * spread_m[rows[0]])
-        return meetings
+            view_pairs += ViewPair(then, now).parts(tracks.xy_m, REACH * spread_m[rows[0]])
+        return view_pairs
 
-    def _overlap(self, meeting: Meeting) -> Meeting:
+    def _overlap(self, view_pair: ViewPair) -> ViewPair:
         """A packed crowd fits itself at many shifts, so only what both passes cover is compared."""
-        if len(meeting.new) < _CROWD:
-            return meeting
-        ends, grounds = (meeting.old, meeting.new), self._scene.grounds
+        if len(view_pair.new) < _CROWD:
+            return view_pair
+        ends, grounds = (view_pair.old, view_pair.new), self._scene.grounds
         old, new = (
             ours[
                 grounds.exposure(
@@ -205,21 +213,21 @@ class Herds:
             ]
             for ours, theirs in (ends, ends[::-1])
         )
-        return replace(meeting, old=old, new=new)
+        return replace(view_pair, old=old, new=new)
 
     def _expected(self, crowding: Array) -> Movement:
         """`crowding` is the density around each track, against the survey's."""
-        tracks, meetings = self._tracks, self._meetings
+        tracks, view_pairs = self._tracks, self._view_pairs
         table = np.column_stack([tracks.seconds, tracks.speed_m_s**2, self._error_m**2, crowding])
         then, now = (
             np.array([[*table[rows].mean(0), len(rows)] for rows in side]).reshape(-1, 5).T
-            for side in ([one.old for one in meetings], [one.new for one in meetings])
+            for side in ([one.old for one in view_pairs], [one.new for one in view_pairs])
         )
         seconds = np.abs(now[0] - then[0])
         return Movement(
             moved_m=moved_m(seconds, np.sqrt((then[1] + now[1]) / 2)),
             error_m=0.7 * np.sqrt(then[2] + now[2]) + 0.01,  # a pass averages its photos' errors
-            travel_m=seconds * tracks.together([np.append(one.old, one.new) for one in meetings]),
+            travel_m=seconds * tracks.together([np.append(one.old, one.new) for one in view_pairs]),
             onward_s=_KEEPS_VELOCITY_S * np.tanh(seconds / (2 * _KEEPS_VELOCITY_S)),
             rarity=1 + _RARITY * np.minimum(then[3] * then[4], now[3] * now[4]),
         )

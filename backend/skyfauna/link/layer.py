@@ -13,15 +13,17 @@ from skyfauna.layers import schema
 from skyfauna.layers.schema import conform
 
 # A rock is boxed in every photo too, so repeats are worth far less than independent looks.
-_LOG_ODDS_OF_REPEATS, _MOST_REPEATS = 0.5, 4
-_LEEWAY = 0.9  # a lone box is doubted only when it is clearly likelier false than real
-_SURE, _Z95 = 0.025, 1.96
+_LOG_ODDS_OF_REPEATS = 0.5  # times the log of the number of sightings; a guess
+_MOST_REPEATS = 4  # sightings that add to the confidence; a guess
+_LEEWAY = 0.9  # share of the threshold, so that only a clearly false lone box is doubted; a guess
+_SURE = 0.025  # chance of being false below which a box is certain: one tail of the interval
+_Z95 = 1.96  # standard errors either side of a 95% interval
 
 
 def individuals_layer(
     detections: GeoDataFrame, seen: pd.DataFrame, false: Array, threshold: float | None
 ) -> GeoDataFrame:
-    """Each stands where it was seen best. An accepted sighting outranks any score.
+    """One point per individual, at its best sighting. An accepted sighting outranks any score.
 
     A label that a person corrected in any of its sightings is the animal's.
     """
@@ -51,8 +53,8 @@ def individuals_layer(
     lone = rows["sightings"] == 1
     confidence = confirmed.where(~lone, np.minimum(rows["score"], rows["real"]))
     bar = table["score"].min() if threshold is None else threshold
-    borne_out = (rows["score"] >= bar) & (confidence >= _LEEWAY * min(bar, 0.5))
-    counted = borne_out.where(lone, confidence >= bar)
+    supported = (rows["score"] >= bar) & (confidence >= _LEEWAY * min(bar, 0.5))
+    counted = supported.where(lone, confidence >= bar)
     rows = rows.assign(confidence=confidence.round(4), counted=counted).reset_index()
     layer = GeoDataFrame(rows[[*schema.INDIVIDUALS, "geometry"]], crs=detections.crs)
     return conform(layer, schema.INDIVIDUALS)
@@ -90,7 +92,7 @@ def count_figures(
     figures, false = {}, sightings.groupby("individual")["false"].max()
     for occasion, own in individuals.groupby("occasion"):
         counted, lone = own["individual"][own["counted"]], own[own["sightings"] == 1]
-        # A lone box is counted or not, but the interval lies about what is expected of them all.
+        # A lone box is counted or not, but the interval is centred on their expected number.
         more = (1 - lone["individual"].map(false) - lone["counted"]).sum()
         error, count = float(np.sqrt(variances.get(occasion, 0.0))), len(counted)
         # No fewer animals are there than one photo shows.

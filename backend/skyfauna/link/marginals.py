@@ -9,7 +9,10 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from skyfauna.geometry import Array, chains
 
-_SETTLED, _SURE, _NEGLIGIBLE, _SOLVED_AT_ONCE = 1e-3, 0.9, 1e-4, 3000
+_SETTLED = 1e-3  # relative change in the messages at which belief propagation stops
+_SURE = 0.9  # probability above which a pair is chosen without solving the assignment
+_NEGLIGIBLE = 1e-4  # probability below which it is never chosen
+_SOLVED_AT_ONCE = 3000  # pairs per assignment problem. All four are guesses, for speed
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Marginals:
     pair_odds: Array
 
     def log_evidence(self, of_old: Array, of_new: Array, count: int) -> Array:
-        """Of all matchings together against none (Bethe), for each of some separate problems."""
+        """Of all matchings against none, per separate problem, by the Bethe approximation."""
         # In this form, messages that have not quite settled cause only second-order errors.
         return (
             -np.bincount(of_old[self.old], np.log1p(self.pair_odds), count)
@@ -75,12 +78,12 @@ def chosen_pairs(old: Array, new: Array, p: Array) -> Array:
 
 
 def _batches(old: Array, new: Array, pairs: Array) -> list[Array]:
-    """Separate tangles, a few thousand pairs at a time, so that time grows in step with them."""
+    """Connected components, a few thousand pairs at a time, so that time grows linearly."""
     if not len(pairs):
         return []
     ends = old[pairs], new[pairs] + old.max() + 1
-    tangle = chains(*ends, ends[1].max() + 1)[ends[0]]
-    batch = (np.cumsum(np.bincount(tangle)) // _SOLVED_AT_ONCE)[tangle]
+    component = chains(*ends, ends[1].max() + 1)[ends[0]]
+    batch = (np.cumsum(np.bincount(component)) // _SOLVED_AT_ONCE)[component]
     return [pairs[rows] for rows in pd.Series(batch).groupby(batch).indices.values()]
 
 

@@ -4,16 +4,15 @@ import numpy as np
 
 from skyfauna.geometry import Array
 
-# Degrees of freedom of Student's t. Goats' steps fit 1.9: most are short and a few very long.
-# An animal that lies still has only its box's error, which is nearly normal.
-MOVING, STILL = 2.0, 12.0
-TURN = 0.04  # radians between two views that are a metre or more out; a compass errs by 2° or so
-_FAR_TURNED = 4
+MOVING = 2.0  # degrees of freedom of a step; goats' steps fit 1.9, with most short and a few long
+STILL = 12.0  # the same for a still animal, whose box's error is nearly normal; a guess
+TURN = 0.04  # radians between two photos that are not aligned; a guess, as a compass errs by 2°
+_FAR_TURNED = 4  # standard deviations beyond which a turn gets no less likely; a guess
 _PERSISTENCE_S = 60  # how long a course is held; a guess that fits the goats
 
 
 def moved_m(seconds: Array | float, speed_m_s: Array | float) -> Array:
-    """One standard deviation an axis: straight at first, and a random walk in the long run."""
+    """The standard deviation per axis: straight at first, and a random walk in the long run."""
     seconds = np.abs(seconds)
     return speed_m_s * seconds / np.sqrt(2 + seconds / _PERSISTENCE_S)
 

@@ -10,9 +10,9 @@ from skyfauna.imagery.folders import is_photo
 from skyfauna.layers import schema
 from skyfauna.survey.survey import Survey
 
-# Shares of the smaller raster. Tiles are cut with margins of a tenth or so; both are judgements.
-_MARGIN, _SAME_GROUND = 0.25, 0.9
-_LEAST_SIGHTINGS = 5  # in an overlap. Fewer cannot tell whether the animals have moved
+_MARGIN = 0.25  # share of the smaller raster that tiles of one mosaic may overlap by; a guess
+_SAME_GROUND = 0.9  # share from which two rasters show the same ground; a guess
+_LEAST_SIGHTINGS = 5  # in an overlap, to tell whether the animals have moved; a guess
 
 
 def raster_outlines(survey: Survey) -> GeoDataFrame:

@@ -9,10 +9,14 @@ from skyfauna.geometry import Array
 from skyfauna.link.flight import Flight
 
 # The priors are guesses, each worth only a few sightings.
-_USUALLY_MISSED, _PRIOR_CHANCES = 0.2, 20
-_USUALLY_FALSE, _USUALLY_STRAY, _PRIOR_BOXES = 0.05, 0.15, 5
-_MISSED_AT_FIRST = 0.45  # the fit comes down from too many misses more surely than it comes up
-_SLOPE, _SLOPE_SD = -1.0, 1.0  # -1 is right for scores that are probabilities
+_USUALLY_MISSED = 0.2  # share of the animals in a photo
+_PRIOR_CHANCES = 20  # what that is worth, in chances to see an animal
+_USUALLY_FALSE = 0.05  # share of the boxes
+_USUALLY_STRAY = 0.15  # share of the boxes that are animals away from any group
+_PRIOR_BOXES = 5  # what those two are worth, in boxes
+_MISSED_AT_FIRST = 0.45  # the fit starts here, as it converges more surely from above
+_SLOPE = -1.0  # see `Rates.slope`; -1 is right for scores that are probabilities
+_SLOPE_SD = 1.0  # its standard deviation
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,12 @@ class Rates:
         return np.where(flight.sure, 0, odds)
 
     def with_missed(self, chances: float, repeats: float) -> "Rates":
-        """Other photos had so many chances to show a sighting's animal, and so many did."""
+        """Other photos had `chances` to show a sighting's animal, and `repeats` did."""
         missed = max(chances - repeats, 0) + _PRIOR_CHANCES * _USUALLY_MISSED
         return replace(self, missed=float(np.clip(missed / (chances + _PRIOR_CHANCES), 0.03, 0.8)))
 
     def with_false(self, flight: Flight, around: Array, false: Array, tested: Array) -> "Rates":
-        """By expectation and maximisation. `false` is each sighting's chance under these rates.
+        """By expectation-maximisation. `false` is each sighting's chance under these rates.
 
         Only boxes that other photos could contradict tell anything, beside a person's rejections.
         """

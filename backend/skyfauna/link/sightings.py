@@ -24,13 +24,13 @@ from skyfauna.link.verdicts import obeying
 from skyfauna.settings import LinkSettings
 from skyfauna.species import look_up
 
-_UNKNOWN_ERROR_M = 2.0  # of a photo's position; usual for GPS without corrections
+_UNKNOWN_ERROR_M = 2.0  # of a photo's position; a guess for GPS without corrections
 _SAME_ROCK_M = 3  # rejected boxes nearer than this are taken for one lasting thing; a guess
 
 
 @dataclass(frozen=True)
 class Told:
-    """What is known beside the layers."""
+    """What the review and the detection run add to the layers."""
 
     same: Array = field(default_factory=lambda: np.empty((0, 2), int))
     different: Array = field(default_factory=lambda: np.empty((0, 2), int))
@@ -70,12 +70,12 @@ def link_sightings(
     parts, variances = [pd.DataFrame({"a": [], "b": [], "probability": []})], {}
     false, done = np.zeros(len(detections)), 0
     # Boxes under the threshold are only candidates, which nobody is shown unless they count.
-    raised = ~(detections["score"] < (told.threshold or 0)).to_numpy()
+    above_threshold = ~(detections["score"] < (told.threshold or 0)).to_numpy()
     for occasion, own in seen[placed].groupby("occasion").groups.items():
         rows = own.to_numpy()[photo[own].argsort(kind="stable")]
         flown = photos[photos["occasion"] == occasion]
         rejected = ~counted & np.isfinite(lonlat).all(1) & (seen["occasion"] == occasion)
-        mistakes = _passing(detections["score"][rejected], lonlat[rejected])
+        mistakes = _lone_rejections(detections["score"][rejected], lonlat[rejected])
         flight = _flight(detections.iloc[rows], lonlat[rows], flown, mistakes, settings)
         local = [
             pd.Index(rows).get_indexer(one.ravel()).reshape(-1, 2) for one in (same, different)
@@ -83,7 +83,7 @@ def link_sightings(
         local = [one[(one >= 0).all(1)] for one in local]
         appearance = Appearance(looks(detections.iloc[rows]), flight.photo) if looks else None
         progress = partial(_report, reporter, done, len(rows), int(placed.sum()))
-        found = associate(flight, raised[rows], local[0], local[1], appearance, progress)
+        found = associate(flight, above_threshold[rows], local[0], local[1], appearance, progress)
         parts.append(found.links.assign(a=rows[found.links["a"]], b=rows[found.links["b"]]))
         false[rows], variances[occasion], done = found.false, found.variance, done + len(rows)
     reporter.progress("Linking", done, done)
@@ -98,7 +98,7 @@ def link_sightings(
     groups = pd.Series(chains(held["a"].to_numpy(), held["b"].to_numpy(), len(detections)))
     detections["individual"] = groups.where(counted).rank(method="dense").astype("Int64")
     individuals = individuals_layer(detections, seen, false, told.threshold)
-    if individuals["counted"].sum() < detections["individual"][raised].nunique() / 3:
+    if individuals["counted"].sum() < detections["individual"][above_threshold].nunique() / 3:
         reporter.warning(
             "Most detections are doubted, since the photos that overlap them have none there. Link "
             "needs each animal marked in every photo that shows it."
@@ -108,7 +108,9 @@ def link_sightings(
         "individuals": individuals,
         "links": links_layer(detections, seen, lonlat, links),
     }
-    return frames, count_figures(individuals, detections.assign(false=false)[raised], variances)
+    return frames, count_figures(
+        individuals, detections.assign(false=false)[above_threshold], variances
+    )
 
 
 def _report(reporter: Reporter, before: int, these: int, total: int, share: float) -> None:
@@ -116,7 +118,7 @@ def _report(reporter: Reporter, before: int, these: int, total: int, share: floa
 
 
 def _photos(detections: GeoDataFrame, footprints: GeoDataFrame | None) -> GeoDataFrame:
-    """A row an image, by its location and in order of time, with defaults for what is unknown."""
+    """One row per image, indexed by location and in order of time, with defaults for unknowns."""
     if footprints is None:
         footprints = conform(GeoDataFrame(geometry=[], crs=detections.crs), schema.FOOTPRINTS)
     unsound = footprints["problem"].notna()
@@ -130,8 +132,8 @@ def _photos(detections: GeoDataFrame, footprints: GeoDataFrame | None) -> GeoDat
     return photos.assign(seconds=seconds, own_error_m=error_m)
 
 
-def _passing(scores: pd.Series, lonlat: Array) -> Array:
-    """The scores of the rejected boxes that stand alone. A rock is boxed again and again."""
+def _lone_rejections(scores: pd.Series, lonlat: Array) -> Array:
+    """The scores of rejected boxes that stand alone, unlike a rock that many photos repeat."""
     if not len(scores):
         return np.empty(0)
     xy_m = flatten(lonlat)
@@ -150,7 +152,7 @@ def _flight(
     shapes = photos.geometry.to_crs(plane).to_numpy()
     whole = shapely.make_valid(shapes, method="structure", keep_collapsed=False)
     covered = np.where(shapely.area(whole) > 0, whole, np.array(None))
-    # Across the border of an aligned block, nothing cancels.
+    # Across the border of an aligned block, the photos' errors do not cancel.
     block, photo = photos["block"].fillna(-1), photos.index.get_indexer(detections["image"])
     inside = block == block.iloc[np.unique(photo)].mode().iloc[0]
     error_m = photos["own_error_m"].where(inside, photos["error_m"]).fillna(photos["own_error_m"])

@@ -1,4 +1,4 @@
-"""How near one another animals are: how readily a stranger could stand in a given one's place."""
+"""How near one another animals are, and so how easily one is taken for its neighbour."""
 
 from dataclasses import dataclass
 
@@ -8,9 +8,9 @@ from scipy.spatial import KDTree
 from skyfauna.geometry import Array
 from skyfauna.link.groups import as_points
 
-_NEIGHBOURS = np.array([2, 4, 8])  # the ranks whose distances give the local density
-_RINGS_M = 0.1 * 1.25 ** np.arange(14)  # out to 1.8 m
-_PRIOR_PAIRS = 2
+_NEIGHBOURS = np.array([2, 4, 8])  # ranks of the neighbours that give the local density; a guess
+_RINGS_M = 0.1 * 1.25 ** np.arange(14)  # distance classes, out to 1.8 m; a guess
+_PRIOR_PAIRS = 2  # per class, that are assumed to lie there as by chance; a guess
 
 
 def density_around(xy_m: Array, apart: Array, blur_m: float) -> Array:
@@ -21,7 +21,7 @@ def density_around(xy_m: Array, apart: Array, blur_m: float) -> Array:
 
 
 @dataclass(frozen=True)
-class ElbowRoom:
+class Spacing:
     """Two animals cannot lie on one spot. Each photo shows how near they come."""
 
     square_m2: Array
@@ -30,7 +30,7 @@ class ElbowRoom:
     radius_m: float
 
     @classmethod
-    def of(cls, xy_m: Array, photo: Array, density: Array) -> "ElbowRoom":
+    def of(cls, xy_m: Array, photo: Array, density: Array) -> "Spacing":
         points, edges_m = as_points(xy_m, photo), np.append(0, _RINGS_M)
         metres = KDTree(points).query(points, range(2, 8), distance_upper_bound=edges_m[-1])[0]
         expected = density.sum() * np.pi * np.diff(edges_m**2)
@@ -43,6 +43,6 @@ class ElbowRoom:
         return cls(edges_m[1:] * edges_m[:-1], share, float(edges_m[(share < 0.5).sum()]))
 
     def __call__(self, square_m2: Array, scale_m2: Array) -> Array:
-        """How much more a step of this length says of a link. It is nothing if animals move."""
+        """A factor on a link's odds: no stranger can stand so near. It is 1 if animals move."""
         stayed = -np.expm1(-(self.radius_m**2) / (2 * scale_m2))
         return 1 / (1 - stayed * (1 - np.interp(square_m2, self.square_m2, self.crowding)))

@@ -1,4 +1,4 @@
-"""Linking a survey, and linking it again when its review has moved on."""
+"""Linking a survey, and linking it again when its review has changed."""
 
 from dataclasses import replace
 
@@ -17,18 +17,18 @@ from skyfauna.link.sightings import Told, link_sightings
 from skyfauna.settings import LinkSettings
 from skyfauna.survey.survey import Survey
 
-_RASTER_ERROR_M = 0.2
+_RASTER_ERROR_M = 0.2  # between two rasters of one mosaic; a guess
 
 
 def linked(
     survey: Survey, settings: LinkSettings, reporter: Reporter, device: str | None = "auto"
 ) -> Survey:
-    """With no `device` no network runs, and only pictures that are already indexed are compared."""
+    """With no `device` no network runs, and only pictures that are already cached are compared."""
     rasters = raster_outlines(survey)
     if len(rasters) > 1:
         occasion = survey.coverage["image"].map(rasters.set_index("image")["occasion"])
         survey = replace(survey, coverage=survey.coverage.assign(occasion=occasion.astype("Int64")))
-    # Only other photos bear a weak box out, and not where a person has marked every animal.
+    # Only other photos can confirm a weak box, and not where a person has marked every animal.
     idle = survey.weak["image"].isin(survey.complete_images) | survey.weak.geometry.isna()
     idle |= ~survey.weak["image"].isin(survey.footprints["image"])
     rows = survey.with_more(survey.weak[~idle])
@@ -112,7 +112,7 @@ def _extents(survey: Survey, rasters: GeoDataFrame) -> GeoDataFrame | None:
 def _confirmed(
     survey: Survey, rows: GeoDataFrame, animals: GeoDataFrame, links: GeoDataFrame
 ) -> Survey:
-    """A weak box is a detection only while other photos, or a person, bear it out."""
+    """A weak box is a detection only while other photos, or a person, confirm it."""
     weak = (rows["score"] < (survey.threshold or 0)) & (rows["status"] == schema.UNREVIEWED)
     judged = links[links["status"] != schema.UNREVIEWED]
     weak &= ~rows["individual"].isin(animals["individual"][animals["counted"]])

@@ -14,9 +14,10 @@ from skyfauna.link.exposure import Absences
 from skyfauna.link.groups import among
 from skyfauna.link.marginals import chosen_pairs, marginals
 
-VERDICT_LOG_ODDS = 12.5  # enough to outweigh any other evidence
-TESTED = 0.7  # a box is doubted only if a real animal would stay a lone sighting less often
-_LEAST_ODDS, _NUDGE = 1e-3, 0.3
+VERDICT_LOG_ODDS = 12.5  # chosen to outweigh any other evidence
+TESTED = 0.7  # a box is doubted only if a real animal would be seen just once less often; a guess
+_LEAST_ODDS = 1e-3  # of a link that is considered; a guess
+_NUDGE = 0.3  # change in log odds for the finite difference that gives the variance; a guess
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Candidates:
     def of(
         cls, old: Array, new: Array, weight: Array, moment: Array, absences: Absences, false: Array
     ) -> "Candidates":
-        """`moment` is each row's photo or pass. A link pays for those that it skips."""
+        """`moment` is each row's photo or pass. Each that a link skips lowers its weight."""
         rows, skipped = np.arange(len(moment)), absences.between(old, moment[old], moment[new])
         begin, end = absences.between(rows, before=moment), absences.between(rows, after=moment)
         return cls(old, new, weight * skipped, begin, end, false)
@@ -91,7 +92,7 @@ class Successors:
     def variance(self, counts: Array, doubted: Array) -> float:
         """Of the number of links among rows that count, and of false ones among the doubted.
 
-        It is how the expected number answers to a change in the odds.
+        It is the derivative of the expected number with respect to the log odds.
         """
         found = self._found
         matters = np.where(

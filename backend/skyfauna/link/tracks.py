@@ -15,19 +15,22 @@ from skyfauna.link.groups import as_points, clusters, members, pair_keys
 from skyfauna.link.hypotheses import REACH, Pairs, sampled, weighed
 from skyfauna.link.motion import moved_m, step_density
 from skyfauna.link.rates import Rates
-from skyfauna.link.spacing import ElbowRoom, density_around
+from skyfauna.link.spacing import Spacing, density_around
 from skyfauna.link.successors import TESTED, Candidates, Successors
-from skyfauna.link.view_pairs import Levels, Meeting, Movement, Scene
+from skyfauna.link.view_pairs import Levels, Movement, Scene, ViewPair
 
-# The scales of a step between photos that are tried, against the usual one and then the best one.
-_COARSE, _FINE = 2.0 ** np.arange(-3, 4), 1.35 ** np.arange(-2, 3)
-_FREEDOMS = np.array([2.5, 6, 40])  # from a herd's long tail of runners to a normal error
-_LONGER = 0.8  # goats' steps grow with this power of the time, over a few seconds
+_COARSE = 2.0 ** np.arange(-3, 4)  # scales of a step that are tried first, times the expected one
+_FINE = 1.35 ** np.arange(-2, 3)  # and last, times the best of those
+_FREEDOMS = np.array([2.5, 6, 40])  # of a step's t distribution, from a few runners to normal
+_LONGER = 0.8  # steps grow with this power of the time; fitted on goats, over a few seconds
 _BOX_ERROR_M = 0.15  # usual; a guess
 _LEAST_GAP_M = 30  # between groups that each get their own shift; a guess
-_OPEN, _SKIPS = 0.01, 12  # an end that is this likely to be open has so many later candidates
-_LONE_REACH = 3.5  # errors. A normal error on the plane goes further twice in a thousand
-_WELL_INSIDE = 0.9  # only photos that so surely cover an animal tell the miss rate
+_OPEN = 0.01  # chance of having no link, above which a sighting may skip photos; a guess
+_SKIPS = 12  # later sightings that it is then compared with; a guess
+_LONE_REACH = 3.5  # standard errors; a normal error on the plane goes further 2 times in 1,000
+_FEW = 4  # sightings in two views, up to which they show no herd's shape; a guess
+_MOST_BLIND = 0.25  # see `Tracker.blind`; above it, so few sightings do not teach the step; a guess
+_WELL_INSIDE = 0.9  # chance that a photo covers an animal, for it to tell the miss rate; a guess
 _BLIND_OVERLAP = 0.6  # of consecutive photos with no footprints; a guess
 
 
@@ -40,12 +43,12 @@ class Tracker:
         self._gap_s = float(np.median(gaps_s)) if len(gaps_s) else 0.0
         moved = float(moved_m(self._gap_s, flight.speed_m_s.max()))
         self.step_m = float(np.hypot(_BOX_ERROR_M, moved / 2))
-        """Of one animal between photos, beside its group: its own movement, and its box's error."""
+        """Of one animal between photos, against its group: its movement and its box's error."""
         reach_m = REACH * np.hypot(np.sqrt(2) * np.median(flight.error_m[photo]), moved)
         self._group = clusters(flight.xy_m, flight.passes[photo], max(reach_m, _LEAST_GAP_M))
         self.view = np.unique(pair_keys(self._group, photo), return_inverse=True)[1]
         self._around = density_around(flight.xy_m, photo, moved + 0.1)
-        self.room = ElbowRoom.of(flight.xy_m, photo, self._around)
+        self.spacing = Spacing.of(flight.xy_m, photo, self._around)
         self.rates, self.kinds = Rates.at_first(flight, self._around), flight.kinds()
         self._exposed = self._exposures(reach_m)
         self._outside = Absences(*self._exposed[:2], (1 - self._exposed[2]).clip(1e-3))
@@ -93,22 +96,23 @@ class Tracker:
         return np.maximum((now - then) / max(self._gap_s, 1), 1) ** _LONGER
 
     def _pairs(self, done: Callable[[float], None]) -> tuple[Array, ...]:
-        """And the density of each later sighting's place, if the two are one animal."""
+        """Candidates: `old`, `new`, and the density of the new place if they are one animal."""
         flight, photo = self._flight, self._flight.photo
         reach_m = 2 * REACH * (flight.error_m[photo] + self.step_m)
-        meetings = [
+        view_pairs = [
             part
             for old, new in pairwise(members(self.view))
             if self._group[old[0]] == self._group[new[0]]
-            for part in Meeting(old, new).parts(flight.xy_m, reach_m[new[0]])
+            for part in ViewPair(old, new).parts(flight.xy_m, reach_m[new[0]])
         ]
-        old, new = np.array([(one.old[0], one.new[0]) for one in meetings], int).reshape(-1, 2).T
+        old, new = np.array([(one.old[0], one.new[0]) for one in view_pairs], int).reshape(-1, 2).T
         error_m, none = self._error_m(old, photo[new]), np.zeros(len(old))
         movement = Movement(self._longer(old, new), error_m, 0j * none, none, 1 + none)
         # The steps and the miss rate are learnt together: too few misses would lengthen the steps.
         expected_m = self.step_m
-        sizes = np.array([len(one.old) + len(one.new) for one in meetings])
-        telling = np.flatnonzero((sizes > 4) | (self.blind(old, new) < 0.25))
+        # Two lone animals on ground that their photos do not share would teach too long a step.
+        sizes = np.array([len(one.old) + len(one.new) for one in view_pairs])
+        telling = np.flatnonzero((sizes > _FEW) | (self.blind(old, new) < _MOST_BLIND))
         for times, freedoms in (
             (_COARSE, _FREEDOMS[1:2]),
             (_COARSE, _FREEDOMS[1:2]),
@@ -116,7 +120,7 @@ class Tracker:
         ):
             levels = _levels(self.step_m, times, freedoms, expected_m)
             levels, found, some = sampled(
-                self._scene(), [meetings[n] for n in telling], movement[telling], levels
+                self._scene(), [view_pairs[n] for n in telling], movement[telling], levels
             )
             self.step_m = float(
                 np.exp(np.average(np.log(levels.box_m + levels.own), weights=levels.prior))
@@ -127,12 +131,13 @@ class Tracker:
                 self._exposed[2][asked].sum(), found.probability.sum()
             )
         scene = self._scene()
-        found = weighed(scene, meetings, movement, levels, done)
+        found = weighed(scene, view_pairs, movement, levels, done)
         self.misfits = found.crowd[found.misfits()]
         """The animals of each pair of photos that could not be fitted together."""
         weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
         weight *= np.sqrt(scene.density[found.old] * scene.density[found.new])
         # One pair alone has no herd's shape to show that its photos are further out than they say.
+        # A long step is a weak explanation where neither photo could have contradicted it.
         alone = np.bincount(self.view[found.new], found.probability)[self.view[found.new]] <= 1
         apart = self._errors_apart(found.old, found.new)
         blind = self.blind(found.old, found.new)
@@ -157,7 +162,7 @@ class Tracker:
             compactness=ones,
             false=self.rates.false_odds(flight, self._around),
             likeness=self.kinds,
-            room=self.room,
+            spacing=self.spacing,
             candidates=4,
         )
 
@@ -186,7 +191,7 @@ class Tracker:
         for n, share in enumerate(levels.prior / levels.prior.sum()):
             scale_m2 = levels.box_m[n] ** 2 + (levels.own[n] * longer) ** 2 + frame_m2
             density = step_density(square_m2, scale_m2, levels.freedom[n])
-            there += share * density * self.room(square_m2, scale_m2)
+            there += share * density * self.spacing(square_m2, scale_m2)
         return old, new, there * np.exp(self.kinds(old, new))
 
     def _exposures(self, reach_m: float) -> tuple[Array, Array, Array]:

@@ -1,6 +1,6 @@
 """Where each track was, and how it and its herd were moving, as far as a few seconds show.
 
-Its constants were tuned on simulated flights over the first half of the goats' hour.
+Constants that name no source were tuned on the first half of benchmarks/linking.py's goat tracks.
 """
 
 from collections.abc import Sequence
@@ -15,10 +15,12 @@ from skyfauna.link.groups import means, pair_keys, sums
 from skyfauna.link.motion import squared
 from skyfauna.link.tracks import Tracker
 
-_TABLE_WEIGHT = 5  # what the species' speed is worth, in animals
-_STEADY, _LEAST_STEADY = 3, 0.2  # animals keep their course at so many times the usual speed
-_SURVEY_DRIFT, _HERD_DRIFT = 0.8, 0.7  # priors of a common velocity, against the usual speed
-_LEAST_ERROR_M = 0.5  # a guess at how far even aligned photos mislead about that velocity
+_TABLE_WEIGHT = 5  # what the species table's speed is worth, in animals
+_STEADY = 3  # multiple of the usual speed at which an animal keeps its whole velocity
+_LEAST_STEADY = 0.2  # share of its velocity that a slow animal keeps
+_SURVEY_DRIFT = 0.8  # prior scale of the velocity common to all herds, times the usual speed
+_HERD_DRIFT = 0.7  # and of one herd's velocity about that
+_LEAST_ERROR_M = 0.5  # how far even aligned photos mislead about that velocity; a guess
 
 
 class Velocities:
@@ -48,9 +50,9 @@ class Velocities:
         velocity *= known
         steady = np.clip(np.abs(velocity) / (_STEADY * table + 1e-9), _LEAST_STEADY, 1)
         self.velocity_m_s = steady * velocity
-        """Beside its herd's, and as far as it will last."""
+        """Against its herd's, and reduced to the part that is likely to last."""
 
-        # A common velocity shows only against the photos' own positions, one error a photo.
+        # A common velocity shows only against the photos' own positions, with one error per photo.
         view = np.unique(pair_keys(herd[track], flight.photo), return_inverse=True)[1]
         error_m = np.hypot(flight.error_m[flight.photo], _LEAST_ERROR_M)
         weight = later_s / (np.bincount(view)[view] * error_m**2)
