@@ -9,6 +9,8 @@ from skyfauna.link.flight import Flight
 from skyfauna.link.groups import means, sums
 from skyfauna.link.motion import TURN, squared, step_weight, turn_variance
 
+_MOST_FITS = 5  # two are enough unless a photo is turned far; from simulated turned photos
+
 
 def in_one_frame(flight: Flight, view: Array, animal: Array, step_m: float) -> Array:
     """Each sighting without its view's own shift, turn and zoom, which keeps a herd's shape.
@@ -18,7 +20,7 @@ def in_one_frame(flight: Flight, view: Array, animal: Array, step_m: float) -> A
     rows, weight, xy_m = np.arange(len(view)), np.ones(len(view)), flight.xy_m
     error_m = means(view, flight.error_m[flight.photo]) + 0.01
     usual, turn = (TURN * error_m.clip(0, 1)) ** 2, 0j * error_m
-    for _ in range(2):
+    for n in range(_MOST_FITS):
         # Turns are about the animals' mean places. About the sightings, every view would shrink.
         places = means(animal, xy_m)[animal]
         columns = np.ones(len(view)), places - means(view, places)[view]
@@ -33,6 +35,8 @@ def in_one_frame(flight: Flight, view: Array, animal: Array, step_m: float) -> A
         solution = spsolve(normal.tocsc(), weighted @ misfit)
         xy_m, turn = flight.xy_m - of_view @ solution, solution[len(error_m) :]
         weight = step_m**2 * step_weight(scatter_m2(animal, xy_m), step_m**2)[animal]
+        if n and (turn_variance(turn, usual) == usual).all():
+            break
     return xy_m
 
 

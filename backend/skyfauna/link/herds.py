@@ -29,9 +29,9 @@ _LEVELS = np.array([
     [0.04, STILL,  1.1, 0,    0,    0],    # lying still
     [0.02, STILL,  2.5, 0,    0,    0],    # the same, in photos that fit together badly
     [0.23, MOVING, 1.1, 0.22, 0.08, 0.2],  # resting
-    [0.30, 2.5,    1.1, 0.45, 0.12, 1.4],  # grazing
-    [0.29, 3,      1.1, 0.85, 0.15, 2],    # milling about
-    [0.12, 4,      1.1, 0.7,  0.3,  2.4],  # travelling together
+    [0.30, MOVING, 1.1, 0.45, 0.16, 1.3],  # grazing
+    [0.29, 3,      1.1, 0.85, 0.25, 1.8],  # milling about
+    [0.12, 3,      1.1, 0.7,  0.4,  2],    # travelling together
 ])
 # fmt: on
 _CROWD = 100  # animals, from which a packed herd is compared only where the passes overlap

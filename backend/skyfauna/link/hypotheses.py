@@ -25,7 +25,7 @@ _WIDE_TURNS = 0.9 * np.array(sorted(range(-16, 17), key=abs))  # and where these
 _MOST_RETRIED = 100  # view pairs that get the wide turns, to bound the time
 _CLOSE = 1.7  # scales of the usual step, within which most true links lie
 _WELL_INSIDE = 0.85  # chance of being on the other view's ground, for a row to test the fit
-_MISFIT = 0.65  # a fit is wrong with fewer close links than this share of the usual
+_MISFIT = 0.65  # a fit is tried again with fewer close links than this share of the usual
 _LEAST_USUAL = 0.5  # close links per animal that are taken as usual, at least
 
 _ARM_M = 6  # two turns are alike if they agree this far from the pivot; a guess
@@ -71,12 +71,12 @@ class Pairs:
         pairs = {one: np.append(getattr(self, one)[kept], getattr(aclose, one)) for one in names}
         return replace(self, levels=levels, close=close, **pairs)
 
-    def misfits(self) -> Array:
-        """The packed crowds that no hypothesis fitted, the worst first."""
+    def misfits(self, share: float = _MISFIT) -> Array:
+        """The packed crowds with less than this share of the usual close links, the worst first."""
         crowds = np.flatnonzero(self.crowd > _CROWD)
         close = self.close[crowds] / self.crowd[crowds]
         usual = max(np.quantile(close, 0.75) if len(close) else 0, _LEAST_USUAL)
-        return crowds[np.argsort(close)[: (close < _MISFIT * usual).sum()]]
+        return crowds[np.argsort(close)[: (close < share * usual).sum()]]
 
 
 def weighed(

@@ -30,6 +30,7 @@ _SKIPS = 12  # later sightings that it is then compared with; a guess
 _LONE_REACH = 3.5  # standard errors; a normal error on the plane goes further 2 times in 1,000
 _FEW = 4  # sightings in two views, up to which they show no herd's shape; a guess
 _MOST_BLIND = 0.25  # see `Tracker.blind`; above it, so few sightings do not teach the step; a guess
+_FAILED = 0.45  # of the usual close links; simulated colonies fitted wrongly had 0.15 to 0.4
 _WELL_INSIDE = 0.9  # chance that a photo covers an animal, for it to tell the miss rate; a guess
 _BLIND_OVERLAP = 0.6  # of consecutive photos with no footprints; a guess
 
@@ -132,7 +133,7 @@ class Tracker:
             )
         scene = self._scene()
         found = weighed(scene, view_pairs, movement, levels, done)
-        self.misfits = found.crowd[found.misfits()]
+        self.misfits = found.crowd[found.misfits(_FAILED)]
         """The animals of each pair of photos that could not be fitted together."""
         weight = self._absences().weights(found.old, found.new, found.odds, photo, scene.false)
         weight *= np.sqrt(scene.density[found.old] * scene.density[found.new])
