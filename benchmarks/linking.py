@@ -232,7 +232,7 @@ if __name__ == "__main__":
     if "drifting" in sys.argv:
         # Only in the first half hour does the herd travel. It goes east, as the lines advance.
         for name, turn in (("with the lines", 1), ("against the lines", -1)):
-            runs = (scored(*many_herds(2500, goat_tracks(0) * turn, n)) for n in range(10, 20))
+            runs = (scored(*many_herds(2500, goat_tracks(0) * turn, n)) for n in range(10, 16))
             show(f"drifting {name}", pd.DataFrame(runs))
     if "colonies" in sys.argv:
         for name, (*kind, count) in COLONIES.items():

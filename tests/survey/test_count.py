@@ -161,7 +161,7 @@ def test_classes_that_were_not_asked_for_are_reported_with_their_number(
 
 def test_estimate_and_report_link_again_without_a_network(tmp_path, monkeypatch, blobs):
     def looks_at_every_pair(self, pairs, examples):
-        self._pictured(pairs["new"].unique())
+        self._pictured(examples.ravel())
 
     monkeypatch.setattr("skyfauna.link.appearance.Appearance.likeness", looks_at_every_pair)
     monkeypatch.setattr("skyfauna.identify.embedding.Dino.__call__", lambda *_: 1 / 0)
