@@ -34,6 +34,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     if (status := run(sys.argv[1:])) == _STOPPED:
         os._exit(status)  # a usual exit would wait for the tiles that other threads have begun
+    gc.freeze()  # or Python would search every object for garbage as it exits
     sys.exit(status)
 
 
