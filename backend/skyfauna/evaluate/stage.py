@@ -27,8 +27,8 @@ def scored(
             raise UserError(f"{path} is COCO results, so {labels} must be the COCO file of labels.")
         coco = read_coco(given)
         truth, found = inside_images(coco.as_labels(), given), read_results(path, coco)
-        names = match_images(found["image"].unique(), processed := truth.complete)
-        found = found.assign(image=found["image"].map(names).fillna(found["image"]))
+        matched = match_images(found["image"].unique(), processed := truth.complete)
+        found = found.assign(image=found["image"].map(matched).fillna(found["image"]))
     else:
         truth = labels_on(labels, survey := open_survey(detections))
         found, processed = _from_layer(survey, truth.complete)
