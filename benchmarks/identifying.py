@@ -1,4 +1,4 @@
-"""identify on five species that it has not seen. Give: accuracy, tuning or speed.
+"""identify on five species that it has not seen. Give: accuracy, tuning, strangers or speed.
 
 After accuracy, a folder from unireid_ablation.py adds the figures with UniReID as one more cue.
 """
@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from common import IDENTITIES, machine
 from identities import Split, reported, tuning
 
 from skyfauna.events import QUIET
+from skyfauna.geometry import Array
 from skyfauna.identify.adaptation import adapted
 from skyfauna.identify.comparison import Comparison
 from skyfauna.identify.embedding import Dino
@@ -26,7 +28,7 @@ from skyfauna.identify.profile import Profile, profile_of
 from skyfauna.identify.queries import unireid_for
 from skyfauna.settings import IdentifySettings
 
-NEW_SHARE = 1 / 3
+CATALOGUES = {1: 1, 2: 2, 5: 1, 20: 1}  # individuals, and how many catalogues of each kind per set
 
 
 def profiles(split: Split, unireid: Path | None = None) -> list[list[Profile]]:
@@ -56,24 +58,62 @@ def closed_set(name: str, split: Split, unireid: Path | None = None) -> list[flo
     return firsts
 
 
+def answers(known: list[Profile], names: Array, asked: list[Profile], truth: Array) -> pd.DataFrame:
+    """One row per query, under the default settings."""
+    who, individuals = pd.factorize(names)
+    comparison, weights = adapted(known, who, None, QUIET)
+    made = [weights.decision(comparison.evidence(one), IdentifySettings.new_share) for one in asked]
+    rows = pd.DataFrame({"known": np.isin(truth, names), "new": [one.is_new for one in made]})
+    return rows.assign(
+        named=[one.is_named for one in made],
+        score=[one.scores.iloc[0] for one in made],
+        right=individuals[[one.scores.index[0] for one in made]] == truth,
+    )
+
+
+def shares(rows: pd.DataFrame) -> pd.Series:
+    known, strangers = rows[rows["known"]], rows[~rows["known"]]
+    counts = {"strangers": len(strangers), "known": len(known)}
+    figures = {
+        "stranger named": strangers["named"],
+        "stranger new": strangers["new"],
+        "known named": known["named"] & known["right"],
+        "known misnamed": known["named"] & ~known["right"],
+        "known new": known["new"],
+        "first score": rows["score"],
+        "first right": rows["right"],
+    }
+    return pd.Series(counts | {name: round(100 * one.mean(), 1) for name, one in figures.items()})
+
+
 def open_set(name: str, split: Split) -> None:
     """Every third individual is taken out of the gallery."""
-    known, asked = profiles(split)
-    kept = np.flatnonzero(np.unique(split.gallery.names, return_inverse=True)[1] % 3)
-    who, names = pd.factorize(split.gallery.names[kept])
-    truth = pd.Index(names).get_indexer(split.queries.names)
-    comparison, weights = adapted([known[n] for n in kept], who, None, QUIET)
-    found = [comparison.evidence(one).cues for one in asked]
-    chances = pd.DataFrame([weights.chances(cues) for cues in found])
-    new, gone = np.array([weights.new(cues, NEW_SHARE) for cues in found]), truth < 0
-    score, right = (1 - new) * chances.max(axis=1), chances.idxmax(axis=1) == truth
-    print(
-        f"{name}: called new: {(new[gone] > 0.5).mean():.2f} of the new, "
-        f"{(new[~gone] > 0.5).mean():.2f} of the known; named {(score > 0.5).mean():.2f}, "
-        f"rightly {right[score > 0.5].mean():.2f}; mean first score {score.mean():.2f}, "
-        f"right {right.mean():.2f}",
-        flush=True,
-    )
+    (known, asked), names = profiles(split), split.gallery.names
+    kept = np.flatnonzero(np.unique(names, return_inverse=True)[1] % 3)
+    rows = answers([known[n] for n in kept], names[kept], asked, split.queries.names)
+    print(name, shares(rows).to_dict(), flush=True)
+
+
+def strangers() -> None:
+    """Small catalogues from the tuning sets, each with up to 6 known and 6 new queries."""
+    rng, tables = np.random.default_rng(1), []
+    for name, split in tuning().items():
+        (known, asked), names, truth = profiles(split), split.gallery.names, split.queries.names
+        everyone = np.unique(truth)
+        for size, each in product(CATALOGUES, (1, 3)):
+            for _ in range(CATALOGUES[size]):
+                some = rng.choice(everyone, min(size, len(everyone) - 2), replace=False)
+                rows = np.concatenate([np.flatnonzero(names == who)[:each] for who in some])
+                order = rng.permutation(len(truth))
+                inside = np.isin(truth[order], some)
+                picked = np.r_[order[inside][:6], order[~inside][:6]]
+                gallery, queries = [known[n] for n in rows], [asked[n] for n in picked]
+                found = answers(gallery, names[rows], queries, truth[picked])
+                tables.append(found.assign(set=name, individuals=size, pictures=each))
+    table = pd.concat(tables, ignore_index=True)
+    for columns in ["individuals", "pictures"], ["set"]:
+        print(table.groupby(columns).apply(shares).to_string())
+    print(shares(table).to_dict())
 
 
 def accuracy(unireid: Path | None) -> None:
@@ -121,5 +161,7 @@ if __name__ == "__main__":
     elif sys.argv[1] == "tuning":
         for set_name, tuned in tuning().items():
             closed_set(set_name, tuned)
+    elif sys.argv[1] == "strangers":
+        strangers()
     else:
         speed()

@@ -1,6 +1,7 @@
 import json
 import shutil
 from contextlib import closing
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -15,10 +16,11 @@ from skyfauna.identify import adaptation, comparison
 from skyfauna.identify.body import Body
 from skyfauna.identify.heading import Heading
 from skyfauna.identify.index import Profiles
-from skyfauna.identify.patterns import best_matches
+from skyfauna.identify.keypoints import PATCHES, keypoints_of
+from skyfauna.identify.patterns import Patterns, best_matches
 from skyfauna.identify.portraits import Herd, read_gallery, read_portrait
 from skyfauna.identify.probabilities import Weights
-from skyfauna.identify.texture import GRAINS, Textures, descriptors_of
+from skyfauna.identify.texture import FINE, GRAINS, Textures, descriptors_of
 from skyfauna.settings import IdentifySettings
 
 
@@ -53,6 +55,43 @@ def test_known_animals_are_named_from_any_heading_and_a_stranger_is_new(herd, tm
     assert (tmp_path / "m.html").read_text().count("data:image/jpeg") == 4 * 6
 
 
+@pytest.mark.parametrize(("individuals", "each"), [(1, 1), (2, 1), (2, 2), (5, 1)])
+def test_a_small_catalogue_names_its_own_animal_and_no_stranger(individuals, each, tmp_path):
+    known = portraits(tmp_path / "known", range(individuals), each)
+    asked = portraits(tmp_path / "asked", [0, 8, 9, 10], 1, seed=1)
+    result = api.identify(known, asked, tmp_path / "m.csv")
+    own, *strangers = firsts(result.output)["answer"]
+    assert own == "000" and set(strangers) <= {"new", "unsure"}
+    assert result.figures["matched"] == 1
+
+
+@pytest.mark.parametrize("species", ["zebra", "cattle-overhead"])
+def test_real_strangers_get_no_name_from_a_catalogue_of_two(species, data, tmp_path):
+    pictures = [*read_gallery(data / "identities" / species).values()][:7]
+    for number, files in enumerate(pictures):
+        folder = tmp_path / (f"known/{number}" if number < 2 else f"asked/{number}")
+        folder.mkdir(parents=True)
+        shutil.copy(files[len(files) // 2], folder)
+    result = api.identify(tmp_path / "known", tmp_path / "asked", tmp_path / "m.csv")
+    assert result.figures["new"] + result.figures["unsure"] == 5
+
+
+def test_no_match_means_new_only_where_known_animals_match_clearly():
+    names = [*comparison.KEYPOINTS, *comparison.TEXTURES]
+    cues = pd.DataFrame(np.linspace(1, 1.1, 20)[:, None] * [2, 2, 0.02, 0.02], columns=names)
+    weak = comparison.Evidence(cues, None, pd.Series(np.full(20, 0.45)))
+    for clear_share, is_new in (0.9, True), (0.7, False), (0.1, False):
+        decision = Weights(dict.fromkeys(names, 0.7), clear_share).decision(weak, 0.3)
+        assert decision.is_new == is_new and not decision.is_named
+
+
+def test_mirrored_keypoints_are_those_of_the_mirrored_picture(herd):
+    rgb = read_portrait(str(herd / "known" / "000" / "0.jpg"))
+    plain, flipped = (keypoints_of(one, PATCHES) for one in (rgb, rgb[:, ::-1].copy()))
+    fits = Patterns([plain, flipped]).fits(plain.mirrored(), np.arange(2))
+    assert fits[1] > 5 * fits[0]
+
+
 def test_an_answer_depends_on_no_other_query_and_a_bad_one_gets_no_answer(herd, tmp_path):
     (tmp_path / "q").mkdir()
     shutil.copy(herd / "asked" / "003" / "0.jpg", tmp_path / "q" / "=<b>.JPG")
@@ -65,7 +104,9 @@ def test_an_answer_depends_on_no_other_query_and_a_bad_one_gets_no_answer(herd, 
     assert "<b>.JPG" not in (tmp_path / "m.html").read_text()
 
 
-def test_a_short_list_finds_what_comparing_everything_does(herd, tmp_path, monkeypatch):
+def test_a_large_gallery_is_adapted_to_once_and_its_short_list_is_right(
+    herd, tmp_path, monkeypatch
+):
     monkeypatch.setattr(comparison, "_LARGE", 0)
     monkeypatch.setattr(comparison, "_BY_VOTES", 3)
     monkeypatch.setattr(comparison, "_BY_LOOK", 0)
@@ -73,6 +114,9 @@ def test_a_short_list_finds_what_comparing_everything_does(herd, tmp_path, monke
     for name in "first.csv", "later.csv":
         rows = firsts(api.identify(known, herd / "asked", tmp_path / name).output)
         assert rows["individual"][:3].tolist() == ["000", "003", "005"]
+        # The later run must neither cross-validate nor build the inverted index again.
+        monkeypatch.setattr(comparison.Comparison, "trials", None)
+        monkeypatch.setattr(Patterns, "cells", property(lambda patterns: patterns._cells))
     assert table(tmp_path / "first.csv").equals(table(tmp_path / "later.csv"))
 
 
@@ -95,7 +139,7 @@ def test_what_is_learnt_stays_with_the_catalogue_until_it_changes(herd, tmp_path
     (moved / "000" / "1.jpg").rename(moved / "001" / "!.jpg")  # the same order, with another owner
     kept.rename(tmp_path / "old")
     kept.mkdir()
-    assert scores(moved, heard := Heard()) != first and "adapt" in heard and "this small" in heard
+    assert scores(moved, heard := Heard()) != first and "adapt" in heard
     kept.rmdir()
     (tmp_path / "old").rename(kept)
     assert scores(moved) != first and len(runs) == 4
@@ -121,8 +165,22 @@ def test_texture_finds_a_body_once_its_axis_is_level(turn_deg, grain):
     found_deg = np.angle(query.axis, deg=True) / 2
     assert (found_deg - turn_deg + 90) % 180 == pytest.approx(90, abs=3)
     textures, rows = Textures([oval(0, n) for n in range(5)], [0] * 5, grain), np.arange(5)
-    fits = textures.fits(query, [-found_deg, 180 - found_deg], rows, rows)
+    fits, _ = textures.fits(query, [-found_deg, 180 - found_deg], rows, rows)
     assert fits[2] > 3 * np.delete(fits, 2).max()
+
+
+def test_verification_prefers_a_coat_to_the_same_patches_in_another_order():
+    body, rng = oval(0), np.random.default_rng(0)
+    coats = [cv2.GaussianBlur(rng.normal(size=(208, 208)), (0, 0), 1.5) for _ in range(4)]
+    tiles = coats[0].reshape(13, 16, 13, 16)
+    coats[1] = tiles[::-1, :, ::-1].reshape(208, 208)
+    bodies = [Body((128 + 200 * one).clip(0, 255).astype(np.uint8), body.mask) for one in coats]
+    rows = np.arange(4)
+    plain, verified = (
+        Textures(bodies, [0] * 4, grain).fits(bodies[0], [0], rows, rows)[0]
+        for grain in (replace(FINE, verified=0), FINE)
+    )
+    assert verified[1] / verified[0] < 0.8 * plain[1] / plain[0]
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (8, 320), (320, 9)])
@@ -147,6 +205,8 @@ def test_a_cue_counts_as_far_as_it_knows_the_gallerys_own_pictures():
     trials = [(pd.DataFrame(rng.random((20, 5)), columns=names), who) for who in range(20)]
     for cues, who in trials:
         cues.loc[who, "fine"] += 2
+    similarity = pd.Series(np.full(20, 0.5))
+    trials = [(comparison.Evidence(cues, None, similarity), who) for cues, who in trials]
     weights = Weights.learnt(trials, names).of_cue
     assert weights.pop("fine") > 3 * max(weights.values())
 

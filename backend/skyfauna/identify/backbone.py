@@ -1,4 +1,4 @@
-"""A vision transformer layer by layer, and a text encoder token by token, for UniReID."""
+"""UniReID's pretrained image and text encoders, with access to their layers and tokens."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ def _tower(visual: Any) -> _Tower:
 
 
 class Backbone(nn.Module):
-    """An open_clip model. DINOv2 reads no text, so it takes the place of CLIP's vision half."""
+    """An open_clip model. DINOv2 has no text encoder, so it is paired with CLIP's."""
 
     def __init__(self, name: str, side_px: int, reporter: Reporter) -> None:
         super().__init__()
@@ -73,7 +73,7 @@ class Backbone(nn.Module):
         self.depth, self.side_px = len(self._tower.blocks), side_px
         self.width: int = self._tower.last_norm.weight.shape[0]
         self.leading = self._tower.leading
-        """Tokens before the patches."""
+        """How many class and register tokens come before the patches."""
         for statistic in ("mean", "std"):
             values = 255 * torch.tensor(statistics[statistic])[:, None, None]
             self.register_buffer(statistic, values, persistent=False)
@@ -85,19 +85,19 @@ class Backbone(nn.Module):
         return [one for part in parts for one in part.modules() if isinstance(one, nn.LayerNorm)]
 
     def values(self, rgb: Tensor) -> Tensor:
-        """From (picture, row, column, 3) of uint8."""
+        """Normalised network input, from uint8 of shape (picture, row, column, 3)."""
         mean, spread = self.get_buffer("mean"), self.get_buffer("std")
         return (rgb.permute(0, 3, 1, 2).to(mean) - mean) / spread
 
     def tokens(self, rgb: Tensor, layers: int) -> Tensor:
-        """The input of the layer that follows the first few."""
+        """The tokens after the first `layers` layers."""
         tokens = self._tower.embed(self.values(rgb))
         for block in self._tower.blocks[:layers]:
             tokens = block(tokens)
         return tokens
 
     def finish(self, tokens: Tensor, prompts: Tensor) -> Tensor:
-        """The last layers, one for each row of prompts, whose own outputs are dropped (eq. 2)."""
+        """Run the last layers, one per row of prompts. Prompts' outputs are dropped (eq. 2)."""
         count, blocks = tokens.shape[1], self._tower.blocks[self.depth - len(prompts) :]
         for block, own in zip(blocks, prompts, strict=True):
             # Attention takes no account of order, so the prompts may as well come last.

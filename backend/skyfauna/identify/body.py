@@ -8,10 +8,12 @@ import numpy as np
 
 from skyfauna.geometry import Array
 
-_MIDDLE = 0.55  # spread of the prior that an animal is in the middle, in half sides; a guess
-_ROUNDS, _PULL, _LAST_PULL = 2, 0.5, 0.3  # the prior's weights, in standard deviations; by eye
-_COLOUR_BINS = 4, 8, 8  # of CIELAB's L, a and b; a guess
-_FAINT_CHROMA = 8  # CIELAB units. Bins are even below this and logarithmic above; a guess
+_MIDDLE = 0.55  # sigma of the prior that the animal is central, in half sides. A guess
+_ROUNDS = 2  # iterations of the mask. Chosen by looking at masks
+_PULL = 0.5  # the prior's weight while iterating, in standard deviations. Chosen likewise
+_LAST_PULL = 0.3  # the prior's weight in the final mask, in standard deviations. Chosen likewise
+_COLOUR_BINS = 4, 8, 8  # histogram bins for CIELAB's L, a and b. A guess
+_FAINT_CHROMA = 8  # CIELAB units. Bins are even below this and logarithmic above. A guess
 
 
 def grid(rows: int, columns: int) -> Array:
@@ -25,9 +27,9 @@ def _standard(values: Array) -> Array:
 
 
 def mask_of(patches: Array) -> Array:
-    """From a network's (row, column, channel): the patches that are like those in the middle.
+    """A foreground mask, from a network's patch features of shape (row, column, channel).
 
-    It is positive on the animal.
+    It is positive where a patch resembles those in the middle of the picture.
     """
     shape, rows = patches.shape[:2], patches.reshape(-1, patches.shape[2])
     rows = rows - rows.mean(0)
@@ -43,11 +45,11 @@ def mask_of(patches: Array) -> Array:
 class Body:
     grey: Array
     mask: Array
-    """Coarse, over the whole picture, and positive on the animal."""
+    """A low-resolution foreground mask of the whole picture, positive on the animal."""
 
     @cached_property
     def axis(self) -> complex:
-        """Its angle is twice the long axis's. Its length is 0 for a disc, and 1 for a line."""
+        """The long axis: twice its angle, with a length from 0 for a disc to 1 for a line."""
         moments = cv2.moments((cv2.resize(self.mask, self.grey.shape[::-1]) > 0).astype(np.uint8))
         xx, yy, xy = (moments[name] for name in ("mu20", "mu02", "mu11"))
         return complex(xx - yy, 2 * xy) / max(xx + yy, 1)
@@ -74,6 +76,6 @@ def colours_of(rgb: Array, mask: Array) -> Array:
 
 
 def weights_of(mask: Array, shape: tuple[int, ...]) -> Array:
-    """For each cell of a grid of this shape. They add up to 1."""
+    """The mask as weights that add up to 1, one per cell of a grid of this shape."""
     weights = cv2.resize(np.ascontiguousarray(mask), shape[::-1]).clip(1e-6, 1).ravel()
     return weights / weights.sum()

@@ -1,4 +1,4 @@
-"""A gallery that grows. Pictures are only ever added, each under a name that holds its hash."""
+"""Adding confirmed pictures to a catalogue. Nothing is removed, and file names hold a hash."""
 
 import hashlib
 import re
@@ -18,11 +18,12 @@ from skyfauna.outputs import replacing
 from skyfauna.tables import write_csv
 
 LOG = "catalogue.csv"
+_PICTURE_LIMIT_MB = 500  # A guess, far above any portrait
 _FOLDER_NAME = re.compile(r"(?!(con|prn|aux|nul|com\d|lpt\d)$)\w([\w .,#&()+-]{0,78}[\w)])?", re.I)
 
 
 def planned(confirmed: pd.DataFrame, folder: Path, source: Path) -> pd.DataFrame:
-    """The pictures to add, each with its `individual` and `file`. Any doubt stops them all."""
+    """The pictures to add, each with its `individual` and `file`. One bad row stops them all."""
     known = read_gallery(folder) if folder.exists() else {}
     owners = {_digest(Path(file)): name for name, files in known.items() for file in files}
     names, rows = set(known), []
@@ -30,7 +31,7 @@ def planned(confirmed: pd.DataFrame, folder: Path, source: Path) -> pd.DataFrame
     for row in confirmed.itertuples():
         where, picture = f"{source}, line {row.line}", Path(row.picture)
         digest = _digest(picture)
-        name = owners.get(digest) if row.who == NEW else _spelt(row.who, names, where)
+        name = owners.get(digest) if row.who == NEW else _catalogue_name(row.who, names, where)
         name = name or next(
             made
             for made in (f"animal-{n:04}" for n in count(1))
@@ -48,11 +49,11 @@ def planned(confirmed: pd.DataFrame, folder: Path, source: Path) -> pd.DataFrame
 
 
 def _digest(file: Path) -> str:
-    return hashlib.sha256(within_limit(file, 500).read_bytes()).hexdigest()
+    return hashlib.sha256(within_limit(file, _PICTURE_LIMIT_MB).read_bytes()).hexdigest()
 
 
-def _spelt(name: str, names: Collection[str], where: str) -> str:
-    """As the catalogue spells it. A spreadsheet turns 007 into 7."""
+def _catalogue_name(name: str, names: Collection[str], where: str) -> str:
+    """The catalogue's spelling of a name, since a spreadsheet turns 007 into 7."""
 
     def plain(text: str) -> str:
         return re.sub(r"^0+(?=\d+$)", "", text.casefold())
@@ -66,7 +67,7 @@ def _spelt(name: str, names: Collection[str], where: str) -> str:
 
 
 def add(plan: pd.DataFrame, folder: Path, source: Path) -> None:
-    """The log goes first: a run that is stopped can be repeated, and loses no record."""
+    """Write the log before copying, so that a stopped run can be repeated and loses no record."""
     entries = pd.DataFrame(
         {
             "individual": plan["individual"],

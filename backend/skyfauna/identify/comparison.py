@@ -15,18 +15,24 @@ from skyfauna.identify.profile import Profile
 from skyfauna.identify.texture import GRAINS, Textures
 
 KEYPOINTS, TEXTURES = ("patches", "stripes"), ("coarse", "fine")
-# Pictures: the most that are all compared; beyond that, the short lists' lengths, and the most of
-# one individual on each. They are guesses, for about a second a query.
-_LARGE, _BY_VOTES, _BY_LOOK, _EACH = 340, 50, 50, 5
-_TRIALS = 32  # queries in each of two rounds; a guess
+# Numbers of pictures. They are guesses, for about a second per query.
+_LARGE = 340  # a larger gallery is searched through short lists
+_BY_VOTES = 50  # short-listed by the keypoints at each scale
+_BY_LOOK = 50  # short-listed by the embedding
+_EACH = 5  # the most of one individual on a short list
+_TRIALS = 32  # held out as queries in each of two rounds
 
 
 @dataclass(frozen=True)
 class Evidence:
     cues: pd.DataFrame
-    """A row for each individual that was compared, by its number, and a column a cue."""
+    """One row per individual that was compared, indexed by its number, and one column per cue."""
     picture: pd.Series
-    """Each one's picture that is most like the query."""
+    """Each individual's picture that is most like the query."""
+    similarity: pd.Series
+    """Each individual's mean cosine similarity of coarse texture, which needs no rivals."""
+    mirrored: pd.DataFrame | None = None
+    """If there is only one individual, the keypoint cues of the mirrored query, as its rival."""
 
 
 class Comparison:
@@ -50,17 +56,17 @@ class Comparison:
         return {cue: one.cells for cue, one in self._patterns.items() if self._large}
 
     def use(self, rows: Array) -> None:
-        """From now on compare with these pictures, by measures that are learnt from them alone."""
+        """From now on compare with these pictures, by metrics that are fitted to them alone."""
         self._rows, self._metrics = rows, {}
         for cue in self._gallery[0].vectors:
             vectors = np.stack([self._gallery[row].vectors[cue] for row in rows])
             metric = Metric(vectors, self._who[rows])
             self._metrics[cue] = metric, metric(vectors)
 
-    def trials(self, reporter: Reporter) -> list[tuple[pd.DataFrame, int]]:
-        """The cues for some of the gallery's own pictures, each with its true individual.
+    def trials(self, reporter: Reporter) -> list[tuple[Evidence, int]]:
+        """Cross-validation: the evidence for some gallery pictures, each with its individual.
 
-        Every individual's last picture is set aside as a query, and then every first one.
+        Every individual's last picture is held out as a query, and then every first one.
         """
         rows = pd.Series(np.arange(len(self._who))).groupby(self._who)
         twice = rows.size() > 1
@@ -70,23 +76,23 @@ class Comparison:
                 self.use(np.setdiff1d(np.arange(len(self._who)), aside))
                 asked = aside[:: -(-len(aside) // _TRIALS)]
                 for row in track(asked, len(asked), "Adapting to the gallery", reporter):
-                    found.append((self.evidence(self._gallery[row]).cues, int(self._who[row])))
+                    found.append((self.evidence(self._gallery[row]), int(self._who[row])))
         return found
 
     def _best(self, scores: Array, count: int) -> list[int]:
-        """A few of each individual, since a fit means something only beside its rivals'."""
+        """A short list with few pictures of each individual, so that the best one has rivals."""
         rows = pd.Series(self._rows[np.argsort(-scores, kind="stable")])
         return rows.groupby(self._who[rows]).head(_EACH).tolist()[:count]
 
     def evidence(self, query: Profile) -> Evidence:
-        likeness = {
+        cosines = {
             cue: known @ metric(query.vectors[cue][None])[0]
             for cue, (metric, known) in self._metrics.items()
         }
-        pictures = pd.DataFrame(likeness, self._rows)
+        pictures = pd.DataFrame(cosines, self._rows)
         scales = [*zip(self._patterns.items(), query.keypoints, strict=True)]
         if self._large:
-            listed = self._best(likeness["look"], _BY_LOOK)
+            listed = self._best(cosines["look"], _BY_LOOK)
             for (_, patterns), own in scales:
                 listed += self._best(patterns.votes(own)[self._rows], _BY_VOTES)
             pictures = pictures.loc[np.unique(listed)]
@@ -94,7 +100,17 @@ class Comparison:
         who, turns_deg = self._who[rows], self._heading.turns_deg(query)
         fits = pd.DataFrame({cue: one.fits(own, rows) for (cue, one), own in scales}, rows)
         groups = pictures.groupby(who)
-        cues = fits.groupby(who).max().join((groups.max() + groups.mean()) / 2)
+        cues = _pooled(fits, who).join((groups.max() + groups.mean()) / 2)
+        similarity, mirrored = pd.DataFrame(index=cues.index), None
         for cue, textures in self._textures.items():
-            cues[cue] = textures.fits(query.body, turns_deg, rows, who)
-        return Evidence(cues, (fits.sum(axis=1) + pictures["look"]).groupby(who).idxmax())
+            cues[cue], similarity[cue] = textures.fits(query.body, turns_deg, rows, who)
+        if len(cues) == 1:
+            flipped = {cue: one.fits(own.mirrored(), rows) for (cue, one), own in scales}
+            mirrored = _pooled(pd.DataFrame(flipped), who)
+        best = (fits.sum(axis=1) + pictures["look"]).groupby(who).idxmax()
+        return Evidence(cues, best, similarity["coarse"], mirrored)
+
+
+def _pooled(fits: pd.DataFrame, who: Array) -> pd.DataFrame:
+    """Each individual's root sum of squares, so that a second matching picture adds evidence."""
+    return (fits**2).groupby(who).sum() ** 0.5

@@ -1,4 +1,4 @@
-"""A picture's overall look as one vector, and a measure of likeness learnt from known animals."""
+"""DINOv2 embeddings of pictures, and a similarity metric learnt from known individuals."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -12,16 +12,19 @@ from skyfauna.geometry import Array
 from skyfauna.hub import fetch, load_pretrained, runtime
 from skyfauna.identify.keypoints import with_area
 
-PATCH_PX, _LAYERS, _MIDDLE = 14, (3, 6, 9, 12), 0.3
-_MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
-_SHRINKAGE = 1.0
+PATCH_PX = 14  # DINOv2's patch size
+_LAYERS = 3, 6, 9, 12  # the layers that are pooled, evenly spaced over DINOv2's 12. A guess
+_MIDDLE = 0.3  # sigma of the weight on central patches, in sides of the picture. A guess
+_MEAN = 123.7, 116.3, 103.5  # ImageNet's mean RGB, from 0 to 255
+_SPREAD = 58.4, 57.1, 57.4  # ImageNet's standard deviations
+_SHRINKAGE = 1.0  # added to each within-individual variance, in mean variances. A guess
 
 Embed = Callable[[Sequence[Array]], Array]
-"""For pictures of one area, (picture, part, channel). Each part is given the same weight."""
+"""From pictures to embeddings of shape (picture, part, channel). Parts are weighted equally."""
 
 
 class Dino:
-    """DINOv2's class token, and the middle of the picture at four depths."""
+    """DINOv2's class token, and a centre-weighted mean of the patches at four layers."""
 
     def __init__(self, device: str, reporter: Reporter, side_px: int = 154) -> None:
         self._device, self._reporter, self._side_px = device, reporter, side_px
@@ -63,7 +66,7 @@ class Dino:
 
 
 class Metric:
-    """Plays down the directions in which one individual's own pictures differ."""
+    """Within-class whitening: shrinks the directions in which one individual's pictures differ."""
 
     def __init__(self, vectors: Array, individuals: Array) -> None:
         self._mean = vectors.mean(0)
@@ -83,7 +86,7 @@ class Metric:
         return ((vectors - self._mean) / self._scale).reshape(len(vectors), -1)
 
     def __call__(self, vectors: Array) -> Array:
-        """Unit vectors, whose products are likenesses."""
+        """Unit vectors, whose dot products are cosine similarities."""
         rows = self._flat(vectors)
         rows = rows - (rows @ self._axes.T * self._less) @ self._axes
         return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-6)

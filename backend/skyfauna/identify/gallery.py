@@ -13,7 +13,7 @@ from skyfauna.identify.keypoints import Keypoints
 @dataclass(frozen=True)
 class Features:
     keypoints: list[Keypoints]
-    """At each scale."""
+    """One set per scale."""
     vectors: Array
     """The embedding at each heading."""
 
@@ -28,7 +28,7 @@ class Gallery:
         self._vectors = self._metric(vectors)
 
     def evidence(self, query: Features, rows: Array) -> Array:
-        """(cue, picture in `rows`): the fit at each scale, and last the embeddings' likeness."""
+        """(cue, picture in `rows`): the fit at each scale, and last the embeddings' similarity."""
         look = (self._vectors[rows] @ self._metric(query.vectors).T).max(1)
         scales = zip(self._scales, query.keypoints, strict=True)
         return np.vstack([*(scale.fits(own, rows) for scale, own in scales), look])

@@ -8,11 +8,12 @@ import pandas as pd
 from skyfauna.geometry import Array
 from skyfauna.identify.profile import Profile
 
-_TILTS_DEG = 0, -18, 18  # either side of a heading; from the tuning pictures
+_TILTS_DEG = 0, -18, 18  # either side of a heading; from `identifying.py tuning`
 _ROUND = 0.2  # the length of Body.axis below which it is not trusted: 1.2 times as long as wide
-_ANY_HEADING_DEG = range(0, 360, 30)
-# Shares. The tuning galleries have over 0.9 and 0.79 if upright, and under 0.55 if from above.
-_RIGHT_WAY_UP, _PARALLEL = 0.7, 0.6
+_ANY_HEADING_DEG = range(0, 360, 30)  # tried for a round body. A guess
+# In `identifying.py tuning`, upright galleries are over 0.9 and 0.79, and the others under 0.55.
+_RIGHT_WAY_UP = 0.7  # share of pictures that are most like the others when not turned
+_PARALLEL = 0.6  # mean resultant length of the bodies' axes, from 0 to 1
 
 
 class Heading:
@@ -35,11 +36,11 @@ class Heading:
         )
 
     def turn_deg(self, one: Profile) -> float:
-        """Clockwise, for a picture of the gallery."""
+        """The clockwise turn that levels a picture of the gallery."""
         return 0.0 if self.is_upright else -float(np.angle(one.body.axis, deg=True)) / 2
 
     def turns_deg(self, query: Profile) -> list[float]:
-        """All that are worth trying. An axis does not tell head from tail."""
+        """The turns at which to compare a query. An axis does not tell head from tail."""
         if self.is_upright:
             ways = sorted({0, -90 * int((query.headings @ self._upright).argmax())})
         elif abs(query.body.axis) > _ROUND:

@@ -1,4 +1,4 @@
-"""The features of pictures, kept by their pixels, so that a catalogue is indexed only once."""
+"""A cache of pictures' features, keyed by their pixels, so that each is computed only once."""
 
 import hashlib
 from dataclasses import replace
@@ -13,8 +13,8 @@ from skyfauna.identify.embedding import Dino, Embed
 from skyfauna.identify.profile import QUARTERS, Profile, profile_of
 from skyfauna.store import PORTRAITS, Store
 
-MOST_PICTURES = 20_000
-LIMIT_MB = 3000
+MOST_PICTURES = 20_000  # per catalogue. A guess: twice the size in `identifying.py speed`
+LIMIT_MB = 3000  # the cache's size on disk. A guess
 
 
 def key_of(rgb: Array, *maker: object) -> bytes:
@@ -22,8 +22,10 @@ def key_of(rgb: Array, *maker: object) -> bytes:
 
 
 class Profiles(Store):
+    """The cache of profiles for identify."""
+
     def __init__(self, device: str, unireid: tuple[Embed, str] | None, reporter: Reporter) -> None:
-        """With UniReID's embedding goes a text that changes whenever its vectors would."""
+        """`unireid` is its embedding function and cache key."""
         super().__init__(PORTRAITS, LIMIT_MB, reporter)
         self._dino, self._unireid = Dino(device, reporter), unireid
 

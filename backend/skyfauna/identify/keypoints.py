@@ -1,4 +1,4 @@
-"""Local features of a coat, and how many of them agree in their arrangement."""
+"""SIFT keypoints of a coat, and the geometric verification of their matches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,21 +9,29 @@ import numpy as np
 from skyfauna.geometry import Array
 from skyfauna.imagery.pixels import resized
 
-_SLACK, _STRETCH, _TURN, _LOG_ZOOM, _APART = 0.03, 0.35, 0.6, 0.8, 0.02
+# Tolerances of the geometric verification, chosen on the five sets of `identifying.py accuracy`.
+_SLACK = 0.03  # error in position, in sides of the picture
+_STRETCH = 0.35  # further error, as a share of the distance between two matches
+_TURN = 0.6  # relative difference between two matches' turn and zoom; about radians
+_LOG_ZOOM = 0.8  # the greatest zoom, as a natural logarithm
+_APART = 0.02  # the least distance between two matches, in sides of the picture
 
 
 @dataclass(frozen=True)
 class Scale:
     side_px: int
-    """Of a square with the picture's area."""
+    """The picture is resized to the area of a square with this side."""
     most: int
+    """Keypoints kept per picture."""
     windows: tuple[float, ...]
     """Descriptors are pooled over these multiples of SIFT's own window."""
     size_power: float
     """How much large points are preferred."""
 
 
-PATCHES, STRIPES = Scale(176, 300, (0.9, 1.6), 0.5), Scale(256, 500, (0.8,), 0.0)
+# Both were chosen on the five sets of `identifying.py accuracy`.
+PATCHES = Scale(176, 300, (0.9, 1.6), 0.5)
+STRIPES = Scale(256, 500, (0.8,), 0.0)
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,11 @@ class Keypoints:
     """Complex (point, 2): its place, and its size and direction, in sides of the picture."""
     descriptors: Array
     """(point, 128) of uint8."""
+
+    def mirrored(self) -> "Keypoints":
+        """The keypoints of the same picture flipped left to right."""
+        cells = self.descriptors.reshape(-1, 4, 4, 8)[:, ::-1, :, -np.arange(8)]
+        return Keypoints(-self.frames.conj(), cells.reshape(-1, 128))
 
     @staticmethod
     def arrays(scales: "Sequence[Keypoints]") -> dict[str, Array]:
@@ -53,7 +66,7 @@ def with_area(rgb: Array, side_px: int, step_px: int = 1) -> Array:
 
 
 def keypoints_of(rgb: Array, scale: Scale) -> Keypoints:
-    """Central points come first: the rest are mostly grass."""
+    """The strongest keypoints, with central ones preferred, since the edges are mostly ground."""
     grey = cv2.cvtColor(with_area(rgb, scale.side_px), cv2.COLOR_RGB2GRAY)
     sift = cv2.SIFT_create(contrastThreshold=0.005, edgeThreshold=20)
     if not (found := sift.detect(grey, None)):
@@ -73,10 +86,10 @@ def keypoints_of(rgb: Array, scale: Scale) -> Keypoints:
 
 
 class Whitening:
-    """Roots of histograms, as in RootSIFT, with what is common on the species played down."""
+    """RootSIFT and then PCA whitening, which shrinks what is common to the whole species."""
 
     def __init__(self, examples: Array, channels: int, power: float) -> None:
-        """From descriptors. A power of 0.5 whitens in full."""
+        """Fit to example descriptors. A power of 0.5 whitens fully."""
         rows = _root(examples)
         self._mean = rows.sum(0) / max(len(rows), 1)
         rows = rows - self._mean
@@ -94,7 +107,7 @@ def _root(descriptors: Array) -> Array:
 
 
 def agreement(ours: Array, theirs: Array, partner: Array, weight: Array) -> float:
-    """Weighs the pairs of matches that one bending of the body explains.
+    """Geometric verification: the weight of the pairs of matches that agree with each other.
 
     `ours` and `theirs` are frames. Each of ours has a partner among theirs, and a weight. Two
     matches agree if each one's turn and zoom carry the other to about its place.

@@ -31,7 +31,7 @@ def write_matches(rows: pd.DataFrame, path: Path, folder: Path) -> None:
 
 
 def confirmed_in(path: Path) -> pd.DataFrame:
-    """`query`, `picture`, `line`, and `who`: a name or NEW. `yes` means the row's individual."""
+    """The confirmed rows' `query`, `picture`, `line` and `who`, which is a name or NEW."""
     table = read_table(path, _READ, list(_READ))
     rows = pd.DataFrame(table.cells, dtype=str).assign(line=table.lines)
     said = rows["confirmed"].str.casefold()
@@ -42,7 +42,7 @@ def confirmed_in(path: Path) -> pd.DataFrame:
 
 
 def with_confirmed(rows: pd.DataFrame, confirmed: pd.DataFrame) -> pd.DataFrame:
-    """Each goes back as yes in its individual's row, which is added if it is no candidate."""
+    """Restore earlier confirmations, adding a row where the individual is no longer listed."""
     rows, more = rows.assign(confirmed=None), []
     of_picture = rows.groupby("picture").groups
     for picture, who in confirmed[["picture", "who"]].drop_duplicates().to_numpy():

@@ -11,10 +11,18 @@ from skyfauna.geometry import Array
 from skyfauna.hub import runtime
 from skyfauna.identify.keypoints import Keypoints, Whitening, agreement
 
-_VERIFIED = 40
-_CHANNELS, _WHITENING, _SAMPLE = 48, 0.35, 20_000
-_CELL_POINTS, _CELLS_SEARCHED, _VOTES, _VOTERS = 3000, 2, 8, 100
-_USUAL_CHANCE_MATCH, _FEW_PICTURES = 0.58, 6
+# Chosen on the five sets of `identifying.py accuracy`.
+_VERIFIED = 40  # pictures per query whose matches are verified geometrically
+_CHANNELS = 48  # principal components kept
+_WHITENING = 0.35  # power of the variances, where 0.5 whitens fully
+_USUAL_CHANCE_MATCH = 0.58  # cosine similarity of a keypoint's best match on a stranger
+_FEW_PICTURES = 6  # the best-ranked picture that may stand for a stranger's
+# Guesses, for speed.
+_SAMPLE = 20_000  # descriptors that the whitening is fitted to
+_CELL_POINTS = 3000  # keypoints per cell of a large gallery's inverted index
+_CELLS_SEARCHED = 2  # cells searched per query keypoint
+_VOTES = 8  # nearest neighbours that a query keypoint votes for
+_VOTERS = 100  # query keypoints that vote
 
 
 def best_matches(known: Sequence[Tensor], own: Tensor) -> Array:
@@ -41,7 +49,7 @@ class Patterns:
         return torch.from_numpy(self._whiten(points.descriptors))
 
     def fits(self, query: Keypoints, rows: Array) -> Array:
-        """For each of these pictures. Zero where the matches are too weak to be worth verifying."""
+        """The verified score of each of these pictures, or zero if it is too weak to verify."""
         own, known = self._whitened(query), self._descriptors[rows]
         best = best_matches(known.unbind(), own)
         weights, fits = (best - _by_chance(best)).clip(0), np.zeros(len(rows))
@@ -60,7 +68,7 @@ class Patterns:
 
     @property
     def cells(self) -> Array:
-        """Each point's nearest centre, so that a query's meets some thousands of the millions."""
+        """The inverted index: each keypoint's nearest centre. A query searches only a few cells."""
         if self._cells is None:
             (rows, centres), points = self._real, self._descriptors.flatten(0, 1)
             self._cells = np.zeros(len(rows), np.int16)

@@ -15,8 +15,8 @@ from skyfauna.imagery.folders import image_files, images_among
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.pixels import resized
 
-PORTRAIT_PX = 320
-_NARROWEST_PX = 8
+PORTRAIT_PX = 320  # the longest side that is read. A guess
+_NARROWEST_PX = 8  # a thinner picture is stretched to this. A guess
 _ID_CAMERA_FRAME = re.compile(r"(?!(?:19|20)\d\d_\d\d_\d\d$)(\d{1,5})_c?\d+(?:s\d+)?_\d+.*", re.I)
 _PARTS_OF_A_SET = {"train", "test", "val", "query", "gallery", "images"}
 
@@ -60,7 +60,7 @@ class Herd:
 
 
 def read_portrait(location: str) -> Array:
-    """No larger than any model reads it."""
+    """RGB, shrunk to at most PORTRAIT_PX along its longer side."""
     rgb = Photo(location).decode(PORTRAIT_PX)
     size = np.array(rgb.shape[1::-1])
     wanted = np.maximum(np.rint(size * min(PORTRAIT_PX / size.max(), 1)), _NARROWEST_PX)
@@ -68,10 +68,10 @@ def read_portrait(location: str) -> Array:
 
 
 def read_gallery(location: Location) -> dict[str, list[str]]:
-    """One subfolder an individual, whatever lies deeper in it."""
+    """Each individual's pictures: all those under its subfolder, at any depth."""
     root, pictures = existing(location).resolve(), defaultdict(list)
     if not root.is_dir():
-        raise UserError(f"{location} is not a folder. A gallery has one subfolder an individual.")
+        raise UserError(f"{location} is not a folder. A gallery has one subfolder per individual.")
     for file in images_among(files_under(root)):
         if file.parent == root:
             raise UserError(
@@ -83,7 +83,7 @@ def read_gallery(location: Location) -> dict[str, list[str]]:
 
 
 def read_herds(locations: Sequence[Location]) -> list[Herd]:
-    """Folders of individuals, or of files named ID_Cam_Frame. Either may be one of many species."""
+    """One herd per species folder, of subfolders per individual or files named ID_Cam_Frame."""
     folders = defaultdict(list)
     for file in dict.fromkeys(file for location in locations for file in image_files(location)):
         folders[Path(file).parent].append(file)

@@ -1,4 +1,4 @@
-"""All that identify takes from one picture. None of it depends on the gallery."""
+"""The features that identify takes from one picture. None of them depends on the gallery."""
 
 from dataclasses import dataclass
 
@@ -10,20 +10,22 @@ from skyfauna.identify.body import Body, colours_of, mask_of, weights_of
 from skyfauna.identify.embedding import PATCH_PX, Dino
 from skyfauna.identify.keypoints import PATCHES, STRIPES, Keypoints, keypoints_of, with_area
 
-# Sides of a square with the picture's area. They are guesses, and small for speed.
-_EMBEDDED_PX, _GREY_PX, _COLOUR_PX = 126, 208, 64
+# A picture is resized to the area of a square with this side. Guesses, kept small for speed.
+_EMBEDDED_PX = 126  # for DINOv2
+_GREY_PX = 208  # for texture
+_COLOUR_PX = 64  # for the colour histogram
 QUARTERS = 4
 
 
 @dataclass(frozen=True)
 class Profile:
     keypoints: list[Keypoints]
-    """At each scale."""
+    """One set per scale."""
     body: Body
     headings: Array
     """DINOv2's class token, after each number of quarter turns anticlockwise."""
     vectors: dict[str, Array]
-    """By cue, each (part, channel)."""
+    """The embedding for each cue, of shape (part, channel)."""
 
     def arrays(self) -> dict[str, Array]:
         named = {"grey": self.body.grey, "mask": self.body.mask, "headings": self.headings}

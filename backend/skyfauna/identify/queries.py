@@ -31,9 +31,7 @@ from skyfauna.settings import IdentifySettings
 from skyfauna.survey.pictures import Sources, around
 from skyfauna.survey.reader import open_survey
 
-_MARGIN = 0.05
-
-_FEW = 10  # individuals, among whom a stranger's best match can stand out by chance. A guess
+_MARGIN = 0.05  # added around a detection, as a share of its box. A guess
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class _Known:
 def matches_of(
     gallery: Path, queries: Location, output: Path, settings: IdentifySettings, reporter: Reporter
 ) -> pd.DataFrame:
-    """With the matches that were confirmed in an earlier `output`."""
+    """Each query's ranked candidates, keeping what was confirmed in an earlier `output`."""
     earlier = _confirmed_before(output)
     herd = Herd(settings.species, read_gallery(gallery))
     if len(herd.files) > MOST_PICTURES:
@@ -83,7 +81,7 @@ def _confirmed_before(output: Path) -> pd.DataFrame:
 
 
 def _queries(source: Location, output: Path, gallery: Path, reporter: Reporter) -> pd.DataFrame:
-    """`query`, and its `picture` or else a `problem`."""
+    """One row per `query`, with its `picture` or else a `problem`."""
     path = existing(Source.of(source).path)
     if path.suffix.lower() in LAYER_SUFFIXES:
         rows = _cropped(source, output.resolve().with_name(f"{output.stem}-pictures"), reporter)
@@ -120,7 +118,7 @@ def _cropped(source: Location, folder: Path, reporter: Reporter) -> list[dict[st
 def unireid_for(
     herd: Herd, settings: IdentifySettings, reporter: Reporter
 ) -> tuple[Embed, str] | None:
-    """Its embedding, and a text that changes whenever its vectors would."""
+    """UniReID's embedding function and cache key, if the settings name a model."""
     if not settings.unireid or not herd.files:
         return None
     clues = clues_of([settings.species], settings)[settings.species]
@@ -146,11 +144,6 @@ def _known(herd: Herd, folder: Path, profiles: Profiles, reporter: Reporter) -> 
     if not features:
         return None
     who, individuals = pd.factorize(herd.names[kept])
-    if len(individuals) < _FEW or len(who) == len(individuals):
-        reporter.warning(
-            "In a catalogue this small, a new animal is often given a known one's name. Look at "
-            "each match before you confirm it."
-        )
     return _Known(*adapted([*features.values()], who, folder, reporter), individuals, [*features])
 
 
@@ -166,15 +159,14 @@ def _ranked(
         return pd.DataFrame([row | {"problem": error.cause}])
     if not known:
         return pd.DataFrame([row | {"answer": NEW, "new": 1.0}])
-    evidence, weights = known.comparison.evidence(profiles.of(rgb)), known.weights
-    best = weights.chances(evidence.cues).nlargest(settings.ranks)
-    new = weights.new(evidence.cues, settings.new_share)
-    names, scores = known.individuals[best.index], (1 - new) * best.to_numpy()
-    named = scores[0] > 0.5 and weights.supports(evidence.cues, best.index[0])
-    answer = NEW if new > 0.5 else names[0] if named else UNSURE
-    ranks = {"rank": np.arange(len(best)) + 1, "individual": names, "score": scores}
+    evidence = known.comparison.evidence(profiles.of(rgb))
+    decision = known.weights.decision(evidence, settings.new_share)
+    best = decision.scores.head(settings.ranks)
+    names = known.individuals[best.index]
+    answer = NEW if decision.is_new else names[0] if decision.is_named else UNSURE
+    ranks = {"rank": np.arange(len(best)) + 1, "individual": names, "score": best.to_numpy()}
     likest = [known.files[picture] for picture in evidence.picture[best.index]]
-    return pd.DataFrame(row | ranks | {"answer": answer, "new": new, "likest": likest})
+    return pd.DataFrame(row | ranks | {"answer": answer, "new": decision.new, "likest": likest})
 
 
 def outcome_of(firsts: pd.DataFrame, output: Path, reporter: Reporter) -> Findings:
@@ -182,11 +174,8 @@ def outcome_of(firsts: pd.DataFrame, output: Path, reporter: Reporter) -> Findin
     if len(failed):
         causes = (failed["query"] + ": " + failed["problem"]).tolist()
         reporter.warning(f"These queries have no answer. {some(causes)}.")
-    new = (firsts["new"].astype(float) > 0.5).sum()
-    matched = (
-        (firsts["answer"] == firsts["individual"]) & (firsts["score"].astype(float) > 0.5)
-    ).sum()
-    unsure, sheet = len(firsts) - len(failed) - new - matched, output.with_suffix(".html")
+    new, unsure = ((firsts["answer"] == answer).sum() for answer in (NEW, UNSURE))
+    matched, sheet = len(firsts) - len(failed) - new - unsure, output.with_suffix(".html")
     figures = {"matched": matched, "new": new, "unsure": unsure, "failed": len(failed)}
     summary = [
         f"{len(firsts):,} queries: "

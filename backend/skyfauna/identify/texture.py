@@ -14,29 +14,43 @@ import torch
 from torch import Tensor
 
 from skyfauna.geometry import Array
+from skyfauna.hub import runtime
 from skyfauna.identify.body import Body, grid
 from skyfauna.identify.keypoints import Whitening, with_area
 from skyfauna.identify.patterns import best_matches
 
-# Chosen on the pictures that benchmarks/identifying.py keeps for tuning.
-_CELL_PX, _CELLS = 5, 4  # a descriptor is 4 by 4 cells, as SIFT's is
-_EDGE_BLUR_PX, _LINE_BLUR_PX = 0.6, 0.85
-_CHANNELS, _WHITENING = 96, 0.5
-_LEAST_RANK, _RANK_SHARE = 3, 1 / 8  # which best individual shows how well a stranger can match
-_EXAMPLES, _KEPT = 64, 700  # pictures to whiten on, and to keep in memory; guesses
+_CELLS = 4  # cells along a descriptor's side, as in SIFT (Lowe, 2004)
+_CELL_PX = 5  # from `identifying.py tuning`
+_EDGE_BLUR_PX = 0.6  # Gaussian sigma; from `identifying.py tuning`
+_LINE_BLUR_PX = 0.85  # Gaussian sigma; from `identifying.py tuning`
+_CHANNELS = 96  # principal components kept; from `identifying.py tuning`
+_WHITENING = 0.5  # power of the variances, where 0.5 whitens fully; from `identifying.py tuning`
+_LEAST_RANK = 3  # the best-ranked individual that may stand for a stranger. A guess
+_NEIGHBOURS = 8  # points that must support a match; from `identifying.py tuning`
+_EXAMPLES = 64  # pictures that the whitening is fitted to. A guess
+_KEPT = 700  # pictures whose descriptors stay in memory. A guess
 
 
 @dataclass(frozen=True)
 class Grain:
+    """How finely a body is described."""
+
     side_px: int
-    """Of a square with the picture's area."""
+    """The picture is resized to the area of a square with this side."""
     cover: float
     """The share of the picture that is described: the part that is most surely the animal."""
     known_points: int
     asked_points: int
+    stranger_rank: float
+    """A point's match this far down the individuals, as a share of them, is taken as chance."""
+    verified: int
+    """How many of the best individuals have their matches checked geometrically."""
 
 
-GRAINS = Grain(78, 0.6, 600, 120), Grain(300, 0.3, 1100, 200)
+# Both are from `identifying.py tuning`.
+COARSE = Grain(78, 0.6, 600, 120, 1 / 8, 0)
+FINE = Grain(370, 0.25, 1100, 240, 1 / 30, 16)
+GRAINS = COARSE, FINE
 
 
 def descriptors_of(body: Body, grain: Grain, count: int, turn_deg: float) -> Array:
@@ -77,8 +91,44 @@ def _lines(grey: Array) -> list[Array]:
     return [np.maximum(across, 0), np.maximum(-across, 0)]
 
 
+def _places(body: Body, grain: Grain, count: int, turn_deg: float) -> Array:
+    """The points of `descriptors_of` as x + iy, in units of a gallery picture's point spacing."""
+    height, width = body.grey.shape
+    spacing = np.sqrt(body.grey.size * grain.cover / grain.known_points)
+    places = body.points(count, grain.cover) @ [width, 1j * height] / (2 * spacing)
+    return places * np.exp(1j * np.radians(turn_deg))
+
+
+class _Surface:
+    """One gallery picture's descriptors, and where on the body they lie."""
+
+    def __init__(self, descriptors: Tensor, places: Array) -> None:
+        self.descriptors = descriptors
+        self._places = places - complex(places.real.min(), places.imag.min()) + 2 + 2j
+        cells = np.rint([self._places.real, self._places.imag]).astype(int)
+        # The number of the point in each cell of a grid. It is -1 off the body, and at the edges.
+        self._point_at = np.full(cells.max(1) + 3, -1, np.int16)
+        self._point_at[*cells] = np.arange(len(places))
+
+    def support(self, query: Tensor, neighbours: Array, offsets: Array) -> Array:
+        """For each query point, how well its neighbours match around its own best match.
+
+        Each neighbour may move by one cell, as in DeepMatching (Revaud et al., 2016).
+        """
+        dtype = runtime("cpu")[1]
+        products = query.to(dtype) @ self.descriptors.to(dtype).T
+        similarity = torch.nn.functional.pad(products, (0, 1)).float().numpy()
+        expected = self._places[similarity[:, :-1].argmax(1), None] + offsets
+        x, y = (
+            np.rint(part).astype(int).clip(1, size - 2)
+            for part, size in zip((expected.real, expected.imag), self._point_at.shape, strict=True)
+        )
+        dx, dy = np.indices((3, 3)).reshape(2, -1, 1, 1) - 1
+        return similarity[neighbours, self._point_at[x + dx, y + dy]].max(0).mean(1)
+
+
 class Textures:
-    """Known bodies at one grain. Each is described when it is first compared."""
+    """A gallery's bodies at one grain. Each is described when it is first compared."""
 
     def __init__(self, bodies: Sequence[Body], turns_deg: Sequence[float], grain: Grain) -> None:
         self._bodies, self._turns_deg, self._grain = bodies, turns_deg, grain
@@ -87,25 +137,51 @@ class Textures:
             descriptors_of(bodies[n], grain, grain.asked_points, turns_deg[n]) for n in rows
         ]
         self._whiten = Whitening(np.vstack(examples), _CHANNELS, _WHITENING)
-        self._known = lru_cache(_KEPT)(self._described)
+        self._surface = lru_cache(_KEPT)(self._described)
 
-    def _described(self, row: int) -> Tensor:
-        return self._at(self._bodies[row], self._grain.known_points, self._turns_deg[row])
+    def _described(self, row: int) -> _Surface:
+        view = self._bodies[row], self._grain, self._grain.known_points, self._turns_deg[row]
+        return _Surface(self._whitened(descriptors_of(*view)), _places(*view))
 
-    def _at(self, body: Body, count: int, turn_deg: float) -> Tensor:
-        rows = self._whiten(descriptors_of(body, self._grain, count, turn_deg))
-        return torch.from_numpy(rows).bfloat16()
+    def _whitened(self, descriptors: Array) -> Tensor:
+        return torch.from_numpy(self._whiten(descriptors)).bfloat16()
 
-    def fits(self, query: Body, turns_deg: Sequence[float], rows: Array, who: Array) -> Array:
-        """For each individual in `who`, in order: by how much its pictures beat a stranger's.
+    def fits(
+        self, query: Body, turns_deg: Sequence[float], rows: Array, who: Array
+    ) -> tuple[Array, Array]:
+        """For each individual in `who`: its score over a stranger's, and its mean similarity.
 
         Each point of the query takes its best match at any of the turns, in any of the
-        individual's pictures. This is local naive Bayes (McCann and Lowe, 2012).
+        individual's pictures. This is local naive Bayes (McCann and Lowe, 2012). The best
+        individuals then gain a second score, for matches that their neighbours support.
         """
-        own = torch.cat([self._at(query, self._grain.asked_points, turn) for turn in turns_deg])
-        best = best_matches([self._known(row) for row in rows.tolist()], own)
-        best = best.reshape(len(rows), len(turns_deg), -1).max(1)
-        order = np.argsort(who, kind="stable")
-        each = np.maximum.reduceat(best[order], np.unique(who[order], return_index=True)[1])
-        rank = min(max(_LEAST_RANK, round(_RANK_SHARE * len(each))), len(each))
-        return (each - np.partition(each, -rank, axis=0)[-rank]).clip(0).mean(1)
+        grain, surfaces = self._grain, [*map(self._surface, rows.tolist())]
+        views = [(query, grain, grain.asked_points, turn) for turn in turns_deg]
+        own = [self._whitened(descriptors_of(*view)) for view in views]
+        best = best_matches([one.descriptors for one in surfaces], torch.cat(own))
+        best = best.reshape(len(rows), len(views), -1)
+        pictures = [np.flatnonzero(who == one) for one in np.unique(who)]
+        each = np.stack([best[some].max((0, 1)) for some in pictures])
+        fits = _above_chance(each, round(grain.stranger_rank * len(each)))
+        if not grain.verified:
+            return fits, each.mean(1)
+
+        places = np.stack([_places(*view) for view in views])
+        neighbours = np.abs(places[0, :, None] - places[0]).argsort(1)[:, : _NEIGHBOURS + 1]
+        offsets = places[:, neighbours] - places[..., None]
+        best_turn = ((best - np.median(each, 0)).clip(0) ** 2).sum(2).argmax(1)
+
+        def support(picture: int) -> Array:
+            turn = best_turn[picture]
+            return surfaces[picture].support(own[turn], neighbours, offsets[turn])
+
+        top = np.argsort(-fits, kind="stable")[: grain.verified]
+        fits[top] += _above_chance(np.stack([np.max([*map(support, pictures[n])], 0) for n in top]))
+        return fits, each.mean(1)
+
+
+def _above_chance(similarity: Array, rank: int = 0) -> Array:
+    """From (individual, point): the root mean square excess over the individual at that rank."""
+    rank = min(max(_LEAST_RANK, rank), len(similarity))
+    excess = (similarity - np.partition(similarity, -rank, axis=0)[-rank]).clip(0)
+    return np.sqrt((excess**2).mean(1))

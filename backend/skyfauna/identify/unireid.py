@@ -22,7 +22,9 @@ from skyfauna.identify.backbone import Backbone
 
 DESIGN, WEIGHTS = "unireid.json", "unireid.safetensors"
 FORMAT_VERSION = 1
-_PROMPTS, _HEAD_WIDTH, _BATCH = 20, 64, 16
+_PROMPTS = 20  # per layer, from the paper
+_HEAD_WIDTH = 64  # channels per attention head, as in ViT
+_BATCH = 16  # pictures embedded at once. A guess
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,12 @@ class UniReid(nn.Module):
         return torch.autocast("cpu", torch.bfloat16, wanted)
 
     def early(self, pictures: Sequence[Array]) -> Tensor:
-        """What the layers that take no prompts make of the pictures."""
+        """The pictures' tokens after the frozen layers, which take no prompts."""
         with self._fast():
             return self.backbone.tokens(self.pixels(pictures), self.frozen_layers).float()
 
     def prompts(self, triplet: Sequence[Array]) -> Tensor:
-        """From two pictures of one individual, and one of another."""
+        """Prompts from a support triplet: two pictures of one individual, and one of another."""
         return self.generator(self.backbone.values(self.pixels(triplet)))
 
     def forward(self, early: Tensor, prompts: Tensor, phrases: Sequence[Tensor]) -> Tensor:
@@ -133,7 +135,7 @@ class UniReid(nn.Module):
         return {name: one for name, one in self.named_parameters() if one.requires_grad}
 
     def save(self, folder: Path) -> None:
-        """Only what was trained. The backbone is named."""
+        """Save the trained parameters and the backbone's name."""
         save_file({name: one.data.cpu() for name, one in self.learning().items()}, folder / WEIGHTS)
         design = {"format": FORMAT_VERSION, **asdict(self.design)}
         (folder / DESIGN).write_text(json.dumps(design, indent=2) + "\n", encoding="utf-8")
@@ -157,7 +159,7 @@ def load_unireid(folder: Path, reporter: Reporter) -> UniReid:
 
 
 def joined(features: Tensor) -> Array:
-    """The phrases' features side by side, as one unit vector a picture."""
+    """The phrases' features side by side, as one unit vector per picture."""
     units = nn.functional.normalize(features.float(), dim=2)
     return (units.flatten(1) / units.shape[1] ** 0.5).cpu().numpy()
 

@@ -1,4 +1,4 @@
-"""UniReID as an embedding."""
+"""A trained UniReID model as an embedding function, for identify and link."""
 
 import hashlib
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from skyfauna.identify.embedding import Embed
 def guided(
     folder: Path, clues: Sequence[str], triplet: Sequence[Array], device: str, reporter: Reporter
 ) -> tuple[Embed, str]:
-    """And a text that changes whenever its vectors would. It loads at the first picture."""
+    """The embedding function and its cache key. The model is loaded at the first picture."""
     from skyfauna.identify.unireid import DESIGN, WEIGHTS, Guided, load_unireid
 
     @cache
@@ -23,7 +23,7 @@ def guided(
         return Guided(load_unireid(folder, reporter).to(runtime(device)[0]), clues, triplet)
 
     if not (folder / DESIGN).is_file():
-        embed()  # it says what is wrong
+        embed()  # raises the error that names the missing file
     guidance = repr((clues, [hashlib.sha256(one.tobytes()).hexdigest() for one in triplet]))
     key = hash_of_files(guidance, [folder / DESIGN, folder / WEIGHTS])
     return lambda pictures: embed()(pictures)[:, None], key

@@ -22,7 +22,8 @@ from skyfauna.teach import train_loop
 from skyfauna.teach.model_folder import write_card
 from skyfauna.teach.unireid.trainer import Recipe, UniReidLearner
 
-_HELD_OUT, _MOST_HELD_OUT = 0.15, 50
+_HELD_OUT = 0.15  # share of each species' individuals kept for validation. A guess
+_MOST_HELD_OUT = 50  # individuals per species. A guess
 
 
 def train_unireid(
@@ -41,7 +42,7 @@ def train_unireid(
         fitting, checking = _split(fitting, labels[0])
     files = [file for herd in fitting + checking for file in herd.files]
     for file in track(files, len(files), "Checking pictures", reporter):
-        Photo(file).decode(32)  # now, and not hours into the run
+        Photo(file).decode(32)  # a bad file fails now, and not hours into the run
     clues = clues_of(list(dict.fromkeys(herd.species for herd in fitting + checking)), training)
 
     start = training.start or Design.backbone
@@ -88,7 +89,7 @@ def _herds(sources: Sequence[Location]) -> list[Herd]:
     usable = [herd for herd in herds if len(herd.pictures) > 1]
     if sources and not usable:
         raise UserError(
-            f"{sources[0]} needs two individuals with two pictures each: in a subfolder an "
+            f"{sources[0]} needs two individuals with two pictures each: in one subfolder per "
             "individual, or in files named ID_Cam_Frame."
         )
     return usable

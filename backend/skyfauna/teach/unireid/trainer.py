@@ -1,4 +1,4 @@
-"""The paper's training: one species a batch, and a triplet loss for each clue phrase."""
+"""The paper's training: one species per batch, and a triplet loss for each clue phrase."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,8 +16,10 @@ from skyfauna.identify.portraits import Herd, read_portrait
 from skyfauna.identify.unireid import UniReid, joined
 from skyfauna.teach.train_loop import Learner
 
-_MARGIN, _SLOWER_FROM, _AT_ONCE = 0.3, 15 / 20, 16
-_CACHE_BYTES = 3e9
+_MARGIN = 0.3  # of the triplet loss, between unit vectors. A guess: the paper gives none
+_SLOWER_FROM = 15 / 20  # share of the steps after which the rate falls tenfold, from the paper
+_AT_ONCE = 16  # pictures per batch in validation. A guess
+_CACHE_BYTES = 3e9  # memory for cached activations. A guess
 _AUGMENT = v2.Compose(
     [v2.RandomHorizontalFlip(), v2.ColorJitter(0.25, 0.25, 0.2, 0.02), v2.RandomErasing()]
 )
@@ -32,7 +34,7 @@ class Recipe:
     batch: int = 64
     rate: float = 1e-4
     views: int = 4
-    """With cached activations, each picture is seen plain and in one less augmented ways."""
+    """Fixed views per picture when activations are cached: one plain, and the rest augmented."""
 
     def total_steps(self, herds: Sequence[Herd]) -> int:
         pictures = sum(len(herd.files) for herd in herds)
@@ -40,7 +42,7 @@ class Recipe:
 
 
 class Activations:
-    """What the frozen layers make of each view of a picture, kept while memory allows."""
+    """A cache of the frozen layers' output for each view of a picture, while memory allows."""
 
     def __init__(self) -> None:
         self._kept: dict[tuple[str, int], Tensor] = {}
@@ -59,7 +61,7 @@ class Activations:
 
 
 def _view(file: str, number: int) -> Array:
-    """Number 0 is the picture as it is."""
+    """A repeatable augmentation of a picture. Number 0 is the picture unchanged."""
     rgb = read_portrait(file)
     if not number:
         return rgb
