@@ -39,7 +39,7 @@ def herd_of(name: str) -> Herd:
 
 def main(folder: Path) -> None:
     clues = {species: clues_in_table(species) for species in IDENTITIES.values()}
-    backbone, activations = Backbone(BACKBONE, SIDE_PX, QUIET), Activations()
+    backbone, exact = Backbone(BACKBONE, SIDE_PX, QUIET), Activations()
     norms = backbone.norms(backbone.depth - LAYERS)
     published = [{k: v.clone() for k, v in norm.state_dict().items()} for norm in norms]
     for variant, (prompts, attention, trained) in VARIANTS.items():
@@ -50,14 +50,16 @@ def main(folder: Path) -> None:
             torch.manual_seed(0)
             network = UniReid(Design(BACKBONE, SIDE_PX, LAYERS, prompts, attention), backbone)
             herd = Herd(IDENTITIES[seen], read_gallery(data("identities", seen)))
-            learner = UniReidLearner(network, [herd], clues, RECIPE, 0, activations)
+            learner = UniReidLearner(network, [herd], clues, RECIPE, 0)
             if losses := [learner.advance() for _ in range(learner.total * trained)]:
                 first, last = np.mean(losses[:20]), np.mean(losses[-20:])
                 print(f"  {seen}: {len(losses)} steps, loss {first:.3f} to {last:.3f}")
                 for name in unseen:
                     (folder / name).mkdir(parents=True, exist_ok=True)
                     learner.write(folder / name)
-            figures |= {name: learner.figures(herd_of(name)) for name in unseen}
+            # Training may be in bf16. A saved model runs in fp32, so it is scored in that.
+            scorer = UniReidLearner(network.eval(), [herd], clues, RECIPE, 0, exact)
+            figures |= {name: scorer.figures(herd_of(name)) for name in unseen}
         table = 100 * np.array([[figures[name][k] for k in ("cmc1", "map")] for name in IDENTITIES])
         cells = [f"{k} {a:.1f} / {b:.1f}" for k, (a, b) in zip(IDENTITIES, table, strict=True)]
         mean, took = "mean {:.1f} / {:.1f}".format(*table.mean(0)), time.process_time() - start
