@@ -3,7 +3,8 @@
 Each set is detected without the screen. An animal that is then found counts as lost if the screen
 marks neither its cell nor one beside it, whatever it marks of the herd around. So every animal is
 judged as if it were alone. Those with no neighbour within four lengths are also given apart.
-The last figure is the loss with the level from a trial on 40 of the other images' animals.
+The last figure is the loss with the level from a trial on 40 of the other images' animals. With
+fewer than that, nothing is skipped.
 """
 
 import argparse
@@ -50,7 +51,8 @@ def lost(labels: Path, name: str, screen: Screen, output: Path) -> str:
     missed, rng, tried = np.concatenate(odds)[:, None] < LEVELS, np.random.default_rng(0), []
     for number, own in enumerate(odds):
         others = np.concatenate(odds[:number] + odds[number + 1 :])
-        levels = [level_for(rng.permutation(others)[:40]) or -np.inf for _ in range(50)]
+        trials = [rng.permutation(others)[:40] for _ in range(50)]
+        levels = [(len(one) == 40 and level_for(one)) or -np.inf for one in trials]
         tried += (own[:, None] < levels).mean(1).tolist()
     return (
         f"of {len(missed)}, {missed.sum(0)} lost. Of {sum(lone)} lone, {missed[lone].sum(0)}. "

@@ -1,4 +1,4 @@
-"""A detector's results, kept by what it was shown.
+"""The cache of a detector's boxes, by tile.
 
 The key is the tile's own pixels with the model and species, so a moved file still hits, an edited
 one misses, and no threshold is part of it.

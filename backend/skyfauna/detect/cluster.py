@@ -1,4 +1,4 @@
-"""Tiles through a detector on the workers of a Dask cluster. Only boxes come back."""
+"""Runs a detector on the workers of a Dask cluster. Only boxes come back."""
 
 import threading
 from collections import deque
@@ -91,7 +91,7 @@ def _tasks(jobs: Iterable[Job], pixels: float) -> Iterator[Job]:
     for job in jobs:
         if isinstance(job.image, Raster):
             with suppress(ImageError):
-                job.image.content_hash()  # its sample then travels along, and is read only once
+                job.image.content_hash()  # its sample of pixels is then sent along, and read once
         each = max(int(pixels / (job.tiles[0].size[0] * job.tiles[0].size[1])), 1)
         for first in range(0, len(job.tiles), each):
             yield Job(job.image, job.tiles[first : first + each])
@@ -102,7 +102,7 @@ class Cluster:
         self._client, self._reporter = client, reporter
 
     def work(self, runner: Runner) -> Work:
-        """The runner's own outcomes. Dask gives a dead worker's tasks to the others."""
+        """Runs jobs as the runner would. Dask gives a dead worker's tasks to the others."""
         # Unlike scattered data, a task's result is made again if its worker dies.
         order = self._client.submit(replace, _Order.of(runner), pure=False)
         pixels = _QUICK_TASK_PIXELS if runner.detector.any_shape else _TASK_PIXELS

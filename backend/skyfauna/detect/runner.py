@@ -1,4 +1,4 @@
-"""Tiles through a detector in this process. Reading, inference and the cache's writes overlap."""
+"""Runs a detector on tiles in this process, with reading, inference and caching in parallel."""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
@@ -23,20 +23,22 @@ from skyfauna.text import folded
 
 T = TypeVar("T")
 
-_READ_AHEAD, _MOST_WAITING = 8, 500
-_LEAST_VALID_BOX, _WEAK = 0.9, 0.65
+_READ_AHEAD = 32  # tiles, enough to keep the model busy while the next photo is decoded
+_MOST_WAITING = 500  # finished tiles that may queue behind an unfinished batch. A guess
+_LEAST_VALID_BOX = 0.9  # the share of a box that must hold data. A guess
+_WEAK = 0.65  # of the threshold: a weak box, which another photo may confirm. A guess
 
 
 @dataclass
 class _Step:
-    """One tile on its way through. Once its outcome is final, it has no pixels."""
+    """One tile in progress. Its pixels are dropped once its outcome is final."""
 
     outcome: Outcome
     pixels: Pixels | None
     key: bytes
     batch: Future[None] | None = None
     raw: Boxes | None = None
-    """What the model said, until it is in the cache."""
+    """The detector's boxes, before any threshold, to be cached."""
 
 
 class Runner:
@@ -58,7 +60,7 @@ class Runner:
         knows_all = set(asked) <= set(known)
         self.does_as_asked = knows_all or not detector.has_own_classes
         self.wanted = np.isin(known, asked) | (not asked or not knows_all)
-        """By label. The others are still found, so that the user can be told of them."""
+        """Whether each label was asked for. The others are still counted, to tell the user."""
 
     def screened(self, level: float | None) -> "Runner":
         """The same, skipping the ground that the detector's screen puts under this level."""
@@ -82,7 +84,7 @@ class Runner:
         return boxes
 
     def outcomes(self, jobs: Iterable[Job]) -> Generator[Outcome, None, None]:
-        """In order. Batches run across images, and the model loads only if the cache misses."""
+        """One per tile, in order. The model is loaded only when a tile is not in the cache."""
         waiting: deque[_Step] = deque()
         filling: list[_Step] = []
         running: deque[Future[None]] = deque()

@@ -19,7 +19,7 @@ from skyfauna.settings import DetectSettings
 
 NO_DATA, OUT_OF_RANGE = "it holds no data", "it shows no ground within range"
 OUTSIDE_AREA = "it lies outside the area of interest"
-_OUTLINE_CELLS = 48
+_OUTLINE_CELLS = 48  # per side of a tile, for the outline of its valid data. A guess
 
 Read = tuple[Outcome, Pixels | None]
 """An outcome with no boxes yet, and the pixels to look for them in."""
@@ -31,7 +31,7 @@ class TileReader:
         self.area = Area(settings.area) if settings.area else None
 
     def all_of(self, jobs: Iterable[Job]) -> Generator[Read, None, None]:
-        """One for each tile, whatever goes wrong."""
+        """One result per tile. A tile that cannot be read is marked as failed."""
         for job in jobs:
             # A JPEG is decoded at each pass's own scale, so a tile is the same in any job.
             # Over a half, that scale is always the full one.
@@ -59,7 +59,7 @@ class TileReader:
         return near & self.area.holds(image.georeference.lonlat(pixels)) if self.area else near
 
     def skipped(self, image: Image, tile: Tile) -> Part | None:
-        """For a tile that is known to be of no use without reading it."""
+        """A skipped part if the tile is out of range or outside the area, and otherwise None."""
         if place := image.georeference:
             ring = corners(np.array([tile.window], float))[0]
             if not place.in_range(np.vstack([ring, ring.mean(0)])).any():

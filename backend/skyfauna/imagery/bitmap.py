@@ -11,7 +11,7 @@ from skyfauna.imagery.pixels import Window
 from skyfauna.imagery.stretch import Stretch
 
 _BLACK = 12  # of 255: nothing in a photo taken through a lens cap is brighter
-_SAMPLED_PX = 2000
+_SAMPLED_PX = 2000  # the side of the sample that sets a 16-bit photo's contrast. A guess
 # The EXIF orientations whose upright picture runs against the stored one, across and down.
 _MIRRORED_X, _MIRRORED_Y = (2, 3, 6, 7), (3, 4, 7, 8)
 

@@ -18,7 +18,7 @@ from skyfauna.imagery.bitmap import Decoded
 from skyfauna.imagery.keys import pixel_key
 from skyfauna.imagery.pixels import Georeference, Image, Pixels, Reader, Window, resized
 
-MAX_MEGAPIXELS = 200
+MAX_MEGAPIXELS = 200  # above the largest survey cameras, which have 150
 _THERMAL_NAME = re.compile(r"^(DJI_.*_[TR]|IRX_\d+)$", re.IGNORECASE)
 _THERMAL_TAG = re.compile(rb"InfraredCamera|LWIR")
 # The Mavic 3M's and the Sequoia's file names, and the property that most such cameras write.
