@@ -13,6 +13,7 @@ from scipy.special import expit
 from skyfauna.detect.calibration import as_log_odds, calibrated
 from skyfauna.detect.capacity import Capacity
 from skyfauna.detect.encoder import Encoder, crops_at
+from skyfauna.detect.exemplars import LEAST_SCORE
 from skyfauna.detect.folder import weights_of
 from skyfauna.detect.interface import Boxes
 from skyfauna.detect.namer import Namer
@@ -100,14 +101,21 @@ class General(Spotter):
         if self._fast:
             boxes = calibrated(boxes, self.description.calibration)
         else:
-            (verifier, encoder), worthy = self._second_look, worth_a_look(boxes.scores)
-            features = encoder(crops_at(tile.rgb, boxes.xyxy[worthy]))
-            checked = verified(replace(boxes[worthy], features=features), verifier)
+            # Hints are let in by clear boxes that the verifier upholds, so clutter lets in few.
+            likely = boxes.scores >= _CANDIDATE
+            first = self._verified(boxes[likely], tile)
+            upheld = (boxes.scores[likely] >= _CLEAR) & (first.scores >= LEAST_SCORE)
+            worthy = worth_a_look(boxes.scores, int(upheld.sum()))
+            checked = Boxes.joined([first, self._verified(boxes[worthy & ~likely], tile)])
             rest = calibrated(boxes[~worthy], self.description.calibration)
             blank = np.zeros((len(rest), Encoder.channels), np.float16)
             rest = replace(rest, scores=_UNCHECKED * rest.scores, features=blank)
-            boxes = Boxes.joined([checked, rest]) or checked
+            boxes = Boxes.joined([checked, rest])
         return replace(boxes, labels=self._namer(boxes, tile)) if self._namer else boxes
+
+    def _verified(self, boxes: Boxes, tile: Pixels) -> Boxes:
+        verifier, encoder = self._second_look
+        return verified(replace(boxes, features=encoder(crops_at(tile.rgb, boxes.xyxy))), verifier)
 
 
 def without_repeats(boxes: Boxes) -> Boxes:
@@ -116,9 +124,10 @@ def without_repeats(boxes: Boxes) -> Boxes:
     return replace(boxes, scores=expit(as_log_odds(boxes.scores) - _OVERLAP_COST * overlap))
 
 
-def worth_a_look(scores: Array) -> Array:
-    """Which of one picture's raw boxes get the second look."""
-    most = (scores >= _CANDIDATE).sum() + _HINTS_PER_CLEAR * (scores >= _CLEAR).sum()
+def worth_a_look(scores: Array, clear: int | None = None) -> Array:
+    """Which of one picture's raw boxes get the second look, given how many are clear animals."""
+    clear = (scores >= _CLEAR).sum() if clear is None else clear
+    most = (scores >= _CANDIDATE).sum() + _HINTS_PER_CLEAR * clear
     return (np.argsort(-scores, kind="stable").argsort() < most) & (scores >= _HINT)
 
 

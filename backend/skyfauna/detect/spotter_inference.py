@@ -25,7 +25,7 @@ _OVER_FLOOR = 1.35  # times the median score. From the yak and sheep train split
 _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly in its mother's
 # Pixels around a hint, and around a cell that the screen marked: how far the spotter is shown, and
 # how far its answer is kept. The difference is its context, which is a guess.
-_AROUND_HINT_PX, _AROUND_MARK_PX = (72, 24), (48, 32)
+_AROUND_HINT_PX, _AROUND_MARK_PX = (48, 16), (48, 32)
 _MOST_IN_PARTS = 0.8  # past this share of a picture, running it whole costs no more than in parts
 _NOTHING = -20.0  # the log odds of ground that was skipped
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
