@@ -7,7 +7,7 @@ from PIL.ExifTags import IFD, Base
 
 from helpers import NADIR, Heard, field, footprints, photo
 from skyfauna.footprints.lenses import lens_of
-from skyfauna.footprints.makers import CAMERAS, camera_of
+from skyfauna.footprints.makers import CAMERAS, Maker, camera_of
 from skyfauna.imagery.photo import Photo
 from skyfauna.intake.imagery import open_imagery
 from skyfauna.settings import DetectSettings, FootprintSettings
@@ -168,3 +168,12 @@ def test_a_multispectral_card_gives_one_photo_per_shot_and_none_thermal(card, tm
 def test_a_grey_picture_larger_than_any_thermal_sensor_is_not_thermal(tmp_path):
     PIL.Image.fromarray(np.zeros((1200, 1600), "uint16")).save(tmp_path / "a.png")
     assert not Photo(str(tmp_path / "a.png")).thermal
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [({"gimbal_pich": "campitch"}, "gimbal_pich"), ({"gimbal_pitch": "CamPitch"}, "lower case")],
+)
+def test_a_misspelt_row_of_makers_is_refused(fields, cause):
+    with pytest.raises(ValueError, match=cause):
+        Maker(("campitch",), fields)

@@ -44,21 +44,18 @@ def layer_crs(images: Iterable[Image]) -> CRS:
 
 def boxes_on_map(image: Image | None, xyxy: Array, crs: CRS, points: bool = False) -> pd.DataFrame:
     """Pixel boxes with their map geometry and length, both empty where a box cannot be placed."""
-    frame = pd.DataFrame(xyxy.round(2), columns=BOX).assign(length_m=np.nan, geometry=None)
+    lengths_m, geometry = np.full(len(xyxy), np.nan), np.full(len(xyxy), None)
     pixels = centres(xyxy) if points else corners(xyxy)
     shapes = shapely.points if points else shapely.polygons
-    if not len(xyxy):
-        return frame
-    if crs == schema.PIXEL_SPACE:
-        return frame.assign(geometry=shapes(pixels * (1, -1)))
-    if not (image and (place := image.georeference)):
-        return frame
-    near = place.in_range(centres(xyxy))
-    sides_m = (xyxy[:, 2:] - xyxy[:, :2]) * place.pixel_size_m(centres(xyxy))
-    return frame.assign(
-        length_m=np.where(near, sides_m.max(1), np.nan).round(3),
-        geometry=np.where(near, shapes(on_map(place.lonlat(pixels), crs)), None),
-    )
+    if len(xyxy) and crs == schema.PIXEL_SPACE:
+        geometry = shapes(pixels * (1, -1))
+    elif len(xyxy) and image and (place := image.georeference):
+        near = place.in_range(centres(xyxy))
+        sides_m = (xyxy[:, 2:] - xyxy[:, :2]) * place.pixel_size_m(centres(xyxy))
+        lengths_m = np.where(near, sides_m.max(1), np.nan).round(3)
+        geometry = np.where(near, shapes(on_map(place.lonlat(pixels), crs)), None)
+    columns = dict(zip(BOX, xyxy.round(2).T, strict=True))
+    return pd.DataFrame(columns | {"length_m": lengths_m, "geometry": geometry})
 
 
 def detections_layer(parts: Sequence[pd.DataFrame], crs: CRS) -> GeoDataFrame:

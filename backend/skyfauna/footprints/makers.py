@@ -61,6 +61,13 @@ def camera_of(make_and_model: str) -> Camera:
     return Camera(())
 
 
+# The fields of a Shot that XMP may fill. Makers' "above ground" is above take-off.
+MAKER_FIELDS = (
+    *("above_takeoff_m", "altitude_m", "laser_range_m", "gps_error_m"),
+    *("gimbal_yaw", "gimbal_pitch", "gimbal_roll", "heading", "aircraft_pitch", "aircraft_roll"),
+)
+
+
 @dataclass(frozen=True)
 class Maker:
     """Which XMP property, in lower case and without its prefix, fills each field of a Shot."""
@@ -72,6 +79,14 @@ class Maker:
     altitude_datum: str = "sea-level"
     negated: tuple[str, ...] = ()
     """Fields that the maker measures the other way round."""
+
+    def __post_init__(self) -> None:
+        if unknown := {*self.fields, *self.negated} - set(MAKER_FIELDS):
+            raise ValueError(f"{sorted(unknown)} are not among {MAKER_FIELDS}.")
+        if capitals := [
+            name for name in (*self.marks, *self.fields.values()) if not name.islower()
+        ]:
+            raise ValueError(f"Write the properties {capitals} in lower case.")
 
 
 # The first row that has one of its marks in the photo is used.

@@ -32,6 +32,7 @@ class Shot:
     no_position: str = "it has no GPS position. Give a flight log"
     gps_error_m: float = PLAIN_GPS_ERROR_M
     above_ground_m: float | None = None
+    """From a log only."""
     above_takeoff_m: float | None = None
     laser_range_m: float | None = None
     """To the ground in the middle of the picture."""
