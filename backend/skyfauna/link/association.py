@@ -22,7 +22,7 @@ from skyfauna.link.view_pairs import Likeness
 _MISJUDGED = 0.13  # per link between passes expected to be wrong; tuned on benchmarks/linking.py
 _BLIND = 0.4  # per link between passes that only a movement explains; a guess
 _LONE = 0.5  # per link of lone animals across ground that their views do not share; a coin's toss
-_MISFITTED = 0.7  # per animal in two photos that could not be fitted; from simulated turned photos
+_MISFITTED = 1.0  # per animal in two photos that do not fit; from simulated turned photos
 _CROWD_ERROR = 0.003  # per animal of a still crowd; from simulated colonies
 _LEFT_IN_CROWD = 0.2  # share of the variance within passes that is left in a still crowd; a guess
 
