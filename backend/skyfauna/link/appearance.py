@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
 
 from skyfauna.geometry import Array
 from skyfauna.identify.gallery import Features, Gallery
@@ -150,6 +149,8 @@ def _calibrated(pairs: pd.DataFrame, z: Array, within: float, usual: float) -> L
     if separation < _LEAST_SEPARATION:
         return None
     z = z.clip(-1, 1.5 * separation)  # so that more likeness is never less evidence
+    from scipy.stats import t as student  # slow to import, and seldom needed
+
     same = student.pdf(z, _TAIL, separation, 1 + 0.25 * separation) / student.pdf(z, _TAIL)
     log_odds = np.log((1 - _UNLIKE_ITSELF) * same + _UNLIKE_ITSELF).clip(max=_MOST_LOG_ODDS)
     known = pd.Series(log_odds, pair_keys(pairs["old"].to_numpy(), pairs["new"].to_numpy()))
