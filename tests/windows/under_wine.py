@@ -98,6 +98,10 @@ class Windows:
             subprocess.run(
                 command, env=self.environment, stdout=DEVNULL, stderr=DEVNULL, check=True
             )
+        # Nor must its desktop, which ONNX Runtime would start. This holds one open until the end.
+        desktop = "import ctypes, time; ctypes.windll.user32.GetDesktopWindow(); time.sleep(9999)"
+        holder = ["wine", self.conda / "python.exe", "-c", desktop]
+        subprocess.Popen(holder, env=self.environment, stdout=DEVNULL, stderr=DEVNULL)
         for name in RUNTIME:  # a new laptop has no Visual C++ runtime
             (self.system / name).unlink(missing_ok=True)
 
