@@ -34,7 +34,7 @@ def demo(tmp_path_factory):
 def test_the_demo_counts_its_herd(demo):
     assert "simulated" in demo.summary[0]
     assert demo.figures["true"] == 12
-    assert demo.figures["found"] == pytest.approx(12, abs=1)
+    assert demo.figures["found"] == 12  # two of them look alike, on different lines
     assert demo.figures["in_mosaic"] == pytest.approx(12, abs=1)
     assert PIL.Image.open(demo.output / "map.png").width > 500
 

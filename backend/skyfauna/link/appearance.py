@@ -25,6 +25,7 @@ _LEAST_SEPARATION = 0.7  # below which appearance is not used; a guess
 _ASSUMED_SEPARATION = 1.5  # where there are too few examples to measure it; a guess
 _KEPT_ACROSS = 0.6  # share of the separation within passes that is expected between them; a guess
 _UNLIKE_ITSELF = 0.025  # share of true pairs that look like two animals; a guess
+_LOOK_ALIKES = 0.025  # share of strangers that look half as alike as a true pair; a guess
 _MOST_LOG_ODDS = 8.0  # that appearance can give; a guess
 _TAIL = 6  # degrees of freedom of the scores' t distribution; a guess
 
@@ -151,7 +152,10 @@ def _calibrated(pairs: pd.DataFrame, z: Array, within: float, usual: float) -> L
     z = z.clip(-1, 1.5 * separation)  # so that more likeness is never less evidence
     from scipy.stats import t as student  # slow to import, and seldom needed
 
-    same = student.pdf(z, _TAIL, separation, 1 + 0.25 * separation) / student.pdf(z, _TAIL)
+    true, half = (
+        student.pdf(z, _TAIL, at, 1 + 0.25 * separation) for at in (separation, separation / 2)
+    )
+    same = true / ((1 - _LOOK_ALIKES) * student.pdf(z, _TAIL) + _LOOK_ALIKES * half)
     log_odds = np.log((1 - _UNLIKE_ITSELF) * same + _UNLIKE_ITSELF).clip(max=_MOST_LOG_ODDS)
     known = pd.Series(log_odds, pair_keys(pairs["old"].to_numpy(), pairs["new"].to_numpy()))
     # A pair that was not compared is taken to be as unlike as that sighting's others.
