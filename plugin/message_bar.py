@@ -40,15 +40,20 @@ class CountMessage(QObject):
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(lambda: self._show(*self._latest))
         SIGNALS.counted.connect(self._show_soon)
+        SIGNALS.superseded.connect(self._withdraw)
 
     @pyqtSlot(object, str)
     def _show_soon(self, file: Path, text: str) -> None:
         self._latest = file, text
         self._timer.start(_DELAY_MS)
 
-    def _show(self, file: Path, text: str) -> None:
-        for earlier in self._bar.items():  # an earlier count is out of date
+    @pyqtSlot(object)
+    def _withdraw(self, file: Path) -> None:
+        for earlier in self._bar.items():
             if earlier.objectName() == str(file):
                 self._bar.popWidget(earlier)
+
+    def _show(self, file: Path, text: str) -> None:
+        self._withdraw(file)  # an earlier count is out of date
         self.button = push_offer(self._bar, text, "Check it", lambda: self._review(file), str(file))
         self.destroyed.connect(self.button.deleteLater)

@@ -8,6 +8,8 @@ class Signals(QObject):
     """Set up has finished."""
     counted = pyqtSignal(object, str)
     """Count animals has finished. It carries the survey's file, and the count in words."""
+    superseded = pyqtSignal(object)
+    """A survey's file has been copied, and work goes on in the copy."""
 
 
 SIGNALS = Signals()

@@ -1,7 +1,10 @@
 from __future__ import annotations
 
-from qgis.core import QgsProcessingContext, QgsProcessingParameterVectorLayer
+from pathlib import Path
 
+from qgis.core import QgsProcessingContext, QgsProcessingFeedback, QgsProcessingParameterVectorLayer
+
+from ..plugin.signals import SIGNALS
 from .base import Algorithm, Values
 from .report import add_past, past_options
 from .sources import vector_source
@@ -32,3 +35,9 @@ class Describe(Algorithm):
         self, values: Values, context: QgsProcessingContext
     ) -> tuple[list[str], list[str]]:
         return past_options(self, values, context), [vector_source(self, values, "SURVEY", context)]
+
+    def postProcessAlgorithm(
+        self, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> Values:
+        SIGNALS.superseded.emit(Path(self._positional[0].partition("|")[0]).resolve())
+        return super().postProcessAlgorithm(context, feedback)

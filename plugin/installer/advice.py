@@ -6,7 +6,7 @@ import re
 import sys
 
 # Download and disk in GB, without models, rounded up from docs/measurements.md.
-SMALL_GB = (0.6, 1.8) if sys.platform == "linux" else (0.5, 1.4)
+SMALL_GB = (0.6, 1.9) if sys.platform == "linux" else (0.5, 1.5)
 NVIDIA_GB = 3.5, 7  # estimated from the sizes of the same libraries under pip
 EXTRA_MB = 100  # the download for the largest extra, rounded up
 CPP_RUNTIME = (

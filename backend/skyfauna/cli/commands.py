@@ -84,7 +84,7 @@ _PAST = Parameter(
 COMMANDS = (
     Command(
         "survey",
-        "Count a species in a flight or an orthomosaic: place, search, detect and link.",
+        "Count a species in aerial photos or an orthomosaic.",
         (_INPUTS, _FOLDER),
         {
             "detection": DetectSettings,

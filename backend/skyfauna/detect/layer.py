@@ -44,7 +44,8 @@ def layer_crs(images: Iterable[Image]) -> CRS:
 
 def boxes_on_map(image: Image | None, xyxy: Array, crs: CRS, points: bool = False) -> pd.DataFrame:
     """Pixel boxes with their map geometry and length, both empty where a box cannot be placed."""
-    lengths_m, geometry = np.full(len(xyxy), np.nan), np.full(len(xyxy), None)
+    lengths_m: Array = np.full(len(xyxy), np.nan)
+    geometry: Array = np.full(len(xyxy), None)
     pixels = centres(xyxy) if points else corners(xyxy)
     shapes = shapely.points if points else shapely.polygons
     if len(xyxy) and crs == schema.PIXEL_SPACE:
