@@ -125,6 +125,21 @@ def test_scores_rise_in_a_herd_that_scores_low_and_fall_where_no_herd_was_seen(b
     assert rescored(Boxes(), pixels=10**6) == 0.4
 
 
+@pytest.mark.parametrize("border_px", [0, 1000])
+def test_a_border_with_no_data_is_not_taken_for_empty_ground(
+    border_px, fussy, tmp_path, monkeypatch
+):
+    plain = fussy.detect
+
+    def doubtful(tiles):
+        return [replace(one, scores=np.full(len(one), 0.6)) for one in plain(tiles)]
+
+    monkeypatch.setattr(fussy, "detect", doubtful)
+    rgb = np.pad(field(600, 600, [(300, 300, 328, 318)]), [(border_px,) * 2] * 2 + [(0, 0)])
+    image = raster(tmp_path / "a.tif", rgb, nodata=0)
+    assert len(detect(image, tmp_path / "a.gpkg", size=28)) == 1
+
+
 @pytest.mark.parametrize(
     ("doubtful", "sure", "count"),
     [("rejected", "accepted", 49), ("accepted", "accepted", 147), ("rejected", "unreviewed", 98)],

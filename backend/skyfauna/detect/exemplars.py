@@ -46,8 +46,8 @@ class Exemplars:
     most_loss: float
 
     @classmethod
-    def of_sample(cls, sure: Boxes, detector: Detector, pixels: int) -> "Exemplars | None":
-        """`pixels` is the survey's size. A taught model gets no penalty for an empty sample."""
+    def of_sample(cls, sure: Boxes, detector: Detector, pixels: float) -> "Exemplars | None":
+        """`pixels` is the ground to search. A taught model gets no penalty for an empty sample."""
         if not sure and pixels >= _MIN_EMPTY_PIXELS and not detector.has_own_classes:
             return cls(None, 0, -_EMPTY_SAMPLE_PENALTY, _EMPTY_SAMPLE_PENALTY)
         return cls.among(sure, len(detector.labels))

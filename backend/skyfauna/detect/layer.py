@@ -54,7 +54,7 @@ def boxes_on_map(image: Image | None, xyxy: Array, crs: CRS, points: bool = Fals
         near = place.in_range(centres(xyxy))
         sides_m = (xyxy[:, 2:] - xyxy[:, :2]) * place.pixel_size_m(centres(xyxy))
         lengths_m = np.where(near, sides_m.max(1), np.nan).round(3)
-        geometry = np.where(near, shapes(on_map(place.lonlat(pixels), crs)), None)
+        geometry[near] = shapes(on_map(place.lonlat(pixels), crs))[near]
     columns = dict(zip(BOX, xyxy.round(2).T, strict=True))
     return pd.DataFrame(columns | {"length_m": lengths_m, "geometry": geometry})
 

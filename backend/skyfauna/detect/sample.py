@@ -17,7 +17,6 @@ from skyfauna.detect.tiles import length_of, size_groups, tiling_for
 from skyfauna.events import Reporter
 from skyfauna.geometry import longer_sides
 from skyfauna.imagery.pixels import Image
-from skyfauna.layers.schema import PROCESSED
 
 # These were set on the development splits of benchmarks/species.py.
 SIZES_PX = 112, 56, 28, 14, 7  # animal sizes in source pixels, tried when no body length is known
@@ -36,14 +35,15 @@ _STAGE = "Measuring the animals"
 
 def measure(
     images: Sequence[Image], runner: Runner, given: bool, reporter: Reporter
-) -> tuple[list[Size], Boxes]:
-    """The animals' sizes, and the confident boxes of those sizes, in pixels.
+) -> tuple[list[Size], Boxes, float]:
+    """The animals' sizes, the confident boxes of those sizes in pixels, and about how many of the
+    images' pixels show ground to search.
 
     No sizes are returned if the user has `given` one. Either all the images have a ground sample
     distance, or none has.
     """
     if not images:
-        return [], Boxes()
+        return [], Boxes(), 0
     detector = runner.detector
     sampler = runner.at(LEAST_SCORE)
     sampler.keeps_features = True
@@ -57,14 +57,14 @@ def measure(
         tried = [usual] if runner.settings.size else expected or [usual]
     else:
         tried = [size * factor for size in expected for factor in _SIZE_FACTORS]
-    evidence = _sampled_evidence(
+    evidence, ground_px = _sampled_evidence(
         images, sampler, tried or [size * unit for size in SIZES_PX], reporter
     )
     sizes = evidence.near(expected) if expected else evidence.modes(_size_classes(detector))
     sure = np.any([evidence.about(size.value) & bool(size.animals) for size in sizes], 0)
     boxes = evidence.boxes[sure] if sizes else Boxes()
     boxes = replace(boxes, xyxy=boxes.xyxy / unit)
-    return [] if given else sizes or [Size(usual, 0)], boxes
+    return [] if given else sizes or [Size(usual, 0)], boxes, ground_px
 
 
 def _size_classes(detector: Detector) -> int:
@@ -75,22 +75,26 @@ def _size_classes(detector: Detector) -> int:
 
 def _sampled_evidence(
     images: Sequence[Image], sampler: Runner, tried: Sequence[float], reporter: Reporter
-) -> Evidence:
+) -> tuple[Evidence, float]:
     """Detect in more tiles until the evidence is ample or the sample reaches its limit."""
     detector = sampler.detector
     tiles = sum(image.width * image.height for image in images) / detector.tile_px**2
     budget = int(np.clip(_SHARE_OF_TILES * tiles, _LEAST_TILES, _MOST_TILES))
     evidence, visits = Evidence(Boxes(), 0), islice(_visits(images, tried, sampler), _MOST_VISITS)
     reporter.progress(_STAGE, 0, budget)
+    shares: list[float] = []
     while evidence.tiles < budget and (jobs := _next_round(visits)):
-        boxes, seen = _detected(jobs, sampler)
+        boxes, own_shares = _detected(jobs, sampler)
+        shares += own_shares
+        sizes = [tile.size for job in jobs for tile in job.tiles]
+        seen = np.prod(sizes, 1) @ own_shares / detector.tile_px**2
         joined = Boxes.joined([evidence.boxes, *boxes])
         evidence = Evidence(joined, evidence.tiles + seen / len(tried))
         reporter.progress(_STAGE, min(int(evidence.tiles), budget), budget)
         if _size_classes(detector) == 1 and evidence.strongest()[1] > _AMPLE_EVIDENCE:
             break
     reporter.progress(_STAGE, budget, budget)
-    return evidence
+    return evidence, float(np.mean(shares)) * tiles * detector.tile_px**2
 
 
 def _visits(images: Sequence[Image], sizes: Sequence[float], runner: Runner) -> Iterator[Job]:
@@ -126,17 +130,17 @@ def _next_round(visits: Iterator[Job]) -> list[Job]:
     return jobs
 
 
-def _detected(jobs: Sequence[Job], sampler: Runner) -> tuple[list[Boxes], float]:
-    """The boxes whose size suits their tile's zoom, and the area processed, in whole tiles."""
+def _detected(jobs: Sequence[Job], sampler: Runner) -> tuple[list[Boxes], list[float]]:
+    """The boxes whose size suits their tile's zoom, and the share of each tile that held data."""
     places = [(job.image, tile) for job in jobs for tile in job.tiles]
-    detector, found, tiles = sampler.detector, [], 0.0
+    detector, found, shares = sampler.detector, [], []
     with closing(sampler.outcomes(jobs)) as outcomes:
         for (image, tile), outcome in zip(places, outcomes, strict=True):
-            tiles += (outcome.part.state == PROCESSED) * np.prod(tile.size) / detector.tile_px**2
+            shares.append(outcome.part.valid_share)
             shown = longer_sides(outcome.boxes.xyxy) * tile.zoom / detector.animal_px
             # At the greatest zoom, keep small boxes too, since no other zoom will find them.
             smallest = 0 if tile.zoom > 0.95 * detector.useful_zoom else _KEPT_SIZES[0]
             boxes = outcome.boxes[(shown > smallest) & (shown < _KEPT_SIZES[1])]
             unit = sampler.settings.gsd or image.gsd_m or 1
             found.append(replace(boxes, xyxy=boxes.xyxy * unit))
-    return found, tiles
+    return found, shares

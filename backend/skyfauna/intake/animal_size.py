@@ -46,14 +46,13 @@ def measured_scale(
         return Scale(), None, []
     for image in images:
         tilings(image, detector, settings)  # raises early if the image needs too many tiles
-    in_m, sure_placed = measure(placed, runner, given or bool(settings.length), reporter)
-    in_px, sure_unplaced = measure(unplaced, runner, given, reporter)
+    in_m, sure_placed, placed_px = measure(placed, runner, given or bool(settings.length), reporter)
+    in_px, sure_unplaced, unplaced_px = measure(unplaced, runner, given, reporter)
     record = [_reported(size, gsd_m, runner, reporter) for size in in_m]
     record += [_reported(size, None, runner, reporter) for size in in_px]
     scale = Scale(*(tuple(size.value for size in sizes) for sizes in (in_m, in_px)))
     sure = Boxes.joined([sure_placed, sure_unplaced])
-    pixels = sum(image.width * image.height for image in images)
-    return scale, Exemplars.of_sample(sure, detector, pixels), record
+    return scale, Exemplars.of_sample(sure, detector, placed_px + unplaced_px), record
 
 
 def _reported(

@@ -226,6 +226,10 @@ def run_summary(survey: Survey) -> Findings:
     if not (model := survey.record.model):
         return summary, figures
     summary += model.left_out_in_words()
+    if model.screen_level is not None:
+        summary.append(
+            "Ground that the screen found empty was skipped. --no-screen searches it all."
+        )
     figures |= {"threshold": model.threshold, "left_out": model.left_out or {}}
     if measured := [size["pixels"] for size in model.sizes or () if size["animals"]]:
         figures["size_px"] = measured[0]

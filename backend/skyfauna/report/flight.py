@@ -26,6 +26,8 @@ class Flight:
     resolution: str
     photos: int
     rasters: int
+    unplaced: int
+    """Images with no georeference."""
 
 
 def flight_of(survey: Survey, occasions: list[Occasion]) -> Flight:
@@ -46,7 +48,8 @@ def flight_of(survey: Survey, occasions: list[Occasion]) -> Flight:
         f"{site.height_m:,g} m" if site.height_m else _typical(photos["height_m"], "m"),
         _typical(100 * pd.Series([*photos["gsd_m"], *rasters], dtype=float), "cm per pixel"),
         len(photos),
-        len(rasters),
+        int((rasters > 0).sum()),
+        int((~(rasters > 0)).sum()),
     )
 
 

@@ -54,7 +54,14 @@ def methods(
 
 
 def _imagery(survey: Survey, flight: Flight) -> list[str]:
-    site, kinds = site_of(survey), {"aerial photo": flight.photos, "raster": flight.rasters}
+    site, kinds = (
+        site_of(survey),
+        {
+            "aerial photo": flight.photos,
+            "raster": flight.rasters,
+            "unplaced image": flight.unplaced,
+        },
+    )
     images = listed(counted(number, kind) for kind, number in kinds.items() if number)
     said = [
         f"We analysed {images or 'aerial imagery'}"
