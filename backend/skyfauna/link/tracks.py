@@ -24,6 +24,7 @@ _FINE = 1.35 ** np.arange(-2, 3)  # and last, times the best of those
 _FREEDOMS = np.array([2.5, 6, 40])  # of a step's t distribution, from a few runners to normal
 _LONGER = 0.8  # steps grow with this power of the time; fitted on goats, over a few seconds
 _BOX_ERROR_M = 0.15  # usual; a guess
+_BLIND_STEP_M = 0.5  # with no footprints, so no times: a click's error and some movement; a guess
 _LEAST_GAP_M = 30  # between groups that each get their own shift; a guess
 _OPEN = 0.01  # chance of having no link, above which a sighting may skip photos; a guess
 _SKIPS = 12  # later sightings that it is then compared with; a guess
@@ -43,7 +44,8 @@ class Tracker:
         gaps_s = np.diff(flight.seconds)[np.diff(flight.passes) == 0]
         self._gap_s = float(np.median(gaps_s)) if len(gaps_s) else 0.0
         moved = float(moved_m(self._gap_s, flight.speed_m_s.max()))
-        self.step_m = float(np.hypot(_BOX_ERROR_M, moved / 2))
+        box_m = _BLIND_STEP_M if shapely.is_missing(flight.covered).all() else _BOX_ERROR_M
+        self.step_m = float(np.hypot(box_m, moved / 2))
         """Of one animal between photos, against its group: its movement and its box's error."""
         reach_m = REACH * np.hypot(np.sqrt(2) * np.median(flight.error_m[photo]), moved)
         self._group = clusters(flight.xy_m, flight.passes[photo], max(reach_m, _LEAST_GAP_M))
