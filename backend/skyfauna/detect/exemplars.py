@@ -30,6 +30,8 @@ _LIFT_WITHOUT_FEATURES = 0.7  # share of the lift when there are no features to 
 # it was added after a run on the test split of empty ground.
 _EMPTY_SAMPLE_PENALTY = 1.2
 _MIN_EMPTY_PIXELS = 4e6  # the smallest survey to get that penalty: about ten tiles. A guess
+_TINY_PX = 12  # in a tile, where the survey's animals span about 28. Smaller boxes are specks
+_TINY_COST = 1.5  # log odds per pixel under that. A guess
 _WEIGHT = 8.0  # log odds per unit of cosine similarity
 _NEUTRAL = 0.1  # a box this far below the exemplars' own similarity gets only the lift
 _MOST_GAIN = 1.0  # the greatest shift up for similarity
@@ -74,6 +76,9 @@ class Exemplars:
         if self.features is not None and boxes.features is not None:
             likeness = _likeness(boxes.features.astype(np.float32) @ self.features.T)
             shift += (_WEIGHT * (likeness - self.usual + _NEUTRAL)).clip(max=_MOST_GAIN)
+            shift -= (
+                _TINY_COST * (_TINY_PX - longer_sides(boxes.xyxy)).clip(0) * (self.most_loss > 0)
+            )
         return replace(boxes, scores=expit(as_log_odds(boxes.scores) + shift.clip(-self.most_loss)))
 
 

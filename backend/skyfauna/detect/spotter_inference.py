@@ -26,6 +26,7 @@ _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly i
 # Pixels around a hint, and around a cell that the screen marked: how far the spotter is shown, and
 # how far its answer is kept. The difference is its context, which is a guess.
 _AROUND_HINT_PX, _AROUND_MARK_PX = (48, 16), (48, 32)
+_LARGE_REACH_PX, _LARGE_CELLS = 22, 6  # a hint with a box this large gets so many more cells around
 _MOST_IN_PARTS = 0.8  # past this share of a picture, running it whole costs no more than in parts
 _NOTHING = -20.0  # the log odds of ground that was skipped
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
@@ -114,6 +115,8 @@ class SpotterInference:
         """Test-time augmentation, around hints only. It steadies the scores of likely animals."""
         if not (hints := maps[..., 0] > logit(_HINT)).any():
             return
+        large = hints & (maps[..., 1:5] > np.log(_LARGE_REACH_PX / USUAL_REACH_PX)).any(-1)
+        hints |= cv2.dilate(large.view(np.uint8), np.ones((2 * _LARGE_CELLS + 1,) * 2)) > 0
         for cells, kept in _parts_around(hints, STRIDE, *_AROUND_HINT_PX):
             # A hint at the rim of what the screen passed is averaged without the skipped cells.
             kept, views = kept & (maps[cells][..., 0] > _NOTHING), [maps[cells]]
