@@ -52,6 +52,9 @@ class Exemplars:
         """`pixels` is the ground to search. A taught model gets no penalty for an empty sample."""
         if not sure and pixels >= _MIN_EMPTY_PIXELS and not detector.has_own_classes:
             return cls(None, 0, -_EMPTY_SAMPLE_PENALTY, _EMPTY_SAMPLE_PENALTY)
+        if detector.has_own_classes and (sure.scores >= detector.threshold).sum() >= _MIN_EXEMPLARS:
+            # What a taught model doubts is often a look-alike that its teacher rejected.
+            sure = sure[sure.scores >= detector.threshold]
         return cls.among(sure, len(detector.labels))
 
     @classmethod
