@@ -1,4 +1,5 @@
 import shutil
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -69,3 +70,14 @@ def test_a_damaged_cache_does_not_stop_a_survey(mosaic, tmp_path, blobs):
     (cache_folder() / RESULTS).write_bytes(b"damaged" * 1000)
     assert len(detect(mosaic, tmp_path / "a.gpkg", heard := Heard())) == 2
     assert "is not in use" in heard
+
+
+def test_boxes_without_features_take_little_room_and_come_back_as_they_were(tmp_path, monkeypatch):
+    monkeypatch.setenv("SKYFAUNA_CACHE", str(tmp_path))
+    features = np.zeros((400, 384), np.float16)
+    features[7] = 0.5
+    boxes = Boxes(np.zeros((400, 4)), np.zeros(400), np.zeros(400, int), features)
+    with closing(ResultCache(1, Heard())) as cache:
+        for number in range(20):  # 6 MB, were the zeros stored
+            cache.put(bytes([number]), boxes)
+        assert np.array_equal(cache.get(b"\0", with_features=True).features, features)

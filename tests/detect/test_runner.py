@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from helpers import Heard, detect, field, pixel_boxes, raster
 from skyfauna.detect import progress
@@ -100,3 +101,13 @@ def test_the_time_left_is_fair_though_the_costly_photos_come_first(blobs, tmp_pa
     ratios = [seconds / (now[0] - at) for at, seconds in left if 60 < at < now[0] - 60]
     assert len(ratios) > 40
     assert ratios == pytest.approx([1] * len(ratios), abs=0.2)
+
+
+def test_numpy_keeps_to_one_thread_while_tiles_run_side_by_side():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        with Capacity(lanes=2).executor() as lanes:
+            assert lanes.submit(threads).result() == {1}
+        assert threads() == {2}

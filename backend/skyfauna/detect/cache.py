@@ -31,14 +31,18 @@ class ResultCache(Store):
     def get(self, key: bytes, with_features: bool = False) -> Boxes | None:
         if (arrays := self.read(key, "boxes")) is None:
             return None
-        features = self.read(key, "features") if with_features and len(arrays["scores"]) else {}
-        if features is None:
-            return None
+        if with_features and len(arrays["scores"]):
+            if (stored := self.read(key, "features")) is None:
+                return None
+            values = stored["features"]
+            arrays["features"] = np.zeros((len(stored["filled"]), values.shape[1]), values.dtype)
+            arrays["features"][stored["filled"]] = values
         saturated = bool(arrays.pop("saturated"))
-        return Boxes(**arrays, **features, saturated=saturated)
+        return Boxes(**arrays, saturated=saturated)
 
     def put(self, key: bytes, boxes: Boxes) -> None:
         arrays = {name: value for name, value in vars(boxes).items() if value is not None}
         if (features := arrays.pop("features", None)) is not None and len(features):
-            self.write(key, "features", {"features": features})
+            filled = features.any(1)  # most weak boxes have none, and would fill the cache
+            self.write(key, "features", {"features": features[filled], "filled": filled})
         self.write(key, "boxes", arrays)

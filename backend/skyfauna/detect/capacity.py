@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import cv2
+from threadpoolctl import threadpool_limits
 
 from skyfauna.errors import UserError
 from skyfauna.hub import runtime
@@ -75,7 +76,9 @@ class Capacity:
     def executor(self) -> Iterator[Executor]:
         lanes = ThreadPoolExecutor(self.lanes, initializer=self._share, initargs=(self.lanes,))
         try:
-            yield lanes
+            # Between NumPy's small products its own threads would spin, and take a core.
+            with threadpool_limits(1, "blas"):
+                yield lanes
         finally:
             lanes.shutdown(wait=False, cancel_futures=True)
             self._share(1)

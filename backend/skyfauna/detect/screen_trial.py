@@ -17,7 +17,7 @@ from skyfauna.geometry import Array, centres
 from skyfauna.hub import uses_gpu
 from skyfauna.imagery.pixels import Image
 
-_LEAST_TILES = 3000  # under this, about a minute's work on two cores, a run is not screened
+_LEAST_TILES = 3000  # under this, a few minutes' work on two cores, a run is not screened
 _SHARE_OF_TILES = 0.04  # the most that the trial may add to a run. A guess
 _TILES_PER_JOB = 24  # consecutive ones, so that a photo's decoding is shared. A guess
 _LEAST_ANIMALS, _AMPLE_ANIMALS = 40, 300  # to trust the trial, and to end it early. Guesses
