@@ -24,15 +24,18 @@ import numpy as np
 import shapely
 from common import data
 from geopandas import GeoSeries
-from large_survey import HEIGHT, INLAND, WIDTH, tiles_of
 from PIL.ExifTags import IFD, Base
 from scipy.signal import lfilter
 
 from skyfauna.geometry import WGS84, Array, centred_in, centres, shared_areas, travel
 from skyfauna.imagery.photo import Photo
 from skyfauna.imagery.raster import Raster
+from skyfauna.labels.coco import read_coco
+from skyfauna.layers.schema import BOX
 from skyfauna.simulate.tags import drone_tags
 
+WIDTH, HEIGHT = 5472, 3648
+INLAND = "OSBS_029", "australia", "image_2000px", "image_rgb_mask"  # rasters of empty ground
 SPECIES, GSD_M = "elephant seal", 0.025
 FRAMES = 2000
 FOCAL_MM, FOCAL_35MM, SENSOR_MM = 8.8, 24, 13.2  # the Phantom 4 Pro's
@@ -92,7 +95,8 @@ def empty_pictures() -> list[Array]:
 
 def seal_tiles(covered: shapely.Geometry, rng: np.random.Generator) -> list[Tile]:
     """Groups and lone seals. A tile recurs, flipped, only once all of its kind have been used."""
-    tiles = tiles_of("elephant-seals", "test")
+    boxes = read_coco(data("detection", "elephant-seals", "test.json")).boxes
+    tiles = [(image, own[BOX].to_numpy()) for image, own in boxes.groupby("image")]
     wanted = max(round(SEAL_SHARE * covered.area / TILE_PX**2), 2)
     lone = max(round(LONE_SHARE * wanted), 1)
     cells: dict[tuple[int, int], tuple[str, Array]] = {}

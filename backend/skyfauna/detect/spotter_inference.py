@@ -18,7 +18,7 @@ from skyfauna.detect.suppression import suppress
 from skyfauna.geometry import Array
 from skyfauna.hub import uses_gpu
 
-_GPU_TILE_MB, _CPU_TILE_MB = 110, 30  # the working memory of one tile, as measured
+_GPU_TILE_MB, _CPU_TILE_MB = 110, 30  # the working memory of one tile. Estimates
 _FAINTEST = 0.01  # the lowest raw score that becomes a box, by default
 _HINT = 0.3  # the raw score from which mirror images are averaged. From the seals' val splits
 _OVER_FLOOR = 1.35  # times the median score. From the yak and sheep train splits
@@ -26,7 +26,8 @@ _SAME_BOX_IOU = 0.6  # peaks are already apart, and a pup's box may lie mostly i
 # Pixels around a hint, and around a cell that the screen marked: how far the spotter is shown, and
 # how far its answer is kept. The difference is its context, which is a guess.
 _AROUND_HINT_PX, _AROUND_MARK_PX = (48, 16), (48, 32)
-_LARGE_REACH_PX, _LARGE_CELLS = 22, 6  # a hint with a box this large gets so many more cells around
+_LARGE_REACH_PX = 22  # from its centre to a side, past which a box needs more context. A guess
+_LARGE_CELLS = 6  # the cells that it gets on each side
 _MOST_IN_PARTS = 0.8  # past this share of a picture, running it whole costs no more than in parts
 _NOTHING = -20.0  # the log odds of ground that was skipped
 # The axes that each mirror image flips, and where its left, top, right and bottom then are.
@@ -51,15 +52,11 @@ class SpotterInference:
         if uses_gpu(device):
             from skyfauna.detect.spotter_network import in_torch
 
-            self._network, self.capacity = (
-                in_torch(weights, device),
-                Capacity.of(device, _GPU_TILE_MB),
-            )
+            self._network = in_torch(weights, device)
+            self.capacity = Capacity.of(device, _GPU_TILE_MB)
         else:
-            self._network, self.capacity = (
-                SpotterGraph(weights, threads),
-                Capacity.of_cores(_CPU_TILE_MB),
-            )
+            self._network = SpotterGraph(weights, threads)
+            self.capacity = Capacity.of_cores(_CPU_TILE_MB)
 
     @classmethod
     def load(
