@@ -63,7 +63,7 @@ if __name__ == "__main__":
     print(f"{machine()}. Limit in int8: {(limit := int8_limit()):,.0f} GOP/s")
     stock, stock_tiles = peer("owlvit", OWL_TILE_PX, photos[:1])
     row("The default route against OWL-ViT", ours(photos)[0], stock)
-    row("The same with --no-screen", ours(photos[:20], "--no-screen")[0], stock)
+    row("The same on a third of the photos", ours(photos[:20], "--no-screen")[0], stock)
 
     full_size = "--tile", 640, "--overlap", OVERLAP
     yolo, forest = peer("yolo", 640, photos[:4])[0], peer("deepforest", 800, photos[:1], 0.05)[0]
