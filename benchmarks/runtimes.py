@@ -4,6 +4,7 @@ The error is in log odds, against torch in fp32, where the raw score is over 0.1
 `./run python -m pip install --no-deps openvino`, which leaves out OpenVINO's telemetry package.
 """
 
+import copy
 import tempfile
 import time
 import timeit
@@ -34,6 +35,8 @@ def calibrated(network: SpotterNetwork, tiles: list[Array], folder: str) -> Path
     from onnxruntime import quantization
 
     floats, whole = Path(folder, "floats.onnx"), Path(folder, "whole.onnx")
+    network = copy.deepcopy(network)
+    network.forward = network.raw_maps
     torch.onnx.export(network, (torch.tensor(tiles[0]),), floats, input_names=["rgb"], dynamo=False)
     samples = ({"rgb": tile} for tile in tiles)
     quantization.quantize_static(
