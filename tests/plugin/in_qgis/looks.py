@@ -22,6 +22,7 @@ labels = form.findChild(QgsExternalResourceWidget).findChildren(QLabel)
 
 # As the dialog would: with a folder for a model, and onto the map.
 values = {"PHOTOS": f"{demo}/photos", "FIND": "cattle", "OUTPUT": output}
+QgsSettings().remove("skyfauna/own_models")  # an earlier run of the tests leaves its own
 folder = str(Path(__file__).parents[3] / "models" / "general")
 processing.runAndLoadResults(
     "skyfauna:survey", {**values, "MODEL": "spotter", "MODEL_FOLDER": folder}
