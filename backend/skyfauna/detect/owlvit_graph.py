@@ -23,7 +23,7 @@ class OwlVitGraph:
     def __init__(self, tower: Any, ranges: Mapping[str, Array]) -> None:
         config, parts = tower.config, tower.embeddings
         graph = TransformerGraph(3, config.num_attention_heads, config.layer_norm_eps, "QuickGelu")
-        self._patch_px, self._channels = config.patch_size, config.hidden_size
+        self._patch_px = config.patch_size
         positions = parts.position_embedding.weight.detach().clone()
         positions[0] += parts.class_embedding.detach()
         patches: Linear = (
